@@ -1,0 +1,1 @@
+"""Builds commits and measures them."""

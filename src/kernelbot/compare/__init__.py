@@ -1,0 +1,1 @@
+"""Pairs kernels and judges the pairs. Everything here is pure."""

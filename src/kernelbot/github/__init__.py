@@ -1,0 +1,1 @@
+"""Publishes results on GitHub."""

@@ -1,0 +1,1 @@
+"""The domain: typed, immutable data and what can be known from it without I/O."""

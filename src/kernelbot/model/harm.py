@@ -1,0 +1,27 @@
+"""The order in which a reviewer should read pairs."""
+
+from kernelbot.model.metrics import DYNAMIC_STACK, LDS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS
+from kernelbot.model.result import Pair
+
+_FIGURES = (OCCUPANCY, DYNAMIC_STACK, SCRATCH, VGPR_SPILLS, VGPR, LDS)
+
+
+def by_harm(pair: Pair) -> tuple[float, ...]:
+    """A sort key that puts first what blocks, then what takes most GPU time, then what moved most.
+
+    An improved pair ranks by its gain, and an added or removed kernel by its weight.
+    """
+    blocks = bool(pair.breaches) and pair.waiver is None
+    # A kernel that the profile lacks is unknown, not cold: it goes after those with a known share of 1% or more.
+    share = 0.999 if pair.share is None else pair.share
+    return -blocks, -bool(pair.breaches), -share, *(-size for size in _sizes(pair))
+
+
+def _sizes(pair: Pair) -> list[float]:
+    if pair.base is None or pair.head is None:
+        return [metric.of(pair.kernel) or 0 for metric in _FIGURES[1:]]
+    before, after = (pair.head, pair.base) if pair.status == "improved" else (pair.base, pair.head)
+    waves_lost, stack, scratch, *others = (metric.harm(before, after) or 0 for metric in _FIGURES)
+    # Half the waves, 2 KiB of scratch and a dynamic stack weigh the same.
+    weight = max(waves_lost, 0) / (before.occupancy or 1) + max(scratch, 0) / 4096 + max(stack, 0) / 2
+    return [weight, *others]

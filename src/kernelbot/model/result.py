@@ -1,0 +1,159 @@
+"""A comparison of two builds, and the verdict on it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from kernelbot.model.snapshot import FORMAT, Binary, Kernel
+
+Verdict = Literal["pass", "warn", "fail", "error"]
+Severity = Literal["advice", "warn", "fail", "error"]
+Status = Literal["unchanged", "changed", "improved", "regressed", "added", "removed"]
+FlagState = Literal["applied", "unsupported", "not-applied", "off", "unknown"]
+
+Waiver = Literal["ignored", "cold", "unstable", "accepted"]
+"""Why a pair that breaks the policy does not fail: a rule, the profile, a second build, or a maintainer."""
+
+Cause = Literal[
+    "device-runtime-symbol",
+    "dynamic-stack-allocation",
+    "compiler-crash",
+    "not-implemented",
+    "device-libraries",
+    "compile-error",
+    "link-error",
+    "timeout",
+    "killed",
+    "unreadable",  # The build succeeded, but its binaries are missing or cannot be read.
+    "unknown",
+]
+
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "error": 2}
+
+
+class Diagnostic(Struct, frozen=True):
+    """A compiler's warning that loops were serialized."""
+
+    file: str | None
+    line: int | None
+    message: str
+
+
+class Failure(Struct, frozen=True):
+    """Why a side has no snapshot."""
+
+    cause: Cause
+    summary: str  # A clause in plain text, such as "the build did not end within 2h".
+    log: tuple[str, ...] = ()  # The few lines that matter.
+    missing_symbol: str | None = None
+    kernel: str | None = None  # A symbol.
+    file: str | None = None
+    line: int | None = None
+
+
+class Side(Struct, frozen=True):
+    """What is known of base or head, apart from its kernels."""
+
+    label: str = ""  # For people: a short commit, "working tree" or a path.
+    commit: str | None = None
+    binaries: tuple[Binary, ...] = ()
+    failure: Failure | None = None
+    serialized: tuple[Diagnostic, ...] = ()
+    project_flag: bool | None = None  # Whether the project passes the stabilizing option itself.
+    cached: bool = False
+
+
+class Stabilize(Struct, frozen=True):
+    option: str | None = None
+    base: FlagState = "unknown"
+    head: FlagState = "unknown"
+
+
+class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
+    status: Status
+    base: Kernel | None
+    head: Kernel | None
+    # Evidence, which judging keeps.
+    edited: bool | None = None  # Whether the change touched the kernel's source.
+    directive: str | None = None  # Head's OpenMP directive, where the counters moved.
+    share: float | None = None  # Percent of GPU time. None is unknown, not cold.
+    unstable: tuple[str, ...] = ()  # Keys of the metrics whose difference a second build did not repeat.
+    # Judgement, which judging replaces along with the status.
+    breaches: tuple[str, ...] = ()  # Keys of the metrics that break the policy.
+    waiver: Waiver | None = None
+    explained_by: str | None = None  # The code of the wide finding that stands in for this row.
+
+    @property
+    def kernel(self) -> Kernel:
+        """Head's kernel, or the base's where it was removed."""
+        kernel = self.head or self.base
+        assert kernel is not None
+        return kernel
+
+    def __post_init__(self) -> None:
+        if self.base is None and self.head is None:
+            raise ValueError("a pair needs a base or a head kernel")
+
+
+class Finding(Struct, frozen=True):
+    """In `message` and `advice`, backticks enclose code and everything else is plain text."""
+
+    code: str
+    severity: Severity
+    message: str  # What happened, with the evidence.
+    advice: str | None = None  # What to try.
+    subject: str = ""  # What it is about, in words that the next push will repeat.
+    pairs: tuple[int, ...] = ()  # Positions in `Result.pairs`.
+    file: str | None = None
+    line: int | None = None
+    log: tuple[str, ...] = ()
+    accepted: bool = False
+
+
+class Figure(Struct, frozen=True, array_like=True):
+    """One thing that fails a result: a kernel's metric, or a finding with its code in place of the metric."""
+
+    subject: str
+    target: str
+    metric: str
+    value: int
+
+
+class Acceptance(Struct, frozen=True):
+    """A maintainer's consent to the figures of one finished result."""
+
+    by: str
+    at: str  # ISO 8601.
+    reason: str | None
+    commit: str
+    figures: tuple[Figure, ...]
+
+
+class KernelCount(Struct, frozen=True):
+    """None for a side that was not measured."""
+
+    base: int | None
+    head: int | None
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    """Everything that was measured: all that judging needs besides a policy."""
+
+    base: Side = Side()
+    head: Side = Side()
+    stabilize: Stabilize = Stabilize()
+    settings_edited: bool = False
+    skipped: bool = False  # Nothing was built, because the change touches none of `paths`.
+    reproduce: str | None = None  # A command line.
+    pairs: list[Pair]
+
+
+class Result(Comparison, frozen=True):
+    """A judged comparison. Findings are ordered with the gravest first."""
+
+    verdict: Verdict
+    kernel_count: KernelCount
+    findings: tuple[Finding, ...]
+    format: int = FORMAT
+    report_only: bool = False
+    acceptance: Acceptance | None = None

@@ -1,0 +1,79 @@
+"""What one build holds."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+FORMAT = 1
+"""The version of saved scans and results."""
+
+MARK_PREFIX = "__kernelbot_"
+"""Starts the symbols that kernelbot has the device linker define, as proof that its flags arrived."""
+
+
+class Image(NamedTuple):
+    """Names all the kernels of one binary and target."""
+
+    binary: str
+    target: str
+
+
+# Large libraries hold 400,000 of these, so the garbage collector does not track them.
+class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One metadata record. None is a value that the binary does not give, and never means zero."""
+
+    symbol: str
+    binary: str
+    target: str
+    vgpr: int | None  # On gfx90a and its successors this count includes the AGPRs.
+    agpr: int | None
+    sgpr: int | None
+    vgpr_spills: int | None
+    sgpr_spills: int | None
+    scratch: int | None
+    lds: int | None
+    dynamic_stack: bool | None
+    occupancy: int | None
+    code_size: int | None
+    file: str | None  # Relative to the repository.
+    line: int | None
+    fingerprint: str | None = None  # Of the machine code. None for a stub, whose code says nothing of its identity.
+    # With the counters above, these decide occupancy.
+    allocated_vgpr: int | None = None
+    wave_size: int | None = None
+    min_workgroup: int | None = None
+    max_workgroup: int | None = None
+    wgp_mode: bool | None = None
+
+    @property
+    def image(self) -> Image:
+        return Image(self.binary, self.target)
+
+
+class Binary(Struct, frozen=True):
+    """An executable, library, archive or code object that was read, whether or not it held kernels."""
+
+    path: str  # As in `Kernel.binary`.
+    compilers: tuple[str, ...] = ()  # The version lines of its code objects, sorted and distinct.
+    registered: tuple[str, ...] = ()  # Symbols of the OpenMP kernels that its host code launches.
+    marks: tuple[str, ...] = ()  # The `MARK_PREFIX` symbols that every one of its code objects defines.
+
+
+class Region(Struct, frozen=True):
+    """The source of the kernels at one file and line."""
+
+    file: str
+    line: int
+    last_line: int
+    directive: str  # The OpenMP directive on one line, or empty.
+    # A checksum for each line of the region and of the declarations it uses, blind to layout and comments.
+    statements: tuple[int, ...]
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """Every kernel of one build, in the order of its binaries. As JSON, this is a saved scan."""
+
+    format: int = FORMAT
+    binaries: tuple[Binary, ...] = ()
+    kernels: list[Kernel]
+    regions: tuple[Region, ...] = ()

@@ -1,0 +1,1 @@
+"""Turns scans and results into text."""
