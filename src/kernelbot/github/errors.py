@@ -1,0 +1,23 @@
+"""What can go wrong between kernelbot and GitHub."""
+
+from kernelbot.model.errors import KernelbotError
+
+
+class GitHubError(KernelbotError):
+    """A request did not succeed."""
+
+
+class Unavailable(GitHubError):
+    """GitHub stayed down or rate-limited through every attempt. The same call may succeed later."""
+
+
+class Forbidden(GitHubError):
+    """The token lacks a permission."""
+
+
+class NotFound(GitHubError):
+    """What was asked for does not exist, has expired, or is hidden from the token."""
+
+
+class Refused(KernelbotError):
+    """A regression cannot be accepted, by this person or at this time."""

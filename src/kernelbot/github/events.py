@@ -1,0 +1,118 @@
+"""The event that started a workflow, read from the runner's `GITHUB_*` variables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from kernelbot.github.payloads import Label, MergeGroup, PullRequest, Repository, User, WorkflowRun
+from kernelbot.github.target import Run, Target, queued_pull
+from kernelbot.model.errors import BadInput, BadSettings
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    name: str
+    action: str | None
+    repository: str  # As owner/name.
+    api_url: str
+    server_url: str
+    sha: str  # What a default checkout holds.
+    ref: str
+    default_branch: str | None
+    base_ref: str | None  # The branch that a pull request or merge group targets.
+    base_sha: str | None  # Only a merge group's. A pull request's can be stale.
+    from_fork: bool
+    read_only: bool  # Whether GitHub withholds write permissions, whatever the workflow asks for.
+    sender: str
+    label: str | None
+    at: str | None  # When the pull request last changed: for a label, when it was set.
+    workflow_run: WorkflowRun | None  # The run that this one follows.
+    run_url: str | None
+    target: Target  # After a workflow run, `runs.target_of` knows more.
+
+
+class _Payload(Struct, frozen=True):
+    action: str | None = None
+    repository: Repository = Repository()
+    sender: User = User()
+    label: Label | None = None
+    pull_request: PullRequest | None = None
+    merge_group: MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
+
+
+_SUBJECTS = {
+    "pull_request": "pull_request",
+    "pull_request_target": "pull_request",
+    "merge_group": "merge_group",
+    "workflow_run": "workflow_run",
+}
+
+
+def read_event(environ: Mapping[str, str]) -> Event:
+    name = environ.get("GITHUB_EVENT_NAME", "")
+    repository = _required(environ, "GITHUB_REPOSITORY")
+    payload = _payload(environ, name)
+    pull, group = payload.pull_request, payload.merge_group
+    server_url = (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+    from_fork = pull is not None and pull.from_fork
+    by_dependabot = "dependabot[bot]" in (environ.get("GITHUB_ACTOR"), payload.sender.login)
+    run = _run(environ)
+    return Event(
+        name=name,
+        action=payload.action,
+        repository=repository,
+        api_url=(environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/"),
+        server_url=server_url,
+        sha=environ.get("GITHUB_SHA", ""),
+        ref=environ.get("GITHUB_REF", ""),
+        default_branch=payload.repository.default_branch,
+        base_ref=(pull.base.ref if pull else group.base_ref.removeprefix("refs/heads/") if group else None) or None,
+        base_sha=group.base_sha if group else None,
+        from_fork=from_fork,
+        read_only=name in ("pull_request", "push") and (from_fork or by_dependabot),
+        sender=payload.sender.login,
+        label=payload.label.name if payload.label else None,
+        at=pull.updated_at if pull else None,
+        workflow_run=payload.workflow_run,
+        run_url=f"{server_url}/{repository}/actions/runs/{run.id}" if run else None,
+        target=_target(environ, payload, run),
+    )
+
+
+def _target(environ: Mapping[str, str], payload: _Payload, run: Run | None) -> Target:
+    if pull := payload.pull_request:
+        # Under pull_request_target, GITHUB_SHA is a commit of the base.
+        merge_commit = environ.get("GITHUB_SHA") if environ.get("GITHUB_EVENT_NAME") == "pull_request" else None
+        return Target(pull.head.sha, pull.number, merge_commit=merge_commit, run=run)
+    if group := payload.merge_group:
+        return Target(group.head_sha, queued_pull(group.head_ref), queued=True, run=run)
+    if followed := payload.workflow_run:
+        return Target(followed.head_sha, run=Run(followed.id, followed.run_attempt))
+    return Target(_required(environ, "GITHUB_SHA"), run=run)
+
+
+def _payload(environ: Mapping[str, str], event_name: str) -> _Payload:
+    subject = _SUBJECTS.get(event_name)
+    if not subject and not environ.get("GITHUB_EVENT_PATH"):
+        return _Payload()
+    path = Path(_required(environ, "GITHUB_EVENT_PATH"))
+    try:
+        payload = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Payload)
+    except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
+        raise BadInput(f"The event in {path} cannot be read: {error}. Check GITHUB_EVENT_PATH.") from error
+    if subject and not getattr(payload, subject):
+        raise BadInput(f"{path} is not a {event_name} event: it has no `{subject}`. Check GITHUB_EVENT_PATH.")
+    return payload
+
+
+def _run(environ: Mapping[str, str]) -> Run | None:
+    number, attempt = environ.get("GITHUB_RUN_ID", ""), environ.get("GITHUB_RUN_ATTEMPT", "")
+    return Run(int(number), int(attempt) if attempt.isdecimal() else 1) if number.isdecimal() else None
+
+
+def _required(environ: Mapping[str, str], name: str) -> str:
+    if not environ.get(name):
+        raise BadSettings(f"{name} is not set. Run this in a GitHub Actions job, or set the variable as a job has it.")
+    return environ[name]
