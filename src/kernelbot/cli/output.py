@@ -1,0 +1,124 @@
+"""Where a command's data goes, and in which format."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from kernelbot.model.errors import KernelbotError
+from kernelbot.model.result import Result
+
+Command = TypeVar("Command", bound=Callable[..., object])
+
+FORMATS = ("table", "markdown", "json", "csv", "html")
+_EXTENSIONS = {
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".json": "json",
+    ".csv": "csv",
+    ".html": "html",
+    ".htm": "html",
+}
+
+
+def output_options(command: Command) -> Command:
+    """Adds `--format` and `-o`, as the parameters `format: str | None` and `output: Path | None`."""
+    command = click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path),
+        callback=_checked_output,
+        help="Write to this file instead of standard output.",
+    )(command)
+    return click.option(
+        "--format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        help="By default a table, or what the extension of the output file implies.",
+    )(command)
+
+
+def _checked_output(_context: click.Context, _option: click.Parameter, output: Path | None) -> Path | None:
+    # Found now, and not after a build of hours.
+    if output and not output.parent.is_dir():
+        raise click.BadParameter(f"the folder {output.parent} does not exist. Create it first.")
+    return None if output == Path("-") else output
+
+
+def chosen_format(format: str | None, output: Path | None) -> str:
+    return format or _EXTENSIONS.get(output.suffix.lower() if output else "", "table")
+
+
+def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    if output and output.is_file() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise KernelbotError(f"{output} is also an input, and would be lost. Give -o another file.")
+
+
+def write_result(result: Result, format: str | None, output: Path | None) -> None:
+    # Each format is imported on demand: jinja2 alone takes longer than a small diff.
+    match chosen_format(format, output):
+        case "json":
+            from kernelbot.report.records import as_json
+
+            write(as_json(result), output)
+        case "csv":
+            from kernelbot.report.records import pairs_csv
+
+            write(pairs_csv(result.pairs), output)
+        case "markdown":
+            from kernelbot.report.markdown import markdown
+
+            write([markdown(result).encode()], output)
+        case "html":
+            from kernelbot.report.html import html
+
+            write([html(result).encode()], output)
+        case _:
+            from kernelbot.report.terminal import terminal
+
+            write_styled(terminal(result, min(shutil.get_terminal_size((100, 0)).columns, 120)), output)
+
+
+def write_styled(text: str, output: Path | None) -> None:
+    in_colour = output is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    write([(text if in_colour else click.unstyle(text)).encode()], output)
+
+
+def write(chunks: Iterable[bytes], output: Path | None) -> None:
+    try:
+        if output is None:
+            _print(chunks)
+        elif output.is_symlink() or (output.exists() and not output.is_file()):  # Such as /dev/stdout, or a pipe.
+            with output.open("wb") as file:
+                file.writelines(chunks)
+        else:
+            _replace(output, chunks)
+    except BrokenPipeError:
+        pass  # A reader such as `head` has seen enough. The exit code still gives the verdict.
+    except OSError as error:
+        where = output or "Standard output"
+        raise KernelbotError(f"{where} cannot be written: {error.strerror}. Give -o another file.") from error
+
+
+def _print(chunks: Iterable[bytes]) -> None:
+    try:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+    except OSError:
+        # Otherwise Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _replace(output: Path, chunks: Iterable[bytes]) -> None:
+    """Nobody sees the file half written."""
+    partial = output.with_name(f".kernelbot-{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(chunks)
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,27 @@
+"""Where a report can point. Whoever publishes gives these; none comes from the result."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import quote
+
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
+
+class Links(NamedTuple):
+    repository: str | None = None  # Such as https://github.com/owner/name.
+    run: str | None = None  # The page with the build's log.
+    report: str | None = None  # The HTML report.
+    how_to_accept: str | None = None  # One sentence, in which backticks enclose code.
+
+    def source(self, commit: str | None, file: str | None, line: int | None) -> str | None:
+        """The page of a line at a commit, where both are known and inside the repository."""
+        if not (self.repository and commit and _COMMIT.fullmatch(commit) and file and in_repository(file)):
+            return None
+        return f"{self.repository.rstrip('/')}/blob/{commit}/{quote(file)}" + (f"#L{line}" if line else "")
+
+
+NO_LINKS = Links()
+
+
+def in_repository(file: str) -> bool:
+    return len(file) <= 500 and file.isprintable() and not {"", ".."} & set(file.split("/"))

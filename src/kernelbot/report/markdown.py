@@ -1,0 +1,147 @@
+"""The pull request comment, in GitHub's Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from kernelbot.model.result import Finding, Result
+from kernelbot.report.links import NO_LINKS, Links
+from kernelbot.report.outline import Outline, outline
+from kernelbot.report.sections import Context, table
+from kernelbot.report.table import Cell, Column, Table
+from kernelbot.report.text import counted, plain, spans
+
+_ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "error": "⛔"}
+
+# No escape stops GitHub from making a mention, reference, link, emoji or formula of these. A code span does.
+_ACTIVE_WORD = re.compile(r"[@$]|#\d|://|www\.|gh-\d|(?<!\w):[\w+-]+:", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\*\[\]~#]|(?<![^\W_])_|_(?![^\W_])")
+_OPENING = re.compile(r"(Kernel (?:count|set) changed(?:, [\d,]+ → [\d,]*\d)?)(.*)", re.DOTALL)
+
+
+class _Room(NamedTuple):
+    rows: int  # Of each table.
+    findings: int  # Before the main table, and again after it.
+    log_lines: int
+    width: int  # Of a sentence.
+
+
+_ROOMS = (_Room(20, 20, 30, 1500), _Room(10, 8, 10, 800), _Room(3, 3, 4, 400), _Room(0, 1, 0, 200))
+
+
+def markdown(result: Result, links: Links = NO_LINKS, limit: int = 60_000) -> str:
+    """The fullest report that fits in `limit` bytes of UTF-8."""
+    report, context = outline(result, links), Context.of(result, links)
+    for room in _ROOMS:
+        text = "\n\n".join(filter(None, _blocks(report, context, room))) + "\n"
+        if len(text.encode()) <= limit:
+            return text
+    text = f"### {_ICONS[result.verdict]} {report.heading}\n\nThe rest of the report does not fit here.\n"
+    return text.encode()[:limit].decode(errors="ignore")
+
+
+def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
+    result = context.result
+    tally, footer = " · ".join(report.tally), _footer(report, context.links)
+    if report.is_clean and result.verdict == "pass":
+        yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", tally and f"{tally}.", footer]))
+        return
+    yield f"### {_ICONS[result.verdict]} {report.heading}"
+    yield from _findings(report.first, context, room)
+    if report.main:
+        yield pipe_table(table(report.main, context, room.rows))
+    yield "\n".join(f"- {_prose(advice, room.width)}" for advice in report.advice[: min(room.rows, 5)])
+    yield from _findings(report.later, context, room)
+    yield from (f"ℹ️ {_prose(notice, room.width)}" for notice in report.notices)
+    for section in report.details:
+        yield _details(section.title, pipe_table(table(section, context, room.rows)))
+    yield tally
+    if result.reproduce and len(result.reproduce) <= 2 * room.width:
+        yield _details("How to reproduce", _fenced(result.reproduce.split("\n")))
+    yield footer
+
+
+def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Iterator[str]:
+    for finding in findings[: room.findings]:
+        yield _finding(finding, context, room)
+        if lines := [plain(line, 300) for line in finding.log[: room.log_lines]]:
+            cut = len(finding.log) - len(lines)
+            yield _fenced([*lines, f"… and {counted(cut, 'more line')}"] if cut else lines)
+    if len(findings) > room.findings:
+        yield f"… and {counted(len(findings) - room.findings, 'more finding')}."
+
+
+def _finding(finding: Finding, context: Context, room: _Room) -> str:
+    opening = _OPENING.fullmatch(finding.message)
+    message = f"**{opening[1]}**{_prose(opening[2], room.width)}" if opening else _prose(finding.message, room.width)
+    url = context.links.source(context.result.head.commit, finding.file, finding.line)
+    parts = [
+        "☑️ **Accepted:**" if finding.accepted else _ICONS[finding.severity],
+        message,
+        _prose(finding.advice or "", room.width),
+        url and f"({_link('source', url)})",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _footer(report: Outline, links: Links) -> str:
+    facts = [_prose(fact, 300) for fact in report.footer]
+    facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
+    facts += [_prose(report.how_to_accept, 500)] if report.how_to_accept else []
+    return f"<sub>{' · '.join(facts)}</sub>" if facts else ""
+
+
+def _details(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def pipe_table(content: Table) -> str:
+    if not content.columns[0].cells:
+        return content.rest
+    lines = [
+        [column.title for column in content.columns],
+        ["--:" if column.kind == "figure" else "---" for column in content.columns],
+        *([_cell(cell, column) for cell, column in zip(row, content.columns, strict=True)] for row in content.rows()),
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + (content.rest and f"\n\n{content.rest}")
+
+
+def _cell(cell: Cell, column: Column) -> str:
+    text = _code(cell.text) if column.kind in ("kernel", "code") else _text(cell.text)
+    if cell.place:
+        text += " " + (_link(_text(cell.place), cell.url) if cell.url else _text(cell.place))
+    # A pipe ends a cell even inside a code span.
+    text = text.replace("|", "\\|")
+    return f"**{text}**" if cell.tone == "bad" else text
+
+
+def _prose(prose: str, width: int) -> str:
+    return "".join(f"`{part}`" if is_code else _text(part) for part, is_code in spans(plain(prose, width)))
+
+
+def _text(text: str) -> str:
+    words = text.replace("`", "'").split(" ")
+    return " ".join(f"`{word}`" if _ACTIVE_WORD.search(word) else _escaped(word) for word in words)
+
+
+def _escaped(word: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", word).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def _code(text: str) -> str:
+    fence = _fence([text], 1)
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    fence = _fence(lines, 3)
+    return "\n".join([f"{fence}text", *map(plain, lines), fence])
+
+
+def _fence(texts: Iterable[str], shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for text in texts for run in re.findall("`+", text))])
+
+
+def _link(text: str, url: str) -> str:
+    return f"[{text}]({quote(url, safe=':/?#&=%+@')})"

@@ -1,0 +1,102 @@
+"""What a report says and in which order, whatever its format."""
+
+import re
+from typing import NamedTuple
+
+from kernelbot.model.result import Finding, FlagState, Result, Side
+from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.report.headline import COUNT_WARNINGS, heading
+from kernelbot.report.links import Links
+from kernelbot.report.sections import Section, sections
+from kernelbot.report.text import code, plain, some_of
+
+_FLAG_STATES: dict[FlagState, str] = {
+    "applied": "applied",
+    "unsupported": "not supported by this compiler",
+    "not-applied": "not applied",
+    "off": "off",
+    "unknown": "state unknown",
+}
+_COMPILER = re.compile(r"(?:AMD )?\b\w{1,20} version [\w.]{1,20}")
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_HOW_TO_ACCEPT = f"To allow a regression, add a `[[policy.rule]]` for its kernel to `{SETTINGS_FILE}`."
+
+
+class Outline(NamedTuple):
+    """Its sentences are prose, in which backticks enclose code."""
+
+    heading: str
+    first: list[Finding]  # The count warning, then whatever fails and is not a row of the main table.
+    main: Section | None  # Open to view: the regressed kernels, or head's where the base did not build.
+    advice: list[str]  # On the rows of the main table.
+    later: list[Finding]
+    notices: list[str]  # Why a failure does not block.
+    details: list[Section]
+    tally: list[str]  # Counts of the pairs that have no table.
+    footer: list[str]
+    how_to_accept: str | None
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.first or self.main or self.later or self.notices or self.details)
+
+
+def outline(result: Result, links: Links) -> Outline:
+    every = sections(result)
+    main_status = "added" if result.base.failure else "regressed"
+    main = next((section for section in every if section.rows and section.status == main_status), None)
+    in_table = [finding for finding in result.findings if main and finding.code == "regression" and finding.pairs]
+    others = [finding for finding in result.findings if not (main and finding.code == "regression" and finding.pairs)]
+    first = sorted(filter(_comes_first, others), key=lambda finding: finding.code not in COUNT_WARNINGS)
+    return Outline(
+        heading=heading(result),
+        first=first,
+        main=main,
+        advice=list(dict.fromkeys(finding.advice for finding in in_table if finding.advice)),
+        later=[finding for finding in others if not _comes_first(finding)],
+        notices=_notices(result),
+        details=[section for section in every if section.rows and section is not main],
+        tally=[section.title for section in every if not section.rows],
+        footer=_footer(result),
+        how_to_accept=(links.how_to_accept or _HOW_TO_ACCEPT) if result.verdict == "fail" else None,
+    )
+
+
+def _comes_first(finding: Finding) -> bool:
+    return finding.severity in ("error", "fail") or finding.code in (*COUNT_WARNINGS, "base-build-failed")
+
+
+def _notices(result: Result) -> list[str]:
+    notices = []
+    if accepted := result.acceptance:
+        who = f"Accepted by {code(plain(accepted.by, 100))} on {accepted.at[:10]} at {_commit(accepted.commit)}"
+        notices.append(f"{who}: {accepted.reason}" if accepted.reason else f"{who}.")
+    if result.report_only and any(finding.severity == "fail" for finding in result.findings):
+        notices.append("This would fail, but `report-only` is set.")
+    return notices
+
+
+def _footer(result: Result) -> list[str]:
+    labels = _label(result.base), _label(result.head)
+    facts = [" → ".join(label or "?" for label in labels)] if any(labels) else []
+    if result.skipped:
+        return facts
+    compilers = dict.fromkeys(filter(None, (_compilers(result.base), _compilers(result.head))))
+    base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
+    facts += [" → ".join(compilers), f"flag {base}" if base == head else f"flag: base {base}, head {head}"]
+    return [*filter(None, facts), *(["base from the cache"] if result.base.cached else [])]
+
+
+def _label(side: Side) -> str:
+    return _commit(side.label or (side.commit or "")[:7]) if side.label or side.commit else ""
+
+
+def _commit(text: str) -> str:
+    """GitHub links a bare commit by itself."""
+    return text[:7] if _COMMIT.fullmatch(text) and len(text) in (7, 40, 64) else code(plain(text, 120))
+
+
+def _compilers(side: Side) -> str:
+    lines = {line for binary in side.binaries for line in binary.compilers}
+    found = (_COMPILER.search(line[:200]) for line in lines)
+    return some_of(sorted({match[0].replace(" version", "") for match in found if match}))

@@ -1,0 +1,79 @@
+"""A table, before the terminal, Markdown or HTML gives it a form."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from kernelbot.model import symbols
+from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
+from kernelbot.model.names import short_names
+from kernelbot.model.snapshot import Kernel
+from kernelbot.report.text import figures, plain, some_of
+
+Tone = Literal["", "bad", "good"]
+
+_WIDEST = 200
+
+
+class Cell(NamedTuple):
+    """Its strings have been through `plain`."""
+
+    text: str
+    tone: Tone = ""
+    place: str = ""  # Follows a kernel's name.
+    url: str | None = None  # Of the place.
+
+
+class Column(NamedTuple):
+    title: str
+    kind: Literal["kernel", "code", "text", "figure"]
+    cells: list[Cell]
+
+
+class Table(NamedTuple):
+    columns: list[Column]
+    rest: str = ""  # A sentence that counts what is not listed.
+
+    def rows(self) -> Iterable[tuple[Cell, ...]]:
+        return zip(*(column.cells for column in self.columns), strict=True)
+
+
+def column(title: str, kind: Literal["code", "text", "figure"], texts: Iterable[str]) -> Column:
+    return Column(title, kind, [Cell(plain(text, _WIDEST)) for text in texts])
+
+
+def kernel_column(kernels: Sequence[Kernel], urls: Sequence[str | None] | None = None) -> Column:
+    names = short_names(kernel.symbol for kernel in kernels)
+    cells = [
+        Cell(plain(names[kernel.symbol], _WIDEST), place=place(kernel), url=url)
+        for kernel, url in zip(kernels, urls or [None] * len(kernels), strict=True)
+    ]
+    return Column("Kernel", "kernel", cells)
+
+
+def target_column(rows: Iterable[Sequence[Kernel]]) -> Column:
+    """For rows that each stand for several records, of which the first gives the figures."""
+    return column("Target", "text", map(_targets, rows))
+
+
+def _targets(kernels: Sequence[Kernel]) -> str:
+    targets = list(dict.fromkeys(kernel.target for kernel in kernels))
+    return some_of(targets, 2) + (f" ({len(kernels):,} copies)" if len(kernels) > len(targets) else "")
+
+
+def figure_columns(kernels: Sequence[Kernel], always: Sequence[Metric] = (OCCUPANCY, VGPR, SCRATCH)) -> list[Column]:
+    """The counters of single kernels, but for those that are zero or unknown in every row."""
+    metrics = [metric for metric in COUNTERS if metric in always or any(map(metric.of, kernels))]
+    metrics += [metric for metric in always if metric not in metrics]
+    return [column(metric.title, "figure", (figures(metric, metric.of(k)) for k in kernels)) for metric in metrics]
+
+
+def place(kernel: Kernel) -> str:
+    """The file and line, or else the line that the symbol holds: the regions of one procedure share a name."""
+    parts = symbols.parse(kernel.symbol)
+    line = kernel.line or parts.line
+    if kernel.file:
+        where = PurePosixPath(kernel.file).name + (f":{line}" if line else "")
+    else:
+        where = f"line {line}" if line else ""
+    return plain(where, _WIDEST)

@@ -1,0 +1,91 @@
+"""Text for a terminal or a log. Tables are padded here, since importing rich takes longer than a small diff."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from kernelbot.model.result import Finding, Result
+from kernelbot.report.links import NO_LINKS
+from kernelbot.report.outline import outline
+from kernelbot.report.sections import Context, table
+from kernelbot.report.table import Cell, Column, Table
+from kernelbot.report.text import counted, plain
+
+_COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"}
+_COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")
+_MOST_FINDINGS = 20
+_MOST_LOG_LINES = 30
+
+
+def terminal(result: Result, width: int = 100) -> str:
+    """The report in colour, with sentences wrapped to `width`."""
+    return "\n\n".join(filter(None, _blocks(result, width))) + "\n"
+
+
+def _blocks(result: Result, width: int) -> Iterator[str]:
+    report, context = outline(result, NO_LINKS), Context.of(result, NO_LINKS)
+    heading = style(f"{result.verdict.upper()}: {report.heading}", fg=_COLOURS[result.verdict], bold=True)
+    tally, footer = " · ".join(report.tally), " · ".join(report.footer).replace("`", "")
+    if report.is_clean:
+        yield " · ".join(filter(None, [heading, tally, footer and style(plain(footer), dim=True)]))
+        return
+    yield heading
+    yield from _findings(report.first, width)
+    if report.main:
+        yield padded_table(table(report.main, context))
+    yield "\n".join(_wrapped(advice, width, "- ") for advice in report.advice[:5])
+    yield from _findings(report.later, width)
+    yield from (_wrapped(notice, width) for notice in report.notices)
+    for section in report.details:
+        yield style(section.title, bold=True) + "\n" + padded_table(table(section, context))
+    yield "\n".join(filter(None, [tally, footer and style(_wrapped(footer, width), dim=True)]))
+
+
+def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
+    for finding in findings[:_MOST_FINDINGS]:
+        label = f"{'accepted' if finding.accepted else finding.severity}: {plain(finding.code, 60)}"
+        lines = [style(label, fg=_COLOURS[finding.severity])]
+        lines += [_wrapped(sentence, width, "  ") for sentence in (finding.message, finding.advice) if sentence]
+        lines += [f"  | {plain(line, 300)}" for line in finding.log[:_MOST_LOG_LINES]]
+        if len(finding.log) > _MOST_LOG_LINES:
+            lines.append(f"  | … and {counted(len(finding.log) - _MOST_LOG_LINES, 'more line')}")
+        yield "\n".join(lines)
+    if len(findings) > _MOST_FINDINGS:
+        yield f"… and {counted(len(findings) - _MOST_FINDINGS, 'more finding')}."
+
+
+def _wrapped(prose: str, width: int, lead: str = "") -> str:
+    # Lines break only at spaces, where `plain` has made sure that no workflow command starts.
+    return textwrap.fill(
+        plain(prose, 1500),
+        width,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def padded_table(content: Table) -> str:
+    """Names go last, so that a long one cannot push the figures off a narrow screen."""
+    columns = [_padded(column) for column in sorted(content.columns, key=lambda column: column.kind == "kernel")]
+    above, titles, *rows = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+    return "\n".join(
+        [*(style(line, bold=True) for line in (above, titles) if line), *rows, *filter(None, [content.rest])]
+    )
+
+
+def _padded(column: Column) -> list[str]:
+    if column.kind == "kernel":
+        return ["", column.title, *(c.text + (c.place and " " + style(c.place, dim=True)) for c in column.cells)]
+    widest = max((len(cell.text) for cell in column.cells), default=0)
+    above, _, below = column.title.partition(" ")
+    titles = [above, below] if below and len(column.title) > widest else ["", column.title]
+    width = max(widest, *map(len, titles))
+    pad = str.rjust if column.kind == "figure" else str.ljust
+    return [_toned(pad(cell.text, width), cell) for cell in (*map(Cell, titles), *column.cells)]
+
+
+def _toned(text: str, cell: Cell) -> str:
+    return style(text, fg=_COLOURS[cell.tone], bold=cell.tone == "bad") if cell.tone else text
