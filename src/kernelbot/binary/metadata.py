@@ -1,0 +1,123 @@
+"""The notes in which a code object describes its kernels."""
+
+from struct import Struct as Layout
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from kernelbot.binary.elf import Elf
+from kernelbot.binary.problems import Corrupt
+from kernelbot.binary.span import Span
+from kernelbot.model import processors
+
+Count = Annotated[int, Meta(ge=0, le=1 << 40)]
+
+_MSGPACK_NOTE = (b"AMDGPU", 32)
+_YAML_NOTE = (b"AMD", 10)
+_ISA_NOTE = (b"AMD", 3)
+_ISA = Layout("<4xIII")
+# The place of each feature's bits in `e_flags`: one bit in version 3, and two from version 4.
+_FEATURES = (("sramecc", 9, 10), ("xnack", 8, 8))
+
+
+# The decoder steps over every other key. `.args` alone is most of a note.
+class Record(Struct, gc=False):
+    name: str = field(name=".name")
+    descriptor: str = field(name=".symbol", default="")
+    vgpr: Count | None = field(name=".vgpr_count", default=None)
+    agpr: Count | None = field(name=".agpr_count", default=None)
+    sgpr: Count | None = field(name=".sgpr_count", default=None)
+    vgpr_spills: Count | None = field(name=".vgpr_spill_count", default=None)
+    sgpr_spills: Count | None = field(name=".sgpr_spill_count", default=None)
+    scratch: Count | None = field(name=".private_segment_fixed_size", default=None)
+    lds: Count | None = field(name=".group_segment_fixed_size", default=None)
+    dynamic_stack: bool | None = field(name=".uses_dynamic_stack", default=None)
+    wave_size: Count | None = field(name=".wavefront_size", default=None)
+    max_workgroup: Count | None = field(name=".max_flat_workgroup_size", default=None)
+    required_workgroup: tuple[Count, Count, Count] | None = field(name=".reqd_workgroup_size", default=None)
+
+
+class _Note(Struct):
+    records: list[Record] = field(name="amdhsa.kernels")
+    target: str = field(name="amdhsa.target", default="")
+
+
+class _CodeProps(Struct):
+    """Version 2 leaves out a count that is zero."""
+
+    NumVGPRs: Count = 0
+    NumSGPRs: Count = 0
+    NumSpilledVGPRs: Count = 0
+    NumSpilledSGPRs: Count = 0
+    PrivateSegmentFixedSize: Count | None = None
+    GroupSegmentFixedSize: Count | None = None
+    IsDynamicCallStack: bool = False
+    WavefrontSize: Count | None = None
+    MaxFlatWorkGroupSize: Count | None = None
+
+
+class _Attrs(Struct):
+    ReqdWorkGroupSize: tuple[Count, Count, Count] | None = None
+
+
+class _YamlKernel(Struct):
+    Name: str
+    CodeProps: _CodeProps | None = None
+    Attrs: _Attrs = field(default_factory=_Attrs)
+
+
+class _YamlNote(Struct):
+    Version: list[int]
+    Kernels: list[_YamlKernel] = []
+
+
+_decode = msgspec.msgpack.Decoder(_Note, strict=False).decode
+
+
+def read(image: Elf) -> tuple[str, list[Record]]:
+    """The target, and the records of all notes: a partitioned or relocatable link leaves several."""
+    records, stated = [], ""
+    try:
+        for owner, kind, content in image.notes():
+            if (owner, kind) == _MSGPACK_NOTE:
+                note = _decode(content.view)
+                records += note.records
+                stated = note.target or stated
+            elif (owner, kind) == _YAML_NOTE:
+                records += _version_2(content)
+            elif (owner, kind) == _ISA_NOTE:
+                stated = "gfx{}{}{:x}".format(*content.unpack(_ISA, 0, "a note"))
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise Corrupt(f"the code object at byte {image.span.position:,} has bad metadata ({error})") from error
+    return _processor(image, stated) + _features(image), records
+
+
+def _version_2(content: Span) -> list[Record]:
+    import yaml
+
+    try:
+        # Every scalar stays a string, so that a kernel may be called `on` or `null`.
+        document = yaml.load(content.head(content.size).rstrip(b"\0"), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError("not YAML") from error
+    records = []
+    for kernel in msgspec.convert(document, _YamlNote, strict=False).Kernels:
+        figures = msgspec.structs.astuple(kernel.CodeProps) if kernel.CodeProps else (None,) * 9
+        vgpr, sgpr, *others = figures
+        records.append(Record(kernel.Name, kernel.Name, vgpr, None, sgpr, *others, kernel.Attrs.ReqdWorkGroupSize))
+    return records
+
+
+def _processor(image: Elf, stated: str) -> str:
+    """The stated target varies in form and can be missing, so it serves only for a processor that is not listed."""
+    number = image.flags & 0xFF
+    _, gfx, tail = stated.partition(":")[0].partition("gfx")
+    return processors.NAMES.get(number) or gfx + tail or f"unknown-{number:#04x}"
+
+
+def _features(image: Elf) -> str:
+    if image.abi_version + 2 < 4:
+        return "".join(f":{name}+" for name, bit, _ in _FEATURES if image.flags >> bit & 1)
+    # The values are unsupported, any, off and on.
+    return "".join(("", "", f":{name}-", f":{name}+")[image.flags >> bits & 3] for name, _, bits in _FEATURES)

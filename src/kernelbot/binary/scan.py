@@ -1,0 +1,140 @@
+"""From paths to a snapshot."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kernelbot.binary import containers, folders, reading
+from kernelbot.binary.problems import Unmeasured, Unreadable
+from kernelbot.binary.reading import Contents, blaming
+from kernelbot.binary.span import Span
+from kernelbot.model import documents
+from kernelbot.model.errors import BadInput
+from kernelbot.model.snapshot import Binary, Kernel, Region, Snapshot
+
+_HEAD = 256
+_LFS_POINTER = b"version https://git-lfs."
+_LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|a|co|hsaco|hipfb)$")
+
+
+class _File(NamedTuple):
+    path: Path
+    name: str
+    folder: Path | None  # The argument that it was found in.
+    size: int
+
+
+def scan(
+    paths: Sequence[Path], *, root: Path | None = None, progress: Callable[[int, int], None] | None = None
+) -> Snapshot:
+    """Read binaries, folders and saved scans. `progress` is told the bytes done and their total."""
+    files = _each_once([file for path in paths for file in _files(path, root)])
+    total, done = sum(file.size for file in files), 0
+
+    def reached(position: int) -> None:
+        if progress:
+            progress(min(done + position, total), total)
+
+    read: dict[_File, Contents] = {}
+    parts: dict[Path, Contents] = {}
+    regions: list[Region] = []
+    for file in files:
+        match _read(file, reached):
+            case Snapshot() as saved if len(files) == 1:
+                return saved
+            case Snapshot() as saved:
+                parts |= _parts_of(saved, file.path)
+                regions += saved.regions
+            case Contents() as contents:
+                read[file] = parts[file.path] = contents
+        done += file.size
+        reached(0)
+    _refuse_unmeasured(read)
+    named = _named_apart(parts)
+    kernels = [kernel for part in named for kernel in part.kernels]
+    return Snapshot(binaries=tuple(part.binary for part in named), kernels=kernels, regions=tuple(regions))
+
+
+def _files(argument: Path, root: Path | None) -> Iterator[_File]:
+    with blaming(argument):
+        folder = argument if argument.is_dir() else None
+    for path in folders.files_in(folder) if folder else [argument]:
+        with blaming(path):
+            yield _File(path, _name(path, root or folder or path.parent), folder, path.stat().st_size)
+
+
+def _name(path: Path, start: Path | str) -> str:
+    return os.fsencode(os.path.relpath(path, start)).decode(errors="backslashreplace")
+
+
+def _each_once(files: list[_File]) -> list[_File]:
+    """A pattern such as `libfoo.so*` names one library three times."""
+    chosen: dict[str, _File] = {}
+    for file in sorted(files, key=lambda file: file.path.is_symlink()):
+        chosen.setdefault(os.path.realpath(file.path), file)
+    kept = set(chosen.values())
+    return [file for file in dict.fromkeys(files) if file in kept]
+
+
+def _read(file: _File, reached: Callable[[int], None]) -> Contents | Snapshot | None:
+    with blaming(file.path):
+        span = reading.load(file.path)
+        if containers.recognises(span.head(_HEAD)):
+            return reading.read(span, file.name, reached)
+        if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+            return documents.decode(span.head(span.size), Snapshot, str(file.path))
+        _refuse_other(span, file)
+        return None
+
+
+def _refuse_other(span: Span, file: _File) -> None:
+    """In a folder only a file's name can tell that it should have been a binary."""
+    expected = file.folder is None or _LIBRARY_NAME.search(file.path.name)
+    if span.head(len(_LFS_POINTER)) == _LFS_POINTER and (expected or not file.path.suffix):
+        raise Unreadable("is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    if expected and not span.size:
+        raise Unreadable("is empty. Check that the build or the download finished.")
+    if file.folder is None or file.path.suffix == ".hsaco":
+        raise Unreadable(
+            "is not an ELF binary, an archive, an offload bundle or a saved scan in UTF-8. "
+            "Name the linked executable or library, and unpack it if it is in a package."
+        )
+
+
+def _refuse_unmeasured(read: dict[_File, Contents]) -> None:
+    """A build tree holds intermediate files beside the binaries made from them. Alone, they are an error."""
+    with_kernels = {file.folder for file, contents in read.items() if file.folder and contents.kernels}
+    for file, contents in read.items():
+        if contents.unmeasured and not contents.kernels and file.folder not in with_kernels:
+            # This is no sign of device code, and would hide that the folder has lost its kernels.
+            if file.folder and contents.unmeasured is Unmeasured.NOT_ELF64:
+                continue
+            raise BadInput(f"{file.path} {contents.unmeasured.value}")
+
+
+def _parts_of(saved: Snapshot, path: Path) -> dict[Path, Contents]:
+    kernels: dict[str, list[Kernel]] = {binary.path: [] for binary in saved.binaries}
+    for kernel in saved.kernels:
+        kernels.setdefault(kernel.binary, []).append(kernel)
+    binaries = {binary.path: binary for binary in saved.binaries}
+    return {
+        Path(f"{path}/{name}"): Contents(binaries.get(name) or Binary(name), its_kernels, None)
+        for name, its_kernels in kernels.items()
+    }
+
+
+def _named_apart(parts: dict[Path, Contents]) -> list[Contents]:
+    """If two binaries share a name, all are named from the folder that they have in common."""
+    if len({part.binary.path for part in parts.values()}) == len(parts):
+        return list(parts.values())
+    common = os.path.commonpath([os.path.normpath(path.absolute()) for path in parts])
+    return [_renamed(part, _name(path, common)) for path, part in parts.items()]
+
+
+def _renamed(part: Contents, name: str) -> Contents:
+    return Contents(replace(part.binary, path=name), [replace(kernel, binary=name) for kernel in part.kernels], None)
