@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,10 +12,15 @@ import click
 
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
+from kernelbot.report.inventory import Inventory
+from kernelbot.report.markdown import markdown, markdown_scan
+from kernelbot.report.records import as_json, pairs_csv
+from kernelbot.report.terminal import terminal, terminal_scan
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
-FORMATS = ("table", "markdown", "json", "csv", "html")
+_LARGE_INPUT = 20_000_000
+_FORMATS = ("table", "markdown", "json", "csv", "html")
 _EXTENSIONS = {
     ".md": "markdown",
     ".markdown": "markdown",
@@ -36,7 +42,7 @@ def output_options(command: Command) -> Command:
     )(command)
     return click.option(
         "--format",
-        type=click.Choice(FORMATS, case_sensitive=False),
+        type=click.Choice(_FORMATS, case_sensitive=False),
         help="By default a table, or what the extension of the output file implies.",
     )(command)
 
@@ -57,32 +63,60 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> N
         raise KernelbotError(f"{output} is also an input, and would be lost. Give -o another file.")
 
 
+def discard(output: Path | None) -> None:
+    """Remove what an earlier run wrote, so that it cannot pass for the result of one that is cut short."""
+    if output and output.is_file() and not output.is_symlink():
+        with suppress(OSError):  # Writing will fail too, and say why.
+            output.unlink()
+
+
 def write_result(result: Result, format: str | None, output: Path | None) -> None:
-    # Each format is imported on demand: jinja2 alone takes longer than a small diff.
     match chosen_format(format, output):
         case "json":
-            from kernelbot.report.records import as_json
-
             write(as_json(result), output)
         case "csv":
-            from kernelbot.report.records import pairs_csv
-
             write(pairs_csv(result.pairs), output)
         case "markdown":
-            from kernelbot.report.markdown import markdown
-
             write([markdown(result).encode()], output)
         case "html":
-            from kernelbot.report.html import html
+            from kernelbot.report.html import html  # Importing jinja2 takes longer than a small diff.
 
             write([html(result).encode()], output)
         case _:
-            from kernelbot.report.terminal import terminal
-
-            write_styled(terminal(result, min(shutil.get_terminal_size((100, 0)).columns, 120)), output)
+            _write_styled(terminal(result, min(shutil.get_terminal_size((100, 0)).columns, 120)), output)
 
 
-def write_styled(text: str, output: Path | None) -> None:
+def write_inventory(report: Inventory, format: str, output: Path | None) -> None:
+    if format == "markdown":
+        write([markdown_scan(report).encode()], output)
+    elif format == "html":
+        from kernelbot.report.html import html_scan
+
+        write([html_scan(report).encode()], output)
+    else:
+        _write_styled(terminal_scan(report), output)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Counts the bytes of a large input on standard error, if that is a terminal, and then clears the line."""
+    shown = ""
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown
+        line = f"{label}: {100 * done // max(total, 1)}% of {total / 1e6:,.0f} MB"
+        if line != shown and total >= _LARGE_INPUT and sys.stderr.isatty():
+            click.echo(f"\r{line}", err=True, nl=False)
+            shown = line
+
+    try:
+        yield show
+    finally:
+        if shown:
+            click.echo(f"\r{' ' * len(shown)}\r", err=True, nl=False)
+
+
+def _write_styled(text: str, output: Path | None) -> None:
     in_colour = output is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     write([(text if in_colour else click.unstyle(text)).encode()], output)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kernelbot.model.result import Finding, Result
+from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import Outline, outline
 from kernelbot.report.sections import Context, table
@@ -41,6 +42,10 @@ def markdown(result: Result, links: Links = NO_LINKS, limit: int = 60_000) -> st
     return text.encode()[:limit].decode(errors="ignore")
 
 
+def markdown_scan(report: Inventory) -> str:
+    return f"### {report.heading}\n\n{_table(report.totals)}\n\n**{report.caption}**\n\n{_table(report.worst)}\n"
+
+
 def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     result = context.result
     tally, footer = " · ".join(report.tally), _footer(report, context.links)
@@ -50,12 +55,12 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     yield f"### {_ICONS[result.verdict]} {report.heading}"
     yield from _findings(report.first, context, room)
     if report.main:
-        yield pipe_table(table(report.main, context, room.rows))
+        yield _table(table(report.main, context, room.rows))
     yield "\n".join(f"- {_prose(advice, room.width)}" for advice in report.advice[: min(room.rows, 5)])
     yield from _findings(report.later, context, room)
     yield from (f"ℹ️ {_prose(notice, room.width)}" for notice in report.notices)
     for section in report.details:
-        yield _details(section.title, pipe_table(table(section, context, room.rows)))
+        yield _details(section.title, _table(table(section, context, room.rows)))
     yield tally
     if result.reproduce and len(result.reproduce) <= 2 * room.width:
         yield _details("How to reproduce", _fenced(result.reproduce.split("\n")))
@@ -96,7 +101,7 @@ def _details(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def pipe_table(content: Table) -> str:
+def _table(content: Table) -> str:
     if not content.columns[0].cells:
         return content.rest
     lines = [

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from kernelbot.model.result import Finding, Result
+from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS
 from kernelbot.report.outline import outline
 from kernelbot.report.sections import Context, table
@@ -23,6 +24,11 @@ def terminal(result: Result, width: int = 100) -> str:
     return "\n\n".join(filter(None, _blocks(result, width))) + "\n"
 
 
+def terminal_scan(report: Inventory) -> str:
+    heading, caption = style(report.heading, bold=True), style(report.caption, bold=True)
+    return f"{heading}\n\n{_table(report.totals)}\n\n{caption}\n\n{_table(report.worst)}\n"
+
+
 def _blocks(result: Result, width: int) -> Iterator[str]:
     report, context = outline(result, NO_LINKS), Context.of(result, NO_LINKS)
     heading = style(f"{result.verdict.upper()}: {report.heading}", fg=_COLOURS[result.verdict], bold=True)
@@ -33,12 +39,12 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield heading
     yield from _findings(report.first, width)
     if report.main:
-        yield padded_table(table(report.main, context))
+        yield _table(table(report.main, context))
     yield "\n".join(_wrapped(advice, width, "- ") for advice in report.advice[:5])
     yield from _findings(report.later, width)
     yield from (_wrapped(notice, width) for notice in report.notices)
     for section in report.details:
-        yield style(section.title, bold=True) + "\n" + padded_table(table(section, context))
+        yield style(section.title, bold=True) + "\n" + _table(table(section, context))
     yield "\n".join(filter(None, [tally, footer and style(_wrapped(footer, width), dim=True)]))
 
 
@@ -67,8 +73,10 @@ def _wrapped(prose: str, width: int, lead: str = "") -> str:
     )
 
 
-def padded_table(content: Table) -> str:
+def _table(content: Table) -> str:
     """Names go last, so that a long one cannot push the figures off a narrow screen."""
+    if not content.columns[0].cells:
+        return content.rest
     columns = [_padded(column) for column in sorted(content.columns, key=lambda column: column.kind == "kernel")]
     above, titles, *rows = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
     return "\n".join(

@@ -1,0 +1,79 @@
+"""`kernelbot scan`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from kernelbot.binary.scan import scan as read
+from kernelbot.cli.output import chosen_format, output_options, progress, refuse_to_overwrite, write, write_inventory
+from kernelbot.model.errors import BadInput, KernelbotError
+from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.report import ranking
+from kernelbot.report.inventory import inventory
+from kernelbot.report.records import as_json, kernels_csv
+from kernelbot.report.text import plain
+
+_ROWS = 20
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"List the worst N, or all with 0. By default {_ROWS} in a table, and all in JSON and CSV.",
+)
+@click.option(
+    "--sort",
+    type=click.Choice(ranking.SORTS, case_sensitive=False),
+    metavar="FIGURE",
+    help=f"Rank by one of: {', '.join(ranking.SORTS)}. The default, worst, weighs lost waves, scratch and stack.",
+)
+@click.option("--target", "targets", multiple=True, metavar="GFX", help="Only this target, such as gfx90a. Repeatable.")
+@click.option(
+    "--name", metavar="TEXT", help="Only kernels whose name or symbol holds this text, in which * is any text."
+)
+@output_options
+def scan(
+    paths: Sequence[Path],
+    top: int | None,
+    sort: str | None,
+    targets: Sequence[str],
+    name: str | None,
+    format: str | None,
+    output: Path | None,
+) -> None:
+    """Rank the kernels of binaries, worst first.
+
+    Each PATH is a binary, a folder or a saved scan. With --format json the output is a saved scan, which `diff` takes
+    in place of the binaries.
+    """
+    refuse_to_overwrite(output, paths)
+    with progress("Reading") as show:
+        snapshot = read(paths, progress=show)
+    if not snapshot.kernels:
+        raise BadInput(
+            f"{plain(', '.join(map(str, paths)), 300)}: no AMD GPU kernels were found. Check that the build offloads"
+            " (--offload-arch=gfx…), and scan the linked executable or library."
+        )
+    kernels = _selected(snapshot, targets, name)
+    format = chosen_format(format, output)
+    if format not in ("json", "csv"):
+        write_inventory(inventory(kernels, sort or "worst", _ROWS if top is None else top), format, output)
+        return
+    if sort or top:
+        kernels = ranking.worst_records(kernels, sort or "worst", top or 0)
+    write(as_json(ranking.part_of(snapshot, kernels)) if format == "json" else kernels_csv(kernels), output)
+
+
+def _selected(snapshot: Snapshot, targets: Sequence[str], name: str | None) -> list[Kernel]:
+    on_target = ranking.on_targets(snapshot.kernels, targets) if targets else snapshot.kernels
+    if not on_target:
+        present = plain(", ".join(sorted({kernel.target for kernel in snapshot.kernels})), 1000)
+        raise KernelbotError(f"no kernel is built for {plain(', '.join(targets))}. Give --target one of: {present}.")
+    named = ranking.named(on_target, name) if name else on_target
+    if not named:
+        raise KernelbotError(f"no kernel's name holds `{plain(name or '')}`. Give --name a shorter part of the name.")
+    return named

@@ -1,0 +1,120 @@
+"""The data behind the HTML page's table and charts. Its script draws them, and decides nothing."""
+
+from collections import Counter
+from collections.abc import Hashable
+from heapq import nsmallest
+from typing import Generic, NamedTuple, TypeVar
+
+from kernelbot.model.harm import by_harm
+from kernelbot.model.metrics import LDS, METRICS, SGPR, VGPR
+from kernelbot.model.names import readable, short_names
+from kernelbot.model.occupancy import Step, savings, staircase
+from kernelbot.model.result import Pair, Status
+from kernelbot.model.snapshot import Kernel
+from kernelbot.report.inventory import cuts
+from kernelbot.report.sections import STATUSES, Context, remarks, tone
+from kernelbot.report.table import place
+from kernelbot.report.text import plain
+
+MOST_ROWS = 50_000
+MOST_UNCHANGED = 5_000
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class Stairs(NamedTuple):
+    metric: str
+    steps: tuple[Step, ...]
+    advice: str
+
+
+class Row(NamedTuple):
+    """In JSON, an array. result.js names its items in this order."""
+
+    status: Status
+    # Positions in `Explorer.texts`.
+    name: int
+    full_name: int
+    place: int
+    url: int
+    binary: int
+    target: int
+    note: int
+    # Each has an item for each of `Explorer.metrics`.
+    base: list[int | None] | None
+    head: list[int | None] | None
+    tones: str  # `b` is bad, `g` is good.
+    edited: bool | None
+    share: float | None
+    stairs: int | None  # A position in `Explorer.stairs`.
+
+
+class _Pool(Generic[Item]):
+    """Holds each value once, since the same names and staircases recur on every target."""
+
+    def __init__(self) -> None:
+        self.positions: dict[Item, int] = {}
+
+    def __call__(self, item: Item) -> int:
+        return self.positions.setdefault(item, len(self.positions))
+
+
+def explorer(context: Context) -> dict[str, object]:
+    pairs = _listed(context.result.pairs)
+    names = short_names(pair.kernel.symbol for pair in pairs)
+    texts, stairs = _Pool[str](), _Pool[Stairs]()
+    full_names = {symbol: texts(readable(symbol)) for symbol in names}
+    rows = [
+        Row(
+            pair.status,
+            texts(names[pair.kernel.symbol]),
+            full_names[pair.kernel.symbol],
+            texts(place(pair.kernel)),
+            texts(context.source(pair) or ""),
+            texts(pair.kernel.binary),
+            texts(pair.kernel.target),
+            texts(", ".join([*remarks(pair), *filter(None, [pair.explained_by])])),
+            _values(pair.base),
+            _values(pair.head),
+            "".join((tone(pair, metric) or " ")[0] for metric in METRICS.values()),
+            pair.edited,
+            pair.share,
+            stairs(found) if (found := _stairs(pair)) else None,
+        )
+        for pair in pairs
+    ]
+    counts = Counter(pair.status for pair in context.result.pairs)
+    return {
+        "metrics": [metric._asdict() for metric in METRICS.values()],
+        "counts": {status: counts[status] for status in STATUSES if counts[status]},
+        "texts": [plain(text, 2000) for text in texts.positions],
+        "stairs": [found._asdict() for found in stairs.positions],
+        "rows": rows,
+    }
+
+
+def _listed(pairs: list[Pair]) -> list[Pair]:
+    """Ranked by status, then by harm. Unchanged kernels are listed only where they are few."""
+    listed: list[Pair] = []
+    for status in STATUSES:
+        group = [pair for pair in pairs if pair.status == status]
+        if status != "unchanged" or len(group) <= MOST_UNCHANGED:
+            listed += nsmallest(MOST_ROWS - len(listed), group, key=by_harm)
+    return listed
+
+
+def _values(kernel: Kernel | None) -> list[int | None] | None:
+    return [metric.of(kernel) for metric in METRICS.values()] if kernel else None
+
+
+def _stairs(pair: Pair) -> Stairs | None:
+    """Along the resource that cost the kernel its waves, or else the one that stands between it and the next."""
+    base, head = pair.base, pair.head
+    if pair.status != "regressed" or base is None or head is None or head.occupancy is None:
+        return None
+    waves = max(base.occupancy or 0, head.occupancy + 1)
+    limiting = savings(head, waves)
+    metric = next((metric for metric in (VGPR, LDS, SGPR) if metric in limiting), VGPR)
+    steps = tuple(staircase(head, metric))
+    advice = f"{cuts(head, waves)} would give {waves} waves." if limiting else ""
+    return Stairs(metric.key, steps, advice) if steps else None
