@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from kernelbot.model.metrics import LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Image, Kernel
-from kernelbot.report.ranking import is_stub, worst_rows
+from kernelbot.report.ranking import without_stubs, worst_rows
 from kernelbot.report.table import Column, Table, column, figure_columns, kernel_column, target_column
 from kernelbot.report.text import MISSING, counted, figures
 
@@ -30,9 +30,9 @@ def inventory(kernels: list[Kernel], sort: str, top: int) -> Inventory:
     for image, run in groupby(kernels, attrgetter("binary", "target")):
         images[Image(*image)] += run
     binaries, targets = (len(set(names)) for names in zip(*images, strict=True))
-    stubs = sum(map(is_stub, kernels))
-    rows = worst_rows(kernels, sort, top)
-    unlisted = len(kernels) - stubs - sum(map(len, rows))
+    real = without_stubs(kernels)
+    rows = worst_rows(real, sort, top)
+    unlisted, stubs = len(real) - sum(map(len, rows)), len(kernels) - len(real)
     rest = [f"{unlisted:,} more (see --top)"] if unlisted else []
     rest += [counted(stubs, "stub")] if stubs else []
     return Inventory(
@@ -48,8 +48,8 @@ def _totals(images: dict[Image, list[Kernel]], fold: bool) -> Table:
     groups: dict[Image, list[list[Kernel]]] = defaultdict(list)
     for image in sorted(images):
         groups[Image("", image.target) if fold else image].append(images[image])
-    rows = [[kernel for image in group for kernel in image] for group in groups.values()]
-    stubs = [sum(map(is_stub, row)) for row in rows]
+    rows = [list(chain.from_iterable(group)) for group in groups.values()]
+    stubs = [len(row) - len(without_stubs(row)) for row in rows]
     duplicates = [sum(map(_duplicates, group)) for group in groups.values()]
     columns = [
         column("Binaries", "figure", _numbers(map(len, groups.values())))
@@ -93,7 +93,7 @@ def _worst(rows: Sequence[list[Kernel]], sort: str, several_binaries: bool, seve
         *([column("Binary", "code", (kernel.binary for kernel in kernels))] if several_binaries else []),
         *([target_column(rows)] if several_targets or any(len(row) > 1 for row in rows) else []),
         *figure_columns(kernels, list(dict.fromkeys([OCCUPANCY, VGPR, SCRATCH, *sorted_by]))),
-        column("Next wave", "text", map(_next_wave, kernels)),
+        column("To gain a wave", "text", map(_next_wave, kernels)),
     ]
 
 

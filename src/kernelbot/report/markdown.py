@@ -56,9 +56,9 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     yield from _findings(report.first, context, room)
     if report.main:
         yield _table(table(report.main, context, room.rows))
-    yield "\n".join(f"- {_prose(advice, room.width)}" for advice in report.advice[: min(room.rows, 5)])
+    yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.advice[: min(room.rows, 5)])
     yield from _findings(report.later, context, room)
-    yield from (f"ℹ️ {_prose(notice, room.width)}" for notice in report.notices)
+    yield from (f"ℹ️ {prose(notice, room.width)}" for notice in report.notices)
     for section in report.details:
         yield _details(section.title, _table(table(section, context, room.rows)))
     yield tally
@@ -79,21 +79,21 @@ def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Ite
 
 def _finding(finding: Finding, context: Context, room: _Room) -> str:
     opening = _OPENING.fullmatch(finding.message)
-    message = f"**{opening[1]}**{_prose(opening[2], room.width)}" if opening else _prose(finding.message, room.width)
+    message = f"**{opening[1]}**{prose(opening[2], room.width)}" if opening else prose(finding.message, room.width)
     url = context.links.source(context.result.head.commit, finding.file, finding.line)
     parts = [
         "☑️ **Accepted:**" if finding.accepted else _ICONS[finding.severity],
         message,
-        _prose(finding.advice or "", room.width),
+        prose(finding.advice or "", room.width),
         url and f"({_link('source', url)})",
     ]
     return " ".join(filter(None, parts))
 
 
 def _footer(report: Outline, links: Links) -> str:
-    facts = [_prose(fact, 300) for fact in report.footer]
+    facts = [prose(fact, 300) for fact in report.footer]
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
-    facts += [_prose(report.how_to_accept, 500)] if report.how_to_accept else []
+    facts += [prose(report.how_to_accept, 500)] if report.how_to_accept else []
     return f"<sub>{' · '.join(facts)}</sub>" if facts else ""
 
 
@@ -121,8 +121,9 @@ def _cell(cell: Cell, column: Column) -> str:
     return f"**{text}**" if cell.tone == "bad" else text
 
 
-def _prose(prose: str, width: int) -> str:
-    return "".join(f"`{part}`" if is_code else _text(part) for part, is_code in spans(plain(prose, width)))
+def prose(sentence: str, width: int) -> str:
+    """Untrusted words, in which backticks enclose code, as inline Markdown that stays text."""
+    return "".join(f"`{part}`" if is_code else _text(part) for part, is_code in spans(plain(sentence, width)))
 
 
 def _text(text: str) -> str:

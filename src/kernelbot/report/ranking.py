@@ -2,9 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from heapq import nlargest
+from itertools import compress
 
 from msgspec.structs import replace
 
@@ -18,11 +19,12 @@ Weight = Callable[[Kernel], float]
 
 SORTS = ("worst", *(key.replace("_", "-") for key in METRICS))
 _UNKNOWN = float("-inf")
+_LONGEST_STUB = 16
 
 
-def is_stub(kernel: Kernel) -> bool:
-    """Its code is one instruction at most: a template that does nothing on this target."""
-    return kernel.code_size is not None and kernel.code_size <= 4 and kernel.fingerprint is None
+def without_stubs(kernels: list[Kernel]) -> list[Kernel]:
+    """A stub is a template that does nothing on its target. Its code is too short to have a fingerprint."""
+    return [k for k in kernels if k.fingerprint or k.code_size is None or k.code_size > _LONGEST_STUB]
 
 
 def on_targets(kernels: list[Kernel], typed: Sequence[str]) -> list[Kernel]:
@@ -75,16 +77,14 @@ def worst_records(kernels: list[Kernel], sort: str, top: int) -> list[Kernel]:
     return nlargest(top or len(kernels), kernels, key=weight(sort))
 
 
-def worst_rows(kernels: Iterable[Kernel], sort: str, top: int) -> list[list[Kernel]]:
-    """Without stubs. The records of a kernel that have equal figures on like processors share a row."""
-    real = [kernel for kernel in kernels if not is_stub(kernel)]
-    weights = list(map(weight(sort), real))
+def worst_rows(kernels: list[Kernel], sort: str, top: int) -> list[list[Kernel]]:
+    """The records of a kernel that have equal figures on like processors share a row."""
+    weigh = weight(sort)
+    weights = list(map(weigh, kernels))
     # Records of unequal weight never share a row, so only the heaviest need folding.
     lightest = min(nlargest(top, set(weights)), default=_UNKNOWN)
     rows: dict[object, list[Kernel]] = {}
-    for kernel, heaviness in zip(real, weights, strict=True):
-        if heaviness >= lightest:
-            key = kernel.symbol, kernel.binary, family_of(kernel.target), counters(kernel), heaviness
-            rows.setdefault(key, []).append(kernel)
-    weigh = weight(sort)
+    for kernel in compress(kernels, (each >= lightest for each in weights)):
+        key = kernel.symbol, kernel.binary, family_of(kernel.target), counters(kernel), weigh(kernel)
+        rows.setdefault(key, []).append(kernel)
     return nlargest(top or len(rows), rows.values(), key=lambda row: weigh(row[0]))
