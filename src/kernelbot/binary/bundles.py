@@ -3,6 +3,7 @@
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from struct import Struct
 from typing import NamedTuple
@@ -83,9 +84,10 @@ class Compressed:
 
         images = self._inflate_images()
         with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(next, images, None)
-            while image := coming.result():
-                coming = pool.submit(next, images, None)
+            # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
+            coming = deque(pool.submit(next, images, None) for _ in range(2))
+            while image := coming.popleft().result():
+                coming.append(pool.submit(next, images, None))
                 yield image
         self._payload.release()
 

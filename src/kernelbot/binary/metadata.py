@@ -4,7 +4,7 @@ from struct import Struct as Layout
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Corrupt
@@ -24,7 +24,7 @@ _FEATURES = (("sramecc", 9, 10), ("xnack", 8, 8))
 # The decoder steps over every other key. `.args` alone is most of a note.
 class Record(Struct, gc=False):
     name: str = field(name=".name")
-    descriptor: str = field(name=".symbol", default="")
+    symbol: Raw = field(name=".symbol", default=Raw())  # Nearly always the name and `.kd`, so decoded on demand.
     vgpr: Count | None = field(name=".vgpr_count", default=None)
     agpr: Count | None = field(name=".agpr_count", default=None)
     sgpr: Count | None = field(name=".sgpr_count", default=None)
@@ -93,6 +93,15 @@ def read(image: Elf) -> tuple[str, list[Record]]:
     return _processor(image, stated) + _features(image), records
 
 
+def function_of(record: Record) -> str:
+    """The kernel's name in the symbol table, with a character for each byte."""
+    try:
+        symbol = msgspec.msgpack.decode(record.symbol, type=str) if record.symbol else record.name
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Corrupt(f"a kernel has bad metadata ({error})") from error
+    return symbol.removesuffix(".kd").encode().decode("latin-1")
+
+
 def _version_2(content: Span) -> list[Record]:
     import yaml
 
@@ -105,7 +114,7 @@ def _version_2(content: Span) -> list[Record]:
     for kernel in msgspec.convert(document, _YamlNote, strict=False).Kernels:
         figures = msgspec.structs.astuple(kernel.CodeProps) if kernel.CodeProps else (None,) * 9
         vgpr, sgpr, *others = figures
-        records.append(Record(kernel.Name, kernel.Name, vgpr, None, sgpr, *others, kernel.Attrs.ReqdWorkGroupSize))
+        records.append(Record(kernel.Name, Raw(), vgpr, None, sgpr, *others, kernel.Attrs.ReqdWorkGroupSize))
     return records
 
 

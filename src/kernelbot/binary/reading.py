@@ -2,16 +2,23 @@
 
 import mmap
 import stat
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.binary import codeobject, containers, elf, host, problems
+from kernelbot.binary import containers, elf, forking, host, problems
+from kernelbot.binary.codeobject import CodeObject, Reader
+from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.span import Span
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Binary, Kernel
+
+_NOTES_WORTH_A_PROCESS = 8 << 20
+_OWN_SHARE = 0.55  # The child also has to pack its result.
 
 
 class Contents(NamedTuple):
@@ -45,27 +52,47 @@ def load(path: Path) -> Span:
 
 def read(span: Span, name: str, reached: Callable[[int], None]) -> Contents:
     """`reached` is told how far into the file the reading has come."""
-    reader = codeobject.KernelReader(name)
-    kernels: list[Kernel] = []
-    compilers: set[str] = set()
-    marks: set[str] | None = None
-    unmeasured, images = None, 0
+    reader = Reader(name)
+    objects: list[CodeObject] = []
+    mapped: list[Elf] = []
+    unmeasured, count = None, 0
     for found in containers.Walk().file(span):
         if isinstance(found, Unmeasured):
             unmeasured = unmeasured or found
-            continue
-        problems.IMAGES.check(images := images + 1)
-        if more := reader.read(found):
-            kernels += more
-            problems.KERNELS.check(len(kernels))
-            compilers |= codeobject.compilers(found)
-            marks = codeobject.marks(found) if marks is None else marks and marks & codeobject.marks(found)
-        found.span.release()
-        reached(found.span.position)
+        elif found.span.inflated_from is None:
+            mapped.append(found)
+            found.span.release()
+        else:
+            objects += [*_read_mapped(reader, mapped, reached), reader.read(found)]
+            mapped = []
+            problems.KERNELS.check(count := count + len(objects[-1].kernels))
+            reached(found.span.position)
+        problems.IMAGES.check(len(objects) + len(mapped))
+    objects += _read_mapped(reader, mapped, reached)
+    kernels = [kernel for each in objects for kernel in each.kernels]
+    problems.KERNELS.check(len(kernels))
     # The host's table also lists the kernels of images that were not read.
-    registered = _registered(span, kernels) if images and not unmeasured else ()
-    binary = Binary(name, tuple(sorted(compilers)), registered, tuple(sorted(marks or ())))
-    return Contents(binary, kernels, unmeasured)
+    registered = _registered(span, kernels) if objects and not unmeasured else ()
+    objects = [each for each in objects if each.kernels]
+    compilers = {line for each in objects for line in each.compilers}
+    marks = set.intersection(*(each.marks for each in objects)) if objects else ()
+    return Contents(Binary(name, tuple(sorted(compilers)), registered, tuple(sorted(marks))), kernels, unmeasured)
+
+
+def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], None]) -> list[CodeObject]:
+    """Code objects that need no inflating can be read in any order, so a second process takes the later ones."""
+    work = list(accumulate(sum(notes.data.size for notes in image.of_kind(elf.NOTE)) for image in images))
+
+    def read_up_to(end: int) -> Iterator[CodeObject]:
+        for index in range(end):
+            yield reader.read(images[index])
+            reached(images[index * len(images) // end].span.position)
+
+    if len(images) < 2 or work[-1] < _NOTES_WORTH_A_PROCESS or not forking.can_fork():
+        return list(read_up_to(len(images)))
+    middle = bisect(work, work[-1] * _OWN_SHARE)
+    with forking.in_child(lambda: [reader.read(image) for image in images[middle:]]) as later:
+        return [*read_up_to(middle), *later()]
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:

@@ -1,15 +1,16 @@
 """Waves per SIMD: the least of what VGPRs, SGPRs and workgroups with their LDS allow. These are LLVM 22's rules."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kernelbot.model.metrics import LDS, SGPR, VGPR, Metric
 from kernelbot.model.processors import Family, family_of
 from kernelbot.model.snapshot import Kernel
 
-_SGPR_STEPS = ((80, 10), (88, 9), (100, 8))
+_RESOURCES = (VGPR, SGPR, LDS)
 _MOST_SGPRS = 112
 _LARGEST_WORKGROUP = 1024
 _BARRIERS_PER_CU = 16
@@ -20,96 +21,92 @@ class Step(NamedTuple):
     waves: int
 
 
-class _Limit(NamedTuple):
-    used: int
-    most: int  # That a kernel can have.
-    waves: Callable[[int], int]  # For an amount of the resource. It never rises with the amount.
-
-    @property
-    def allows(self) -> int:
-        return self.waves(self.used)
-
-    def most_for(self, waves: int) -> int:
-        """The largest amount that allows `waves`, or -1."""
-        return bisect_left(range(self.most + 1), True, key=lambda amount: self.waves(amount) < waves) - 1
-
-
 def occupancy(kernel: Kernel) -> int | None:
-    return min((limit.allows for limit in _limits(kernel).values()), default=None)
+    return min(allowed) if (allowed := _allowed(kernel)) else None
 
 
 def savings(kernel: Kernel, waves: int) -> dict[Metric, int]:
     """How much less of each limiting resource reaches `waves`. Empty if reached already, unknown or out of reach."""
-    short = {metric: limit for metric, limit in _limits(kernel).items() if limit.allows < waves}
-    cuts = {metric: (metric.of(kernel) or 0) - limit.most_for(waves) for metric, limit in short.items()}
-    # A cut of nothing means that the compiler padded the VGPRs to honour `amdgpu_waves_per_eu`.
+    limiting = [metric for metric, allows in zip(_RESOURCES, _allowed(kernel), strict=False) if allows < waves]
+    cuts = {metric: (metric.of(kernel) or 0) - _most_for(kernel, metric, waves) for metric in limiting}
+    # There is nothing to cut where the compiler padded the VGPRs to honour `amdgpu_waves_per_eu`.
     return cuts if all(0 < cut <= (metric.of(kernel) or 0) for metric, cut in cuts.items()) else {}
 
 
 def staircase(kernel: Kernel, metric: Metric) -> list[Step]:
     """Occupancy as one resource grows and the others stay. Empty if unknown, or if the resource never limits."""
-    limits = _limits(kernel)
-    if not (varied := limits.pop(metric, None)):
-        return []
-    ceiling = min(limit.allows for limit in limits.values())
     steps = [Step(-1, 0)]
-    while (amount := steps[-1].up_to + 1) <= varied.most:
-        waves = min(ceiling, varied.waves(amount))
-        steps.append(Step(varied.most_for(waves), waves))
+    while (amount := steps[-1].up_to + 1) in _amounts(kernel, metric):
+        waves = min(_allowed(_using(kernel, metric, amount)))
+        steps.append(Step(_most_for(kernel, metric, waves), waves))
     return steps[1:]
 
 
-def _limits(kernel: Kernel) -> dict[Metric, _Limit]:
+def _most_for(kernel: Kernel, metric: Metric, waves: int) -> int:
+    """The most of one resource that allows `waves`, or -1."""
+
+    def too_much(amount: int) -> bool:
+        return _allowed(_using(kernel, metric, amount))[_RESOURCES.index(metric)] < waves
+
+    return bisect_left(_amounts(kernel, metric), True, key=too_much) - 1
+
+
+def _using(kernel: Kernel, metric: Metric, amount: int) -> Kernel:
+    return replace(kernel, **{metric.key: amount}, allocated_vgpr=None if metric == VGPR else kernel.allocated_vgpr)
+
+
+def _amounts(kernel: Kernel, metric: Metric) -> range:
+    """What one kernel can have of a resource that limits its waves."""
+    family = family_of(kernel.target)
+    if not family or not _allowed(kernel):
+        return range(0)
+    most = {VGPR: 256, LDS: family.lds_pool // 2} if family.has_wgp else {VGPR: family.vgpr_file, LDS: family.lds_pool}
+    if not family.rdna:
+        most[SGPR] = _MOST_SGPRS
+    return range(most.get(metric, -1) + 1)
+
+
+def _allowed(kernel: Kernel) -> tuple[int, ...]:
+    """The waves that each of `_RESOURCES` allows, or nothing when a figure is missing."""
     family = family_of(kernel.target)
     # The descriptor is what the hardware obeys. It can hold more than the code uses.
-    vgpr = kernel.allocated_vgpr or kernel.vgpr
-    if family is None or vgpr is None or kernel.lds is None or (family.rdna and not kernel.wave_size):
-        return {}
-    halved = 2 if family.rdna and kernel.wave_size == 64 else 1
-    most_vgprs = 256 if family.has_wgp else family.vgpr_file // halved
-    most_lds = family.lds_pool // 2 if family.has_wgp else family.lds_pool
-    limits = {
-        VGPR: _Limit(vgpr, most_vgprs, partial(_waves_by_vgprs, family, halved)),
-        LDS: _Limit(kernel.lds, most_lds, partial(_waves_by_lds, family, kernel)),
-    }
-    if family.rdna:
-        return limits
-    if kernel.sgpr is None:
-        return {}
-    return limits | {SGPR: _Limit(kernel.sgpr, _MOST_SGPRS, partial(_waves_by_sgprs, family))}
+    vgprs = kernel.allocated_vgpr or kernel.vgpr
+    if family is None or vgprs is None or kernel.lds is None:
+        return ()
+    sgprs, wave_size = (0, kernel.wave_size) if family.rdna else (kernel.sgpr, 64)
+    if sgprs is None or not wave_size:
+        return ()
+    workgroups = kernel.min_workgroup or 1, kernel.max_workgroup or _LARGEST_WORKGROUP
+    return (
+        _waves_by_vgprs(family, vgprs, wave_size),
+        family.max_waves if sgprs <= 80 else 9 if sgprs <= 88 else 8 if sgprs <= 100 else 7,
+        _waves_by_lds(family, kernel.lds, workgroups, wave_size, kernel.wgp_mode is not False),
+    )
 
 
-def _waves_by_vgprs(family: Family, halved: int, vgprs: int) -> int:
-    granules = max(_divide_up(vgprs, family.vgpr_granule // halved), 1)
-    return _clamp(family.vgpr_file // family.vgpr_granule // granules, family)
+@lru_cache(maxsize=4096)
+def _waves_by_vgprs(family: Family, vgprs: int, wave_size: int) -> int:
+    granule = family.vgpr_granule // 2 if family.rdna and wave_size == 64 else family.vgpr_granule
+    return _clamp(family.vgpr_file // family.vgpr_granule // max(_divide_up(vgprs, granule), 1), family)
 
 
-def _waves_by_sgprs(family: Family, sgprs: int) -> int:
-    return _clamp(next((waves for most, waves in _SGPR_STEPS if sgprs <= most), 7), family)
+@lru_cache(maxsize=4096)
+def _waves_by_lds(family: Family, lds: int, workgroups: tuple[int, int], wave_size: int, wgp_mode: bool) -> int:
+    simds, pool = (2, family.lds_pool // 2) if family.has_wgp and not wgp_mode else (4, family.lds_pool)
+    barriers = _BARRIERS_PER_CU * (2 if family.has_wgp and wgp_mode else 1)
+    slots = family.max_waves * simds
 
-
-def _waves_by_lds(family: Family, kernel: Kernel, lds: int) -> int:
-    half_pool = family.has_wgp and kernel.wgp_mode is False
-    simds, pool = (2, family.lds_pool // 2) if half_pool else (4, family.lds_pool)
-    barriers = _BARRIERS_PER_CU * (2 if family.has_wgp and not half_pool else 1)
-    waves = _resident_waves(kernel, family.max_waves * simds, barriers, pool // max(lds, 1))
-    return _clamp(_divide_up(max(waves), simds), family)
-
-
-def _resident_waves(kernel: Kernel, slots: int, barriers: int, fit_in_lds: int) -> Iterator[int]:
-    """The waves that share one pool of LDS, for each workgroup size that LLVM tries."""
-    wave_size = kernel.wave_size or 64
-    smallest = _divide_up(kernel.min_workgroup or 1, wave_size)
-    largest = _divide_up(kernel.max_workgroup or _LARGEST_WORKGROUP, wave_size)
-
-    def groups(size: int) -> int:
+    def groups(waves: int) -> int:
         # A group of one wave needs no barrier.
-        return min(fit_in_lds, slots // size, barriers if size > 1 else slots)
+        return min(pool // max(lds, 1), slots // waves, barriers if waves > 1 else slots)
 
-    yield groups(largest) * largest
-    if groups(smallest) * smallest > groups(largest) * largest:
+    # The launch decides the size of a workgroup, so take the better of the smallest and the largest allowed.
+    smallest, largest = (_divide_up(size, wave_size) for size in workgroups)
+    resident = groups(largest) * largest
+    if groups(smallest) * smallest > resident:
         # The small groups may grow into the slots that they leave free.
-        yield groups(smallest) * min(slots // groups(smallest), largest)
+        resident = groups(smallest) * min(slots // groups(smallest), largest)
+    return _clamp(_divide_up(resident, simds), family)
 
 
 def _clamp(waves: int, family: Family) -> int:

@@ -1,0 +1,68 @@
+"""Where kernels stand in the source, from the DWARF of their code objects."""
+
+import io
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from kernelbot.binary import containers, metadata, reading
+from kernelbot.binary.elf import Elf
+
+Location = tuple[str, int]
+
+
+def locations(path: Path) -> dict[str, Location]:
+    """Each kernel's file, as an absolute path where the compiler gave one, and its line. Empty without -g."""
+    found: dict[str, Location] = {}
+    with reading.blaming(path):
+        for image in containers.Walk().file(reading.load(path)):
+            if not isinstance(image, Elf):
+                continue
+            # pyelftools is slow, and each further target mostly repeats the same kernels.
+            if image.named(b".debug_info") and (wanted := {r.name for r in metadata.read(image)[1]} - found.keys()):
+                # A location is a courtesy. Vendors extend DWARF, and pyelftools fails on that in many ways.
+                with suppress(Exception):
+                    found.update(_declarations(image, wanted))
+            image.span.release()
+    return found
+
+
+def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Location]]:
+    file: Any = ELFFile(io.BytesIO(image.span.view))
+    dwarf = file.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    symbols = file.get_section_by_name(".dynsym").iter_symbols()
+    entries = {symbol["st_value"]: symbol.name for symbol in symbols if symbol.name in wanted}
+    for unit in dwarf.iter_CUs():
+        for entry in unit.iter_DIEs():
+            start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
+            if start and (name := entries.pop(start.value, None)):
+                in_file, on_line = _holder(entry, "DW_AT_decl_file"), _holder(entry, "DW_AT_decl_line")
+                if in_file and on_line:
+                    yield name, (_file_name(in_file), on_line.attributes["DW_AT_decl_line"].value)
+            if not entries:
+                return
+
+
+def _holder(entry: Any, attribute: str) -> Any:
+    """A definition leaves out what equals its declaration's."""
+    if attribute in entry.attributes:
+        return entry
+    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
+        if link in entry.attributes:
+            return _holder(entry.get_DIE_from_attribute(link), attribute)
+    return None
+
+
+def _file_name(entry: Any) -> str:
+    program = entry.dwarfinfo.line_program_for_CU(entry.cu)
+    files, folders = list(program["file_entry"]), list(program["include_directory"])
+    if program["version"] < 5:  # These count from 1, and folder 0 is the working one.
+        files, folders = [None, *files], [b"", *folders]
+    file = files[entry.attributes["DW_AT_decl_file"].value]
+    working = entry.cu.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    path = posixpath.join(working.value if working else b"", folders[file.dir_index], file.name)
+    return str(posixpath.normpath(path).decode(errors="replace"))
