@@ -1,6 +1,6 @@
 """What can go wrong between kernelbot and GitHub."""
 
-from kernelbot.model.errors import KernelbotError
+from kernelbot.model.errors import BadInput, KernelbotError
 
 
 class GitHubError(KernelbotError):
@@ -17,6 +17,10 @@ class Forbidden(GitHubError):
 
 class NotFound(GitHubError):
     """What was asked for does not exist, has expired, or is hidden from the token."""
+
+
+class WrongCommit(BadInput):
+    """A result belongs to another commit than the one that would get its check."""
 
 
 class Refused(KernelbotError):

@@ -1,0 +1,93 @@
+"""A maintainer accepts a finished result's regressions, or takes that back. Neither needs more than the check run."""
+
+from datetime import datetime
+
+from msgspec import structs
+
+from kernelbot.github import checks, publishing, repository, standing
+from kernelbot.github.checks import Check
+from kernelbot.github.client import Client
+from kernelbot.github.errors import Refused
+from kernelbot.github.outcome import Outcome
+from kernelbot.github.publishing import Options, Published
+from kernelbot.github.state import State
+from kernelbot.github.target import ACCEPT_LABEL, Target
+from kernelbot.model.result import Acceptance
+from kernelbot.report.markdown import _prose as prose
+
+_MAX_REASON = 500
+_MAX_TITLE = 255
+
+
+def accept(client: Client, target: Target, by: str, at: str, reason: str | None, options: Options) -> list[Published]:
+    """Accept what failed on the target's commit at the time `at` (ISO 8601). With no key, that is every key."""
+    if not repository.can_write(client, by):
+        raise Refused(f"{by} has no write access to {client.repository}. Ask someone who has to accept the regression.")
+    if standing.withdrawn(at, _removals(client, target)):
+        return []
+    found = _checks(client, target)
+    obstacles = {check.run.name: _obstacle(check, datetime.fromisoformat(at)) for check in found}
+    published = []
+    for check in found:
+        if check.state.verdict == "fail" and not obstacles[check.run.name]:
+            acceptance = Acceptance(by, at, reason and reason[:_MAX_REASON], target.commit, check.state.figures)
+            published.append(_amend(client, target, check, acceptance, options))
+    problems = [f"The check `{name}` {obstacle}." for name, obstacle in obstacles.items() if obstacle]
+    if problems or not found:
+        problem = " ".join(problems) or "There is no result yet."
+        raise Refused(f"Not accepted on {target.commit[:7]}. {problem} Accept again once the report is there to read.")
+    return published
+
+
+def withdraw(client: Client, target: Target, options: Options) -> list[Published]:
+    """Fail again whatever was accepted before the label was last removed."""
+    removals = _removals(client, target)
+    return [
+        _amend(client, target, check, None, options)
+        for check in _checks(client, target)
+        if check.state.verdict == "fail"
+        if check.state.acceptance and standing.withdrawn(check.state.acceptance.at, removals)
+    ]
+
+
+def _removals(client: Client, target: Target) -> list[datetime]:
+    return repository.label_removals(client, target.pull, ACCEPT_LABEL) if target.pull else []
+
+
+def _checks(client: Client, target: Target) -> list[Check]:
+    found = checks.of_every_key(client, target.commit)
+    return [check for check in found if target.key in ("", check.key) and check.state.pull in (None, target.pull)]
+
+
+def _obstacle(check: Check, at: datetime) -> str | None:
+    if not check.run.completed:
+        return "has not finished"
+    if check.state.finished is None:
+        return "was written by another version of kernelbot, and needs to run again"
+    if check.state.verdict == "error":
+        return "measured nothing, and an error cannot be accepted"
+    if check.state.verdict == "fail" and check.state.finished > at:
+        return "finished only after it was accepted"
+    return None
+
+
+def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance | None, options: Options) -> Published:
+    state = structs.replace(check.state, acceptance=acceptance, pull=target.pull)
+    news = _accepted(state, acceptance, options) if acceptance else Outcome("fail", state.title, state.summary)
+
+    def decide(now: Check | None) -> State | None:
+        same_result = now and structs.replace(now.state, acceptance=None) == structs.replace(state, acceptance=None)
+        return state if same_result else None
+
+    return publishing.deliver(client, target.with_key(check.key), news, options, decide)
+
+
+def _accepted(state: State, acceptance: Acceptance, options: Options) -> Outcome:
+    """The result is gone by now, so its report is kept as it was, under a new heading."""
+    _, _, report = state.summary.partition("\n")
+    if hint := options.links.how_to_accept:
+        report = report.replace(f" · {prose(hint, _MAX_REASON)}", "")
+    who = f"Accepted by `{acceptance.by}` on {acceptance.at[:10]} at {acceptance.commit[:7]}"
+    notice = prose(f"{who}: {acceptance.reason}" if acceptance.reason else f"{who}.", 2 * _MAX_REASON)
+    summary = f"### ☑️ Accepted: {prose(state.title, _MAX_TITLE)}\n\n{notice}\n{report}"
+    return Outcome("warn", f"Accepted by {acceptance.by}: {state.title}"[:_MAX_TITLE], summary)

@@ -1,0 +1,145 @@
+"""The check runs that kernelbot wrote on a commit, and writing the next one."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from kernelbot.github.client import Client
+from kernelbot.github.errors import Forbidden, NotFound
+from kernelbot.github.outcome import Outcome
+from kernelbot.github.payloads import CheckOutput, CheckRun
+from kernelbot.github.state import State, hide, recover
+from kernelbot.github.target import CHECK_NAME, Target
+from kernelbot.model.result import Verdict
+from kernelbot.report.annotations import Annotation
+
+CONCLUSIONS: dict[Verdict, str] = {"pass": "success", "warn": "neutral", "fail": "failure", "error": "failure"}
+_ID_PREFIX = "kernelbot-"
+_MOST_ANNOTATIONS = 50  # For one request. A second would append, and could not be repeated safely.
+
+
+class Button(NamedTuple):
+    label: str
+    description: str
+    identifier: str
+    verdicts: tuple[Verdict, ...]  # The check shows it for these.
+
+
+class Check(NamedTuple):
+    """A check run of ours, as GitHub holds it."""
+
+    run: CheckRun
+    state: State
+
+    @property
+    def key(self) -> str:
+        return self.run.name.removeprefix(CHECK_NAME).removeprefix(" / ")
+
+    @property
+    def url(self) -> str:
+        return self.run.html_url or ""
+
+    @property
+    def output(self) -> CheckOutput:
+        return self.run.output or CheckOutput()
+
+
+class Draft(Struct, frozen=True):
+    """A check run as it should be."""
+
+    state: State
+    outcome: Outcome | None  # None is in progress.
+    details_url: str | None
+    buttons: tuple[Button, ...]
+
+    @property
+    def external_id(self) -> str:
+        """Equal for equal drafts, so a write whose answer was lost is found again, and nothing is written twice."""
+        timeless = structs.replace(self, state=structs.replace(self.state, finished=None))
+        return _ID_PREFIX + hashlib.sha256(msgspec.json.encode(timeless)).hexdigest()[:32]
+
+
+def latest(client: Client, target: Target) -> Check | None:
+    return _latest(client, target.commit, check_name=target.check_name).get(target.check_name)
+
+
+def of_every_key(client: Client, commit: str) -> list[Check]:
+    return list(_latest(client, commit).values())
+
+
+def write(client: Client, target: Target, decide: Callable[[Check | None], Draft | None]) -> tuple[Check | None, bool]:
+    """Write what `decide` makes of the latest check, if anything. Gives the check that stands, and if it is that."""
+
+    def step() -> tuple[Check | None, bool]:
+        check = latest(client, target)
+        draft = decide(check)
+        if draft is None:
+            return check, False
+        if check and check.run.external_id == draft.external_id:
+            return check, True
+        run = _send(client, target, check, draft)
+        if run.app and run.app.slug:
+            client.login = client.login or f"{run.app.slug}[bot]"
+        return Check(run, draft.state), True
+
+    return client.persist(step)
+
+
+def _latest(client: Client, commit: str, **filters: str) -> dict[str, Check]:
+    runs = client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs", filter="all", **filters)
+    newest = {run.name: run for run in sorted(runs, key=lambda run: run.id) if _is_ours(client, run)}
+    return {name: Check(run, recover(run.output.text if run.output else None)) for name, run in newest.items()}
+
+
+def _is_ours(client: Client, run: CheckRun) -> bool:
+    marked = (run.external_id or "").startswith(_ID_PREFIX)
+    return marked and (run.app is None or client.is_me(f"{run.app.slug}[bot]"))
+
+
+def _send(client: Client, target: Target, check: Check | None, draft: Draft) -> CheckRun:
+    """GitHub neither reopens a completed run nor drops its annotations, but goes by the newest run of a name."""
+    body = _body(target, draft)
+    if check and (not check.run.completed or (draft.outcome and not check.output.annotations_count)):
+        # GitHub has been seen to refuse a workflow's token that changes a run which it did not create.
+        with suppress(Forbidden, NotFound):
+            return client.send("PATCH", f"check-runs/{check.run.id}", CheckRun, body)
+    return client.send("POST", "check-runs", CheckRun, body | {"head_sha": target.commit})
+
+
+def _body(target: Target, draft: Draft) -> dict[str, object]:
+    body: dict[str, object] = {"name": target.check_name, "external_id": draft.external_id}
+    if draft.details_url:
+        body["details_url"] = draft.details_url
+    text = hide(draft.state)
+    if not (outcome := draft.outcome):
+        summary = "The report follows when base and head are built."
+        return body | {
+            "status": "in_progress",
+            "output": {"title": "Comparing GPU kernels", "summary": summary, "text": text},
+        }
+    if draft.buttons:
+        shown = [button for button in draft.buttons if outcome.verdict in button.verdicts]
+        body["actions"] = [{name: getattr(it, name) for name in ("label", "description", "identifier")} for it in shown]
+    notes = [_annotation(note) for note in outcome.annotations[:_MOST_ANNOTATIONS]]
+    return body | {
+        "status": "completed",
+        "conclusion": CONCLUSIONS[outcome.verdict],
+        "completed_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "output": {"title": outcome.title, "summary": outcome.summary, "text": text, "annotations": notes},
+    }
+
+
+def _annotation(note: Annotation) -> dict[str, object]:
+    return {
+        "path": note.file,
+        "start_line": note.line,
+        "end_line": note.line,
+        "annotation_level": note.level,
+        "title": note.title,
+        "message": note.message,
+    }

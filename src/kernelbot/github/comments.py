@@ -1,0 +1,74 @@
+"""The one comment that each key has on a pull request."""
+
+import re
+from contextlib import suppress
+
+from msgspec import structs
+
+from kernelbot.github import checks, repository
+from kernelbot.github.client import Client, TryAgain
+from kernelbot.github.errors import GitHubError, NotFound
+from kernelbot.github.payloads import Comment
+from kernelbot.github.target import Target
+
+# The number is the format. A comment of any format is ours to replace, so that an upgrade adds no second one.
+_MARKER = "<!-- kernelbot 1 [{key}] -->"
+_ANY_MARKER = re.compile(r"<!-- kernelbot \d+ \[(.*?)\]")
+
+
+def write(client: Client, target: Target, summary: str, *, create: bool) -> str | None:
+    """Show `summary` if the target is still the pull request's head, and give the comment's URL."""
+    number = target.pull
+    if number is None or target.queued:
+        return None
+    heading = f"**`{target.key}`**\n\n" if target.key else ""
+    body = f"{_MARKER.format(key=target.key)}\n{heading}{summary}".strip()
+    touched = False
+
+    def step() -> Comment | None:
+        nonlocal touched
+        ours = _ours(client, number, target.key)
+        if repository.pull_request(client, number).head.sha != target.commit:
+            return None
+        if not ours and create:
+            touched = True
+            created = client.send("POST", f"issues/{number}/comments", Comment, {"body": body})
+            # Another publisher may have done the same. Both then keep the oldest.
+            ours = _ours(client, number, target.key) or [created]
+        if ours and ours[0].body.strip() != body:
+            touched = True
+            _edit(client, ours[0], body)
+        for extra in ours[1:]:
+            with suppress(NotFound):
+                client.send("DELETE", f"issues/comments/{extra.id}", type(None))
+        return ours[0] if ours else None
+
+    comment = client.persist(step)
+    if touched:
+        with suppress(GitHubError):
+            _yield_to_newer_head(client, target, number)
+    return comment.html_url if comment else None
+
+
+def _ours(client: Client, number: int, key: str) -> list[Comment]:
+    """Oldest first. Anyone can copy the marker, so the author counts too."""
+    return [
+        comment
+        for comment in client.pages(f"issues/{number}/comments", Comment)
+        if (marker := _ANY_MARKER.match(comment.body)) and marker[1] == key
+        if comment.user and client.is_me(comment.user.login)
+    ]
+
+
+def _edit(client: Client, comment: Comment, body: str) -> None:
+    try:
+        client.send("PATCH", f"issues/comments/{comment.id}", Comment, {"body": body})
+    except NotFound as error:
+        raise TryAgain("the comment was deleted") from error
+
+
+def _yield_to_newer_head(client: Client, target: Target, number: int) -> None:
+    """An edit cannot be made conditional, so one that a newer result overtook is undone from that result's check."""
+    newer = structs.replace(target, commit=repository.pull_request(client, number).head.sha)
+    if newer != target and (check := checks.latest(client, newer)) and check.run.completed:
+        write(client, newer, check.output.summary or "", create=False)

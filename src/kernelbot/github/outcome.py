@@ -1,0 +1,75 @@
+"""What there is to say about a commit, in the pieces that the check, the comment and the job each take."""
+
+from pathlib import Path
+from typing import IO, get_args
+
+from msgspec import Struct, structs
+
+from kernelbot.compare.judge import verdict_of
+from kernelbot.model import documents
+from kernelbot.model.errors import BadInput
+from kernelbot.model.result import KernelCount, Result, Verdict
+from kernelbot.report import headline
+from kernelbot.report.annotations import Annotation, annotations
+from kernelbot.report.links import Links
+from kernelbot.report.markdown import _prose as prose
+from kernelbot.report.markdown import markdown
+
+MAX_RESULT_BYTES = 512 << 20
+_MAX_REASON = 2000
+
+
+class Outcome(Struct, frozen=True):
+    verdict: Verdict
+    title: str  # Plain text.
+    summary: str  # Markdown.
+    annotations: tuple[Annotation, ...] = ()
+    kernel_count: KernelCount = KernelCount(None, None)
+    regressed: int | None = None
+    quiet: bool = False  # It passes and no kernel moved.
+
+
+def of_result(result: Result, links: Links) -> Outcome:
+    measured = result.verdict != "error" and not result.skipped
+    return Outcome(
+        result.verdict,
+        headline.title(result),
+        markdown(result, links),
+        tuple(annotations(result)),
+        result.kernel_count,
+        regressed=sum(pair.status == "regressed" for pair in result.pairs) if measured else None,
+        quiet=result.verdict == "pass" and all(pair.status == "unchanged" for pair in result.pairs),
+    )
+
+
+def unmeasured(reason: str, links: Links) -> Outcome:
+    """`reason` is plain text, in whole sentences."""
+    title = "GPU kernels were not compared"
+    log = f" See [the run's log]({links.run})." if links.run else ""
+    return Outcome("error", title, f"### ⛔ {title}\n\n{prose(reason, _MAX_REASON)}{log}\n")
+
+
+def believable(result: Result) -> Result:
+    """A file may claim anything. It gets no acceptance of its own, and no greener verdict than its contents support."""
+    result = structs.replace(
+        result,
+        acceptance=None,
+        pairs=[structs.replace(pair, waiver=None) if pair.waiver == "accepted" else pair for pair in result.pairs],
+        findings=tuple(structs.replace(finding, accepted=False) for finding in result.findings),
+    )
+    return structs.replace(result, verdict=max(result.verdict, verdict_of(result), key=get_args(Verdict).index))
+
+
+def read_result(path: Path) -> Result:
+    try:
+        with path.open("rb") as file:
+            return decode_result(file, path.stat().st_size, str(path))
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Check that the build left a result.") from error
+
+
+def decode_result(file: IO[bytes], size: int, name: str) -> Result:
+    """`size` is what the file claims to hold. A pipe claims nothing, so the read has a limit too."""
+    if size > MAX_RESULT_BYTES or len(data := file.read(MAX_RESULT_BYTES + 1)) > MAX_RESULT_BYTES:
+        raise BadInput(f"{name} is larger than {MAX_RESULT_BYTES >> 20} MiB. Split the binaries over several keys.")
+    return documents.decode(data, Result, name)

@@ -1,0 +1,190 @@
+"""The life of a check: started, then concluded with a result or without one. Each step is safe to repeat."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from msgspec import Struct, structs
+
+from kernelbot.compare.acceptance import accept, figures
+from kernelbot.github import checks, comments, outcome, repository, standing
+from kernelbot.github.checks import Button, Check, Draft
+from kernelbot.github.client import Client
+from kernelbot.github.errors import Forbidden, GitHubError, WrongCommit
+from kernelbot.github.outcome import Outcome
+from kernelbot.github.state import MAX_SUMMARY_BYTES, State
+from kernelbot.github.target import Target
+from kernelbot.model.errors import KernelbotError
+from kernelbot.model.result import EXIT_CODES, Acceptance, Result
+from kernelbot.model.settings import CommentMode
+from kernelbot.report import headline
+from kernelbot.report.links import Links
+from kernelbot.report.markdown import markdown
+
+_log = logging.getLogger(__name__)
+
+
+class Options(Struct, frozen=True):
+    comment: CommentMode = "always"
+    links: Links = Links()
+    details_url: str | None = None
+    buttons: tuple[Button, ...] = ()
+    accept_by_command: bool = False  # An acceptance can then stand without the label.
+    relayed: bool = False  # The result comes from a finished run's artifact.
+
+
+class Published(Struct, frozen=True):
+    outcome: Outcome
+    check_url: str | None = None
+    comment_url: str | None = None
+    superseded: bool = False  # The check was left as it stood, for it has a result or belongs to a later run.
+    result: Result | None = None  # As published, with any acceptance.
+    problem: KernelbotError | None = None  # Why there was no result.
+
+    @property
+    def exit_code(self) -> int:
+        """Where there is no check, the job has to be the gate."""
+        return EXIT_CODES[self.outcome.verdict] if self.check_url is None else 0
+
+
+class Unpublished(GitHubError):
+    """The check or the comment could not be written. `partly` is what there was to say, and what got through."""
+
+    def __init__(self, cause: GitHubError, partly: Published) -> None:
+        super().__init__(str(cause))
+        self.cause, self.partly = cause, partly
+
+
+def start(client: Client, target: Target, options: Options) -> None:
+    """Show the check as in progress, in place of whatever an earlier run concluded."""
+
+    def decide(check: Check | None) -> Draft | None:
+        run, other = target.run, check.state.run if check else None
+        # Someone who runs an old workflow again means it. A first attempt that comes late was overtaken.
+        if run and other and other >= run and (other.id == run.id or run.attempt == 1):
+            return None
+        return Draft(_state(target, options, check, State()), None, options.details_url, options.buttons)
+
+    checks.write(client, target, decide)
+
+
+def publish(client: Client, target: Target, result: Result, options: Options) -> Published:
+    """Conclude the check with a result. One of another commit raises WrongCommit, and nothing is written."""
+    result = outcome.believable(result)
+    _require_commit(client, target, result)
+    record = State(verdict=result.verdict, finished=_now())
+    if result.verdict == "fail":
+        record = structs.replace(
+            record,
+            figures=figures(result),
+            title=headline.title(result),
+            summary=markdown(result, options.links, MAX_SUMMARY_BYTES),
+            acceptance=_acceptance(client, target, options),
+        )
+    if record.acceptance:
+        result = accept(result, record.acceptance)
+
+    def decide(check: Check | None) -> State | None:
+        return None if check and _is_later(check.state, target) else _state(target, options, check, record)
+
+    published = deliver(client, target, outcome.of_result(result, options.links), options, decide)
+    return structs.replace(published, result=result)
+
+
+def settle(client: Client, target: Target, obtain: Callable[[], Result], options: Options) -> Published:
+    """End the check one way or the other: with the result that `obtain` gives, or with the reason why it gave none."""
+    try:
+        return publish(client, target, obtain(), options)
+    except Unpublished:
+        raise
+    except KernelbotError as error:
+        if isinstance(error, WrongCommit):  # It has no say over what this commit already shows.
+            target, options = structs.replace(target, run=None), structs.replace(options, comment="never")
+        return structs.replace(conclude(client, target, str(error), options), problem=error)
+
+
+def conclude(client: Client, target: Target, reason: str, options: Options) -> Published:
+    """Fail the check for want of a result, unless this run gave one after all. `reason` is in plain sentences."""
+    record = State(verdict="error", finished=_now())
+    failure = outcome.unmeasured(reason, options.links)
+
+    def decide(check: Check | None) -> State | None:
+        if check and (_is_later(check.state, target) or _has_result_of(check, target)):
+            return None
+        return _state(target, options, check, record)
+
+    return deliver(client, target, failure, options, decide)
+
+
+def deliver(
+    client: Client, target: Target, news: Outcome, options: Options, decide: Callable[[Check | None], State | None]
+) -> Published:
+    """Write the check, then the comment. `decide` gives the state to keep, or None to leave things as they stand."""
+
+    def draft(check: Check | None) -> Draft | None:
+        state = decide(check)
+        return None if state is None else Draft(state, news, options.details_url, options.buttons)
+
+    published, refusals = Published(news), list[str]()
+    try:
+        # Each needs a permission of its own, so one can get through without the other.
+        with _noting(refusals):
+            check, written = checks.write(client, target, draft)
+            published = Published(news, check.url if check else None, superseded=not written)
+        if options.comment != "never" and not published.superseded:
+            with _noting(refusals):
+                url = comments.write(client, target, news.summary, create=options.comment == "always" or not news.quiet)
+                published = structs.replace(published, comment_url=url)
+    except GitHubError as error:
+        raise Unpublished(error, published) from error
+    if refusals:
+        raise Unpublished(Forbidden(" ".join(refusals)), published)
+    return published
+
+
+@contextmanager
+def _noting(refusals: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Forbidden as error:
+        refusals.append(str(error))
+
+
+def _require_commit(client: Client, target: Target, result: Result) -> None:
+    built = result.head.commit
+    if built is None or built in (target.commit, target.merge_commit):
+        return
+    # GitHub makes a new test merge whenever the base moves, and only the build's own event names the one it got.
+    if target.pull is None or target.queued or repository.parents(client, built)[1:] != [target.commit]:
+        raise WrongCommit(f"The result is for commit {built[:64]}, not for {target.commit}. Build that commit.")
+
+
+def _acceptance(client: Client, target: Target, options: Options) -> Acceptance | None:
+    try:
+        return standing.find(client, target, without_label=options.accept_by_command)
+    except GitHubError as error:
+        _log.warning("Any earlier acceptance is left out, because it could not be looked up. %s", error)
+        return None
+
+
+def _state(target: Target, options: Options, check: Check | None, record: State) -> State:
+    kept = check.state.acceptance if check and check.state.pull == target.pull else None
+    return structs.replace(
+        record, run=target.run, pull=target.pull, relayed=options.relayed, acceptance=record.acceptance or kept
+    )
+
+
+def _is_later(state: State, target: Target) -> bool:
+    return state.run is not None and target.run is not None and state.run > target.run
+
+
+def _has_result_of(check: Check, target: Target) -> bool:
+    if not check.run.completed:
+        return False
+    # Without a run to go by, a mistyped path must not replace a good result.
+    return target.run is None or (check.state.run == target.run and check.state.verdict != "error")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

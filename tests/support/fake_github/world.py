@@ -1,0 +1,221 @@
+"""The state, with the things that people do to it. What the API shows as it is stored is kept as JSON."""
+
+import io
+import secrets
+import subprocess
+import time
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tests.support.fake_github.routing import timestamp
+
+
+def new_sha():
+    return secrets.token_hex(20)
+
+
+def user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
+@dataclass(eq=False, repr=False)
+class Repository:
+    hub: Any
+    full_name: str
+    id: int
+    private: bool = False
+    folder: Path | None = None  # A git repository, for the files and parents that `files` and `parents` lack.
+    files: dict = field(default_factory=dict)  # By branch or commit, then by path.
+    parents: dict = field(default_factory=dict)
+    roles: dict = field(default_factory=lambda: {"maintainer": "write", "triager": "triage"})
+    pulls: dict = field(default_factory=dict)
+    check_runs: list = field(default_factory=list)
+    runs: dict = field(default_factory=dict)
+
+    @property
+    def html_url(self):
+        return f"{self.hub.web_url}/{self.full_name}"
+
+    def json(self):
+        owner, name = self.full_name.split("/")
+        return {
+            "id": self.id,
+            "name": name,
+            "full_name": self.full_name,
+            "owner": user(owner),
+            "private": self.private,
+            "default_branch": "main",
+            "html_url": self.html_url,
+            "clone_url": str(self.folder or f"{self.html_url}.git"),
+        }
+
+    def event(self, sender="maintainer", **fields):
+        return {"repository": self.json(), "sender": user(sender), **fields}
+
+    def open_pull(self, head=None, *, fork=False, branch="change", base="main", author=None, merge_commit=None):
+        source = self.hub.repository(f"outsider/{self.json()['name']}") if fork else self
+        pull = Pull(self, len(self.pulls) + 1, source, branch, base, author or ("outsider" if fork else "maintainer"))
+        self.pulls[pull.number] = pull
+        pull.push(head, merge_commit=merge_commit)
+        return pull
+
+    def checks(self, commit, name="kernelbot"):
+        return [run for run in self.check_runs if (run["head_sha"], run["name"]) == (commit, name)]
+
+    def check(self, commit, name="kernelbot"):
+        """The run that a branch rule goes by."""
+        return next(reversed(self.checks(commit, name)), None)
+
+    def git(self, *arguments):
+        if self.folder is None:
+            return None
+        done = subprocess.run(["git", "-C", self.folder, *arguments], capture_output=True, check=False)
+        return None if done.returncode else done.stdout.decode()
+
+
+@dataclass(eq=False, repr=False)
+class Pull:
+    repository: Repository
+    number: int
+    source: Repository
+    branch: str
+    base: str
+    author: str
+    state: str = "open"
+    head: str = ""
+    merge_commit: str = ""
+    base_commit: str = field(default_factory=new_sha)
+    updated_at: str = ""
+    timeline: list = field(default_factory=list)  # The commits, and the heads that force pushes replaced.
+    files: list = field(default_factory=list)  # Paths, or for a rename (old, new).
+    labels: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
+
+    def json(self):
+        return {
+            "number": self.number,
+            "state": self.state,
+            "user": user(self.author),
+            "html_url": f"{self.repository.html_url}/pull/{self.number}",
+            "head": {"sha": self.head, "ref": self.branch, "repo": self.source.json()},
+            "base": {"sha": self.base_commit, "ref": self.base, "repo": self.repository.json()},
+            "merge_commit_sha": self.merge_commit,
+            "labels": [{"name": name} for name in self.labels],
+            "updated_at": self.updated_at,
+        }
+
+    def event(self, action="synchronize", sender=None, **fields):
+        pull = {"number": self.number, "pull_request": self.json()}
+        return self.repository.event(sender or self.author, action=action, **pull, **fields)
+
+    def push(self, commit=None, *, force=False, merge_commit=None):
+        before, self.head, self.merge_commit = self.head, commit or new_sha(), merge_commit or new_sha()
+        if force:
+            self.timeline = [item for item in self.timeline if item[0] == "replaced"]
+        self.timeline += [("commit", self.head), ("replaced", before)] if force else [("commit", self.head)]
+        self.repository.parents[self.merge_commit] = [self.base_commit, self.head]
+        self.updated_at = timestamp(time.time())
+        return self.head
+
+    def comment(self, login, body):
+        number = next(self.repository.hub.ids)
+        url = f"{self.json()['html_url']}#issuecomment-{number}"
+        self.comments.append({"id": number, "user": user(login), "body": body, "html_url": url})
+        return self.comments[-1]
+
+    def label(self, name, by="maintainer"):
+        """Gives the event's payload, as `unlabel` does."""
+        self.labels.append(name)
+        return self._record("labeled", name, by)
+
+    def unlabel(self, name, by="maintainer"):
+        self.labels.remove(name)
+        return self._record("unlabeled", name, by)
+
+    def enqueue(self, commit=None, base_commit=None):
+        """Gives the payload of the merge group's event."""
+        base_commit = base_commit or self.base_commit
+        group = {
+            "head_sha": commit or new_sha(),
+            "head_ref": f"refs/heads/gh-readonly-queue/{self.base}/pr-{self.number}-{base_commit}",
+            "base_sha": base_commit,
+            "base_ref": f"refs/heads/{self.base}",
+        }
+        return self.repository.event(action="checks_requested", merge_group=group)
+
+    def run(self, **fields):
+        """A workflow run of the present head."""
+        number = next(self.repository.hub.ids)
+        fields = {"head_sha": self.head, "head_branch": self.branch, "source": self.source} | fields
+        self.repository.runs[number] = WorkflowRun(self.repository, number, **fields)
+        return self.repository.runs[number]
+
+    def check(self, name="kernelbot"):
+        return self.repository.check(self.head, name)
+
+    def _record(self, action, name, by):
+        # GitHub's times are in whole seconds, and a person is slower than that.
+        self.repository.hub.sleep(1)
+        self.updated_at = timestamp(self.repository.hub.now())
+        self.events.append({"event": action, "actor": user(by), "label": {"name": name}, "created_at": self.updated_at})
+        return self.event(action, by, label={"name": name})
+
+
+@dataclass(eq=False, repr=False)
+class WorkflowRun:
+    repository: Repository
+    id: int
+    head_sha: str
+    head_branch: str
+    source: Repository
+    trigger: str = "pull_request"
+    path: str = ".github/workflows/kernelbot.yml"
+    attempt: int = 1
+    conclusion: str | None = None
+    artifacts: list = field(default_factory=list)
+
+    def json(self):
+        return {
+            "id": self.id,
+            "name": Path(self.path).stem,
+            "path": self.path,
+            "event": self.trigger,
+            "status": "completed" if self.conclusion else "in_progress",
+            "conclusion": self.conclusion,
+            "run_attempt": self.attempt,
+            "head_sha": self.head_sha,
+            "head_branch": self.head_branch,
+            "head_repository": self.source.json(),
+            "repository": self.repository.json(),
+            "pull_requests": [],
+            "html_url": f"{self.repository.html_url}/actions/runs/{self.id}",
+        }
+
+    def event(self):
+        return self.repository.event(action="completed" if self.conclusion else "in_progress", workflow_run=self.json())
+
+    def upload(self, content, name="kernelbot-result", file="result.json"):
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as writer:
+            writer.writestr(file, content)
+        self.artifacts.append(Artifact(next(self.repository.hub.ids), name, archive.getvalue()))
+        return self.artifacts[-1]
+
+    def finish(self, conclusion="success"):
+        """Gives the payload of the `workflow_run` event."""
+        self.conclusion = conclusion
+        return self.event()
+
+
+@dataclass
+class Artifact:
+    id: int
+    name: str
+    archive: bytes
+    expired: bool = False
+
+    def json(self):
+        return {"id": self.id, "name": self.name, "size_in_bytes": len(self.archive), "expired": self.expired}
