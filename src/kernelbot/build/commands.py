@@ -1,0 +1,75 @@
+"""Runs a side's commands in its checkout, and keeps their output."""
+
+import shlex
+import shutil
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelbot.build import logs, stabilize
+from kernelbot.build.plan import Recipe
+from kernelbot.build.process import Ending, Job
+from kernelbot.build.progress import Progress, clock
+from kernelbot.model.result import Failure
+from kernelbot.model.settings import seconds
+
+_KILLED_STATUSES = (129, 137, 143)  # As a shell reports SIGHUP, SIGKILL and SIGTERM.
+
+
+@dataclass(frozen=True)
+class Commands:
+    recipe: Recipe
+    kept_log: Path
+    progress: Progress
+    stop: threading.Event
+
+    def run(self, root: Path, option: str | None) -> tuple[Path, Failure | None]:
+        """The log of the last step that ran, and how that failed."""
+        settings = self.recipe.settings
+        if settings.prepare:
+            log, failure = self._step("`prepare`", _strict(settings.prepare), root)
+            if failure:
+                return log, failure
+        script = "\n".join([_strict(settings.setup), stabilize.exports(option), _strict(settings.build)])
+        return self._step("the build", script, root, settings.launcher)
+
+    def _step(self, name: str, script: str, root: Path, launcher: str | None = None) -> tuple[Path, Failure | None]:
+        limit = self.recipe.settings.timeout
+        job = Job(script, root, root.parent, seconds(limit), launcher)
+        began = time.monotonic()
+        job.log.touch()
+        with job.log.open("rb") as output, self.kept_log.open("ab", buffering=0) as kept:
+            kept.write(f"=== kernelbot: {name} of {self.recipe.commit[:12]} in {root}\n".encode(errors="replace"))
+
+            def watch(started: bool) -> None:
+                # Opening the log anew, as this does, makes NFS show what another machine has written.
+                doing = logs.last_line(job.log) if started else "waiting for the launcher"
+                shutil.copyfileobj(output, kept)
+                self.progress.status(self.recipe.side, f"{clock(time.monotonic() - began)}  {doing}")
+
+            try:
+                return job.log, _failure(job.run(watch, self.stop), name, limit)
+            finally:
+                watch(True)
+                self.progress.status(self.recipe.side, None)
+
+
+def _strict(command: str | None) -> str:
+    """Under `set -e`, `eval` also fails where `a && b` alone would go on."""
+    return f"eval {shlex.quote(command or '')}"
+
+
+def _failure(ending: Ending, step: str, limit: str) -> Failure | None:
+    match ending:
+        case ("exited", 0):
+            return None
+        case ("timeout", _):
+            return Failure("timeout", f"{step} did not end within {limit}")
+        case ("not-started" | "cut-short", 0):
+            return Failure("killed", f"the launcher returned before {step} ended; it must wait, like `sbatch --wait`")
+        case ("not-started", status):
+            return Failure("killed", f"the launcher exited with status {status} without starting {step}")
+        case (how, status) if how == "cut-short" or status in _KILLED_STATUSES:
+            return Failure("killed", f"{step} was killed")
+    return Failure("unknown", f"{step} exited with status {ending.status}")

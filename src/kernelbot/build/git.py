@@ -1,0 +1,117 @@
+"""Runs git."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from kernelbot.build.environment import GIT_LOCATIONS
+from kernelbot.model.errors import KernelbotError
+from kernelbot.report.text import plain
+
+GITLINK = "160000"
+"""The mode of a submodule's entry in a tree."""
+
+# No program of the repository's choosing runs, and nothing is written on the side.
+_CONFIG = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")
+
+
+class GitError(KernelbotError):
+    """A git command failed."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """The repository that `path` is in."""
+        path = path.resolve()
+        for folder in (path, *path.parents):
+            if (folder / ".git").exists():
+                return cls(folder)
+        raise GitError(f"{path} is not in a git repository. Run kernelbot inside your project's checkout.")
+
+    def run(self, *arguments: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        """`env` adds to the environment."""
+        # Git refuses to discover another user's repository, as in a container, but opens one that is named.
+        command: list[str | Path] = ["git", "--no-optional-locks", "--git-dir=.git", "--work-tree=."]
+        command += [word for setting in _CONFIG for word in ("-c", setting)]
+        inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
+        try:
+            done = subprocess.run(
+                [*command, *arguments],
+                cwd=self.root,
+                env={**inherited, **(env or {})},
+                input=stdin,
+                capture_output=True,
+            )
+        except OSError as error:
+            raise GitError(f"git cannot be run in {self.root}: {error.strerror}. Install git.") from error
+        if done.returncode:
+            reason = plain(" ".join(done.stderr.decode(errors="replace").split()), 500)
+            raise GitError(f"`git {arguments[0]}` failed in {self.root}: {reason}")
+        return done.stdout
+
+    def git(self, *arguments: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.run(*arguments, stdin=stdin, env=env)).removesuffix("\n")
+
+    def ask(self, *arguments: str | Path) -> str | None:
+        """For commands that fail when there is no answer."""
+        try:
+            return self.git(*arguments)
+        except GitError:
+            return None
+
+    def records(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> list[str]:
+        """For commands that were given `-z`."""
+        return self.git(*arguments, env=env).split("\0")[:-1]
+
+    def has(self, ref: str) -> bool:
+        return self._resolve(ref) is not None
+
+    def commit(self, ref: str) -> str:
+        if commit := self._resolve(ref):
+            return commit
+        hint = f"Did you mean `origin/{ref}`?" if self.has(f"origin/{ref}") else "Check the name, or fetch it."
+        raise GitError(f"`{ref}` is not a commit in {self.root}. {hint}")
+
+    def tree(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def parents(self, commit: str) -> list[str]:
+        """Read from the commit itself, which names them even where a shallow clone lacks them."""
+        header = self.git("cat-file", "commit", commit).partition("\n\n")[0]
+        return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        """A file of a commit, through symbolic links. None if it has no such file."""
+        answer = self.run("cat-file", "--batch", "--follow-symlinks", stdin=os.fsencode(f"{commit}:{path}\n"))
+        header, _, content = answer.partition(b"\n")
+        return content[:-1] if header.split()[1:2] == [b"blob"] else None
+
+    def path(self, name: str) -> Path:
+        """Where a file of the git folder is, also for submodules and linked work trees."""
+        return (self.root / self.git("rev-parse", "--git-path", name)).resolve()
+
+    def index(self, env: Mapping[str, str] | None = None) -> tuple[list[str], dict[str, str]]:
+        """The tracked files, and the commit of each submodule by its path."""
+        files, submodules = [], {}
+        for record in self.records("ls-files", "--stage", "-z", env=env):
+            mode, commit, _ = record.split(" ", 2)
+            path = record.partition("\t")[2]
+            if mode == GITLINK:
+                submodules[path] = commit
+            else:
+                files.append(path)
+        return files, submodules
+
+    def submodule(self, path: str) -> "Repository | None":
+        """None unless it is checked out."""
+        return Repository(self.root / path) if (self.root / path / ".git").exists() else None
+
+    def _resolve(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")

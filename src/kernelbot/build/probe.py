@@ -1,0 +1,138 @@
+"""Learns, without building the project, which compiler it uses and whether that takes the stabilizing option."""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.build import stabilize
+from kernelbot.build.process import Ending, Job
+from kernelbot.build.workspace import scratch_folder
+from kernelbot.model.settings import Settings
+
+_LIMIT_SECONDS = 300
+_COMPILER_NAME = re.compile(r"([\w.+-]*-)?((amd)?(flang(-new)?|clang(\+\+)?)|hipcc|hip)(-[\d.]+)?")
+_COMPILER_VARIABLES = ("FC", "HIPCXX", "CXX", "CC")
+_FLAG_BEARING = re.compile(
+    r"""(?!GITHUB_|RUNNER_|SLURM_|SSH_|KERNELBOT_)
+        ( FC | F77 | F90 | CC | CXX | LD | CPATH | LIBRARY_PATH | LOADEDMODULES | .*_(FC|CC|CXX)
+        | (CMAKE|HIP|HIPCC|ROCM|AMDGPU|CRAY|PE)_.* | HIPCXX
+        | .*(FLAGS|OPTS|OPTIONS|ARCH|TARGET|GPU|OFFLOAD|PRECISION|BUILD_TYPE|COMPILER).* )""",
+    re.VERBOSE,
+)
+_VISIBLE_DEVICES = re.compile(r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
+
+
+class _Sample(NamedTuple):
+    file: str
+    flags: str
+    source: str
+
+
+_FORTRAN = _Sample("probe.f90", "-fopenmp", "!$omp target\n!$omp end target\nend\n")
+_C = _Sample("probe.c", "-fopenmp -x c", "int main(void) {\n#pragma omp target\n;\n}\n")
+_HIP = _Sample(
+    "probe.hip", "-x hip -c --offload-device-only -nogpuinc -nogpulib", "__attribute__((global)) void probe() {}\n"
+)
+
+
+class Toolchain(NamedTuple):
+    compiler: str | None = None  # A command. None where kernelbot cannot tell which the build uses.
+    identity: str | None = None  # Its version line, then a checksum. None if it does not run here.
+    takes_option: bool | None = None  # None where a tiny link showed neither a refusal nor the option's arrival.
+    variables: tuple[str, ...] = ()  # NAME=value for what may steer the build, once `setup` has run.
+    problem: str | None = None  # The last line of output from `setup` or the compiler, where that failed.
+
+
+def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> Toolchain:
+    """Runs `setup` in `folder`. The tiny link is saved where the toolchain proves to be `known`."""
+    with scratch_folder(None) as scratch:
+        shell = _Shell(settings.setup, folder, scratch)
+        succeeded, output = shell.run(f"env -0 >{shlex.quote(str(scratch / 'environment'))}")
+        if not succeeded:
+            return Toolchain(problem=f"`setup` failed: {_last_line(output)}")
+        entries = os.fsdecode((scratch / "environment").read_bytes()).split("\0")
+        environment = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+        compiler = settings.compiler or _guess(settings.build or "", environment)
+        found = Toolchain(compiler, variables=_steering_variables(settings, environment, folder))
+        if compiler is None:
+            return found
+        succeeded, version = shell.output(f"{compiler} --version")
+        if not succeeded:
+            return found._replace(problem=f"`{compiler} --version` failed: {_last_line(version)}")
+        found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), environment))
+        if known and known._replace(takes_option=None) == found:
+            return known
+        if settings.stabilize == "off":
+            return found
+        return found._replace(takes_option=_takes(compiler, version, settings.stabilize_option, shell))
+
+
+class _Shell(NamedTuple):
+    setup: str | None
+    cwd: Path
+    scratch: Path
+
+    def run(self, command: str) -> tuple[bool, str]:
+        job = Job(f"eval {shlex.quote(self.setup or '')}\n{command}", self.cwd, self.scratch, _LIMIT_SECONDS)
+        return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
+
+    def output(self, command: str) -> tuple[bool, str]:
+        """Without what `setup` prints."""
+        file = self.scratch / "output"
+        file.write_text("")
+        succeeded, _ = self.run(f"{{\n{command}\n}} >{shlex.quote(str(file))} 2>&1")
+        return succeeded, file.read_text(errors="replace")
+
+
+def _guess(build: str, environment: dict[str, str]) -> str | None:
+    """An LLVM compiler that the build command names, or else the environment. Fortran's comes first."""
+    for words in (re.findall(r"[\w./+-]+", build), [environment.get(name, "") for name in _COMPILER_VARIABLES]):
+        named = [word for word in words if _COMPILER_NAME.fullmatch(word.rpartition("/")[2])]
+        if installed := [word for word in named if shutil.which(word, path=environment.get("PATH"))]:
+            return min(installed, key=lambda compiler: "flang" not in compiler)
+    return None
+
+
+def _steering_variables(settings: Settings, environment: dict[str, str], folder: Path) -> tuple[str, ...]:
+    commands = f"{settings.prepare} {settings.setup} {settings.build}"
+    named = set(re.findall(r"\$\{?(\w+)", commands)) - {"RUNNER_TEMP", "TMPDIR"}
+    return tuple(
+        f"{name}={value.replace(str(folder), '.')}"
+        for name, value in sorted(environment.items())
+        if name in named or (_FLAG_BEARING.fullmatch(name) and not _VISIBLE_DEVICES.fullmatch(name))
+    )
+
+
+def _identity(compiler: str, version: str, environment: dict[str, str]) -> str:
+    """Nightly compilers share version lines, and a wrapper script adds flags, so the program itself counts too."""
+    checksum = hashlib.sha256(version.encode())
+    if (program := shutil.which(compiler.split()[0], path=environment.get("PATH"))) and os.access(program, os.R_OK):
+        with Path(program).open("rb") as file:
+            checksum.update(file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode())
+    return f"{version.strip().partition(chr(10))[0]} [{checksum.hexdigest()[:12]}]"
+
+
+def _takes(compiler: str, version: str, option: str, shell: _Shell) -> bool | None:
+    if re.search("flang|fortran", version, re.IGNORECASE):
+        samples = [_FORTRAN]
+    else:
+        samples = [_HIP] if "hip" in compiler.rpartition("/")[2] else [_C, _HIP]
+    for sample in samples:
+        source, program = shell.scratch / sample.file, shell.scratch / "probe"
+        source.write_text(sample.source)
+        files = shlex.join([str(source), "-o", str(program)])
+        link = f"{compiler} {sample.flags} --offload-arch=gfx90a {files}"
+        succeeded, output = shell.output(f"{stabilize.exports(option)}\n{link}")
+        if any(stabilize.is_refusal(line, option) for line in output.splitlines()):
+            return False
+        if succeeded and program.exists():
+            return stabilize.mark(option).encode() in program.read_bytes() or None
+    return None
+
+
+def _last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2] or "it printed nothing"

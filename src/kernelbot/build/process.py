@@ -1,0 +1,144 @@
+"""Runs a shell script, here or through a launcher, and leaves nothing of it running."""
+
+import os
+import re
+import secrets
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from kernelbot.build.environment import without_secrets
+from kernelbot.model.errors import KernelbotError
+
+_GRACE_SECONDS = 5
+_JOB_VARIABLE = "KERNELBOT_JOB"
+_REPORTS = ("log", "started", "status")
+_SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?: on cluster \S+|;\S+)?$", re.MULTILINE)
+
+
+class Stopped(Exception):
+    """The job's result is no longer wanted."""
+
+
+class Ending(NamedTuple):
+    # A job that is `cut-short` began but left no exit status. One that is `not-started` never got past the launcher.
+    how: Literal["exited", "timeout", "cut-short", "not-started"]
+    status: int = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    """The script reports through files in `folder`, since a batch system passes on neither output nor status."""
+
+    script: str
+    cwd: Path
+    folder: Path
+    limit: float  # Seconds from the script's start, so that time in a queue does not count.
+    launcher: str | None = None
+    name: str = field(default_factory=lambda: f"kernelbot-{secrets.token_hex(6)}")
+
+    @property
+    def log(self) -> Path:
+        return self._file("log")
+
+    def run(self, watch: Callable[[bool], None] = lambda started: None, stop: threading.Event | None = None) -> Ending:
+        """`watch` is called a few times a second, with whether the script has started."""
+        process = self._start()
+        try:
+            return self._wait(process, watch, stop or threading.Event())
+        finally:
+            _end_processes(process, self.name)
+            if self.launcher and not self._has("status"):
+                self._cancel_batch_job()
+            with self.log.open("ab") as log:
+                log.write(self._file("launcher").read_bytes())
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        cwd, log, started, status = (shlex.quote(str(path)) for path in (self.cwd, *map(self._file, _REPORTS)))
+        program = self.folder / self.name
+        lines = ["#!/usr/bin/env bash", f"cd {cwd} || exit", f"exec </dev/null >>{log} 2>&1", f": >{started}"]
+        lines += ["(", "set -e", self.script, ")", "status=$?", f"echo $status >{status}", "exit $status", ""]
+        program.write_bytes(os.fsencode("\n".join(lines)))
+        program.chmod(0o700)
+        self.log.touch()
+        launcher = (self.launcher or "exec bash").strip()
+        with self._file("launcher").open("wb") as output:
+            try:
+                return subprocess.Popen(
+                    ["bash", "-c", f"{launcher} {shlex.quote(str(program))}"],
+                    cwd=self.cwd,
+                    env=without_secrets(os.environ) | {_JOB_VARIABLE: self.name},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise KernelbotError(f"bash cannot be run: {error.strerror}. Install bash.") from error
+
+    def _wait(self, process: subprocess.Popen[bytes], watch: Callable[[bool], None], stop: threading.Event) -> Ending:
+        deadline = None
+        while not _ends_within(process, 0.2):
+            if deadline is None and self._has("started"):
+                deadline = time.monotonic() + self.limit
+            watch(deadline is not None)
+            if stop.is_set():
+                raise Stopped
+            if deadline is not None and time.monotonic() > deadline:
+                return Ending("timeout")
+        if self._has("status") and (status := self._file("status").read_text().strip()).isdecimal():
+            return Ending("exited", int(status))
+        return Ending("cut-short" if self._has("started") else "not-started", process.returncode)
+
+    def _cancel_batch_job(self) -> None:
+        """A job outlives `sbatch --wait`. It bears the script's name, unless the launcher chose another."""
+        output = self._file("launcher").read_text(errors="replace")
+        if "sbatch" not in f"{self.launcher}" and "Submitted batch job" not in output:
+            return
+        with suppress(OSError, subprocess.TimeoutExpired):
+            jobs = _SUBMITTED.findall(output)[-1:] or [f"--name={self.name}"]
+            subprocess.run(["scancel", *jobs], capture_output=True, timeout=15, start_new_session=True)
+
+    def _file(self, kind: str) -> Path:
+        return self.folder / f"{self.name}.{kind}"
+
+    def _has(self, kind: str) -> bool:
+        # Listing the folder makes NFS look again, where `stat` would repeat an earlier "no such file".
+        return self._file(kind) in self.folder.iterdir()
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def _end_processes(leader: subprocess.Popen[bytes], job: str) -> None:
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader.pid, signal_number)
+        for pid in _descendants(leader.pid, job):
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getpgid(pid) != leader.pid:
+                    os.kill(pid, signal_number)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while any(_descendants(leader.pid, job)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    leader.poll()
+
+
+def _descendants(session: int, job: str) -> Iterator[int]:
+    """Ninja's children leave the process group and a daemon leaves the session, but both keep the environment."""
+    variable = f"{_JOB_VARIABLE}={job}".encode()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, _, _, its_session = (process / "stat").read_bytes().rpartition(b")")[2].split()[:4]
+            if state != b"Z" and (int(its_session) == session or variable in (process / "environ").read_bytes()):
+                yield int(process.name)
