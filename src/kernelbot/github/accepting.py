@@ -13,7 +13,7 @@ from kernelbot.github.publishing import Options, Published
 from kernelbot.github.state import State
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.result import Acceptance
-from kernelbot.report.markdown import _prose as prose
+from kernelbot.report.markdown import prose
 
 _MAX_REASON = 500
 _MAX_TITLE = 255

@@ -21,7 +21,8 @@ class Event(Struct, frozen=True, kw_only=True):
     ref: str
     default_branch: str | None
     base_ref: str | None  # The branch that a pull request or merge group targets.
-    base_sha: str | None  # Only a merge group's. A pull request's can be stale.
+    base_sha: str | None  # A merge group's parent.
+    stated_base: str | None  # What a pull request gives as its base commit. It can be stale.
     from_fork: bool
     read_only: bool  # Whether GitHub withholds write permissions, whatever the workflow asks for.
     sender: str
@@ -70,6 +71,7 @@ def read_event(environ: Mapping[str, str]) -> Event:
         default_branch=payload.repository.default_branch,
         base_ref=(pull.base.ref if pull else group.base_ref.removeprefix("refs/heads/") if group else None) or None,
         base_sha=group.base_sha if group else None,
+        stated_base=(pull.base.sha or None) if pull else None,
         from_fork=from_fork,
         read_only=name in ("pull_request", "push") and (from_fork or by_dependabot),
         sender=payload.sender.login,

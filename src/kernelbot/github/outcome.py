@@ -12,8 +12,7 @@ from kernelbot.model.result import KernelCount, Result, Verdict
 from kernelbot.report import headline
 from kernelbot.report.annotations import Annotation, annotations
 from kernelbot.report.links import Links
-from kernelbot.report.markdown import _prose as prose
-from kernelbot.report.markdown import markdown
+from kernelbot.report.markdown import markdown, prose
 
 MAX_RESULT_BYTES = 512 << 20
 _MAX_REASON = 2000
