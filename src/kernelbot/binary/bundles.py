@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from kernelbot.binary import problems
+from kernelbot.binary import elf, problems
 from kernelbot.binary.problems import Corrupt, Unreadable
 from kernelbot.binary.span import Span
 
@@ -18,41 +18,44 @@ COMPRESSED_MAGIC = b"CCOB"
 COMPRESSED_START = re.compile(
     rb"CCOB(?:\x01\0[\0\1]\0.{12}|\x02\0[\0\1]\0.{16}|\x03\0[\0\1]\0.{24})(?:x|\(\xb5/\xfd)", re.DOTALL
 )
+# Containers and their entries are aligned to a page. Far more zeros than that are where something used to be.
+MOST_PADDING = 1 << 16
 
 _COUNT = Struct("<24xQ")
 _ENTRY = Struct("<QQQ")
 _VERSION = Struct("<4xHH")
-_SIZES = {1: Struct("<8xI8x"), 2: Struct("<8xII8x"), 3: Struct("<8xQQ8x")}
+_SIZES = {1: Struct("<8xI8x"), 2: Struct("<8xII8x"), 3: Struct("<8xQQ8x")}  # The total, from version 2, and inflated.
 _ZLIB, _ZSTD = 0, 1
-_ZSTD_BLOCK = Struct("3s")
-_STEP = 1 << 16
+_ZSTD_BLOCK = Struct("<HB")
+_LONGEST_HEADER = 1 << 19
+_LARGE_IMAGE = 64 << 20
 
 
-class Entry(NamedTuple):
+class _Entry(NamedTuple):
     offset: int
     size: int
-    for_host: bool
+    is_image: bool
 
 
 def read_plain(span: Span) -> tuple[list[Span], int]:
     """The device images of the bundle that starts `span`, and the bundle's length."""
     entries = _entries(span, span.size)
-    images = [span.part(entry.offset, entry.size, "a bundle's entry") for entry in entries if not entry.for_host]
+    images = [span.part(entry.offset, entry.size, "a bundle's entry") for entry in entries if entry.is_image]
     return images, entries[-1].offset + entries[-1].size
 
 
-def _entries(span: Span, size: int) -> list[Entry]:
+def _entries(span: Span, size: int) -> list[_Entry]:
     """The header at the start of `span`, and then the entries that it lists, in the order of their bytes."""
     (count,) = span.unpack(_COUNT, 0, "a bundle's header")
-    problems.ENTRIES.check(count)
     entries, end = [], _COUNT.size
-    for _ in range(count):
+    for index in range(count):
+        problems.ENTRIES.check(index + 1)
         offset, length, id_length = span.unpack(_ENTRY, end, "a bundle's header")
         for_host = span.part(end + _ENTRY.size, id_length, "a bundle's header").head(5) == b"host-"
         end += _ENTRY.size + id_length
         if length or not for_host:
-            entries.append(Entry(offset, length, for_host))
-    entries = sorted([Entry(0, end, for_host=True), *entries])
+            entries.append(_Entry(offset, length, not for_host))
+    entries = sorted([_Entry(0, end, is_image=False), *entries])
     limits = [entry.offset for entry in entries[1:]] + [size]
     if not count or any(entry.offset + entry.size > limit for entry, limit in zip(entries, limits, strict=True)):
         raise Corrupt(f"the entries of the bundle at byte {span.position:,} overlap or run past its end")
@@ -69,83 +72,73 @@ class Compressed:
                 f"has a compressed bundle of unknown version {version} or method {self._method}. "
                 "Upgrade kernelbot, or build without --offload-compress."
             )
-        header = _SIZES[version]
-        *total, self.inflated_size = span.unpack(header, 0, "a compressed bundle's header")
+        *self._total, self.inflated_size = span.unpack(_SIZES[version], 0, "a compressed bundle's header")
         problems.INFLATED_BUNDLE.check(self.inflated_size)
-        self._position = span.position
-        self._fault = f"the compressed bundle at byte {span.position:,} does not inflate to its stated size"
-        size = total[0] - header.size if total else self._measure(span.after(header.size))
-        self._payload = span.part(header.size, size, "a compressed bundle")
-        self.length: int = header.size + size
+        self._span = span
+        self.length = _SIZES[version].size  # It gains the stream's once that is read: version 1 does not state it.
 
     def images(self) -> Iterator[Span]:
-        """The other core inflates the next image while the caller reads this one."""
+        """The other core inflates the next images while the caller reads this one."""
         from concurrent.futures import ThreadPoolExecutor
 
-        images = self._inflate_images()
+        images = self._inflate()
         with ThreadPoolExecutor(1) as pool:
             # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
             coming = deque(pool.submit(next, images, None) for _ in range(2))
             while image := coming.popleft().result():
                 coming.append(pool.submit(next, images, None))
                 yield image
-        self._payload.release()
+        if self._total not in ([], [self.length]):
+            raise self._corrupt("does not have its stated length")
+        self._span.part(0, self.length, "a compressed bundle").release()
 
-    def _inflate_images(self) -> Iterator[Span]:
+    def _inflate(self) -> Iterator[Span]:
         import zstandard
 
+        stream = self._span.after(self.length)
         try:
             if self._method == _ZLIB:
-                yield from self._split(_ZlibReader(self._payload).read)
+                reader = _ZlibReader(stream)
+                yield from self._split(reader.read)
+                self.length += reader.consumed
             else:
+                frame = _zstd_frame(stream)
                 decompressor = zstandard.ZstdDecompressor(max_window_size=problems.INFLATED_IMAGE.most)
-                yield from self._split(decompressor.stream_reader(self._payload.view).read)
+                yield from self._split(decompressor.stream_reader(frame.view).read)
+                self.length += frame.size
         except (zlib.error, zstandard.ZstdError) as error:
-            raise Corrupt(f"{self._fault} ({error})") from error
+            raise self._corrupt(f"does not inflate ({error})") from error
 
     def _split(self, read: Callable[[int], bytes]) -> Iterator[Span]:
-        ahead, done = io.BytesIO(first := read(_HEADER_ROOM)), 0
+        ahead, done = io.BytesIO(start := read(_LONGEST_HEADER)), 0
 
-        def take(size: int) -> Span:
-            nonlocal done
-            problems.INFLATED_IMAGE.check(size)
+        def take(size: int) -> bytes:
             data = ahead.read(size)
-            data += read(size - len(data)) if len(data) < size else b""
-            if len(data) < size:
-                raise Corrupt(self._fault)
-            done += size
-            return Span(data, 0, size, self._position)
+            if len(data) < size and len(data := data + read(size - len(data))) < size:
+                raise self._corrupt("inflates to less than its stated size")
+            return data
 
-        header = Span(first, 0, len(first), self._position)
-        if first.startswith(MAGIC):
-            entries = _entries(header, self.inflated_size)
-        elif first.startswith((b"\x7fELF", COMPRESSED_MAGIC)):  # The bundler compresses whole objects too.
-            entries = [Entry(0, self.inflated_size, for_host=False)]
-        else:
-            raise Corrupt(f"the compressed bundle at byte {self._position:,} holds no bundle")
-        for entry in entries:
-            take(entry.offset - done)
-            image = take(entry.size)
-            if not entry.for_host:
-                yield image
-        take(self.inflated_size - done)
+        for entry in [*self._layout(start), _Entry(self.inflated_size, 0, is_image=False)]:
+            if entry.offset - done > MOST_PADDING or take(entry.offset - done).strip(b"\0"):
+                raise self._corrupt("holds more than its entries")
+            problems.INFLATED_IMAGE.check(entry.size)
+            # A look at the start spares the memory for a large entry that is only filler.
+            if (data := take(len(elf.MAGIC)) if entry.size > _LARGE_IMAGE else b"") and len(set(data)) == 1:
+                raise self._corrupt("holds an entry in no known format")
+            data += take(entry.size - len(data))
+            done = entry.offset + entry.size
+            if entry.is_image:
+                yield Span(data, 0, entry.size, self._span.position)
         if ahead.read(1) or read(1):
-            raise Corrupt(self._fault)
+            raise self._corrupt("inflates to more than its stated size")
 
-    def _measure(self, stream: Span) -> int:
-        """Version 1 does not state its length, so find where its stream ends."""
-        if self._method == _ZSTD:
-            return _zstd_frame_size(stream)
-        reader, inflated = _ZlibReader(stream), 0
-        try:
-            while inflated <= self.inflated_size and (data := reader.read(_STEP)):
-                inflated += len(data)
-        except zlib.error as error:
-            raise Corrupt(f"{self._fault} ({error})") from error
-        return reader.consumed
+    def _layout(self, start: bytes) -> list[_Entry]:
+        if start.startswith(MAGIC):
+            return _entries(Span(start, 0, len(start), self._span.position), self.inflated_size)
+        return [_Entry(0, self.inflated_size, is_image=True)]  # The bundler also compresses whole object files.
 
-
-_HEADER_ROOM = 1 << 19
+    def _corrupt(self, fault: str) -> Corrupt:
+        return Corrupt(f"the compressed bundle at byte {self._span.position:,} {fault}")
 
 
 class _ZlibReader:
@@ -157,7 +150,7 @@ class _ZlibReader:
     def read(self, size: int) -> bytes:
         parts = []
         while size and not self._inflater.eof:
-            fed = self._stream.after(self.consumed).head(_STEP)
+            fed = self._stream.after(self.consumed).head(1 << 18)
             parts.append(self._inflater.decompress(fed, size))
             if not fed and not parts[-1]:
                 raise zlib.error("the stream ends early")
@@ -167,18 +160,17 @@ class _ZlibReader:
         return b"".join(parts)
 
 
-def _zstd_frame_size(stream: Span) -> int:
-    """Step over a frame's blocks (RFC 8878, section 3.1.1), which needs no inflating."""
+def _zstd_frame(stream: Span) -> Span:
+    """Step over the blocks of the frame that starts `stream`, which needs no inflating."""
     import zstandard
 
-    try:
-        size = zstandard.frame_header_size(stream.head(18))
-        has_checksum = zstandard.get_frame_parameters(stream.head(18)).has_checksum
-    except zstandard.ZstdError as error:
-        raise Corrupt(f"the compressed bundle at byte {stream.position:,} holds no zstd frame") from error
-    last = False
+    header = stream.head(18)
+    has_checksum = zstandard.get_frame_parameters(header).has_checksum
+    size, last = zstandard.frame_header_size(header), False
     while not last:
-        block = int.from_bytes(stream.unpack(_ZSTD_BLOCK, size, "a compressed bundle")[0], "little")
-        last, repeats_one_byte = bool(block & 1), block >> 1 & 3 == 1
-        size += _ZSTD_BLOCK.size + (1 if repeats_one_byte else block >> 3)
-    return size + 4 * has_checksum
+        low, high = stream.unpack(_ZSTD_BLOCK, size, "a compressed bundle")
+        if not low | high:  # Zeros would read as empty blocks without end.
+            raise zstandard.ZstdError("a block is empty")
+        last, repeats_one_byte = low & 1, low >> 1 & 3 == 1
+        size += _ZSTD_BLOCK.size + (1 if repeats_one_byte else high << 13 | low >> 3)
+    return stream.part(0, size + 4 * has_checksum, "a compressed bundle")

@@ -72,9 +72,14 @@ class Reader:
             key = rsrc1, _figures(record)
             template = templates.get(key) or templates.setdefault(key, _template(self._binary, target, record, rsrc1))
             name = record.name
-            name, line = names.get(name) or names.setdefault(name, (name, symbols.parse(name).line))
+            name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
             kernels.append(replace(template, symbol=name, line=line, code_size=size, fingerprint=fingerprint))
         return kernels
+
+
+def _line(symbol: str) -> int | None:
+    # Parsing takes long over a C++ name, which has no line.
+    return None if symbol.startswith("_Z") and "$" not in symbol else symbols.parse(symbol).line
 
 
 def _template(binary: str, target: str, record: Record, rsrc1: int | None) -> Kernel:

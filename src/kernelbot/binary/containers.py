@@ -12,7 +12,7 @@ from kernelbot.binary.span import Span
 ARCHIVE_MAGIC = b"!<arch>\n"
 _OFFLOAD_MAGIC = b"\x10\xff\x10\xad"
 _KPACK_MAGIC = b"KPAK"
-_CODE_OBJECT_START = elf.ELF64 + bytes([1, elf.OS_AMDHSA])
+CODE_OBJECT_START = elf.ELF64 + bytes([1, elf.OS_AMDHSA])
 
 _UNMEASURED_MAGICS = {
     b"BC\xc0\xde": Unmeasured.UNLINKED,
@@ -34,8 +34,7 @@ _CONTAINER_SECTIONS = (b".hip_fatbin", b".llvm.offloading")
 _OFFLOAD_HEADER = Struct("<4xIQQQ")
 _OFFLOAD_ENTRY = Struct("<H22xQQ")
 _MEMBER = Struct("16s32x10s2s")
-# Containers are aligned to a page. Far more zeros than that are where one used to be.
-_PADDING = re.compile(rb"\0{0,65536}")
+_PADDING = re.compile(rb"\0{0,%d}" % bundles.MOST_PADDING)
 
 Found = Elf | Unmeasured
 _Reader = Callable[["Walk", Span, int], Generator[Found, None, int]]
@@ -74,7 +73,7 @@ class Walk:
         if text and text.kind == elf.NOBITS:
             yield Unmeasured.SPLIT_DEBUG
         elif image.machine == elf.EM_AMDGPU:
-            yield image
+            yield Unmeasured.VERSION_1 if image.named(b".hsatext") else image
         elif image.machine == elf.EM_CUDA:
             yield Unmeasured.CUDA
         elif image.os_abi == elf.OS_AMDHSA:
@@ -91,15 +90,17 @@ class Walk:
         elif section.name in _UNMEASURED_SECTIONS:
             yield _UNMEASURED_SECTIONS[section.name]
         elif section.name.startswith(bundles.MAGIC):  # An unlinked object has a section for each target.
-            if not section.name.startswith(bundles.MAGIC + b"host-"):
+            if b"-amd" in section.name:
                 yield from self._image(section.data, depth)
+            elif b"_host-" not in section.name:
+                yield Unmeasured.FOREIGN
         elif section.kind == elf.PROGBITS and section.flags & (elf.ALLOCATED | elf.EXECUTABLE) == elf.ALLOCATED:
             yield from self._embedded(section.data, depth)
 
     def _embedded(self, data: Span, depth: int) -> Iterator[Found]:
         """Cray, GCC and older LLVM put bare code objects among the host's data."""
         end = 0
-        for offset in data.search(_CODE_OBJECT_START, bundles.COMPRESSED_MAGIC):
+        for offset in data.search(CODE_OBJECT_START, bundles.COMPRESSED_MAGIC):
             if offset < end:
                 continue
             candidate = data.after(offset)
@@ -107,7 +108,7 @@ class Walk:
                 end = offset + (yield from self._compressed(candidate, depth))
             elif image := _code_object_at(candidate):
                 end = offset + image.span.size
-                yield image
+                yield from self._elf(image, depth)
 
     def _containers(self, span: Span, depth: int) -> Iterator[Found]:
         """The linker lays the containers of all translation units end to end."""
@@ -144,9 +145,12 @@ class Walk:
         if not count or length < _OFFLOAD_HEADER.size:
             raise Corrupt(f"the offload binary at byte {span.position:,} is empty")
         entries = whole.part(entries_at, count * _OFFLOAD_ENTRY.size, "an offload binary's entry")
-        for kind, offset, size in entries.table(_OFFLOAD_ENTRY):
+        rows = list(entries.table(_OFFLOAD_ENTRY))
+        if list(whole.after(max(1, *(offset + size for _, offset, size in rows))).search(_OFFLOAD_MAGIC)):
+            raise Corrupt(f"the offload binary at byte {span.position:,} runs into the next")
+        for kind, offset, size in rows:
             image = whole.part(offset, size, "an offload binary's image")
-            if kind in _UNMEASURED_IMAGE_KINDS and image.head(8) != _CODE_OBJECT_START:
+            if kind in _UNMEASURED_IMAGE_KINDS and image.head(8) != CODE_OBJECT_START:
                 yield _UNMEASURED_IMAGE_KINDS[kind]
             elif size or version == 1:  # From version 2, an entry can hold only strings.
                 yield from self._image(image, depth)

@@ -8,33 +8,33 @@ from pathlib import Path
 from kernelbot.binary.reading import blaming
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Sorted. Links are followed, and a file that is also reached without one goes by its own name."""
+def files_in(folder: Path) -> list[str]:
+    """Relative and sorted. Links are followed, and a file that is also reached without one goes by its own name."""
     top = folder.resolve()
     # A link up the tree would bring in the folder's neighbours.
-    seen = {top, *top.parents}
-    links: deque[Path] = deque()
+    seen = {str(path) for path in (top, *top.parents)}
+    links: deque[str] = deque()
 
-    def walk(parent: Path, real_parent: Path) -> Iterator[Path]:
-        with blaming(parent), os.scandir(parent) as listing:
+    def walk(prefix: str, real_folder: str) -> Iterator[str]:
+        with blaming(folder / prefix), os.scandir(real_folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             if entry.is_symlink():
-                links.append(parent / entry.name)
+                links.append(prefix + entry.name)
             elif entry.name != ".git":
-                yield from visit(parent / entry.name, real_parent / entry.name, entry)
+                yield from visit(prefix + entry.name, entry)
 
-    def visit(path: Path, real: Path, kind: "os.DirEntry[str] | Path") -> Iterator[Path]:
-        if real not in seen:
-            seen.add(real)
-            if kind.is_dir():
-                yield from walk(path, real)
-            elif kind.is_file():
-                yield path
+    def visit(name: str, real: os.DirEntry[str] | Path) -> Iterator[str]:
+        if os.fspath(real) not in seen:
+            seen.add(os.fspath(real))
+            if real.is_dir():
+                yield from walk(f"{name}/", os.fspath(real))
+            elif real.is_file():
+                yield name
 
-    files = list(walk(folder, top))
+    files = list(walk("", str(top)))
     while links:
         link = links.popleft()
-        with blaming(link):
-            files += visit(link, Path(os.path.realpath(link)), link)
+        with blaming(folder / link):
+            files += visit(link, Path(os.path.realpath(folder / link)))
     return sorted(files)

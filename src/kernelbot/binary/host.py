@@ -34,7 +34,7 @@ def registered(host: Elf) -> tuple[str, ...]:
 
 
 def _name_pointers(table: Section) -> dict[int, int]:
-    """The place and stored value of each kernel's name pointer. Variables and indirect functions have a size or flags."""
+    """The place and value of each kernel's name pointer. Variables and indirect functions have a size or flags."""
     if table.data.size % _ENTRY.size == 0:
         rows = list(table.data.table(_ENTRY))
         if all(row[:2] == (0, 1) for row in rows):

@@ -19,6 +19,22 @@ _ISA_NOTE = (b"AMD", 3)
 _ISA = Layout("<4xIII")
 # The place of each feature's bits in `e_flags`: one bit in version 3, and two from version 4.
 _FEATURES = (("sramecc", 9, 10), ("xnack", 8, 8))
+_VERSION_2_KEYS = {
+    "NumVGPRs": ".vgpr_count",
+    "NumSGPRs": ".sgpr_count",
+    "NumSpilledVGPRs": ".vgpr_spill_count",
+    "NumSpilledSGPRs": ".sgpr_spill_count",
+    "PrivateSegmentFixedSize": ".private_segment_fixed_size",
+    "GroupSegmentFixedSize": ".group_segment_fixed_size",
+    "IsDynamicCallStack": ".uses_dynamic_stack",
+    "WavefrontSize": ".wavefront_size",
+    "MaxFlatWorkGroupSize": ".max_flat_workgroup_size",
+    "ReqdWorkGroupSize": ".reqd_workgroup_size",
+}
+# Version 2 leaves these out when they are zero or false.
+_OMITTED_IN_VERSION_2: dict[str, object] = dict.fromkeys(
+    ("NumVGPRs", "NumSGPRs", "NumSpilledVGPRs", "NumSpilledSGPRs", "IsDynamicCallStack"), 0
+)
 
 
 # The decoder steps over every other key. `.args` alone is most of a note.
@@ -39,32 +55,14 @@ class Record(Struct, gc=False):
 
 
 class _Note(Struct):
-    records: list[Record] = field(name="amdhsa.kernels")
+    records: list[Record] = field(name="amdhsa.kernels", default_factory=list)
     target: str = field(name="amdhsa.target", default="")
-
-
-class _CodeProps(Struct):
-    """Version 2 leaves out a count that is zero."""
-
-    NumVGPRs: Count = 0
-    NumSGPRs: Count = 0
-    NumSpilledVGPRs: Count = 0
-    NumSpilledSGPRs: Count = 0
-    PrivateSegmentFixedSize: Count | None = None
-    GroupSegmentFixedSize: Count | None = None
-    IsDynamicCallStack: bool = False
-    WavefrontSize: Count | None = None
-    MaxFlatWorkGroupSize: Count | None = None
-
-
-class _Attrs(Struct):
-    ReqdWorkGroupSize: tuple[Count, Count, Count] | None = None
 
 
 class _YamlKernel(Struct):
     Name: str
-    CodeProps: _CodeProps | None = None
-    Attrs: _Attrs = field(default_factory=_Attrs)
+    CodeProps: dict[str, object] = {}
+    Attrs: dict[str, object] = {}
 
 
 class _YamlNote(Struct):
@@ -112,9 +110,9 @@ def _version_2(content: Span) -> list[Record]:
         raise ValueError("not YAML") from error
     records = []
     for kernel in msgspec.convert(document, _YamlNote, strict=False).Kernels:
-        figures = msgspec.structs.astuple(kernel.CodeProps) if kernel.CodeProps else (None,) * 9
-        vgpr, sgpr, *others = figures
-        records.append(Record(kernel.Name, Raw(), vgpr, None, sgpr, *others, kernel.Attrs.ReqdWorkGroupSize))
+        stated = (_OMITTED_IN_VERSION_2 if kernel.CodeProps else {}) | kernel.CodeProps | kernel.Attrs
+        fields = {key: stated[old] for old, key in _VERSION_2_KEYS.items() if old in stated}
+        records.append(msgspec.convert(fields | {".name": kernel.Name}, Record, strict=False))
     return records
 
 

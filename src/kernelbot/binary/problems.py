@@ -51,6 +51,7 @@ class Unmeasured(Enum):
     FOREIGN = "holds device code for no AMD GPU. Build with --offload-arch set to an AMD processor, such as gfx90a."
     SPLIT_DEBUG = "is a split debug file, which holds no code. Scan the binary that it was split from."
     THIN_ARCHIVE = "is a thin archive, which only names its members. Scan those, or the binary linked from them."
+    VERSION_1 = "holds only code objects of version 1, which have no metadata. Build it with a current compiler."
     NOT_ELF64 = "is a 32-bit or big-endian ELF file, which ROCm does not run. Scan the build for AMD GPUs."
 
 

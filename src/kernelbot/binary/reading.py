@@ -45,8 +45,9 @@ def load(path: Path) -> Span:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode) and not stat.S_ISFIFO(status.st_mode):
         raise Unreadable("is a device or a socket. Name a binary, a folder or a saved scan.")
+    mappable = stat.S_ISREG(status.st_mode) and status.st_size
     with path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else file.read()
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
     return Span(data, 0, len(data))
 
 
@@ -96,7 +97,11 @@ def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], Non
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:
-    if span.head(len(elf.MAGIC)) != elf.MAGIC or not (names := host.registered(elf.parse(span))):
+    head = span.head(len(containers.CODE_OBJECT_START))
+    if not head.startswith(elf.MAGIC) or head == containers.CODE_OBJECT_START:
+        return ()
+    names = host.registered(elf.parse(span))
+    if not names:
         return ()
     # A target that only the binary's HIP code was built for is not missing the OpenMP kernels.
     with_openmp = {kernel.target for kernel in kernels if kernel.symbol.startswith("__omp_offloading_")}

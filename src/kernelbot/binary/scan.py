@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +33,8 @@ def scan(
     paths: Sequence[Path], *, root: Path | None = None, progress: Callable[[int, int], None] | None = None
 ) -> Snapshot:
     """Read binaries, folders and saved scans. `progress` is told the bytes done and their total."""
-    files = _each_once([file for path in paths for file in _files(path, root)])
+    files = [file for path in paths for file in _files(path, root)]
+    files = _each_once(files) if len(paths) > 1 else files
     total, done = sum(file.size for file in files), 0
 
     def reached(position: int) -> None:
@@ -60,16 +61,22 @@ def scan(
     return Snapshot(binaries=tuple(part.binary for part in named), kernels=kernels, regions=tuple(regions))
 
 
-def _files(argument: Path, root: Path | None) -> Iterator[_File]:
+def _files(argument: Path, root: Path | None) -> list[_File]:
     with blaming(argument):
-        folder = argument if argument.is_dir() else None
-    for path in folders.files_in(folder) if folder else [argument]:
-        with blaming(path):
-            yield _File(path, _name(path, root or folder or path.parent), folder, path.stat().st_size)
+        if not argument.is_dir():
+            name = os.path.relpath(argument, root or argument.parent)
+            return [_File(argument, _as_text(name), None, argument.stat().st_size)]
+    prefix = f"{os.path.relpath(argument, root or argument)}/".removeprefix("./")
+    files = []
+    for name in folders.files_in(argument):
+        with blaming(path := argument / name):
+            files.append(_File(path, _as_text(prefix + name), argument, path.stat().st_size))
+    return files
 
 
-def _name(path: Path, start: Path | str) -> str:
-    return os.fsencode(os.path.relpath(path, start)).decode(errors="backslashreplace")
+def _as_text(name: str) -> str:
+    """A file's name can be any bytes, and JSON cannot."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _each_once(files: list[_File]) -> list[_File]:
@@ -133,7 +140,7 @@ def _named_apart(parts: dict[Path, Contents]) -> list[Contents]:
     if len({part.binary.path for part in parts.values()}) == len(parts):
         return list(parts.values())
     common = os.path.commonpath([os.path.normpath(path.absolute()) for path in parts])
-    return [_renamed(part, _name(path, common)) for path, part in parts.items()]
+    return [_renamed(part, _as_text(os.path.relpath(path, common))) for path, part in parts.items()]
 
 
 def _renamed(part: Contents, name: str) -> Contents:

@@ -1,7 +1,6 @@
 """Kernel names for people."""
 
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -25,7 +24,7 @@ _ANONYMOUS = "(anonymous namespace)::"
 _BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|[<>()]")
 _QUALIFIER = re.compile(r"\b\w+::|(?<=[< ])\([\w:]+\)(?=-?\d)")
 _NUMBER_SUFFIX = re.compile(r"\b(\d+)[ul]+\b")
-_WORD = re.compile(r"[^<>(),]+")
+_WORD = re.compile(r"[^<>(), ][^<>(),]*")
 
 
 @lru_cache(maxsize=4096)
@@ -34,7 +33,7 @@ def readable(symbol: str) -> str:
     parts = symbols.parse(symbol)
     if parts.line is None:
         region = _GCC_REGION.fullmatch(parts.procedure) if "_omp_fn" in symbol else None
-        return f"{_procedure(region[1])} #{region[2]}" if region else _demangled(parts.procedure)
+        return f"{_procedure(region[1])} [region {region[2]}]" if region else _demangled(parts.procedure)
     if parts.inode is None:  # Cray puts the innermost scope first.
         scopes = parts.procedure.split("$")
         twin = parts.variant.removeprefix("_cce$").removesuffix("$form")
@@ -71,11 +70,8 @@ def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
     short: dict[str, str] = {}
     for function, members in families.items():
         short |= _shorten_family(function, members, width)
-    uses = Counter(short.values())
-    return {
-        symbol: short[name] if uses[short[name]] == 1 else _tag(short[name], name, width)
-        for symbol, name in whole.items()
-    }
+    short |= _numbered(short, width)
+    return {symbol: short[name] for symbol, name in whole.items()}
 
 
 def _split(name: str) -> tuple[str, str, str]:
@@ -108,66 +104,88 @@ def _tidy(text: str) -> str:
 def _shorten_family(function: str, members: dict[str, tuple[str, str]], width: int) -> dict[str, str]:
     """Shorten the overloads and instances of one function. Parameters show only where they tell two apart."""
     overloads = Counter(arguments for arguments, _ in members.values())
-    details = {
-        name: arguments + parameters * (overloads[arguments] > 1) for name, (arguments, parameters) in members.items()
-    }
+    details = {name: both[0] if overloads[both[0]] == 1 else "".join(both) for name, both in members.items()}
     longest = max(map(len, details.values()))
-    function = _fit_function(function, max(width - longest, width // 2))
-    if len(function) + longest <= width:
-        return {name: function + detail for name, detail in details.items()}
-    differences = _differences({name: _WORD.findall(detail) for name, detail in details.items()})
-    return {name: function + _fit_detail(details[name], differences[name], width - len(function)) for name in members}
-
-
-def _fit_function(function: str, width: int) -> str:
-    while len(function) > width and "::" in function:
+    while len(function) + longest > width and longest and "::" in function:
         function = function.partition("::")[2]
-    return _elide(function, width)
+    function = _elide(function, width - min(longest, width // 3))
+    room = width - len(function)
+    if longest <= room:
+        return {name: function + detail for name, detail in details.items()}
+    words = {name: _WORD.findall(detail) for name, detail in details.items()}
+    uses = Counter(word for its_words in words.values() for word in set(its_words))
+    short = {}
+    for name, forks in _forks(words).items():
+        rarest_first = sorted(forks, key=lambda index: uses[words[name][index]])
+        # Launchers such as rocPRIM's `trampoline_kernel` name the algorithm in their first argument that is no default.
+        subject = next((index for index, word in enumerate(words[name]) if not word.startswith("default_")), 0)
+        wanted = list(dict.fromkeys([*rarest_first[:2], subject, *rarest_first]))
+        short[name] = function + _excerpt(details[name], wanted, room)
+    return short
 
 
-def _differences(words: dict[str, list[str]]) -> dict[str, list[str]]:
-    """For each name, the word at every point where it parts from the siblings that it has matched so far."""
-    found: dict[str, list[str]] = {name: [] for name in words}
+def _forks(words: dict[str, list[str]]) -> dict[str, list[int]]:
+    """For each name, the places where its words part from those of the siblings that it has matched so far."""
+    found: dict[str, list[int]] = {name: [] for name in words}
     groups = [(list(words), 0)]
     while groups:
         names, start = groups.pop()
-        columns = enumerate(zip_longest(*(words[name][start:] for name in names), fillvalue=""), start + 1)
+        columns = enumerate(zip_longest(*(words[name][start:] for name in names)), start)
         if len(names) > 1 and (fork := next((column for column in columns if len(set(column[1])) > 1), None)):
             branches = defaultdict(list)
             for name, word in zip(names, fork[1], strict=True):
-                found[name].append(word.strip())
-                branches[word].append(name)
-            groups += [(branch, fork[0]) for branch in branches.values()]
+                if word is not None:
+                    found[name].append(fork[0])
+                    branches[word].append(name)
+            groups += [(branch, fork[0] + 1) for branch in branches.values()]
     return found
 
 
-def _fit_detail(detail: str, differences: list[str], width: int) -> str:
-    """The differences come first in the claim on room, and the start of the detail gets what is left."""
-    if len(detail) <= width:
-        return detail
-    opening, closing = ("<", ">") if detail.startswith("<") else ("(", ")")
-    room = width - len("<……>")
-    words = [word for word in differences if word]
-    for each in range(max(map(len, words), default=0), 7, -1):
-        if len(told := ", ".join(_elide(word, each) for word in words)) <= room:
+def _excerpt(detail: str, wanted: list[int], width: int) -> str:
+    """The wanted words, as far as they fit, and then as much of the start as fits."""
+    words, after = _WORD.findall(detail), _WORD.split(detail)[1:]
+    if len(detail) <= width or not words:
+        return detail[:width]
+    room = width - len("<…>")
+    if sum(len(words[index]) + 1 for index in wanted) > room:
+        most = room // min(len(wanted), 2)
+        words = [word if len(word) <= most else word[: max(most - 1, 0)] + "…" for word in words]
+
+    def showing(indexes: set[int]) -> str:
+        parts = [detail[0], "" if 0 in indexes else "…"]
+        for index in sorted(indexes):
+            complete = index + 1 in indexes or index + 1 == len(words)
+            parts += [words[index], after[index] if complete else "…"]
+        return "".join([*parts, "" if len(words) - 1 in indexes else detail[-1]]).replace("……", "…")
+
+    shown: set[int] = set()
+    for index in wanted:
+        if len(showing(shown | {index})) <= width:
+            shown.add(index)
+    for index in range(len(words)):
+        if len(showing(shown | {index})) > width:
             break
-    else:
-        told = _elide(", ".join(_elide(word, 8) for word in words), room)
-    lead = detail[1 : 1 + max(room - len(told), 0)]
-    lead = lead[: max(lead.rfind(","), lead.rfind("<"), 0)]
-    if all(word in lead for word in words):
-        return f"{opening}{detail[1 : width - 2]}…{closing}"
-    return f"{opening}{lead}…{told}…{closing}"
+        shown.add(index)
+    return showing(shown)[:width]
 
 
 def _elide(text: str, width: int) -> str:
-    """Both ends of a name tend to matter."""
+    """Both ends of a function's name tend to matter."""
     if len(text) <= width:
         return text
     tail = max(width - 1, 0) // 2
     return text[: max(width - 1 - tail, 0)] + "…" + text[len(text) - tail :]
 
 
-def _tag(short: str, whole: str, width: int) -> str:
-    tag = f" #{zlib.crc32(whole.encode(errors='replace')):08x}"
-    return _elide(short, width - len(tag)) + tag
+def _numbered(short: dict[str, str], width: int) -> dict[str, str]:
+    """The last resort, for names whose differences did not fit."""
+    uses = Counter(short.values())
+    alike = sorted(name for name in short if uses[short[name]] > 1)
+    room = max(width - len(f"… #{len(alike)}"), 0)
+    counts: Counter[str] = Counter()
+    numbered = {}
+    for name in alike:
+        stem = short[name] if len(short[name]) <= room else short[name][:room].rstrip("…, ") + "…"
+        counts[stem] += 1
+        numbered[name] = f"{stem} #{counts[stem]}"
+    return numbered

@@ -27,6 +27,7 @@ def occupancy(kernel: Kernel) -> int | None:
 
 def savings(kernel: Kernel, waves: int) -> dict[Metric, int]:
     """How much less of each limiting resource reaches `waves`. Empty if reached already, unknown or out of reach."""
+    kernel = _unpadded(kernel)
     limiting = [metric for metric, allows in zip(_RESOURCES, _allowed(kernel), strict=False) if allows < waves]
     cuts = {metric: (metric.of(kernel) or 0) - _most_for(kernel, metric, waves) for metric in limiting}
     # There is nothing to cut where the compiler padded the VGPRs to honour `amdgpu_waves_per_eu`.
@@ -35,11 +36,18 @@ def savings(kernel: Kernel, waves: int) -> dict[Metric, int]:
 
 def staircase(kernel: Kernel, metric: Metric) -> list[Step]:
     """Occupancy as one resource grows and the others stay. Empty if unknown, or if the resource never limits."""
-    steps = [Step(-1, 0)]
+    kernel, steps = _unpadded(kernel), [Step(-1, 0)]
     while (amount := steps[-1].up_to + 1) in _amounts(kernel, metric):
         waves = min(_allowed(_using(kernel, metric, amount)))
         steps.append(Step(_most_for(kernel, metric, waves), waves))
     return steps[1:]
+
+
+def _unpadded(kernel: Kernel) -> Kernel:
+    """LLVM pads the VGPRs up to the waves that LDS allows anyway. With less LDS, that padding would go."""
+    allowed = dict(zip(_RESOURCES, _allowed(kernel), strict=False))
+    padded_for_lds = allowed and kernel.vgpr is not None and allowed[VGPR] == allowed[LDS]
+    return replace(kernel, allocated_vgpr=None) if padded_for_lds else kernel
 
 
 def _most_for(kernel: Kernel, metric: Metric, waves: int) -> int:
