@@ -5,7 +5,8 @@ from typing import IO, get_args
 
 from msgspec import Struct, structs
 
-from kernelbot.compare.judge import verdict_of
+from kernelbot.compare.acceptance import withdraw
+from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import KernelCount, Result, Verdict
@@ -50,12 +51,7 @@ def unmeasured(reason: str, links: Links) -> Outcome:
 
 def believable(result: Result) -> Result:
     """A file may claim anything. It gets no acceptance of its own, and no greener verdict than its contents support."""
-    result = structs.replace(
-        result,
-        acceptance=None,
-        pairs=[structs.replace(pair, waiver=None) if pair.waiver == "accepted" else pair for pair in result.pairs],
-        findings=tuple(structs.replace(finding, accepted=False) for finding in result.findings),
-    )
+    result = withdraw(result)
     return structs.replace(result, verdict=max(result.verdict, verdict_of(result), key=get_args(Verdict).index))
 
 

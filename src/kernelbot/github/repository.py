@@ -27,7 +27,7 @@ query($owner: String!, $name: String!, $number: Int!) {
       timelineItems(last: 50, itemTypes: [PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]) {
         nodes {
           ... on PullRequestCommit { commit { oid } }
-          ... on HeadRefForcePushedEvent { commit: beforeCommit { oid } }
+          ... on HeadRefForcePushedEvent { beforeCommit { oid } }
         }
       }
     }
@@ -112,8 +112,8 @@ def past_heads(client: Client, number: int) -> Iterator[str]:
     owner, name = client.repository.split("/")
     data = client.query(_PAST_HEADS, dict, owner=owner, name=name, number=number)
     for node in reversed(data["repository"]["pullRequest"]["timelineItems"]["nodes"]):
-        if node and node["commit"]:
-            yield node["commit"]["oid"]
+        if commit := node and (node.get("commit") or node.get("beforeCommit")):
+            yield commit["oid"]
 
 
 def label_removals(client: Client, number: int, label: str) -> list[datetime]:

@@ -23,5 +23,5 @@ def answer():
             }
         pull = hub().repositories[f"{variables['owner']}/{variables['name']}"].pulls[variables["number"]]
         last = int(re.search(r"last: (\d+)", query)[1])
-        nodes = [{"commit": {"oid": commit}} for _, commit in pull.timeline[-last:]]
+        nodes = [{field: {"oid": commit}} for field, commit in pull.timeline[-last:]]
         return {"data": {"repository": {"pullRequest": {"timelineItems": {"nodes": nodes}}}}}

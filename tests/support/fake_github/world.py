@@ -114,8 +114,8 @@ class Pull:
     def push(self, commit=None, *, force=False, merge_commit=None):
         before, self.head, self.merge_commit = self.head, commit or new_sha(), merge_commit or new_sha()
         if force:
-            self.timeline = [item for item in self.timeline if item[0] == "replaced"]
-        self.timeline += [("commit", self.head), ("replaced", before)] if force else [("commit", self.head)]
+            self.timeline = [item for item in self.timeline if item[0] == "beforeCommit"]
+        self.timeline += [("commit", self.head), ("beforeCommit", before)] if force else [("commit", self.head)]
         self.repository.parents[self.merge_commit] = [self.base_commit, self.head]
         self.updated_at = timestamp(time.time())
         return self.head

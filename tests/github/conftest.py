@@ -1,0 +1,50 @@
+import pytest
+from github import Auth
+
+from kernelbot.github import step
+from kernelbot.github.client import connect
+from tests.support.fake_github import FakeGitHub
+from tests.support.verdicts import saved
+
+
+@pytest.fixture
+def hub():
+    with FakeGitHub() as hub:
+        yield hub
+    assert hub.invalid == []
+
+
+@pytest.fixture
+def repository(hub):
+    return hub.repository()
+
+
+@pytest.fixture
+def pull(repository):
+    return repository.open_pull()
+
+
+@pytest.fixture
+def client(hub, repository):
+    """Waits on the fake's clock, so retries take no time."""
+    return connect(hub.url, Auth.Token(hub.token()), repository.full_name, sleep=hub.sleep)
+
+
+@pytest.fixture
+def job(hub, tmp_path):
+    def job(payload, event_name="pull_request", **options):
+        return hub.job(tmp_path, event_name, payload, **options)
+
+    return job
+
+
+@pytest.fixture
+def publish(job):
+    """Runs the publishing step in a job of a new run, and gives the job."""
+
+    def publish(payload, result, event_name="pull_request", key="", comment=None, **options):
+        run = job(payload, event_name, **options)
+        step.publish(run.environ, saved(result, run.folder), key, comment)
+        return run
+
+    return publish
