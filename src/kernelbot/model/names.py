@@ -65,7 +65,7 @@ def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
     whole = {symbol: readable(symbol) for symbol in symbols}
     families: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
     for name in dict.fromkeys(whole.values()):
-        function, arguments, parameters = _split(name)
+        function, arguments, parameters = split(name)
         families[function][name] = arguments, parameters
     short: dict[str, str] = {}
     for function, members in families.items():
@@ -74,7 +74,7 @@ def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
     return {symbol: short[name] for symbol, name in whole.items()}
 
 
-def _split(name: str) -> tuple[str, str, str]:
+def split(name: str) -> tuple[str, str, str]:
     """`f<int>(int*)` gives `f`, `<int>` and `(int*)`. An enclosing template or function keeps only its name."""
     name = name.replace(_ANONYMOUS, "")
     outside, groups, depth, start = "", [], 0, 0

@@ -3,9 +3,9 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import fields
@@ -24,6 +24,8 @@ from kernelbot.model.settings import (
     seconds,
 )
 
+T = TypeVar("T")
+
 MAX_BYTES = 1 << 20
 
 _TABLES: dict[str, type[msgspec.Struct]] = {"": Settings, "policy.": Policy, "policy.rule.": Rule}
@@ -39,10 +41,14 @@ _LISTS = {"binaries", "paths", "policy.rule"}
 
 def parse(data: bytes, name: str = SETTINGS_FILE) -> Settings:
     """Validate `data`, which error messages call `name`."""
+    return parse_toml(data, name, _convert)
+
+
+def parse_toml(data: bytes, name: str, convert: Callable[[dict[str, Any]], T]) -> T:
     if len(data) > MAX_BYTES:
         raise BadSettings(f"{name} is larger than {MAX_BYTES >> 20} MiB. Check that it is the settings file.")
     try:
-        return _convert(tomllib.loads(data.decode("utf-8-sig")))
+        return convert(tomllib.loads(data.decode("utf-8-sig")))
     except UnicodeDecodeError as error:
         raise BadSettings(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -52,9 +58,13 @@ def parse(data: bytes, name: str = SETTINGS_FILE) -> Settings:
 
 
 def load(path: Path) -> Settings:
+    return parse(read(path), str(path))
+
+
+def read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return parse(file.read(MAX_BYTES + 1), str(path))
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadSettings(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
@@ -99,8 +109,8 @@ def _checked_item(value: Any, path: str) -> object:
     if isinstance(value, dict) and f"{path}." in _KEYS:
         return _checked_table(value, f"{path}.")
     if path in _CHOICES and value not in _CHOICES[path]:
-        nearest, choices = _nearest(str(value), _CHOICES[path]), ", ".join(_CHOICES[path])
-        raise BadSettings(f"`{path}` cannot be `{value}`. Did you mean `{nearest}`? It takes {choices}.")
+        guess, choices = nearest(str(value), _CHOICES[path]), ", ".join(_CHOICES[path])
+        raise BadSettings(f"`{path}` cannot be `{value}`. Did you mean `{guess}`? It takes {choices}.")
     if path.rpartition(".")[2] in _METRIC_KEYS:
         return _checked_limit(value, path)
     return str(value) if path == "timeout" else value
@@ -124,10 +134,10 @@ def _suggestion(key: str, prefix: str) -> str:
         if not homes[0]:
             return f"Did you mean `{key}`, above the first [table]?"
         return f"Did you mean `{min(homes, key=lambda home: not home.startswith(prefix))}{key}`?"
-    return f"Did you mean `{prefix}{_nearest(key, _KEYS[prefix])}`?"
+    return f"Did you mean `{prefix}{nearest(key, _KEYS[prefix])}`?"
 
 
-def _nearest(word: str, choices: Iterable[str]) -> str:
+def nearest(word: str, choices: Iterable[str]) -> str:
     return difflib.get_close_matches(word.lower()[:100], list(choices), n=1, cutoff=0)[0]
 
 

@@ -1,0 +1,123 @@
+"""Findings about many kernels that moved for one reason."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
+from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, kernel_names
+from kernelbot.compare.survey import Survey
+from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
+from kernelbot.model.result import Finding, Pair
+from kernelbot.model.snapshot import Image
+
+CODES = ("image-wide-shift", "shared-registers")
+
+_SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
+_MOST_FINDINGS = 3
+
+
+def image_wide_shift(survey: Survey) -> Iterator[Finding]:
+    """At least three matched kernels of an image, and more than half, moved by the same amount."""
+    shifts: dict[tuple[Metric, int], dict[Image, list[int]]] = defaultdict(dict)
+    for name, image in survey.images.items():
+        if found := _shift(survey, image.matched):
+            metric, step, positions = found
+            shifts[metric, step][name] = positions
+    for (metric, step), images in shifts.items():
+        shifted = [at for positions in images.values() for at in positions]
+        matched = sum(len(survey.images[name].matched) for name in images)
+        # A gain explains no regression, and neither do a few SGPRs.
+        explained = _not_by_their_own_edit(survey, shifted, regressions=step > 0 and metric is not SGPR)
+        message = (
+            f"{len(shifted):,} of {matched:,} kernels ({image_names(list(images))}) each "
+            f"{'gained' if step > 0 else 'shed'} {amount(metric, abs(step))}, "
+            f"consistent with one change to the whole device link or to code that they share."
+            f"{_toll(survey, explained)}"
+        )
+        advice = (
+            "Look at the link, not at each kernel: its flags, and whether the image passed about 512 kernels."
+            if metric is LDS
+            else "Look for one cause: a build flag, or a routine or module that they all use."
+        )
+        yield Finding("image-wide-shift", severity_of(survey, explained), message, advice, pairs=tuple(explained))
+
+
+def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
+    moved, enough = _moved(survey, matched), max(3, len(matched) // 2 + 1)
+    if len(moved) < enough:
+        return None
+    for metric in _SHIFTING:
+        steps = {at: step for at in moved if (step := _rise(metric, survey.pairs[at]))}
+        for step, count in Counter(steps.values()).most_common(1):
+            if count >= enough:
+                return metric, step, [at for at in steps if steps[at] == step]
+    return None
+
+
+def shared_registers(survey: Survey) -> Iterator[Finding]:
+    """Different kernels rose to the very same register counts: one cause, not several."""
+    signatures: dict[tuple[int | None, int | None], dict[Image, list[int]]] = defaultdict(dict)
+    for name, image in survey.images.items():
+        if _shift(survey, image.matched):
+            continue
+        risen = [at for at in _moved(survey, image.matched) if _rise(VGPR, survey.pairs[at]) > 0]
+        groups = defaultdict(list)
+        for at in risen:
+            if not survey.pairs[at].edited:
+                groups[survey.pairs[at].kernel.vgpr, survey.pairs[at].kernel.agpr].append(at)
+        for signature, positions in groups.items():
+            # Among hundreds of kernels that rose, a few meet by chance.
+            telling = 4 * len(positions) >= len(risen) or _call_indirectly(survey, positions)
+            if telling and len({survey.pairs[at].kernel.symbol for at in positions}) > 1:
+                signatures[signature][name] = positions
+    findings = [_shared_registers(survey, images) for images in signatures.values()]
+    return iter(sorted(findings, key=lambda one: (one.severity != "fail", -len(one.pairs)))[:_MOST_FINDINGS])
+
+
+def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Finding:
+    positions = worst_first(survey, (at for positions in images.values() for at in positions))
+    head = survey.pairs[positions[0]].kernel
+    registers = f"{head.vgpr} VGPRs" + (f" with {head.agpr} AGPRs" if head.agpr else "")
+    if _call_indirectly(survey, positions):
+        cause = "They make indirect or recursive calls, so each is charged for the hungriest function in the image."
+        advice = "Lighten the function that is new or grew, or make the calls direct."
+    else:
+        cause = "That is consistent with one routine that they all call, or a register limit that they all reached."
+        advice = "Look at what they share before looking at each kernel."
+    message = (
+        f"{kernel_names(survey.pairs[at].kernel.symbol for at in positions)} ({image_names(list(images))}) "
+        f"each rose to {registers}. {cause}{_toll(survey, positions)}"
+    )
+    return Finding("shared-registers", severity_of(survey, positions), message, advice, pairs=tuple(positions))
+
+
+def _moved(survey: Survey, positions: list[int]) -> list[int]:
+    pairs = survey.pairs
+    return [
+        at for at in positions if pairs[at].status != "unchanged" and pairs[at].waiver not in ("ignored", "unstable")
+    ]
+
+
+def _rise(metric: Metric, pair: Pair) -> int:
+    return (metric.harm(pair.base, pair.head) or 0) if pair.base and pair.head else 0
+
+
+def _call_indirectly(survey: Survey, positions: list[int]) -> bool:
+    return all(survey.pairs[at].kernel.dynamic_stack for at in positions)
+
+
+def _not_by_their_own_edit(survey: Survey, positions: list[int], *, regressions: bool) -> list[int]:
+    """A regressed kernel that the change edited keeps its own row, unless the change edited them all."""
+    pairs = survey.pairs
+    all_edited = all(pairs[at].edited for at in positions)
+    return [at for at in positions if not pairs[at].breaches or (regressions and (all_edited or not pairs[at].edited))]
+
+
+def _toll(survey: Survey, positions: Sequence[int]) -> str:
+    """The finding replaces these rows, so it must still show the worst of them."""
+    regressed = worst_first(survey, (at for at in positions if survey.pairs[at].breaches))
+    if not regressed:
+        return ""
+    worst = survey.pairs[regressed[0]]
+    which = f"{len(regressed):,} regressed, worst" if regressed[1:] else "One regressed,"
+    return f" {which} {kernel_name(worst.kernel.symbol)}: {evidence(worst, survey)}."

@@ -1,0 +1,93 @@
+"""Puts every kernel of two snapshots in exactly one pair."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from kernelbot.compare.alignment import group, unmatched
+from kernelbot.compare.binaries import pair_by_content, pair_by_path
+from kernelbot.compare.evidence import Candidate, Evidence
+from kernelbot.compare.renames import match_renamed
+from kernelbot.compare.siblings import Family, families, match_siblings
+from kernelbot.model import symbols
+from kernelbot.model.edits import Edits
+from kernelbot.model.metrics import counters
+from kernelbot.model.result import Pair
+from kernelbot.model.snapshot import Kernel, Snapshot
+
+StableName = Callable[[str], str]
+
+
+def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pair]:
+    """Matched pairs come out `unchanged` or `changed`. It takes a policy to say more."""
+    stable_name = cache(symbols.stable_name)
+    evidence = Evidence(base, head, edits)
+    binaries = _pair_binaries(base, head, stable_name)
+    images: dict[tuple[str | tuple[str], str], tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
+    for kernel in head.kernels:
+        images[kernel.binary, kernel.target][1].append(kernel)
+    for kernel in base.kernels:
+        # A binary with no partner must not meet one of head's that took over its path.
+        images[binaries.get(kernel.binary) or (kernel.binary,), kernel.target][0].append(kernel)
+    return [pair for old, new in images.values() for pair in _match_image(old, new, stable_name, evidence)]
+
+
+def _pair_binaries(base: Snapshot, head: Snapshot, stable_name: StableName) -> dict[str, str]:
+    old, new = (
+        {binary.path for binary in side.binaries} | {kernel.binary for kernel in side.kernels} for side in (base, head)
+    )
+    pairs = pair_by_path(old, new)
+    old, new = old - pairs.keys(), new - set(pairs.values())
+    if old and new:
+        pairs |= pair_by_content(_marks(base, old, stable_name), _marks(head, new, stable_name))
+    return pairs
+
+
+def _marks(snapshot: Snapshot, paths: set[str], stable_name: StableName) -> dict[str, set[str]]:
+    """Names say that two binaries are one program, and machine code says which of its variants."""
+    marks: dict[str, set[str]] = defaultdict(set)
+    for kernel in snapshot.kernels:
+        if kernel.binary in paths:
+            name = stable_name(kernel.symbol)
+            marks[kernel.binary] |= {name, f"{kernel.target} {name}", kernel.fingerprint or name}
+    return marks
+
+
+def _match_image(base: list[Kernel], head: list[Kernel], stable_name: StableName, evidence: Evidence) -> Iterator[Pair]:
+    if not base or not head:
+        yield from (Pair("removed", kernel, None) for kernel in base)
+        yield from (Pair("added", None, kernel) for kernel in head)
+        return
+    old_families: list[Family] = []
+    new_families: list[Family] = []
+    for old, new in group(base, head, lambda kernel: stable_name(kernel.symbol)):
+        if len(old) == len(new) == 1:
+            yield _pair(old[0], new[0], evidence)
+            continue
+        before = families([evidence.base_candidate(kernel) for kernel in old])
+        after = families([evidence.head_candidate(kernel) for kernel in new])
+        if before and after:
+            match_siblings(before, after, evidence)
+        old_families += before
+        new_families += after
+
+    match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), evidence)
+    for family in new_families:
+        yield from (_pair_of(candidate, evidence) for candidate in family)
+    for family in old_families:
+        yield from (Pair("removed", candidate.kernel, None) for candidate in unmatched(family))
+
+
+def _pair_of(head: Candidate, evidence: Evidence) -> Pair:
+    return _pair(head.partner.kernel, head.kernel, evidence) if head.partner else Pair("added", None, head.kernel)
+
+
+def _pair(base: Kernel, head: Kernel, evidence: Evidence) -> Pair:
+    unchanged = counters(base) == counters(head)
+    if head.file is None:
+        return Pair("unchanged" if unchanged else "changed", base, head)
+    old, new = evidence.base_region(base), evidence.head_region(head)
+    edited = old.statements != new.statements if old and new else None
+    if unchanged:
+        return Pair("unchanged", base, head, edited)
+    return Pair("changed", base, head, edited, directive=(new and new.directive) or None)

@@ -1,0 +1,92 @@
+"""Pairs the kernels that share a stable name: the regions of a procedure, lambdas, duplicates."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from kernelbot.compare.alignment import align, facing_runs, group, join_equal, unmatched
+from kernelbot.compare.evidence import Candidate, Evidence, Key, join, machine_code, outline
+
+Family = list[Candidate]
+"""The kernels of one stable name and one source file, in source order."""
+
+
+def families(candidates: Sequence[Candidate]) -> list[Family]:
+    """Static procedures of different files can have one name. Without sources, the file id tells them apart."""
+    by_file = group(candidates, (), lambda candidate: (candidate.file, candidate.symbol.device, candidate.symbol.inode))
+    return [sorted(family, key=_source_order) for family, _ in by_file]
+
+
+def _source_order(candidate: Candidate) -> tuple[int, int, int, str]:
+    # Lambdas are numbered E_, E0_ … E9_, E10_.
+    symbol = candidate.symbol
+    return symbol.line or 0, symbol.counter, len(symbol.procedure), symbol.procedure
+
+
+def match_siblings(base: list[Family], head: list[Family], evidence: Evidence) -> None:
+    for old, new in _pair_families(base, head, evidence):
+        match_family(old, new, evidence)
+
+
+def match_family(base: Family, head: Family, evidence: Evidence) -> None:
+    """The strongest evidence goes first, and what it joins becomes the landmarks for the rest."""
+    keys = _keys(base, head)
+    for key in keys:
+        join_equal(base, head, key, evenly=True)
+    # Of several equal kernels, one came, went or changed. Their places say which.
+    for old, new in facing_runs(base, head):
+        for one, other in align(old, new, evidence.affinity):
+            if outline(one) == outline(other) and not _rival(one, other):
+                join(one, other)
+    for key in keys[:-1]:
+        join_equal(base, head, key, evenly=False)
+    for old, new in facing_runs(base, head):
+        for pair in align(old, new, evidence.affinity):
+            join(*pair)
+    # A region's line says nothing of its identity, but any other kernel's symbol does.
+    join_equal(base, head, lambda candidate: None if candidate.symbol.line else candidate.symbol, evenly=False)
+
+
+def _rival(base: Candidate, head: Candidate) -> bool:
+    return base.region is not None and head.region is not None and base.region.statements != head.region.statements
+
+
+def _keys(base: Family, head: Family) -> list[Key]:
+    sharing = [Counter(candidate.kernel.line for candidate in family) for family in (base, head)]
+    alone = {
+        one for family, on in zip((base, head), sharing, strict=True) for one in family if on[one.kernel.line] == 1
+    }
+
+    def source_and_code(candidate: Candidate) -> Hashable | None:
+        region, code = candidate.region, machine_code(candidate)
+        return (region.statements, code) if region and code else None
+
+    def source(candidate: Candidate) -> Hashable | None:
+        # A template line that expands to several kernels does not say which is which.
+        return candidate.region.statements if candidate.region and candidate in alone else None
+
+    return [source_and_code, source, machine_code, outline]
+
+
+def _pair_families(base: list[Family], head: list[Family], evidence: Evidence) -> list[tuple[Family, Family]]:
+    """By file where it is known, then by machine code, and last by link order."""
+    pairs: list[tuple[Family, Family]] = []
+    for key in (_file, _all_code):
+        for old, new in group(base, head, key):
+            if len(old) == len(new):
+                pairs += zip(old, new, strict=True)
+        taken = {id(family) for pair in pairs for family in pair}
+        base, head = ([family for family in side if id(family) not in taken] for side in (base, head))
+
+    def affinity(old: Family, new: Family) -> float:
+        shared = {machine_code(one) for one in old} & {machine_code(one) for one in new} - {None}
+        return 16 * len(shared) + evidence.affinity(old[0], new[0])
+
+    return pairs + align(base, head, affinity)
+
+
+def _file(family: Family) -> Hashable | None:
+    return family[0].file
+
+
+def _all_code(family: Family) -> Hashable | None:
+    return tuple(machine_code(candidate) for candidate in unmatched(family))

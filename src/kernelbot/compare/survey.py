@@ -1,0 +1,86 @@
+"""A comparison, laid out the way that diagnoses ask about it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kernelbot.compare.binaries import pair_by_path
+from kernelbot.model.result import Comparison, Pair
+from kernelbot.model.settings import Policy
+from kernelbot.model.snapshot import Binary, Image
+
+
+@dataclass
+class ImagePairs:
+    """Positions in the list of pairs."""
+
+    matched: list[int] = field(default_factory=list)
+    added: list[int] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+
+    @property
+    def base_count(self) -> int:
+        return len(self.matched) + len(self.removed)
+
+    @property
+    def head_count(self) -> int:
+        return len(self.matched) + len(self.added)
+
+
+@dataclass
+class Survey:
+    comparison: Comparison
+    policy: Policy
+    pairs: list[Pair]  # Assessed under the policy.
+
+    @cached_property
+    def head_paths(self) -> dict[str, str]:
+        """Head's path for each binary of the base that head still has."""
+        base, head = self.comparison.base, self.comparison.head
+        by_path = pair_by_path([binary.path for binary in base.binaries], [binary.path for binary in head.binaries])
+        return by_path | {pair.base.binary: pair.head.binary for pair in self.pairs if pair.base and pair.head}
+
+    @cached_property
+    def binaries(self) -> list[tuple[Binary | None, Binary]]:
+        """Head's binaries, each after its partner in the base."""
+        partners = {self.head_paths.get(binary.path): binary for binary in self.comparison.base.binaries}
+        return [(partners.get(binary.path), binary) for binary in self.comparison.head.binaries]
+
+    @cached_property
+    def images(self) -> dict[Image, ImagePairs]:
+        """Under head's name for the binary, where head has it."""
+        images: dict[tuple[str, str], ImagePairs] = defaultdict(ImagePairs)
+        for at, pair in enumerate(self.pairs):
+            if pair.head:
+                image = images[pair.head.binary, pair.head.target]
+                (image.matched if pair.base else image.added).append(at)
+            elif pair.base:
+                images[self.head_paths.get(pair.base.binary, pair.base.binary), pair.base.target].removed.append(at)
+        return {Image(*name): image for name, image in images.items()}
+
+    @cached_property
+    def targets(self) -> dict[str, dict[str, ImagePairs]]:
+        """The images of each binary."""
+        targets: dict[str, dict[str, ImagePairs]] = defaultdict(dict)
+        for name, image in self.images.items():
+            targets[name.binary][name.target] = image
+        return dict(targets)
+
+    @cached_property
+    def retargeted(self) -> dict[Image, ImagePairs]:
+        """The images that came or went while their binary kept kernels."""
+        return {
+            Image(binary, target): image
+            for binary, images in self.targets.items()
+            if any(image.base_count for image in images.values()) and any(image.head_count for image in images.values())
+            for target, image in images.items()
+            if not image.base_count or not image.head_count
+        }
+
+    @cached_property
+    def base_count(self) -> int:
+        return sum(image.base_count for image in self.images.values())
+
+    @cached_property
+    def head_count(self) -> int:
+        return sum(image.head_count for image in self.images.values())
