@@ -43,14 +43,13 @@ class Reader:
 
     def read(self, image: Elf) -> CodeObject:
         compilers = _compilers(image)
-        # An assembler gives a symbol no size unless told to. From a compiler, 0 is true.
-        kernels = self._kernels(image, no_size=0 if compilers else None)
+        kernels = self._kernels(image, compiled=bool(compilers))
         if kernels and self._marks != set():
             self._marks = _marks(image) if self._marks is None else self._marks & _marks(image)
         image.span.release()
         return CodeObject(kernels, compilers, self._marks or set())
 
-    def _kernels(self, image: Elf, no_size: int | None) -> list[Kernel]:
+    def _kernels(self, image: Elf, compiled: bool) -> list[Kernel]:
         target, records = metadata.read(image)
         descriptors, functions = _symbols(image)
         if len(descriptors) > len(records):
@@ -68,7 +67,8 @@ class Reader:
                     offset, size = code
                     if size > _LONGEST_STUB:
                         fingerprint = xxh3_64_hexdigest(data[offset : offset + size])
-                    size = size or no_size
+                    elif not size and not (compiled and record.vgpr_spills is not None):
+                        size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
             key = rsrc1, _figures(record)
             template = templates.get(key) or templates.setdefault(key, _template(self._binary, target, record, rsrc1))
             name = record.name

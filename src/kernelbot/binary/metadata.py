@@ -17,8 +17,7 @@ _MSGPACK_NOTE = (b"AMDGPU", 32)
 _YAML_NOTE = (b"AMD", 10)
 _ISA_NOTE = (b"AMD", 3)
 _ISA = Layout("<4xIII")
-# The place of each feature's bits in `e_flags`: one bit in version 3, and two from version 4.
-_FEATURES = (("sramecc", 9, 10), ("xnack", 8, 8))
+_FEATURE_BITS = {"sramecc": 10, "xnack": 8}  # Two bits each of `e_flags`: unsupported, any, off, on.
 _VERSION_2_KEYS = {
     "NumVGPRs": ".vgpr_count",
     "NumSGPRs": ".sgpr_count",
@@ -124,7 +123,6 @@ def _processor(image: Elf, stated: str) -> str:
 
 
 def _features(image: Elf) -> str:
-    if image.abi_version + 2 < 4:
-        return "".join(f":{name}+" for name, bit, _ in _FEATURES if image.flags >> bit & 1)
-    # The values are unsupported, any, off and on.
-    return "".join(("", "", f":{name}-", f":{name}+")[image.flags >> bits & 3] for name, _, bits in _FEATURES)
+    if image.abi_version + 2 < 4:  # Earlier versions cannot tell "any" from "on".
+        return ""
+    return "".join(("", "", f":{name}-", f":{name}+")[image.flags >> bits & 3] for name, bits in _FEATURE_BITS.items())

@@ -1,0 +1,86 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelbot.binary.scan import scan
+from kernelbot.model.names import readable, short_names
+from tests.support import BINARIES
+
+
+def launcher(algorithm, key):
+    """Like rocPRIM's: the difference lies deep in a name of over 1,300 characters."""
+    scope = "N7library6detail{}{}E".format
+    filler = "".join(scope(24, f"an_unimportant_policy_{index:02}") for index in range(20))
+    arguments = [scope(14, "default_config"), scope(len(algorithm), algorithm), filler, key, filler]
+    return f"_ZN7library6detail10trampolineI{''.join(arguments)}EEvPv"
+
+
+def test_flang_names():
+    assert [readable(kernel.symbol) for kernel in scan([BINARIES / "fortran-names"]).kernels] == [
+        "m_flow::step",
+        "m_flow::step::limit",
+        "m_flow::damp",
+        "m_flow::s_damping::relax",
+        "legacy",
+        "main program",
+        "main program::report",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("s_driver$m_kernel_$ck_L20_1", "m_kernel::s_driver"),
+        ("s_driver$m_kernel_$ck_L20_1_cce$noloop$form", "m_kernel::s_driver [noloop]"),
+        ("legacy_$ck_L7_2", "legacy"),
+        ("__m_flow_MOD_step._omp_fn.0", "m_flow::step [region 0]"),
+        ("main$_omp_fn$1", "main [region 1]"),
+        ("__omp_offloading_fe00_22804d_main_l11", "main"),
+        ("__omp_offloading_fe00_22804d__ZN1SIdE2goEPdi_l7_1", "S<double>::go(double*, int)"),
+        ("_Z6hornerIfLi16EEvPVKT_PS0_", "horner<float, 16>(float const volatile*, float*)"),
+        ("_ZL5scalePf.intern.6f1c2a", "scale(float*)"),
+        ("add_", "add_"),
+        ("_Znonsense", "_Znonsense"),
+    ],
+)
+def test_other_names(symbol, name):
+    assert readable(symbol) == name
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"_Z5scalePf": "scale", "_Z6hornerIfLi16EEvPVKT_PS0_": "horner<float, 16>"},
+        {"_Z5scalePf": "scale(float*)", "_Z5scalePd": "scale(double*)"},
+        {"_ZN12_GLOBAL__N_14flow4stepILj256EEEvv": "flow::step<256>"},
+        {"__omp_offloading_1_2__Z3sumIdET_PS0__l3": "sum<double>"},
+        {"__omp_offloading_1_2__QQmain_l3": "main program", "__omp_offloading_1_2__QQmain_l9": "main program"},
+    ],
+)
+def test_short_names_keep_what_is_needed(expected):
+    assert short_names(expected) == expected
+
+
+def test_long_templates_are_told_apart_by_their_differences():
+    symbols = [launcher("radix_sort", "f"), launcher("radix_sort", "d"), launcher("reduce", "d")]
+
+    assert len(readable(symbols[0])) > 1300
+    assert list(short_names(symbols).values()) == [
+        "trampoline<default_config, radix_sort…float…>",
+        "trampoline<default_config, radix_sort…double…>",
+        "trampoline<default_config, reduce…>",
+    ]
+
+
+_PIECES = st.sampled_from([*"<>(), *f1…", "::", "operator()", "a_rather_long_word_for_a_type"])
+
+
+@given(
+    st.lists(st.text() | st.lists(_PIECES).map("".join) | st.lists(_PIECES).map(lambda p: f"f<{''.join(p)}>")),
+    st.integers(12, 80),
+)
+def test_short_names_fit_and_differ(symbols, width):
+    short = short_names(symbols, width)
+
+    assert all(len(name) <= width for name in short.values())
+    assert len(set(short.values())) == len(set(map(readable, symbols)))
