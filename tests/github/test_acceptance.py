@@ -236,3 +236,11 @@ def test_a_command_accepts_with_a_reason_and_without_the_label(hub, client, pull
     publishing.publish(client, structs.replace(target, commit=pull.push()), failing(), options)
     assert pull.check()["conclusion"] == "neutral"
     assert "Needed for &lt;b>accuracy" in pull.comments[0]["body"]
+
+
+def test_a_check_that_a_push_event_wrote_can_be_accepted(pull, publish, handle):
+    publish(pull.repository.event(after=pull.head), failing(), "push")
+
+    handle(pull.label(ACCEPT_LABEL))
+
+    assert pull.check()["conclusion"] == "neutral"

@@ -2,9 +2,9 @@ import random
 
 import pytest
 from github import Auth
-from kernelbot.compare.judge import judge
 from msgspec import structs
 
+from kernelbot.compare.judge import judge
 from kernelbot.github import publishing, state, step
 from kernelbot.github.checks import Button
 from kernelbot.github.client import connect
@@ -242,3 +242,21 @@ def test_state_of_format_1_stays_readable():
 @pytest.mark.parametrize("text", [None, "<!-- kernelbot-state 2 AAAA -->", "<!-- kernelbot-state 1 AAAA -->"])
 def test_unknown_state_counts_as_none(text):
     assert state.recover(text) == state.State()
+
+
+def test_a_build_that_awaits_approval_blocks_until_it_starts(client, pull):
+    publishing.conclude(client, Target(pull.head, 1, run=Run(1)), "It comes from a fork.", Options(), waiting=True)
+    assert standing(pull.check()) == ("completed", "action_required")
+
+    publishing.start(client, Target(pull.head, 1, run=Run(1, attempt=2)), Options())
+    assert standing(pull.check()) == ("in_progress", None)
+
+
+def test_the_check_ends_even_if_kernelbot_itself_fails(client, pull):
+    def exhausted():
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        publishing.settle(client, Target(pull.head, 1), exhausted, Options())
+
+    assert pull.check()["conclusion"] == "failure"

@@ -76,7 +76,9 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
     news = _accepted(state, acceptance, options) if acceptance else Outcome("fail", state.title, state.summary)
 
     def decide(now: Check | None) -> State | None:
-        same_result = now and structs.replace(now.state, acceptance=None) == structs.replace(state, acceptance=None)
+        same_result = now and structs.replace(now.state, acceptance=None) == structs.replace(
+            check.state, acceptance=None
+        )
         return state if same_result else None
 
     return publishing.deliver(client, target.with_key(check.key), news, options, decide)

@@ -13,9 +13,11 @@ from kernelbot.github import outcome
 from kernelbot.github.client import TIMEOUT, Client, TryAgain
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Artifact
-from kernelbot.github.target import ARTIFACT_NAME, KEY, RESULT_FILE
+from kernelbot.github.target import ARTIFACT_NAME, KEY, RESULT_FILE, SCAN_FILE
+from kernelbot.model.documents import Document
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Result
+from kernelbot.model.snapshot import Snapshot
 
 MAX_ARCHIVE_BYTES = 64 << 20
 _NAME = re.compile(f"{ARTIFACT_NAME}(?:-({KEY.pattern}))?")
@@ -28,6 +30,14 @@ def by_key(client: Client, run_id: int) -> dict[str, Artifact]:
 
 
 def read(client: Client, artifact: Artifact) -> Result:
+    return _document(client, artifact, RESULT_FILE, Result)
+
+
+def read_scan(client: Client, artifact: Artifact) -> Snapshot:
+    return _document(client, artifact, SCAN_FILE, Snapshot)
+
+
+def _document(client: Client, artifact: Artifact, file_name: str, kind: type[Document]) -> Document:
     name = f"The artifact {artifact.name}"
     with tempfile.TemporaryFile() as download:
         try:
@@ -36,14 +46,14 @@ def read(client: Client, artifact: Artifact) -> Result:
             raise BadInput(f"{name} has expired or was deleted. Run the workflow again.") from error
         try:
             with zipfile.ZipFile(download) as archive:
-                member = archive.getinfo(RESULT_FILE)
+                member = archive.getinfo(file_name)
                 # Python inflates the other methods without a bound, and GitHub writes none of them.
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise zipfile.BadZipFile
                 with archive.open(member) as file:
-                    return outcome.decode_result(file, member.file_size, f"{name}'s {RESULT_FILE}")
+                    return outcome.decode(file, member.file_size, kind, f"{name}'s {file_name}")
         except (KeyError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-            raise BadInput(f"{name} holds no readable {RESULT_FILE}. Check the step that uploads it.") from error
+            raise BadInput(f"{name} holds no readable {file_name}. Check the step that uploads it.") from error
 
 
 def _download(url: str, file: IO[bytes], name: str) -> None:
@@ -57,6 +67,6 @@ def _download(url: str, file: IO[bytes], name: str) -> None:
                 file.write(chunk)
                 if file.tell() > MAX_ARCHIVE_BYTES:
                     limit = MAX_ARCHIVE_BYTES >> 20
-                    raise BadInput(f"{name} is larger than {limit} MiB. Upload {RESULT_FILE} alone under that name.")
+                    raise BadInput(f"{name} is larger than {limit} MiB. Upload nothing else under that name.")
     except requests.RequestException as error:
         raise TryAgain(f"the download of an artifact broke off ({type(error).__name__})") from error

@@ -128,7 +128,7 @@ def _body(target: Target, draft: Draft) -> dict[str, object]:
     notes = [_annotation(note) for note in outcome.annotations[:_MOST_ANNOTATIONS]]
     return body | {
         "status": "completed",
-        "conclusion": CONCLUSIONS[outcome.verdict],
+        "conclusion": "action_required" if outcome.waiting else CONCLUSIONS[outcome.verdict],
         "completed_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "output": {"title": outcome.title, "summary": outcome.summary, "text": text, "annotations": notes},
     }

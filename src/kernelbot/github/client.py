@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -23,14 +24,12 @@ _ATTEMPTS = 5
 _LONGEST_WAIT = 300
 _SECONDARY_LIMIT_WAIT = 60
 
-# By a word of the path. The first that matches is the permission that the request needs.
+# The permission that a request needs, by a word of its path. For any other it is `contents`.
 _PERMISSIONS = {
-    "contents": "contents",
     "check-runs": "checks",
     "actions": "actions",
     "issues": "pull-requests",
     "pulls": "pull-requests",
-    "graphql": "pull-requests",
 }
 
 
@@ -43,7 +42,10 @@ class TryAgain(Exception):
 
 
 class Client:
-    """Paths are relative to the repository's URL. `login` is who the token acts as, and is learnt if not given."""
+    """A path is relative to the repository, or with a leading slash to the API.
+
+    `login` is who the token acts as, and is learnt if not given.
+    """
 
     def __init__(
         self,
@@ -60,7 +62,8 @@ class Client:
 
     def persist(self, step: Callable[[], T]) -> T:
         """Repeat `step` until it gets through. A step that writes must first look whether the write is there."""
-        for attempt in count(1):
+        attempt = 1
+        while True:
             try:
                 return step()
             except TryAgain as failure:
@@ -70,7 +73,7 @@ class Client:
                 if attempt == _ATTEMPTS:
                     raise Unavailable(f"GitHub failed {attempt} times in a row: {failure}.") from failure
                 self._sleep(max(failure.wait, 2 ** (attempt - 1)))
-        raise AssertionError
+                attempt += 1
 
     def get(self, path: str, kind: type[T], **parameters: str) -> T:
         return _typed(self._read(path, parameters)[1], kind, path)
@@ -100,14 +103,19 @@ class Client:
         return _typed(self._request(verb, self._url(path), body=body)[1], kind, path)
 
     def is_me(self, login: str) -> bool:
-        # `GET /user` is closed to an App's token, and this query is not. A workflow's own token rarely needs it.
-        if self.login is None and login != ACTIONS_LOGIN:
-            with suppress(GitHubError, KeyError):
-                self.login = self.query("{ viewer { login } }", dict[str, dict[str, str]])["viewer"]["login"]
-        return login == (self.login or ACTIONS_LOGIN)
+        if self.login is None and login == ACTIONS_LOGIN:  # The usual case costs no request.
+            return True
+        return login == (self.login or self._viewer)
+
+    @cached_property
+    def _viewer(self) -> str | None:
+        # `GET /user` is closed to an App's token, and this query is not.
+        with suppress(GitHubError, KeyError):
+            self.login = self.query("{ viewer { login } }", dict[str, dict[str, str]])["viewer"]["login"]
+        return self.login
 
     def _url(self, path: str) -> str:
-        return f"/repos/{self.repository}/{path}"
+        return path if path.startswith("/") else f"/repos/{self.repository}/{path}"
 
     def _read(self, path: str, parameters: dict[str, str]) -> tuple[dict[str, Any], Any]:
         return self.persist(lambda: self._request("GET", self._url(path), parameters))

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from kernelbot.compare.acceptance import withdraw
 from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import documents
+from kernelbot.model.documents import Document
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import KernelCount, Result, Verdict
 from kernelbot.report import headline
@@ -27,6 +28,7 @@ class Outcome(Struct, frozen=True):
     kernel_count: KernelCount = KernelCount(None, None)
     regressed: int | None = None
     quiet: bool = False  # It passes and no kernel moved.
+    waiting: bool = False  # Nothing is built until someone approves.
 
 
 def of_result(result: Result, links: Links) -> Outcome:
@@ -49,6 +51,11 @@ def unmeasured(reason: str, links: Links) -> Outcome:
     return Outcome("error", title, f"### ⛔ {title}\n\n{prose(reason, _MAX_REASON)}{log}\n")
 
 
+def awaiting_approval(reason: str) -> Outcome:
+    title = "Waiting for approval"
+    return Outcome("error", title, f"### ⏸️ {title}\n\n{prose(reason, _MAX_REASON)}\n", waiting=True)
+
+
 def believable(result: Result) -> Result:
     """A file may claim anything. It gets no acceptance of its own, and no greener verdict than its contents support."""
     result = withdraw(result)
@@ -58,13 +65,13 @@ def believable(result: Result) -> Result:
 def read_result(path: Path) -> Result:
     try:
         with path.open("rb") as file:
-            return decode_result(file, path.stat().st_size, str(path))
+            return decode(file, path.stat().st_size, Result, str(path))
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check that the build left a result.") from error
 
 
-def decode_result(file: IO[bytes], size: int, name: str) -> Result:
+def decode(file: IO[bytes], size: int, kind: type[Document], name: str) -> Document:
     """`size` is what the file claims to hold. A pipe claims nothing, so the read has a limit too."""
     if size > MAX_RESULT_BYTES or len(data := file.read(MAX_RESULT_BYTES + 1)) > MAX_RESULT_BYTES:
         raise BadInput(f"{name} is larger than {MAX_RESULT_BYTES >> 20} MiB. Split the binaries over several keys.")
-    return documents.decode(data, Result, name)
+    return documents.decode(data, kind, name)

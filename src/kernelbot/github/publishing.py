@@ -102,12 +102,18 @@ def settle(client: Client, target: Target, obtain: Callable[[], Result], options
         if isinstance(error, WrongCommit):  # It has no say over what this commit already shows.
             target, options = structs.replace(target, run=None), structs.replace(options, comment="never")
         return structs.replace(conclude(client, target, str(error), options), problem=error)
+    except Exception as error:
+        conclude(client, target, f"kernelbot failed on this result with `{type(error).__name__}`.", options)
+        raise
 
 
-def conclude(client: Client, target: Target, reason: str, options: Options) -> Published:
-    """Fail the check for want of a result, unless this run gave one after all. `reason` is in plain sentences."""
+def conclude(client: Client, target: Target, reason: str, options: Options, *, waiting: bool = False) -> Published:
+    """Fail the check for want of a result, unless this run gave one after all. `reason` is in plain sentences.
+
+    With `waiting`, it blocks as a check that needs someone's approval.
+    """
     record = State(verdict="error", finished=_now())
-    failure = outcome.unmeasured(reason, options.links)
+    failure = outcome.awaiting_approval(reason) if waiting else outcome.unmeasured(reason, options.links)
 
     def decide(check: Check | None) -> State | None:
         if check and (_is_later(check.state, target) or _has_result_of(check, target)):

@@ -52,9 +52,8 @@ def publish_run(
     ended = f"The run ended as `{run.conclusion}` and left no result. Run it again."
     if pull is None or run.conclusion in _NEVER_BEGAN:
         for each in (target.with_key(key) for key, check in own.items() if not check.run.completed):
-            yield publishing.conclude(
-                client, each, ended, structs.replace(options_for(each, Settings()), comment="never")
-            )
+            silent = structs.replace(options_for(each, Settings()), comment="never")
+            yield publishing.conclude(client, each, ended, silent)
         return
 
     uploads, settings, obstacle = _gather(client, run, pull)
@@ -100,9 +99,8 @@ def _pull_request_of(client: Client, run: WorkflowRun) -> PullRequest | None:
     source = run.head_repository
     if source is None:
         return None
-    listed = client.pages(
-        "pulls", PullRequest, state="open", head=f"{source.full_name.split('/')[0]}:{run.head_branch}"
-    )
+    owner = source.full_name.partition("/")[0]
+    listed = client.pages("pulls", PullRequest, state="open", head=f"{owner}:{run.head_branch}")
     pulls = [pull for pull in listed if pull.head.repo and pull.head.repo.id == source.id]
 
     def rank(pull: PullRequest) -> tuple[bool, bool, int]:

@@ -122,10 +122,9 @@ def _publish(
             return result
         return runs.vet(client, target, pull, result, repository.settings(client, pull.base.ref, target.commit))
 
+    options = _options(event, comment or _comment_setting(client, event))
     try:
-        published = publishing.settle(
-            client, target, obtain, _options(event, comment or _comment_setting(client, event))
-        )
+        published = publishing.settle(client, target, obtain, options)
     except Unpublished as error:
         _tell(environ, error.partly)
         if not event.read_only:

@@ -10,6 +10,7 @@ from kernelbot.model.errors import BadSettings
 CHECK_NAME = "kernelbot"
 ARTIFACT_NAME = "kernelbot-result"
 RESULT_FILE = "result.json"
+SCAN_FILE = "scan.json"
 ACCEPT_LABEL = "kernelbot:accept"
 
 # A key stands unescaped in an artifact's name, a check's name, an HTML comment and a code span.
