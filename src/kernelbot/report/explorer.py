@@ -86,6 +86,7 @@ def explorer(context: Context) -> dict[str, object]:
     counts = Counter(pair.status for pair in context.result.pairs)
     return {
         "metrics": [metric._asdict() for metric in METRICS.values()],
+        "several_binaries": context.several_binaries,
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
         "texts": [plain(text, 2000) for text in texts.positions],
         "stairs": [found._asdict() for found in stairs.positions],

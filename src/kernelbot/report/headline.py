@@ -37,7 +37,8 @@ def _error(result: Result) -> str:
 
 
 def _outcome(result: Result) -> str:
-    failures = {finding.code: finding for finding in result.findings if finding.severity == "fail"}
+    # In report-only mode, what would fail has the severity of a warning.
+    failures = {each.code: each for each in result.findings if each.severity == "fail" or result.report_only}
     for code, words in _FAILURES.items():
         if code in failures:
             return words + (" (accepted)" if failures[code].accepted else "")
@@ -47,9 +48,9 @@ def _outcome(result: Result) -> str:
     if result.verdict == "fail" and not waivers[None]:
         return "A GPU kernel is over budget" if "over-budget" in failures else "The GPU kernels break the policy"
     if waivers:
-        notes = [f"{number:,} {waiver}" for waiver, number in waivers.most_common() if waiver]
+        notes = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
         return f"{counted(waivers.total(), 'GPU kernel')} regressed" + (f" ({', '.join(notes)})" if notes else "")
-    warnings = sum(finding.severity != "advice" for finding in result.findings)
+    warnings = sum(each.severity != "advice" and each.code not in COUNT_WARNINGS for each in result.findings)
     return "No GPU kernel regressed" + (f", with {counted(warnings, 'warning')}" if warnings else "")
 
 

@@ -18,6 +18,7 @@ _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "err
 # No escape stops GitHub from making a mention, reference, link, emoji or formula of these. A code span does.
 _ACTIVE_WORD = re.compile(r"[@$]|#\d|://|www\.|gh-\d|(?<!\w):[\w+-]+:", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\*\[\]~#]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"^ ?(?:(?=[-+=>])|\d+(?=[.)]))")
 _OPENING = re.compile(r"(Kernel (?:count|set) changed(?:, [\d,]+ → [\d,]*\d)?)(.*)", re.DOTALL)
 
 
@@ -56,7 +57,7 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     yield from _findings(report.first, context, room)
     if report.main:
         yield _table(table(report.main, context, room.rows))
-    yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.advice[: min(room.rows, 5)])
+    yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.first_advice if room.rows)
     yield from _findings(report.later, context, room)
     yield from (f"ℹ️ {prose(notice, room.width)}" for notice in report.notices)
     for section in report.details:
@@ -123,7 +124,8 @@ def _cell(cell: Cell, column: Column) -> str:
 
 def prose(sentence: str, width: int) -> str:
     """Untrusted words, in which backticks enclose code, as inline Markdown that stays text."""
-    return "".join(f"`{part}`" if is_code else _text(part) for part, is_code in spans(plain(sentence, width)))
+    text = "".join(f"`{part}`" if is_code else _text(part) for part, is_code in spans(plain(sentence, width)))
+    return _BLOCK_START.sub(r"\g<0>\\", re.sub("^ +", " ", text))
 
 
 def _text(text: str) -> str:

@@ -8,7 +8,7 @@ from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.report.headline import COUNT_WARNINGS, heading
 from kernelbot.report.links import Links
 from kernelbot.report.sections import Section, sections
-from kernelbot.report.text import code, plain, some_of
+from kernelbot.report.text import code, plain
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",
@@ -17,7 +17,7 @@ _FLAG_STATES: dict[FlagState, str] = {
     "off": "off",
     "unknown": "state unknown",
 }
-_COMPILER = re.compile(r"(?:AMD )?\b\w{1,20} version [\w.]{1,20}")
+_COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _HOW_TO_ACCEPT = f"To allow a regression, add a `[[policy.rule]]` for its kernel to `{SETTINGS_FILE}`."
 
@@ -37,6 +37,11 @@ class Outline(NamedTuple):
     how_to_accept: str | None
 
     @property
+    def first_advice(self) -> list[str]:
+        """A long list would mostly repeat itself."""
+        return self.advice if len(self.advice) <= 5 else [*self.advice[:3], "The HTML and JSON have more advice."]
+
+    @property
     def is_clean(self) -> bool:
         return not (self.first or self.main or self.later or self.notices or self.details)
 
@@ -45,8 +50,10 @@ def outline(result: Result, links: Links) -> Outline:
     every = sections(result)
     main_status = "added" if result.base.failure else "regressed"
     main = next((section for section in every if section.rows and section.status == main_status), None)
-    in_table = [finding for finding in result.findings if main and finding.code == "regression" and finding.pairs]
-    others = [finding for finding in result.findings if not (main and finding.code == "regression" and finding.pairs)]
+    in_table: list[Finding] = []
+    others: list[Finding] = []
+    for finding in result.findings:
+        (in_table if main and finding.code == "regression" and finding.pairs else others).append(finding)
     first = sorted(filter(_comes_first, others), key=lambda finding: finding.code not in COUNT_WARNINGS)
     return Outline(
         heading=heading(result),
@@ -56,7 +63,7 @@ def outline(result: Result, links: Links) -> Outline:
         later=[finding for finding in others if not _comes_first(finding)],
         notices=_notices(result),
         details=[section for section in every if section.rows and section is not main],
-        tally=[section.title for section in every if not section.rows],
+        tally=[section.title + (" (see above)" if section.explained else "") for section in every if not section.rows],
         footer=_footer(result),
         how_to_accept=(links.how_to_accept or _HOW_TO_ACCEPT) if result.verdict == "fail" else None,
     )
@@ -71,8 +78,8 @@ def _notices(result: Result) -> list[str]:
     if accepted := result.acceptance:
         who = f"Accepted by {code(plain(accepted.by, 100))} on {accepted.at[:10]} at {_commit(accepted.commit)}"
         notices.append(f"{who}: {accepted.reason}" if accepted.reason else f"{who}.")
-    if result.report_only and any(finding.severity == "fail" for finding in result.findings):
-        notices.append("This would fail, but `report-only` is set.")
+    if result.report_only and result.verdict == "warn":
+        notices.append("`report-only` is set, so what breaks the policy only warns.")
     return notices
 
 
@@ -81,7 +88,7 @@ def _footer(result: Result) -> list[str]:
     facts = [" → ".join(label or "?" for label in labels)] if any(labels) else []
     if result.skipped:
         return facts
-    compilers = dict.fromkeys(filter(None, (_compilers(result.base), _compilers(result.head))))
+    compilers = dict.fromkeys(filter(None, (_compiler(result.base), _compiler(result.head))))
     base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
     facts += [" → ".join(compilers), f"flag {base}" if base == head else f"flag: base {base}, head {head}"]
     return [*filter(None, facts), *(["base from the cache"] if result.base.cached else [])]
@@ -96,7 +103,11 @@ def _commit(text: str) -> str:
     return text[:7] if _COMMIT.fullmatch(text) and len(text) in (7, 40, 64) else code(plain(text, 120))
 
 
-def _compilers(side: Side) -> str:
+def _compiler(side: Side) -> str:
+    """The newest, since the device libraries bring the version lines of whatever older compilers built them."""
     lines = {line for binary in side.binaries for line in binary.compilers}
-    found = (_COMPILER.search(line[:200]) for line in lines)
-    return some_of(sorted({match[0].replace(" version", "") for match in found if match}))
+    found = [match for line in lines if (match := _COMPILER.search(line[:200]))]
+    newest = max(
+        found, key=lambda match: ("flang" in match[1], [*map(int, match[2].split("."))], match[0]), default=None
+    )
+    return newest[0].replace(" version", "") if newest else ""

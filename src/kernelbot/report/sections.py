@@ -1,13 +1,13 @@
 """The pairs of a result as tables: by status, ranked by harm, with the copies of a kernel folded."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from heapq import nsmallest
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import COUNTERS, Metric, counters
-from kernelbot.model.names import short_names
+from kernelbot.model.metrics import COUNTERS, METRICS, Metric, counters
+from kernelbot.model.names import readable, short_names
 from kernelbot.model.result import Pair, Result, Status
 from kernelbot.model.symbols import stable_name
 from kernelbot.report.links import Links
@@ -16,6 +16,7 @@ from kernelbot.report.text import MISSING, counted, figures
 
 STATUSES: tuple[Status, ...] = ("regressed", "added", "removed", "improved", "changed", "unchanged")
 _MOST_ROWS: dict[Status, int] = {"regressed": 20, "added": 10, "removed": 10, "improved": 10, "changed": 10}
+_MOST_INSTANCES = 5
 
 Row = list[Pair]
 """Records of one kernel, the worst first."""
@@ -39,8 +40,11 @@ class Context(NamedTuple):
 
     @classmethod
     def of(cls, result: Result, links: Links) -> "Context":
-        kernels = [pair.kernel for pair in result.pairs]
-        return cls(result, links, len({k.binary for k in kernels}) > 1, len({k.target for k in kernels}) > 1)
+        # Two single files are one binary, whatever their names.
+        base = {pair.base.binary for pair in result.pairs if pair.base}
+        head = {pair.head.binary for pair in result.pairs if pair.head}
+        targets = {pair.kernel.target for pair in result.pairs}
+        return cls(result, links, len(base) > 1 or len(head) > 1, len(targets) > 1)
 
     def source(self, pair: Pair) -> str | None:
         side = self.result.head if pair.head else self.result.base
@@ -69,10 +73,25 @@ def _section(status: Status, pairs: list[Pair], result: Result) -> Section:
 
 def _worst_rows(pairs: list[Pair], most: int) -> list[Row]:
     """Records with equal figures share a row. If that leaves too many rows, so do all the records of a kernel."""
-    ranked = (sorted(row, key=by_harm) if len(row) > 1 else row for row in _grouped(pairs, _identity))
-    kernels = nsmallest(most + 1, ranked, key=lambda row: by_harm(row[0]))
+    kernels = [sorted(records, key=by_harm) for records in _grouped(pairs, _identity)]
+    if len(kernels) > most:
+        return list(islice(_varied(_ranked(kernels)), most))
     exact = [row for records in kernels for row in _grouped(records, _figures)]
-    return sorted(exact, key=lambda row: by_harm(row[0])) if len(exact) <= most else kernels[:most]
+    return _ranked(exact if len(exact) <= most else kernels)
+
+
+def _ranked(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: by_harm(row[0]))
+
+
+def _varied(rows: Iterable[Row]) -> Iterator[Row]:
+    """Hundreds of instances of one template would crowd out every other kernel."""
+    instances: Counter[str] = Counter()
+    for row in rows:
+        function, is_template, _ = readable(row[0].kernel.symbol).partition("<")
+        instances[function] += bool(is_template)
+        if instances[function] <= _MOST_INSTANCES:
+            yield row
 
 
 def _grouped(pairs: Iterable[Pair], key: Callable[[Pair], Hashable]) -> Iterable[Row]:
@@ -105,11 +124,16 @@ def table(section: Section, context: Context, most: int | None = None) -> Table:
 
 
 def _moves(pairs: Sequence[Pair]) -> list[Column]:
-    moved = [metric for metric in COUNTERS if any(len(set(_values(pair, metric))) > 1 for pair in pairs)]
+    moved = [metric for metric in METRICS.values() if any(_moved(pair, metric) for pair in pairs)]
     return [
         Column(metric.title, "figure", [Cell(figures(metric, *_values(p, metric)), tone(p, metric)) for p in pairs])
         for metric in moved
     ]
+
+
+def _moved(pair: Pair, metric: Metric) -> bool:
+    """Code size moves with almost any edit, so it counts only where the policy limits it."""
+    return len(set(_values(pair, metric))) > 1 if metric in COUNTERS else metric.key in pair.breaches
 
 
 def _values(pair: Pair, metric: Metric) -> list[int | None]:

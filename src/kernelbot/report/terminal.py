@@ -40,7 +40,7 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield from _findings(report.first, width)
     if report.main:
         yield _table(table(report.main, context))
-    yield "\n".join(_wrapped(advice, width, "- ") for advice in report.advice[:5])
+    yield "\n".join(_wrapped(advice, width, "- ") for advice in report.first_advice)
     yield from _findings(report.later, width)
     yield from (_wrapped(notice, width) for notice in report.notices)
     for section in report.details:

@@ -21,7 +21,7 @@ const rows = data.rows.map(([status, ...rest]) => {
   const [base, head, tones, edited, share, stairs] = rest.slice(7);
   return { status, name, fullName, place, url, binary, target, note, base, head, tones, edited, share, stairs: data.stairs[stairs] };
 });
-const distinct = (key) => [...new Set(rows.map((row) => row[key]))];
+const targets = [...new Set(rows.map((row) => row.target))].sort();
 const view = { rows: [], columns: [], sortBy: null, descending: false, page: 0 };
 
 // Figures
@@ -90,7 +90,7 @@ const counters = metrics.filter((metric) => metric.key !== "code_size");
 view.columns = [
   statusColumn,
   kernelColumn,
-  distinct("binary").length > 1 && textColumn("Binary", (row) => row.binary),
+  data.several_binaries && textColumn("Binary", (row) => row.binary),
   textColumn("Target", (row) => row.target),
   ...counters.filter((metric) => always.includes(metric.key) || rows.some((row) => matters(row, metric))).map(metricColumn),
   rows.some((row) => row.share !== null) && shareColumn,
@@ -214,8 +214,8 @@ function statusBox(status) {
 const plotted = metrics.filter((metric) => metric.key !== "dynamic_stack");
 const telling = plotted.slice(1).find((metric) => rows[0] && rows[0].tones[metric.index] === "b") ?? metricOf.vgpr;
 byId("metric").append(...plotted.map((metric) => new Option(metric.title, metric.index, false, metric === telling)));
-byId("target").append(...distinct("target").sort().map((target) => new Option(target, target)));
-byId("target").hidden = distinct("target").length < 2;
+byId("target").append(...targets.map((target) => new Option(target, target)));
+byId("target").hidden = targets.length < 2;
 byId("statuses").append(...statuses.map(statusBox));
 byId("kernels").tHead.append(element("tr", {}, ...view.columns.map(header)));
 byId("charts").hidden = !rows.some((row) => row.base && row.head && row.status !== "unchanged");
