@@ -1,0 +1,121 @@
+"""The command lines with which each container runtime builds kernelbot's image and runs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from kernelbot.model.errors import BadSettings
+
+Runtime = Literal["docker", "podman", "apptainer"]
+
+DEFAULT_BASE = "debian:13-slim"
+
+HOME = "/kernelbot"
+"""The same in every run, since a build command that names `$HOME` has its value in the cache's key."""
+
+# The image's own PATH is known only inside it.
+_ENTRY = f'export HOME={HOME} TMPDIR={HOME} PATH="$1$PATH"; shift; exec /usr/local/bin/kernelbot "$@"'
+_INDEX_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST")
+
+
+class Container(NamedTuple):
+    runtime: Runtime
+    image: str  # One built from the Dockerfile. For Apptainer, a file.
+    toolchain: tuple[Path, ...] = ()  # Mounted read-only, with their `bin` on PATH.
+    variables: tuple[str, ...] = ()  # The names of those that pass into the container.
+
+
+class User(NamedTuple):
+    uid: int
+    gid: int
+    devices: Mapping[Path, Sequence[int]]  # With the groups that open each.
+
+
+class Launch(NamedTuple):
+    """One run of a container. Each folder but `home` has the same path inside as outside."""
+
+    name: str
+    user: User
+    cwd: Path
+    home: Path
+    read_only: tuple[Path, ...]
+    writable: tuple[Path, ...]
+
+
+def build_command(runtime: Runtime, base: str, image: str) -> list[str]:
+    """To be run in the folder that holds the Dockerfile."""
+    if runtime == "apptainer":
+        agent = "localimage" if base.startswith("/") else "docker"
+        arguments = _each("--build-arg", [f"AGENT={agent}", f"BASE={base.removeprefix('docker://')}"])
+        return [runtime, "build", *arguments, image, "apptainer.def"]
+    return [runtime, "build", *_each("--build-arg", [f"BASE={base}", *_INDEX_SETTINGS]), "--tag", image, "."]
+
+
+def run_command(container: Container, launch: Launch, arguments: Sequence[str]) -> list[str]:
+    """Runs `kernelbot` with `arguments`."""
+    path = "".join(f"{folder}/bin:" for folder in container.toolchain)
+    start = _STARTS[container.runtime](container, launch)
+    return [*start, "-c", _ENTRY, "kernelbot", path, *arguments]
+
+
+def run_environment(container: Container, environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment of `run_command`. Values travel in it, since every user can read a command line."""
+    passed = container.variables if container.runtime == "apptainer" else ()
+    return {**environment, **{f"APPTAINERENV_{name}": environment[name] for name in passed if name in environment}}
+
+
+def remove_command(runtime: Runtime, name: str) -> list[str] | None:
+    """A container outlives a killed client, except under Apptainer."""
+    return None if runtime == "apptainer" else [runtime, "rm", "--force", name]
+
+
+def _docker(container: Container, launch: Launch) -> list[str]:
+    groups = sorted({group for groups in launch.user.devices.values() for group in groups} - {0})
+    return _engine(container, launch, _each("--group-add", list(map(str, groups))))
+
+
+def _podman(container: Container, launch: Launch) -> list[str]:
+    # Without root, Podman would map the user to another id, and can only keep the groups that it was started with.
+    rootless = ["--userns", "keep-id", *(["--group-add", "keep-groups"] if launch.user.devices else [])]
+    return _engine(container, launch, rootless if launch.user.uid else [])
+
+
+def _engine(container: Container, launch: Launch, identity: list[str]) -> list[str]:
+    return [
+        *(container.runtime, "run", "--rm", "--init", "--name", launch.name),
+        *("--user", f"{launch.user.uid}:{launch.user.gid}", *identity),
+        # Under SELinux, the alternative to `label=disable` is to relabel the host's folders.
+        *("--cap-drop", "ALL", *_each("--security-opt", ["no-new-privileges", "label=disable"])),
+        *_each("--device", list(map(str, launch.user.devices))),
+        *_each("--volume", _mounts(container, launch)),
+        *_each("--env", container.variables),
+        *("--workdir", str(launch.cwd), "--entrypoint", "/bin/sh", container.image),
+    ]
+
+
+def _apptainer(container: Container, launch: Launch) -> list[str]:
+    # Left alone, Apptainer mounts the user's home and the site's file systems, where the cache is writable.
+    return [
+        *("apptainer", "exec", "--containall", "--no-eval", "--no-mount", "bind-paths,hostfs,cwd"),
+        *_each("--bind", [*map(str, launch.user.devices), *_mounts(container, launch)]),
+        *("--workdir", str(launch.home), "--pwd", str(launch.cwd), container.image, "/bin/sh"),
+    ]
+
+
+_STARTS: dict[Runtime, Callable[[Container, Launch], list[str]]] = {
+    "docker": _docker,
+    "podman": _podman,
+    "apptainer": _apptainer,
+}
+
+
+def _mounts(container: Container, launch: Launch) -> list[str]:
+    modes = dict.fromkeys((*container.toolchain, *launch.read_only), "ro") | dict.fromkeys(launch.writable, "rw")
+    for path in (*modes, launch.home):
+        if {":", ","} & set(str(path)):
+            raise BadSettings(f"{path} cannot be mounted, since its path has a colon or a comma. Rename it.")
+    return [f"{launch.home}:{HOME}:rw", *(f"{path}:{path}:{mode}" for path, mode in sorted(modes.items()))]
+
+
+def _each(option: str, values: Sequence[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
