@@ -1,0 +1,97 @@
+"""The second step. It runs the project's code, has no token, and lets nothing that it prints be a command."""
+
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from kernelbot.action import image, prebuilt
+from kernelbot.action.commits import Commits
+from kernelbot.action.inputs import NO_CACHE, Inputs
+from kernelbot.action.plan import Plan, Run
+from kernelbot.build import cache, isolated
+from kernelbot.build.git import Repository
+from kernelbot.build.isolated import Site, Task, inert
+from kernelbot.build.workspace import remove
+from kernelbot.github.events import Event, read_event
+from kernelbot.model import documents
+from kernelbot.model.result import Result
+from kernelbot.model.snapshot import Snapshot
+
+_SHOWN_LOG_BYTES = 2 << 20
+
+_say = partial(print, flush=True)
+
+
+def build(run: Run, environ: Mapping[str, str]) -> None:
+    site = Site(run.folder / "work", environ, _say)
+    site.folder.mkdir()
+    try:
+        with run.noting_errors():
+            if document := _measure(run, run.plan(), read_event(environ), site):
+                (run.result if isinstance(document, Result) else run.scan).write_bytes(documents.encode(document))
+    finally:
+        for log in isolated.logs(site):
+            _show(log)
+        remove(site.folder)
+        remove(run.repository)
+
+
+def _measure(run: Run, plan: Plan, event: Event, site: Site) -> Result | Snapshot | None:
+    inputs, commits = plan.inputs, plan.commits
+    assert commits
+    if inputs.base and inputs.head:
+        return prebuilt.compare(inputs.base, inputs.head, Repository(run.repository), commits)
+    task = _task(run, inputs, commits, event)
+    if task.head is None and task.cache is None:
+        _say("The cache is off, so there is no baseline to store.")
+        return None
+    if inputs.container != "none":
+        with _group("The image"), _commands_stopped():
+            container = image.container(inputs.container, inputs, Path(plan.source), plan.variables, site)
+        site = replace(site, container=container)
+    with _commands_stopped():
+        if task.head:
+            return isolated.compare(task, site)
+        return isolated.store_baseline(task, site, promote=event.ref == f"refs/heads/{event.default_branch}")
+
+
+def _task(run: Run, inputs: Inputs, commits: Commits, event: Event) -> Task:
+    folder = Path(inputs.cache_dir or cache.default_folder()).resolve()
+    return Task(
+        run.repository,
+        *commits,
+        options=inputs.flags(),
+        cache=None if inputs.cache_dir == NO_CACHE else folder,
+        own_branch=not (event.from_fork or event.read_only),
+    )
+
+
+def _show(log: Path) -> None:
+    with _group(f"The build's output: {inert(log.name)}"), _commands_stopped(), log.open("rb") as file:
+        if (left_out := file.seek(0, os.SEEK_END) - _SHOWN_LOG_BYTES) > 0:
+            _say(f"The first {left_out:,} bytes are left out.")
+        file.seek(max(left_out, 0))
+        _say("\n".join(map(inert, file.read(_SHOWN_LOG_BYTES).decode(errors="replace").splitlines())))
+
+
+@contextmanager
+def _group(title: str) -> Iterator[None]:
+    _say(f"::group::{title}")
+    try:
+        yield
+    finally:
+        _say("::endgroup::")
+
+
+@contextmanager
+def _commands_stopped() -> Iterator[None]:
+    word = secrets.token_hex(16)
+    _say(f"::stop-commands::{word}")
+    try:
+        yield
+    finally:
+        _say(f"::{word}::")

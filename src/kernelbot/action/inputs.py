@@ -1,0 +1,122 @@
+"""The action's inputs. action.yml describes each."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct, structs
+
+from kernelbot.model import settings_file
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.settings import CommentMode, Settings, StabilizeMode
+
+NO_CACHE = "none"
+
+Mode = Literal["all", "start", "build", "publish", "accept"]
+ContainerChoice = Literal["docker", "podman", "apptainer", "none"]
+Publisher = Literal["action", "service"]
+FailJob = Literal["auto", "always", "never"]
+Switch = Literal["true", "false"]
+
+
+class Inputs(Struct, frozen=True, rename="kebab"):
+    """All but the token, which is never stored."""
+
+    mode: Mode = "all"
+    key: str = ""
+    comment: CommentMode | None = None
+    publisher: Publisher = "action"
+    fail_job: FailJob = "auto"
+    build: str | None = None
+    setup: str | None = None
+    binaries: tuple[str, ...] = ()
+    stabilize: StabilizeMode | None = None
+    stabilize_option: str | None = None
+    timeout: str | None = None
+    base: str | None = None
+    head: str | None = None
+    container: ContainerChoice = "docker"
+    image: str | None = None
+    toolchain: tuple[str, ...] = ()
+    cache_dir: str | None = None
+    wheels: str | None = None
+    launcher: str | None = None
+    prepare: str | None = None
+    work_dir: str | None = None
+    parallel: Switch | None = None
+
+    @property
+    def builds(self) -> bool:
+        return self.mode in ("all", "build")
+
+    def flags(self) -> tuple[str, ...]:
+        """For `kernelbot compare`."""
+        flags = [f"--{name.replace('_', '-')}={value}" for name in _FLAGS if (value := getattr(self, name))]
+        flags += [f"--binaries={pattern}" for pattern in self.binaries]
+        if self.parallel:
+            flags.append("--parallel" if self.parallel == "true" else "--no-parallel")
+        return tuple(flags)
+
+
+_FLAGS = ("build", "setup", "stabilize", "stabilize_option", "timeout", "launcher", "prepare", "work_dir")
+_LISTS = ("binaries", "toolchain")
+_CHOICES = {
+    "mode": get_args(Mode),
+    "comment": get_args(CommentMode),
+    "publisher": get_args(Publisher),
+    "fail-job": get_args(FailJob),
+    "stabilize": get_args(StabilizeMode),
+    "container": get_args(ContainerChoice),
+    "parallel": get_args(Switch),
+}
+
+
+def parse(given: Mapping[str, object], workspace: Path) -> Inputs:
+    """`given` is the `inputs` context, where an input that was left out is empty."""
+    names = [field.encode_name for field in structs.fields(Inputs)]
+    texts = {name: str(given[name]).strip() for name in names if given.get(name) is not None}
+    inputs = msgspec.convert({name: _value(name, text) for name, text in texts.items() if text}, Inputs)
+    settings_file.override(Settings(), {"timeout": inputs.timeout})
+    if bool(inputs.base) != bool(inputs.head):
+        raise BadSettings(
+            "Only one of the inputs `base` and `head` is given. Give both, or neither to have them built."
+        )
+    if inputs.container == "none" and inputs.image:
+        raise BadSettings("The input `image` has no use with `container: none`. Remove one of them.")
+    if inputs.container != "none" and inputs.launcher:
+        raise BadSettings("A `launcher` cannot reach the cluster from inside a container. Add `container: none`.")
+    if re.search(rf"{re.escape(str(workspace))}(?![\w.-])", f"{inputs.build} {inputs.prepare}"):
+        raise BadSettings(
+            "The build command names the job's workspace, so base and head would both be built from it. "
+            "Each side's command runs at the top of its own checkout: use relative paths, and keep "
+            "anything else that the build needs outside the workspace."
+        )
+    return structs.replace(
+        inputs,
+        toolchain=tuple(_folder(folder, workspace) for folder in inputs.toolchain),
+        cache_dir=inputs.cache_dir
+        and (NO_CACHE if inputs.cache_dir == NO_CACHE else _folder(inputs.cache_dir, workspace)),
+        work_dir=inputs.work_dir and _folder(inputs.work_dir, workspace),
+    )
+
+
+def _folder(text: str, workspace: Path) -> str:
+    """No shell sees an input, yet `$SCRATCH/kernelbot` and `~/rocm` are natural to write."""
+    expanded = os.path.expanduser(os.path.expandvars(text))  # noqa: PTH111
+    if "$" in expanded:
+        raise BadSettings(f"The folder `{text}` names a variable that is not set on this runner. Give its path.")
+    return os.path.normpath(workspace / expanded)
+
+
+def _value(name: str, text: str) -> str | list[str]:
+    if name in _LISTS:
+        # People write these as they would a YAML list.
+        return [line.strip().removeprefix("- ") for line in text.splitlines() if line.strip()]
+    if name not in _CHOICES:
+        return text
+    if text.lower() not in _CHOICES[name]:
+        raise BadSettings(f"The input `{name}` cannot be `{text}`. It takes {', '.join(_CHOICES[name])}.")
+    return text.lower()

@@ -1,0 +1,63 @@
+"""What the action's steps hand on to each other, in a folder of the runner's that no container sees."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from kernelbot.action.commits import Commits
+from kernelbot.action.inputs import Inputs
+from kernelbot.github.target import RESULT_FILE
+from kernelbot.model.errors import KernelbotError
+
+
+class Plan(Struct, frozen=True):
+    inputs: Inputs
+    source: str  # The action's own folder.
+    variables: tuple[str, ...]  # The names that the workflow's `env:` sets.
+    commits: Commits | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def repository(self) -> Path:
+        return self.folder / "repository"
+
+    @property
+    def result(self) -> Path:
+        return self.folder / RESULT_FILE
+
+    @property
+    def scan(self) -> Path:
+        """The baseline that a push stored."""
+        return self.folder / "scan.json"
+
+    def save(self, plan: Plan) -> None:
+        (self.folder / "plan.json").write_bytes(msgspec.json.encode(plan))
+
+    def plan(self) -> Plan:
+        return msgspec.json.decode((self.folder / "plan.json").read_bytes(), type=Plan)
+
+    def why_no_result(self) -> str:
+        if (note := self.folder / "problem").exists():
+            return note.read_text(encoding="utf-8")
+        return "The job was cancelled, ran out of time or was killed before the comparison ended. Run it again."
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except KernelbotError as error:
+            (self.folder / "problem").write_text(str(error), encoding="utf-8", errors="replace")
+            raise
+
+
+def set_outputs(environ: Mapping[str, str], **outputs: object) -> None:
+    with Path(environ["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as file:
+        file.writelines(f"{name}={value}\n" for name, value in outputs.items())

@@ -1,0 +1,69 @@
+"""The first step. It has the token and runs none of the project's code."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import structs
+
+from kernelbot.action import commits
+from kernelbot.action.commits import Commits
+from kernelbot.action.inputs import Inputs, parse
+from kernelbot.action.plan import Plan, Run, set_outputs
+from kernelbot.build.environment import refuse_privileged_event
+from kernelbot.build.fetch import Clone, holds_credentials
+from kernelbot.build.git import Repository
+from kernelbot.github import job, step
+from kernelbot.github.errors import GitHubError
+from kernelbot.github.events import Event, read_event
+
+
+def prepare(environ: Mapping[str, str]) -> None:
+    given = json.loads(environ["KERNELBOT_INPUTS"])
+    workspace = Path(environ["GITHUB_WORKSPACE"])
+    inputs, token, event = parse(given, workspace), given.get("token", ""), read_event(environ)
+    event.target.with_key(inputs.key)
+    if inputs.builds:
+        refuse_privileged_event(environ)
+        commits.require_known(event)
+    run = Run(Path(tempfile.mkdtemp(prefix="kernelbot-", dir=environ.get("RUNNER_TEMP"))).resolve())
+    plan = Plan(inputs, environ["KERNELBOT_SOURCE"], tuple(json.loads(environ["KERNELBOT_WORKFLOW_ENV"]) or ()))
+    run.save(plan)
+    set_outputs(environ, run=run.folder)
+    with run.noting_errors():
+        if inputs.mode in ("all", "start") and inputs.publisher == "action" and event.name != "push":
+            _start({**environ, "GITHUB_TOKEN": token}, inputs)
+        if inputs.builds and not (inputs.head and event.name == "push"):
+            fetched = _fetch(run, inputs, event, workspace, token)
+            run.save(structs.replace(plan, commits=fetched))
+            set_outputs(environ, build="true")
+
+
+def _start(environ: Mapping[str, str], inputs: Inputs) -> None:
+    try:
+        step.start(environ, inputs.key)
+    except GitHubError as error:
+        if inputs.mode == "start":
+            raise
+        job.log("warning", f"The check could not be started. {error}")
+
+
+def _fetch(run: Run, inputs: Inputs, event: Event, workspace: Path, token: str) -> Commits:
+    checkout = Repository(workspace) if (workspace / ".git").exists() else None
+    url = f"{event.server_url}/{event.repository}"
+    if checkout:
+        url = checkout.ask("config", "remote.origin.url") or str(workspace)
+    clone = Clone.create(run.repository, url, event.server_url, token)
+    if checkout:
+        clone.borrow(checkout)
+    chosen = commits.fetch(event, clone)
+    if inputs.head:
+        return chosen
+    for error in (error for commit in (chosen.base, chosen.head) if commit for error in clone.submodules(commit)):
+        job.log("warning", f"A submodule is missing. {error}")
+    if checkout and holds_credentials(checkout):
+        exposure = "The build can read them" if inputs.container == "none" else "They stay outside the container"
+        advice = "Set `persist-credentials: false` on actions/checkout."
+        job.log("warning", f"The checkout holds stored credentials. {exposure}. {advice}")
+    return chosen

@@ -1,0 +1,98 @@
+"""The last step. It has the token, runs none of the project's code, and runs however the others ended."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from kernelbot.action.inputs import FailJob, Inputs
+from kernelbot.action.plan import Run, set_outputs
+from kernelbot.build.workspace import remove
+from kernelbot.github import job, outcome, step
+from kernelbot.github.errors import Forbidden
+from kernelbot.github.events import Event, read_event
+from kernelbot.github.outcome import Outcome
+from kernelbot.github.publishing import Published
+from kernelbot.model.result import EXIT_CODES
+from kernelbot.report.links import Links
+
+_UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
+
+
+def report(run: Run, environ: Mapping[str, str]) -> int:
+    """Returns the step's exit code."""
+    inputs, event = run.plan().inputs, read_event(environ)
+    if inputs.mode == "accept":
+        step.label(environ, inputs.key, inputs.comment)
+        return 0
+    if event.name == "push" and inputs.publisher == "service":
+        _have_uploaded(run.scan, inputs, event, environ, "required")  # For its history.
+    if inputs.mode == "start" or event.name == "push":
+        return 0
+    if inputs.mode == "publish":
+        return _exit_code(inputs.fail_job, _publish_upload(inputs, event, environ))
+    if run.result.exists():
+        set_outputs(environ, result=run.result)
+    if inputs.mode == "build" or inputs.publisher == "service":
+        _have_uploaded(run.result, inputs, event, environ, "required")
+        return _summarize(run, inputs, event, environ)
+    return _publish_here(run, inputs, event, environ)
+
+
+def _publish_upload(inputs: Inputs, event: Event, environ: Mapping[str, str]) -> Sequence[Published]:
+    if inputs.publisher == "service":
+        return []
+    if event.workflow_run:
+        return step.publish_run(environ, inputs.key, inputs.comment)
+    return [step.publish_artifact(environ, inputs.key, inputs.comment)]
+
+
+def _publish_here(run: Run, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
+    published = None
+    try:
+        published = step.publish(environ, run.result, inputs.key, inputs.comment, missing=run.why_no_result())
+        return _exit_code(inputs.fail_job, [published])
+    except Forbidden as error:
+        job.log("error", str(error))
+        return EXIT_CODES[_outcome(run, event).verdict] if inputs.fail_job != "never" else 0
+    finally:
+        if not (published and published.check_url):
+            _have_uploaded(run.result, inputs, event, environ, "optional")
+
+
+def _summarize(run: Run, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
+    told = _outcome(run, event)
+    if inputs.fail_job == "always" or (inputs.fail_job == "auto" and inputs.publisher == "action"):
+        job.write(environ, told)
+        return EXIT_CODES[told.verdict]
+    # Whoever publishes this marks the lines.
+    job.write(environ, structs.replace(told, annotations=()))
+    return 0
+
+
+def _outcome(run: Run, event: Event) -> Outcome:
+    links = Links(repository=f"{event.server_url}/{event.repository}", run=event.run_url)
+    if run.result.exists():
+        return outcome.of_result(outcome.read_result(run.result), links)
+    return outcome.unmeasured(run.why_no_result(), links)
+
+
+def _have_uploaded(file: Path, inputs: Inputs, event: Event, environ: Mapping[str, str], need: str) -> None:
+    if not file.exists():
+        return
+    folder = Path(environ["GITHUB_WORKSPACE"], _UPLOAD_ACTION)
+    if folder.is_symlink() or folder.is_file():  # The pull request may have put anything there.
+        folder.unlink()
+    remove(folder)
+    folder.mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("upload.yml"), folder / "action.yml")
+    set_outputs(environ, artifact=event.target.with_key(inputs.key).artifact_name, file=file, upload=need)
+
+
+def _exit_code(fail_job: FailJob, published: Sequence[Published]) -> int:
+    if fail_job == "never":
+        return 0
+    return max(
+        (EXIT_CODES[each.outcome.verdict] if fail_job == "always" else each.exit_code for each in published), default=0
+    )

@@ -1,0 +1,62 @@
+"""`kernelbot action`: the steps of action.yml. Each imports only what it needs, since all three start in every run."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from kernelbot.action.plan import Run
+from kernelbot.build.environment import without_secrets
+from kernelbot.github import job
+from kernelbot.model.errors import KernelbotError
+
+_FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+
+
+@click.group(hidden=True)
+@click.pass_context
+def action(context: click.Context) -> None:
+    """The steps of the GitHub Action. Not for use by hand."""
+    # The runner cancels with SIGINT, then SIGTERM, and may have started this process with either ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    context.with_resource(_errors_as_annotations())
+
+
+@action.command()
+def prepare() -> None:
+    from kernelbot.action.prepare import prepare
+
+    prepare(os.environ)
+
+
+@action.command()
+@_FOLDER
+def build(folder: Path) -> None:
+    # A build can read the environment that its ancestors started with, so unsetting a variable would not do.
+    if os.environ.keys() - (clean := without_secrets(os.environ)).keys():
+        os.execve(sys.executable, sys.orig_argv, clean)
+    from kernelbot.action.build import build
+
+    build(Run(folder), os.environ)
+
+
+@action.command()
+@_FOLDER
+def report(folder: Path) -> None:
+    from kernelbot.action.report import report
+
+    sys.exit(report(Run(folder), os.environ))
+
+
+@contextmanager
+def _errors_as_annotations() -> Iterator[None]:
+    try:
+        yield
+    except KernelbotError as error:
+        job.log("error", str(error), title="kernelbot")
+        sys.exit(2)

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+from kernelbot.action.inputs import Inputs, parse
+from kernelbot.model.errors import BadSettings
+from tests.support.runner import INPUTS
+
+WORKSPACE = Path("/runner/solver")
+
+
+def test_action_yml_has_the_same_inputs_and_defaults():
+    assert {"token", *(field.encode_name for field in structs.fields(Inputs))} == INPUTS.keys()
+    assert parse({name: spec.get("default", "") for name, spec in INPUTS.items()}, WORKSPACE) == Inputs()
+
+
+def test_inputs_as_people_type_them(monkeypatch):
+    monkeypatch.setenv("SCRATCH", "/lustre/team")
+    given = {
+        "binaries": "- build/a\r\n\n  build/my app \n",
+        "parallel": "True",
+        "work-dir": "$SCRATCH/kb/",
+        "build": "make\n",
+    }
+
+    assert parse(given | {"container": "None", "stabilize-option": "-x=1"}, WORKSPACE).flags() == (
+        "--build=make",
+        "--stabilize-option=-x=1",
+        "--work-dir=/lustre/team/kb",
+        "--binaries=build/a",
+        "--binaries=build/my app",
+        "--parallel",
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"container": "singularity"}, "It takes docker, podman, apptainer, none"),
+        ({"timeout": "90"}, "with its unit"),
+        ({"head": "app"}, "Give both"),
+        ({"container": "none", "image": "rocm"}, "has no use"),
+        ({"launcher": "srun"}, "Add `container: none`"),
+        ({"cache-dir": "$NOT_SET/cache"}, "not set on this runner"),
+        ({"build": "cmake -S /runner/solver -B build"}, "both be built from it"),
+    ],
+)
+def test_wrong_input_is_named(given, message):
+    with pytest.raises(BadSettings, match=message):
+        parse(given, WORKSPACE)

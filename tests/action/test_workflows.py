@@ -1,0 +1,76 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kernelbot.action import workflows
+from tests.support import ROOT
+from tests.support.runner import INPUTS
+
+EXAMPLES = ROOT / "examples/workflows"
+WORKFLOWS = workflows.examples() | workflows.for_project("release/1.10", "podman")
+
+
+@pytest.fixture
+def files(tmp_path):
+    for name, text in WORKFLOWS.items():
+        (tmp_path / name).write_text(text)
+    return sorted(tmp_path.glob("*.yml"))
+
+
+@pytest.fixture
+def actions(tmp_path):
+    (tmp_path / "upload").mkdir()
+    return [ROOT / "action.yml", shutil.copy(ROOT / "src/kernelbot/action/upload.yml", tmp_path / "upload/action.yml")]
+
+
+def lint(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.stdout + done.stderr if done.returncode else None
+
+
+def test_examples_are_what_the_templates_give():
+    shipped = {path.name: path.read_text() for path in EXAMPLES.iterdir()}
+    assert shipped == workflows.examples(), "Run scripts/write-example-workflows."
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_workflow_keeps_code_and_write_access_apart(name):
+    for job_name, job in yaml.safe_load(WORKFLOWS[name])["jobs"].items():
+        *checkouts, step = job["steps"]
+        assert job.get("name", job_name) != "kernelbot"
+        assert job["timeout-minutes"] < 24 * 60  # The token's life.
+        assert step["with"].keys() <= INPUTS.keys()
+        if checkouts or step["with"]["mode"] in ("all", "build"):
+            assert job["permissions"] == {"contents": "read"}
+            assert [checkout["with"] for checkout in checkouts] == [{"persist-credentials": False}]
+
+
+def test_action_expands_nothing_into_its_scripts():
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    assert [step["name"] for step in steps if "${{" in step.get("run", "")] == []
+
+
+@pytest.mark.needs("actionlint")
+def test_actionlint(files):
+    assert lint("actionlint", *files) is None
+
+
+@pytest.mark.needs("zizmor")
+def test_zizmor(files, actions):
+    config = Path(__file__).with_name("zizmor.yml")
+    assert lint("zizmor", "--offline", "--strict-collection", "--config", config, *files, *actions) is None
+
+
+@pytest.mark.needs("check-jsonschema")
+def test_schemas(files, actions):
+    assert lint("check-jsonschema", "--builtin-schema", "vendor.github-workflows", *files) is None
+    assert lint("check-jsonschema", "--builtin-schema", "vendor.github-actions", *actions) is None
+
+
+@pytest.mark.needs("shellcheck")
+def test_shellcheck():
+    scripts = ("bootstrap", "install-image-packages", "install-action-rigs")
+    assert lint("shellcheck", *(ROOT / "scripts" / name for name in scripts)) is None
