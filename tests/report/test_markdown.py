@@ -72,7 +72,8 @@ def test_footer_names_commits_compiler_flag_and_next_steps():
 
     assert "```text\nkernelbot compare --base main\n```" in text
     assert text.splitlines()[-1] == (
-        f"<sub>a1b2c3d → e4f5a6b · AMD flang 23.0.0git · flag applied · [log]({LINKS.run}) · Add the `accept` label.</sub>"
+        f"<sub>a1b2c3d → e4f5a6b · AMD flang 23.0.0git · flag applied · [log]({LINKS.run})"
+        " · Add the `accept` label.</sub>"
     )
 
 
@@ -133,7 +134,8 @@ def test_instances_of_one_template_leave_room_for_other_kernels():
 def test_trade_shows_both_sides():
     ((row,),) = tables(markdown(judged([moved(kernel(vgpr=128, vgpr_spills=60), vgpr=200, vgpr_spills=0)])))
 
-    assert (row["Waves/SIMD"], row["Spills"], row["Note"]) == ("**4 → 2**", "60 → 0", "trade")
+    assert (row["Waves/SIMD"], row["Spills"]) == ("**4 → 2**", "60 → 0")
+    assert row["Kernel"].endswith("(trade)")
 
 
 def test_rows_that_do_not_block_say_why_and_come_after_those_that_do():
@@ -146,13 +148,12 @@ def test_rows_that_do_not_block_say_why_and_come_after_those_that_do():
     policy = Policy(rules=(Rule(kernel="m_flow::debug", ignore=True),), min_share=1)
     rows = [row for table in tables(markdown(judged(pairs, policy))) for row in table]
 
-    assert {row["Kernel"].split()[0]: (row["Note"], row["GPU time"]) for row in rows} == {
-        "`m_flow::flux`": ("", "41.3%"),
-        "`m_flow::debug`": ("ignored", "-"),
-        "`m_flow::flaky`": ("unstable", "-"),
-        "`m_flow::setup`": ("cold", "&lt;0.1%"),
-    }
-    assert "flux" in rows[0]["Kernel"]
+    assert [(row["Kernel"], row["GPU time"]) for row in rows] == [
+        ("`m_flow::flux` m_flow.fpp:10", "41.3%"),
+        ("`m_flow::debug` m_flow.fpp:10 (ignored)", "-"),
+        ("`m_flow::flaky` m_flow.fpp:10 (unstable)", "-"),
+        ("`m_flow::setup` m_flow.fpp:10 (cold)", "&lt;0.1%"),
+    ]
 
 
 def test_accepted_regression_says_who_and_why():
@@ -163,7 +164,7 @@ def test_accepted_regression_says_who_and_why():
     text = markdown(acceptance.accept(failed, consent), LINKS)
 
     assert text.startswith("### ⚠️ 1 GPU kernel regressed (accepted)\n")
-    assert tables(text)[0][0]["Note"] == "accepted"
+    assert tables(text)[0][0]["Kernel"].endswith("(accepted)")
     assert "Accepted by `maintainer` on 2026-03-04 at e4f5a6b: it runs faster" in text
     assert LINKS.how_to_accept not in text
 
@@ -178,7 +179,7 @@ def test_report_only_mode_is_visible():
 def test_renamed_kernel_gives_its_old_name():
     ((row,),) = tables(markdown(judged([Pair("changed", kernel("old"), kernel("new", scratch=400))])))
 
-    assert row["Note"] == "was m_flow::old"
+    assert row["Kernel"] == "`m_flow::new` m_flow.fpp:10 (was m_flow::old)"
 
 
 def test_removed_kernel_links_to_the_base():

@@ -43,7 +43,7 @@ def result_of(text):
     )
     side = Side(text, HEAD_COMMIT, (Binary(text, (f"{text} version 1{text}",)),))
     return Result(
-        pairs=[*pairs, Pair("removed", base, None, explained_by=text)],
+        pairs=[*pairs, Pair("removed", base, None, explained_by=text or "x")],
         base=Side("", text),
         head=side,
         verdict="fail",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from functools import cache
 from heapq import nsmallest
 from typing import Generic, NamedTuple, TypeVar
 
@@ -16,8 +17,9 @@ from kernelbot.report.sections import STATUSES, Context, remarks, tone
 from kernelbot.report.table import place
 from kernelbot.report.text import plain
 
-MOST_ROWS = 50_000
-MOST_UNCHANGED = 5_000
+_MOST_ROWS = 50_000
+_MOST_UNCHANGED = 5_000
+_ROOM_FOR_NAMES = 8_000_000  # Characters. The names of template instances run to thousands each.
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -32,7 +34,7 @@ class Row(NamedTuple):
     """In JSON, an array. result.js names its items in this order."""
 
     status: Status
-    # Positions in `Explorer.texts`.
+    # Positions in `texts`.
     name: int
     full_name: int
     place: int
@@ -40,13 +42,13 @@ class Row(NamedTuple):
     binary: int
     target: int
     note: int
-    # Each has an item for each of `Explorer.metrics`.
+    # Each has an item for each of `metrics`.
     base: list[int | None] | None
     head: list[int | None] | None
     tones: str  # `b` is bad, `g` is good.
     edited: bool | None
     share: float | None
-    stairs: int | None  # A position in `Explorer.stairs`.
+    stairs: int | None  # A position in `stairs`.
 
 
 class _Pool(Generic[Item]):
@@ -62,8 +64,13 @@ class _Pool(Generic[Item]):
 def explorer(context: Context) -> dict[str, object]:
     pairs = _listed(context.result.pairs)
     names = short_names(pair.kernel.symbol for pair in pairs)
-    texts, stairs = _Pool[str](), _Pool[Stairs]()
-    full_names = {symbol: texts(readable(symbol)) for symbol in names}
+    strings, stairs = _Pool[str](), _Pool[Stairs]()
+
+    @cache
+    def texts(text: str, width: int = 2000) -> int:
+        return strings(plain(text, width))
+
+    full_names = {symbol: texts(readable(symbol), max(200, _ROOM_FOR_NAMES // len(names))) for symbol in names}
     rows = [
         Row(
             pair.status,
@@ -88,7 +95,7 @@ def explorer(context: Context) -> dict[str, object]:
         "metrics": [metric._asdict() for metric in METRICS.values()],
         "several_binaries": context.several_binaries,
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
-        "texts": [plain(text, 2000) for text in texts.positions],
+        "texts": list(strings.positions),
         "stairs": [found._asdict() for found in stairs.positions],
         "rows": rows,
     }
@@ -99,8 +106,8 @@ def _listed(pairs: list[Pair]) -> list[Pair]:
     listed: list[Pair] = []
     for status in STATUSES:
         group = [pair for pair in pairs if pair.status == status]
-        if status != "unchanged" or len(group) <= MOST_UNCHANGED:
-            listed += nsmallest(MOST_ROWS - len(listed), group, key=by_harm)
+        if status != "unchanged" or len(group) <= _MOST_UNCHANGED:
+            listed += nsmallest(_MOST_ROWS - len(listed), group, key=by_harm)
     return listed
 
 

@@ -11,7 +11,7 @@ from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.report.ranking import without_stubs, worst_rows
-from kernelbot.report.table import Column, Table, column, figure_columns, kernel_column, target_column
+from kernelbot.report.table import Column, Table, column, figure_columns, kernel_cells, target_column
 from kernelbot.report.text import MISSING, counted, figures
 
 _MOST_IMAGES = 50
@@ -89,7 +89,7 @@ def _worst(rows: Sequence[list[Kernel]], sort: str, several_binaries: bool, seve
     kernels = [row[0] for row in rows]
     sorted_by = [] if sort == "worst" else [METRICS[sort.replace("-", "_")]]
     return [
-        kernel_column(kernels),
+        Column("Kernel", "kernel", kernel_cells(kernels)),
         *([column("Binary", "code", (kernel.binary for kernel in kernels))] if several_binaries else []),
         *([target_column(rows)] if several_targets or any(len(row) > 1 for row in rows) else []),
         *figure_columns(kernels, list(dict.fromkeys([OCCUPANCY, VGPR, SCRATCH, *sorted_by]))),

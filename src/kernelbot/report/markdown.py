@@ -117,6 +117,8 @@ def _cell(cell: Cell, column: Column) -> str:
     text = _code(cell.text) if column.kind in ("kernel", "code") else _text(cell.text)
     if cell.place:
         text += " " + (_link(_text(cell.place), cell.url) if cell.url else _text(cell.place))
+    if cell.note:
+        text += f" ({_text(cell.note)})"
     # A pipe ends a cell even inside a code span.
     text = text.replace("|", "\\|")
     return f"**{text}**" if cell.tone == "bad" else text

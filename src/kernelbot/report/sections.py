@@ -11,8 +11,8 @@ from kernelbot.model.names import readable, short_names
 from kernelbot.model.result import Pair, Result, Status
 from kernelbot.model.symbols import stable_name
 from kernelbot.report.links import Links
-from kernelbot.report.table import Cell, Column, Table, Tone, column, figure_columns, kernel_column, target_column
-from kernelbot.report.text import MISSING, counted, figures
+from kernelbot.report.table import Cell, Column, Table, Tone, column, figure_columns, kernel_cells, target_column
+from kernelbot.report.text import MISSING, counted, figures, plain
 
 STATUSES: tuple[Status, ...] = ("regressed", "added", "removed", "improved", "changed", "unchanged")
 _MOST_ROWS: dict[Status, int] = {"regressed": 20, "added": 10, "removed": 10, "improved": 10, "changed": 10}
@@ -113,14 +113,14 @@ def table(section: Section, context: Context, most: int | None = None) -> Table:
     rows = section.rows[:most]
     pairs = [row[0] for row in rows]
     kernels = [pair.kernel for pair in pairs]
-    columns = [kernel_column(kernels, [context.source(pair) for pair in pairs])]
+    named = zip(kernel_cells(kernels), pairs, strict=True)
+    columns = [Column("Kernel", "kernel", [cell._replace(url=context.source(p), note=_note(p)) for cell, p in named])]
     if context.several_binaries:
         columns.append(column("Binary", "code", (kernel.binary for kernel in kernels)))
     if context.several_targets or any(len(row) > 1 for row in rows):
         columns.append(target_column([pair.kernel for pair in row] for row in rows))
     columns += figure_columns(kernels) if section.status in ("added", "removed") else _moves(pairs)
-    columns += [found for found in _evidence(pairs) if any(cell.text not in ("", MISSING) for cell in found.cells)]
-    return Table(columns, _rest(section.listable - sum(map(len, rows)), section.explained))
+    return Table(columns + _evidence(pairs), _rest(section.listable - sum(map(len, rows)), section.explained))
 
 
 def _moves(pairs: Sequence[Pair]) -> list[Column]:
@@ -151,13 +151,18 @@ def tone(pair: Pair, metric: Metric) -> Tone:
 
 def _evidence(pairs: Sequence[Pair]) -> list[Column]:
     edited = {True: "yes", False: "no", None: MISSING}
-    old_names = short_names((pair.base.symbol for pair in pairs if pair.base and _renamed(pair)), 40)
-    notes = ([*remarks(p), *([f"was {old_names[p.base.symbol]}"] if p.base and _renamed(p) else [])] for p in pairs)
-    return [
+    columns = [
         column("GPU time", "figure", (_percent(pair.share) for pair in pairs)),
         column("Edited", "text", (edited[pair.edited] for pair in pairs)),
-        column("Note", "text", map(", ".join, notes)),
     ]
+    return [each for each in columns if any(cell.text != MISSING for cell in each.cells)]
+
+
+def _note(pair: Pair) -> str:
+    notes = remarks(pair)
+    if pair.base and pair.head and stable_name(pair.base.symbol) != stable_name(pair.head.symbol):
+        notes.append(f"was {short_names([pair.base.symbol], 40)[pair.base.symbol]}")
+    return plain(", ".join(notes))
 
 
 def remarks(pair: Pair) -> list[str]:
@@ -165,10 +170,6 @@ def remarks(pair: Pair) -> list[str]:
     traded = pair.status == "regressed" and any(tone(pair, metric) == "good" for metric in COUNTERS)
     waiver = pair.waiver or ("unstable" if pair.unstable else None)
     return [*([waiver] if waiver else []), *(["trade"] if traded else [])]
-
-
-def _renamed(pair: Pair) -> bool:
-    return bool(pair.base and pair.head and stable_name(pair.base.symbol) != stable_name(pair.head.symbol))
 
 
 def _percent(share: float | None) -> str:

@@ -22,6 +22,7 @@ class Cell(NamedTuple):
     tone: Tone = ""
     place: str = ""  # Follows a kernel's name.
     url: str | None = None  # Of the place.
+    note: str = ""  # Follows the place, where no wide table can push it out of sight.
 
 
 class Column(NamedTuple):
@@ -42,13 +43,9 @@ def column(title: str, kind: Literal["code", "text", "figure"], texts: Iterable[
     return Column(title, kind, [Cell(plain(text, _WIDEST)) for text in texts])
 
 
-def kernel_column(kernels: Sequence[Kernel], urls: Sequence[str | None] | None = None) -> Column:
+def kernel_cells(kernels: Sequence[Kernel]) -> list[Cell]:
     names = short_names(kernel.symbol for kernel in kernels)
-    cells = [
-        Cell(plain(names[kernel.symbol], _WIDEST), place=place(kernel), url=url)
-        for kernel, url in zip(kernels, urls or [None] * len(kernels), strict=True)
-    ]
-    return Column("Kernel", "kernel", cells)
+    return [Cell(plain(names[kernel.symbol], _WIDEST), place=place(kernel)) for kernel in kernels]
 
 
 def target_column(rows: Iterable[Sequence[Kernel]]) -> Column:

@@ -86,13 +86,17 @@ def _table(content: Table) -> str:
 
 def _padded(column: Column) -> list[str]:
     if column.kind == "kernel":
-        return ["", column.title, *(c.text + (c.place and " " + style(c.place, dim=True)) for c in column.cells)]
+        return ["", column.title, *map(_kernel, column.cells)]
     widest = max((len(cell.text) for cell in column.cells), default=0)
     above, _, below = column.title.partition(" ")
     titles = [above, below] if below and len(column.title) > widest else ["", column.title]
     width = max(widest, *map(len, titles))
     pad = str.rjust if column.kind == "figure" else str.ljust
     return [_toned(pad(cell.text, width), cell) for cell in (*map(Cell, titles), *column.cells)]
+
+
+def _kernel(cell: Cell) -> str:
+    return cell.text + (cell.place and " " + style(cell.place, dim=True)) + (cell.note and f" ({cell.note})")
 
 
 def _toned(text: str, cell: Cell) -> str:

@@ -84,7 +84,7 @@ function staircase(steps, title, base, head) {
   for (const point of known) {
     const [side, above] = point === base ? ["base", false] : ["head", true];
     const [cx, cy] = [x.at(point.amount), y.at(point.waves)];
-    const middle = Math.min(Math.max(cx + (above ? 22 : -22), FRAME.left + 28), WIDTH - 36);
+    const middle = Math.min(Math.max(cx + (above ? 26 : -30), FRAME.left + 28), WIDTH - 36);
     svg.append(
       shape("circle", { class: side, cx, cy, r: above ? 4.5 : 5.5 }),
       shape("text", { class: "point", x: middle, y: cy + (above ? -8 : 18), "text-anchor": "middle" }, `${side} ${point.amount}`),

@@ -212,7 +212,8 @@ function statusBox(status) {
 }
 
 const plotted = metrics.filter((metric) => metric.key !== "dynamic_stack");
-const telling = plotted.slice(1).find((metric) => rows[0] && rows[0].tones[metric.index] === "b") ?? metricOf.vgpr;
+const movers = (metric) => rows.filter((row) => row.base && row.head && matters(row, metric)).length;
+const telling = [metricOf.vgpr, metricOf.scratch, metricOf.lds].sort((a, b) => movers(b) - movers(a))[0];
 byId("metric").append(...plotted.map((metric) => new Option(metric.title, metric.index, false, metric === telling)));
 byId("target").append(...targets.map((target) => new Option(target, target)));
 byId("target").hidden = targets.length < 2;
