@@ -48,7 +48,7 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
     base, head = comparison.base, comparison.head
     compared = not (base.failure or head.failure or comparison.skipped)
     # Without a base every kernel looks new, though the base may have been over budget too.
-    survey = Survey(comparison, policy, [assess(pair, policy if compared else Policy()) for pair in comparison.pairs])
+    survey = Survey(comparison, policy, assess(comparison.pairs, policy if compared else Policy()))
     findings = []
     for diagnose in (*_WIDE, *_OF_BOTH_SIDES, *_ALWAYS) if compared else _ALWAYS:
         for finding in _weighed(diagnose(survey), policy):

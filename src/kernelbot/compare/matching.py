@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import repeat
 
 from kernelbot.compare.alignment import group, unmatched
 from kernelbot.compare.binaries import pair_by_content, pair_by_path
@@ -61,8 +62,8 @@ def _match_image(base: list[Kernel], head: list[Kernel], stable_name: StableName
     old_families: list[Family] = []
     new_families: list[Family] = []
     for old, new in group(base, head, lambda kernel: stable_name(kernel.symbol)):
-        if len(old) == len(new) == 1:
-            yield _pair(old[0], new[0], evidence)
+        if len(old) == len(new) and (len(old) == 1 or _in_step(old, new)):
+            yield from map(_pair, old, new, repeat(evidence))
             continue
         before = families([evidence.base_candidate(kernel) for kernel in old])
         after = families([evidence.head_candidate(kernel) for kernel in new])
@@ -76,6 +77,15 @@ def _match_image(base: list[Kernel], head: list[Kernel], stable_name: StableName
         yield from (_pair_of(candidate, evidence) for candidate in family)
     for family in old_families:
         yield from (Pair("removed", candidate.kernel, None) for candidate in unmatched(family))
+
+
+def _in_step(base: list[Kernel], head: list[Kernel]) -> bool:
+    """Duplicates and lambdas that neither changed nor moved, as nearly all of a large library's do."""
+    codes = {kernel.fingerprint for kernel in head}
+    return head[0].line is None and all(
+        counters(old) == counters(new) and (old.fingerprint == new.fingerprint or old.fingerprint not in codes)
+        for old, new in zip(base, head, strict=True)
+    )
 
 
 def _pair_of(head: Candidate, evidence: Evidence) -> Pair:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.model import names
-from kernelbot.model.metrics import METRICS, Metric, counters
+from kernelbot.model.metrics import CODE_SIZE, METRICS, Metric, counters
 from kernelbot.model.result import Pair, Status, Waiver
 from kernelbot.model.settings import Allowances, Limits, Policy, Rule
 from kernelbot.model.snapshot import Kernel
@@ -63,13 +63,22 @@ def _fits_name(pattern: str, symbol: str) -> bool:
     )
 
 
-def assess(pair: Pair, policy: Policy) -> Pair:
-    """The pair with its status, breaches and waiver, whatever an earlier judgement said."""
+def assess(pairs: list[Pair], policy: Policy) -> list[Pair]:
+    """The pairs with their status, breaches and waiver, whatever an earlier judgement said."""
+    tables: list[Policy | Rule] = [policy, *policy.rules]
+    limits_code = any(CODE_SIZE.key in table.allow or CODE_SIZE.key in table.budget for table in tables)
+    return [
+        _judged(pair, "unchanged")
+        if pair.base and pair.head and counters(pair.base) == counters(pair.head) and not limits_code
+        else _assess(pair, policy)
+        for pair in pairs
+    ]
+
+
+def _assess(pair: Pair, policy: Policy) -> Pair:
     base, head = pair.base, pair.head
     if head is None:
         return _judged(pair, "removed")
-    if base is not None and counters(base) == counters(head) and base.code_size == head.code_size:
-        return _judged(pair, "unchanged")
     given = terms(policy, head)
     breaches = tuple(_breaches(base, head, given))
     status: Status

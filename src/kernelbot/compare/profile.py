@@ -55,8 +55,8 @@ def _rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str]]:
                         raise BadInput(
                             f"{name}, line {start + rows.line_num} has more cells than the header. Quote its name."
                         )
-                    if cells.get("name", "").lower() not in ("", "name", "total") and duration in cells:
-                        yield start + rows.line_num, cells["name"], cells[duration]
+                    if cells.get("name", "").lower() not in ("", "name", "total"):
+                        yield start + rows.line_num, cells["name"], cells.get(duration, "")
                 return
     raise BadInput(f"{name} has no `Name` and `TotalDurationNs` columns. {_NEXT_STEP}")
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from kernelbot.compare.alignment import align, facing_runs, group, join_equal, unmatched
 from kernelbot.compare.evidence import Candidate, Evidence, Key, join, machine_code, outline
+from kernelbot.compare.lineage import join_by_source
 
 Family = list[Candidate]
 """The kernels of one stable name and one source file, in source order."""
@@ -32,6 +33,8 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
     keys = _keys(base, head)
     for key in keys:
         join_equal(base, head, key, evenly=True)
+    if not unmatched(base) or not unmatched(head):
+        return
     # Of several equal kernels, one came, went or changed. Their places say which.
     for old, new in facing_runs(base, head):
         for one, other in align(old, new, evidence.affinity):
@@ -39,6 +42,7 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
                 join(one, other)
     for key in keys[:-1]:
         join_equal(base, head, key, evenly=False)
+    join_by_source(base, head, evidence)
     for old, new in facing_runs(base, head):
         for pair in align(old, new, evidence.affinity):
             join(*pair)
@@ -69,6 +73,8 @@ def _keys(base: Family, head: Family) -> list[Key]:
 
 def _pair_families(base: list[Family], head: list[Family], evidence: Evidence) -> list[tuple[Family, Family]]:
     """By file where it is known, then by machine code, and last by link order."""
+    if len(base) == len(head) == 1:
+        return [(base[0], head[0])]
     pairs: list[tuple[Family, Family]] = []
     for key in (_file, _all_code):
         for old, new in group(base, head, key):

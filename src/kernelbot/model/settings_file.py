@@ -83,6 +83,9 @@ def _convert(table: Mapping[str, object]) -> Settings:
         problem, _, where = str(error).partition(" - at `$.")
         raise BadSettings(f"`{where.rstrip('`')}` has a wrong value. {problem.replace(' | null', '')}.") from error
     seconds(settings.timeout)
+    for number, rule in enumerate(settings.policy.rules, 1):
+        if not (rule.kernel or rule.file or rule.target or rule.binary):
+            raise BadSettings(f"`policy.rule` {number} names no `kernel`, `file`, `target` or `binary`. Give it one.")
     return settings
 
 
@@ -118,8 +121,8 @@ def _checked_item(value: Any, path: str) -> object:
 
 def _checked_limit(value: object, path: str) -> object:
     is_allowance = ".allow." in path
-    if isinstance(value, int) and value >= 0:
-        return int(value)  # `dynamic-stack = true` is natural to write.
+    if isinstance(value, int) and value >= 0 and (path.endswith("dynamic-stack") or not isinstance(value, bool)):
+        return int(value)
     if is_allowance and value == "any":
         return value
     accepted = 'a whole number from 0, or "any"' if is_allowance else "a whole number from 0"

@@ -6,8 +6,9 @@ from typing import NamedTuple
 _OPENMP = re.compile(r"__omp_offloading_([0-9a-f]+)_([0-9a-f]+)_(.+)_l(\d{1,9})(?:_(\d{1,9}))?(_debug__)?", re.DOTALL)
 _CRAY = re.compile(r"(.+)_\$ck_L(\d{1,9})_(\d{1,9})(.*)", re.DOTALL)
 _RDC_HASH = re.compile(r"(?:\.intern\.|\.static\.|__intern__|__static__)[0-9a-f]+")
-_ROCPRIM_VERSION = re.compile(r"\d*ROCPRIM_\d+_NS")
-_LAMBDA_NUMBER = re.compile(r"(?<=E)\d+_|\d\$_\d")
+_ROCPRIM_VERSION = re.compile(r"ROCPRIM_\d+_NS")
+_LAMBDA_NUMBER = re.compile(r"E\d+_")
+_UNNAMED_TYPE = re.compile(r"3\$_\d|4\$_\d\d")  # A lambda that other files cannot see.
 
 
 class Symbol(NamedTuple):
@@ -26,7 +27,7 @@ def parse(symbol: str) -> Symbol:
     if "$ck_L" in symbol and (match := _CRAY.fullmatch(symbol)):
         procedure, line, counter, variant = match.groups()
         return Symbol(procedure, int(line), int(counter), variant)
-    return Symbol(_RDC_HASH.sub("", symbol))
+    return Symbol(_RDC_HASH.sub("", symbol) if "intern" in symbol or "static" in symbol else symbol)
 
 
 def stable_name(symbol: str) -> str:
@@ -34,8 +35,9 @@ def stable_name(symbol: str) -> str:
     parts = parse(symbol)
     name = parts.procedure
     if name.startswith("_Z"):
-        if "ROCPRIM_" in name:
-            name = _ROCPRIM_VERSION.sub("ROCPRIM_NS", name)
-        if "Ul" in name or "$_" in name:
-            name = _LAMBDA_NUMBER.sub("_", name)
+        name = _ROCPRIM_VERSION.sub("ROCPRIM_NS", name)
+        if "Ul" in name:
+            name = _LAMBDA_NUMBER.sub("E_", name)
+        if "$_" in name:
+            name = _UNNAMED_TYPE.sub("$_", name)
     return name + parts.variant

@@ -108,7 +108,7 @@ def _next_wave(kernel: Kernel) -> str:
 
 def cuts(kernel: Kernel, waves: int) -> str:
     """What would bring a kernel to `waves`, such as `8 fewer VGPRs`."""
-    return ", ".join(
+    return " and ".join(
         f"{amount} B less LDS" if metric is LDS else counted(amount, f"fewer {metric.key.upper()}")
         for metric, amount in savings(kernel, waves).items()
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, kernel_names
 from kernelbot.compare.survey import Survey
+from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.result import Finding, Pair
 from kernelbot.model.snapshot import Image
@@ -14,6 +15,7 @@ CODES = ("image-wide-shift", "shared-registers")
 
 _SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 _MOST_FINDINGS = 3
+_SMALLEST_BLOCK = 4  # VGPRs are allocated in blocks.
 
 
 def image_wide_shift(survey: Survey) -> Iterator[Finding]:
@@ -66,12 +68,20 @@ def shared_registers(survey: Survey) -> Iterator[Finding]:
             if not survey.pairs[at].edited:
                 groups[survey.pairs[at].kernel.vgpr, survey.pairs[at].kernel.agpr].append(at)
         for signature, positions in groups.items():
-            # Among hundreds of kernels that rose, a few meet by chance.
-            telling = 4 * len(positions) >= len(risen) or _call_indirectly(survey, positions)
-            if telling and len({survey.pairs[at].kernel.symbol for at in positions}) > 1:
+            if len(positions) > 1 and _beyond_chance(survey, positions, len(risen)):
                 signatures[signature][name] = positions
     findings = [_shared_registers(survey, images) for images in signatures.values()]
     return iter(sorted(findings, key=lambda one: (one.severity != "fail", -len(one.pairs)))[:_MOST_FINDINGS])
+
+
+def _beyond_chance(survey: Survey, positions: list[int], risen: int) -> bool:
+    """Instances of one template rise together anyway, and among many small rises a few always meet."""
+    pairs = [survey.pairs[at] for at in positions]
+    if _call_indirectly(survey, positions):
+        return len({pair.kernel.symbol for pair in pairs}) > 1
+    if 4 * len(pairs) < risen or not any(pair.breaches or _rise(VGPR, pair) >= _SMALLEST_BLOCK for pair in pairs):
+        return False
+    return len({(names.split(names.readable(pair.kernel.symbol))[0], pair.kernel.line) for pair in pairs}) > 1
 
 
 def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Finding:

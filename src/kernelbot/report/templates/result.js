@@ -73,7 +73,8 @@ const kernelColumn = {
   cell(row) {
     const name = element("button", { type: "button", ariaExpanded: "false", onclick: () => toggle(name, row) }, row.name);
     const place = row.url ? element("a", { href: row.url }, row.place) : element("span", { className: "muted" }, row.place);
-    return element("td", { className: "kernel" }, name, " ", place);
+    const note = element("span", {}, row.note && `(${row.note})`);
+    return element("td", { className: "kernel" }, name, " ", place, " ", note);
   },
   order: (row) => [row.name.toLowerCase()],
 };
@@ -95,7 +96,6 @@ view.columns = [
   ...counters.filter((metric) => always.includes(metric.key) || rows.some((row) => matters(row, metric))).map(metricColumn),
   rows.some((row) => row.share !== null) && shareColumn,
   rows.some((row) => row.edited !== null) && textColumn("Edited", (row) => figure(row.edited)),
-  rows.some((row) => row.note) && textColumn("Note", (row) => row.note),
 ].filter(Boolean);
 
 // One kernel
@@ -177,9 +177,17 @@ function drawPage(page) {
   byId("next").disabled = first + PAGE_SIZE >= view.rows.length;
 }
 
+function firstRegressed() {
+  const byKernel = new Map();
+  for (const row of view.rows) {
+    if (row.stairs && !byKernel.has(row.name + row.place)) byKernel.set(row.name + row.place, row);
+  }
+  return [...byKernel.values()].slice(0, STAIRCASES);
+}
+
 function draw() {
   view.rows = sorted(chosenRows());
-  byId("charts").replaceChildren(byId("plot"), ...view.rows.filter((row) => row.stairs).slice(0, STAIRCASES).map(staircaseOf));
+  byId("charts").replaceChildren(byId("plot"), ...firstRegressed().map(staircaseOf));
   drawPlot();
   drawPage(0);
 }

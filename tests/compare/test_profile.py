@@ -1,0 +1,89 @@
+import pytest
+
+from kernelbot.compare.judge import judge
+from kernelbot.compare.profile import parse, with_shares
+from kernelbot.model.errors import BadInput
+from kernelbot.model.result import Comparison
+from kernelbot.model.settings import Policy
+from tests.support.kernels import compare, kernel, region
+
+HEADER = '"Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev"\n'
+STATS = HEADER + '"axpy(double*, int)",10,7500000,750000.0,75.0,1,2,0.5\n"fill.kd",4,2500000,625000.0,25.0,1,2,0.5\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        STATS,
+        "\N{ZERO WIDTH NO-BREAK SPACE}" + STATS.replace("\n", "\r\n"),
+        "Run of Monday\n\n" + STATS + ",,,\n",
+        STATS + STATS,
+        "Name;Calls;TotalDurationNs\naxpy(double*, int);10;7.500.000\nfill;4;2,50E+06\n",
+        'Name\tTotal Duration Ns\n"axpy(double*, int)"\t7,500,000\nfill\t2 500 000\nTotal\t10,000,000\n',
+        '"Name","Calls","Duration (Nsec)"\n"axpy(double*, int) [clone .kd]",10,7500000\n"fill (.kd)",4,2500000\n',
+    ],
+)
+def test_profile_as_people_save_it(text):
+    assert parse(text.encode(), "stats.csv") == {"axpy(double*, int)": 75, "fill": 25}
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "no `Name` and `TotalDurationNs` columns"),
+        (HEADER.encode(), "lists no kernel time"),
+        (STATS.encode("utf-16"), "Save it as UTF-8"),
+        (STATS.replace("2500000", "soon").encode(), "line 3: `soon` is not a duration"),
+        (STATS.replace("2500000", "-5").encode(), "line 3: `-5` is not a duration"),
+        (STATS.replace('"', "").encode(), "line 2 has more cells than the header"),
+        ((HEADER + '"fill",4\n').encode(), "line 2: `` is not a duration"),
+    ],
+)
+def test_bad_profile_names_its_cause(data, words):
+    with pytest.raises(BadInput, match=f"stats.csv.*{words}"):
+        parse(data, "stats.csv")
+
+
+def shares(kernels, profile):
+    return [pair.share for pair in with_shares(compare(kernels, kernels).pairs, profile)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ((10, 20, 35), [1, 2, 3]),
+        ((14, 27, 90), [1, 2, 3]),
+        ((20,), [None, 1, None]),
+        ((23, 38), [None, 1, 2]),
+        ((22,), [None, None, None]),
+        ((1, 2, 3, 4), [None, None, None]),
+    ],
+)
+def test_regions_of_another_build_are_placed_or_left_unknown(lines, expected):
+    profile = {region("step", line, inode=99).symbol: share for share, line in enumerate(lines, 1)}
+    assert shares([region("step", line, str(line)) for line in (10, 20, 35)], profile) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("void axpy<float>(float*)", [9, None, None]),
+        ("_Z4axpyIdEvPT_", [None, 9, None]),
+        ("stencil", [None, None, 9]),
+        ("axpy", [None, None, None]),
+    ],
+)
+def test_demangled_mangled_and_truncated_names(name, expected):
+    assert shares([kernel("_Z4axpyIfEvPT_"), kernel("_Z4axpyIdEvPT_"), kernel("_Z7stencilPd")], {name: 9}) == expected
+
+
+@pytest.mark.parametrize(("profile", "verdict"), [({"k": 0.5}, "warn"), ({"k": 1.0}, "fail"), ({"other": 100}, "fail")])
+def test_only_a_kernel_known_to_be_cold_warns(profile, verdict):
+    pairs = with_shares(compare([kernel("k")], [kernel("k", scratch=900)]).pairs, profile)
+    assert judge(Comparison(pairs=pairs), Policy(min_share=1, severity={"regression": "fail"})).verdict == verdict
+
+
+def test_regressions_rank_by_share_of_time():
+    pairs = compare([kernel("rare"), kernel("hot")], [kernel("rare", scratch=21_000), kernel("hot", scratch=64)]).pairs
+    result = judge(Comparison(pairs=with_shares(pairs, {"rare": 2, "hot": 98})), Policy())
+    assert "`hot`" in result.findings[0].message

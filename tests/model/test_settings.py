@@ -1,0 +1,90 @@
+import re
+
+import pytest
+
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.settings import Policy, Rule, Settings, seconds
+from kernelbot.model.settings_file import override, parse
+from tests.support import ROOT
+
+CLEAN = """\
+build = "make"
+binaries = ["app"]
+
+[policy]
+min-share = 1
+
+[[policy.rule]]
+kernel = "m_flow::*"
+allow = { vgpr-spills = 20 }
+"""
+EXPECTED = Settings(
+    build="make", binaries=("app",), policy=Policy(min_share=1, rules=(Rule("m_flow::*", allow={"vgpr_spills": 20}),))
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\N{ZERO WIDTH NO-BREAK SPACE}" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("-", "_"),
+        CLEAN.replace('["app"]', '"app"'),
+        CLEAN.replace("[[policy.rule]]", "[policy.rule]"),
+    ],
+)
+def test_settings_as_people_type_them(text):
+    assert parse(text.encode()) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("biuld = 'make'", "`biuld` is not a setting. Did you mean `build`?"),
+        ("[polcy]", "Did you mean `policy`?"),
+        ("[[policy.rules]]", "Did you mean `policy.rule`?"),
+        ("[policy]\nbuild = 'make'", "Did you mean `build`, above the first [table]?"),
+        ("[policy]\nscratch = 64", "Did you mean `policy.allow.scratch`?"),
+        ("[policy.allow]\nscrach = 64", "Did you mean `policy.allow.scratch`?"),
+        ("[policy.allow]\nscratch = '64 B'", "`policy.allow.scratch` cannot be `'64 B'`. It takes a whole number"),
+        ("[policy.budget]\nvgpr = -1", "`policy.budget.vgpr` cannot be `-1`"),
+        ("[policy.budget]\nvgpr = true", "`policy.budget.vgpr` cannot be `True`"),
+        ("[policy.severity]\nregression = 'warning'", "Did you mean `warn`?"),
+        ("[policy.severity]\nbuild-failed = 'warn'", "its severity is fixed"),
+        ("[policy]\nreport-only = 'yes'", "`policy.report-only` has a wrong value. Expected `bool`"),
+        ("[policy]\nmin-share = 101", "`policy.min-share` has a wrong value"),
+        ("[[policy.rule]]\nignore = true", "names no `kernel`, `file`, `target` or `binary`"),
+        ("stabilize = 'required'", "Did you mean `require`?"),
+        ("timeout = 90", "`90` is not a time limit"),
+        ("work-dir = 'a'\nwork_dir = 'b'", "given twice"),
+        ("build = “make”", "curly quotes"),
+        ("build: make", "line 1"),
+    ],
+)
+def test_mistake_names_its_key_and_the_way_out(text, words):
+    with pytest.raises(BadSettings, match=rf"^\.kernelbot\.toml.*{re.escape(words)}"):
+        parse(text.encode())
+
+
+def test_utf_16_is_named():
+    with pytest.raises(BadSettings, match="Save it as UTF-8"):
+        parse(CLEAN.encode("utf-16"))
+
+
+def test_flags_override_only_what_they_give():
+    settings = override(
+        Settings(build="make", setup="module load x", confirm=True),
+        {"build": "ninja", "setup": None, "binaries": (), "confirm": False},
+    )
+    assert settings == Settings(build="ninja", setup="module load x", confirm=False)
+
+
+@pytest.mark.parametrize(("text", "length"), [("90m", 5400), ("1h30m", 5400), ("1.5 hours", 5400), ("2s", 2)])
+def test_durations(text, length):
+    assert seconds(text) == length
+
+
+def test_every_example_in_the_manual_is_valid():
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)
+    assert examples
+    assert all(parse(example.encode()) != Settings() for example in examples)
