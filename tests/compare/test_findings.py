@@ -108,8 +108,8 @@ class TestCounts:
 class TestKernels:
     @pytest.mark.parametrize(
         ("figures", "heavy"),
-        [({"scratch": 1024}, False), ({"scratch": 1025}, True), ({"vgpr_spills": 1}, True), ({"sgpr_spills": 90}, False),
-         ({"dynamic_stack": True}, True), ({"vgpr": 300}, True)],
+        [({"scratch": 1024}, False), ({"scratch": 1025}, True), ({"vgpr_spills": 1}, True),
+         ({"sgpr_spills": 90}, False), ({"dynamic_stack": True}, True), ({"vgpr": 300}, True)],
     )  # fmt: skip
     def test_heavy_new_kernel(self, figures, heavy):
         assert ("heavy-new-kernel" in codes(compare(ONE, [*ONE, kernel("new", **figures)]))) == heavy

@@ -37,8 +37,9 @@ def join_by_source(
 
     successors: dict[Region | None, Region] = {}
     for _, region, other in sorted(offers, key=lambda offer: -offer[0]):
-        if region not in successors and arrivals.pop(other, None):
+        if region not in successors and other in arrivals:
             successors[region] = other
+            del arrivals[other]
     of_base = set(base)
 
     def destination(candidate: Candidate) -> Hashable | None:

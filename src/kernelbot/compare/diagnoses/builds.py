@@ -8,7 +8,7 @@ from kernelbot.compare.survey import Survey
 from kernelbot.model.result import Cause, Failure, Finding, Severity
 from kernelbot.model.settings import SETTINGS_FILE
 
-_NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
+NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
 
 _COMPILER_FAULTS: dict[Cause, str] = {
     "device-runtime-symbol": "The device has no Fortran runtime. Write the operation out with plain arithmetic and "
@@ -110,7 +110,7 @@ def flag_missing_in_project(survey: Survey) -> Iterator[Finding]:
     comparison = survey.comparison
     if comparison.stabilize.head != "applied" or comparison.head.project_flag is not False:
         return
-    grown = [name for name, image in survey.images.items() if image.head_count > max(image.base_count, _NEAR_THE_CAP)]
+    grown = [name for name, image in survey.images.items() if image.head_count > max(image.base_count, NEAR_THE_CAP)]
     if comparison.base.project_flag:
         cause = "This change drops the stabilizing flag from the project's build"
     elif grown:

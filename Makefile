@@ -1,0 +1,32 @@
+# Each target installs what it needs into .venv/ and .tools/. The GPU compilers are optional: see README.md.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo demo-service test lint
+
+demo: .venv/.kernelbot
+	@examples/fortran/demo
+
+demo-service: .venv/.dev
+	@.venv/bin/python examples/service/demo.py
+
+test: .venv/.dev
+	scripts/install-github-schemas
+	.venv/bin/pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)
+
+lint: .venv/.dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/.kernelbot: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: .venv/.kernelbot
+	$(PIP) 'pip>=25.1'
+	$(PIP) --editable '.[service]' --group dev
+	@touch $@

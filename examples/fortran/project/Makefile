@@ -1,0 +1,4 @@
+FC := $(if $(shell command -v amdflang),amdflang,gpu-flang)
+
+solver: m_flow.f90 main.f90
+	$(FC) -O3 -fopenmp --offload-arch=gfx90a $^ -o $@

@@ -1,0 +1,44 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+
+def demo(*options, path):
+    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), path])}
+    command = [ROOT / "examples/fortran/demo", *options]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+
+def without_compilers():
+    folders = os.get_exec_path()
+    return os.pathsep.join(f for f in folders if not any(shutil.which(n, path=f) for n in ("amdflang", "gpu-flang")))
+
+
+def statuses(run):
+    return sorted((pair["head"]["line"], pair["status"]) for pair in json.loads(run.stdout)["pairs"])
+
+
+EXPECTED = [(11, "regressed"), (29, "added"), (34, "unchanged"), (39, "unchanged")]
+
+
+def test_without_a_compiler_the_demo_diffs_the_shipped_binaries_and_says_so():
+    run = demo("--format", "json", path=without_compilers())
+
+    assert "shipped binaries" in run.stderr
+    assert statuses(run) == EXPECTED
+
+
+@pytest.mark.needs("gpu-flang", "make")
+def test_with_a_compiler_the_demo_gives_the_report_in_the_readme():
+    run = demo("--format", "markdown", path=os.environ["PATH"])
+
+    assert "shipped binaries" not in run.stderr
+    opening = run.stdout.partition("<details>")[0].splitlines()
+    assert "\n".join(f"> {line}".rstrip() for line in opening) in (ROOT / "README.md").read_text()
