@@ -33,7 +33,7 @@ class Builder:
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
         """Probes in a checkout of its own, so that the build meets none of the traces that `setup` leaves."""
         settings = recipe.settings
-        if not (settings.setup or settings.compiler):
+        if not settings.setup and "/" not in (settings.compiler or ""):
             return probe(settings, self.workspace.store.root, known)
         try:
             with self._checkout(recipe) as checkout:

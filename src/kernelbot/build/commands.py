@@ -1,6 +1,5 @@
 """Runs a side's commands in its checkout, and keeps their output."""
 
-import shlex
 import shutil
 import threading
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from kernelbot.build import logs, stabilize
 from kernelbot.build.plan import Recipe
-from kernelbot.build.process import Ending, Job
+from kernelbot.build.process import Ending, Job, evaluated
 from kernelbot.build.progress import Progress, clock
 from kernelbot.model.result import Failure
 from kernelbot.model.settings import seconds
@@ -28,10 +27,10 @@ class Commands:
         """The log of the last step that ran, and how that failed."""
         settings = self.recipe.settings
         if settings.prepare:
-            log, failure = self._step("`prepare`", _strict(settings.prepare), root)
+            log, failure = self._step("`prepare`", evaluated(settings.prepare), root)
             if failure:
                 return log, failure
-        script = "\n".join([_strict(settings.setup), stabilize.exports(option), _strict(settings.build)])
+        script = "\n".join([evaluated(settings.setup), stabilize.exports(option), evaluated(settings.build)])
         return self._step("the build", script, root, settings.launcher)
 
     def _step(self, name: str, script: str, root: Path, launcher: str | None = None) -> tuple[Path, Failure | None]:
@@ -53,11 +52,6 @@ class Commands:
             finally:
                 watch(True)
                 self.progress.status(self.recipe.side, None)
-
-
-def _strict(command: str | None) -> str:
-    """Under `set -e`, `eval` also fails where `a && b` alone would go on."""
-    return f"eval {shlex.quote(command or '')}"
 
 
 def _failure(ending: Ending, step: str, limit: str) -> Failure | None:

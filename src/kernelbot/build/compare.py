@@ -15,7 +15,7 @@ from kernelbot.build.builder import Builder
 from kernelbot.build.cache import Cache, Handover
 from kernelbot.build.environment import refuse_privileged_event
 from kernelbot.build.git import Repository
-from kernelbot.build.outcome import Outcome
+from kernelbot.build.outcome import Outcome, Treatment
 from kernelbot.build.plan import Plan, Request
 from kernelbot.build.progress import Progress
 from kernelbot.build.sides import Measured, Sides
@@ -44,8 +44,8 @@ def compare(request: Request, progress: Progress) -> Result:
         if plan.broken_settings:
             failure = Failure("unknown", plan.broken_settings.removesuffix("."))
             return judge(replace(comparison, head=replace(comparison.head, failure=failure)), gate.policy)
-        planning.check(plan.head)
-        planning.check(plan.base)
+        planning.check(plan.head, workspace.user)
+        planning.check(plan.base, workspace.user)
         if not _needs_build(workspace, plan):
             progress.note("The change touches none of `paths`, so nothing is built.")
             return judge(replace(comparison, skipped=True), gate.policy)
@@ -54,21 +54,12 @@ def compare(request: Request, progress: Progress) -> Result:
         sides = _sides(request, workspace, plan, progress)
         measured = sides.measure()
         pairs = with_shares(_pairs(workspace, plan, measured))
-        comparison = replace(_described(comparison, measured), pairs=pairs)
-        result = judge(comparison, gate.policy)
-        if gate.confirm and any(pair.status == "regressed" and not pair.waiver for pair in result.pairs):
-            progress.note("A kernel regressed, so both sides are built again to confirm it.")
-            again = sides.measure_again(measured.treatment)
-            if again.base and not again.base.failure:
-                return judge(
-                    replace(comparison, pairs=mark_unstable(pairs, _pairs(workspace, plan, again))), gate.policy
-                )
-            progress.note("The second build failed, so the first one stands.")
-        return result
+        result = judge(replace(_described(comparison, measured), pairs=pairs), gate.policy)
+        return _confirmed(result, sides, measured.treatment) if gate.confirm else result
 
 
-def baseline(request: Request, progress: Progress, *, promote: bool = False) -> Failure | None:
-    """Puts the base into the cache. With no `request.head`, there is no change that `paths` could skip."""
+def baseline(request: Request, progress: Progress, *, promote: bool = False) -> Outcome | None:
+    """Puts the base into the cache, or gives None. With no `request.head`, there is no change for `paths` to skip."""
     with _prepared(request, default_head=request.base) as (workspace, plan):
         if request.cache is None:
             progress.note("The cache is off, so no baseline is stored.")
@@ -77,8 +68,8 @@ def baseline(request: Request, progress: Progress, *, promote: bool = False) -> 
         elif request.head and not _needs_build(workspace, plan):
             progress.note("The change touches none of `paths`, so no baseline is needed.")
         else:
-            planning.check(plan.base)
-            return _sides(request, workspace, plan, progress).store_baseline(promote).failure
+            planning.check(plan.base, workspace.user)
+            return _sides(request, workspace, plan, progress).store_baseline(promote)
     return None
 
 
@@ -148,6 +139,19 @@ def _pairs(workspace: Workspace, plan: Plan, measured: Measured) -> list[Pair]:
     base, head = measured.base.snapshot, measured.head.snapshot
     changed = list(changes.changes(workspace.store, plan.base.commit, plan.head.commit))
     return match(base, head, changes.edits(workspace.store, changed, {k.file for k in base.kernels if k.file}))
+
+
+def _confirmed(result: Result, sides: Sides, treatment: Treatment) -> Result:
+    if not any(pair.status == "regressed" and not pair.waiver for pair in result.pairs):
+        return result
+    progress, policy = sides.builder.progress, sides.plan.gate.policy
+    progress.note("A kernel regressed, so both sides are built again to confirm it.")
+    again = sides.measure_again(treatment)
+    if again.base is None or again.base.failure:
+        progress.note("The second build failed, so the first one stands.")
+        return result
+    second = judge(replace(result, pairs=_pairs(sides.builder.workspace, sides.plan, again)), policy)
+    return judge(replace(result, pairs=mark_unstable(result.pairs, second.pairs)), policy)
 
 
 def _described(comparison: Comparison, measured: Measured) -> Comparison:

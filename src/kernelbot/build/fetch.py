@@ -52,8 +52,7 @@ class Clone:
             (git_folder / "shallow").write_bytes(b"".join(cuts))
         tags = checkout.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
         (git_folder / "packed-refs").write_bytes(tags)
-        if checkout.has("HEAD"):
-            self.repository.git("update-ref", "--no-deref", "HEAD", checkout.commit("HEAD"))
+        self.repository.git("update-ref", "--no-deref", "HEAD", checkout.commit("HEAD"))
 
     def commit(self, commit: str) -> str:
         if not self.repository.has(commit):

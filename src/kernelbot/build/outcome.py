@@ -23,3 +23,7 @@ class Outcome(Struct, frozen=True):
     @property
     def compilers(self) -> set[str]:
         return {compiler for binary in self.snapshot.binaries for compiler in binary.compilers}
+
+    def has_another_compiler_than(self, other: "Outcome") -> bool:
+        """A device library brings the line of its own compiler, which comes and goes with what the kernels call."""
+        return bool(self.compilers - other.compilers and other.compilers - self.compilers)

@@ -1,6 +1,7 @@
 """Decides which two commits are compared, and whose settings apply to what."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -111,7 +112,7 @@ def work_dir(request: Request, user: Repository) -> Path | None:
     return user.root / folder
 
 
-def check(recipe: Recipe) -> None:
+def check(recipe: Recipe, user: Repository) -> None:
     """Refuses settings that a build would need, before it takes hours."""
     settings = recipe.settings
     for key, value, example in (("build", settings.build, "make"), ("binaries", settings.binaries, "build/app")):
@@ -125,6 +126,12 @@ def check(recipe: Recipe) -> None:
             raise BadSettings(
                 f"`binaries` cannot be `{pattern}`. Each side is built in a checkout of its own, "
                 "so give a path inside the repository, such as `build/app`."
+            )
+    for path in re.findall(rf"{re.escape(str(user.root))}(?:/[\w./+-]*)?(?![\w.+-])", settings.build or ""):
+        if user.ask("ls-files", "--", path):
+            raise BadSettings(
+                f"`build` names {path}, which is in your own checkout, so both sides would be built from the same "
+                "files. Use a relative path, or `$PWD` in single quotes."
             )
     option = settings.stabilize_option
     if not option.strip() or not all(word.startswith("-") for word in option.split()) or "-Xoffload" in option:

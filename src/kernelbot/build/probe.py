@@ -5,11 +5,13 @@ import os
 import re
 import shlex
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.build import stabilize
-from kernelbot.build.process import Ending, Job
+from kernelbot.build.environment import without_secrets
+from kernelbot.build.process import Ending, Job, evaluated
 from kernelbot.build.workspace import scratch_folder
 from kernelbot.model.settings import Settings
 
@@ -48,22 +50,24 @@ class Toolchain(NamedTuple):
 
 
 def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> Toolchain:
-    """Runs `setup` in `folder`. The tiny link is saved where the toolchain proves to be `known`."""
+    """Runs `setup` once, in `folder`. The tiny link is saved where the toolchain proves to be `known`."""
     with scratch_folder(None) as scratch:
-        shell = _Shell(settings.setup, folder, scratch)
-        succeeded, output = shell.run(f"env -0 >{shlex.quote(str(scratch / 'environment'))}")
-        if not succeeded:
-            return Toolchain(problem=f"`setup` failed: {_last_line(output)}")
-        entries = os.fsdecode((scratch / "environment").read_bytes()).split("\0")
-        environment = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
-        compiler = settings.compiler or _guess(settings.build or "", environment)
-        found = Toolchain(compiler, variables=_steering_variables(settings, environment, folder))
+        shell = _Shell(folder, scratch, without_secrets(os.environ))
+        if settings.setup:
+            dump = scratch / "environment"
+            succeeded, output = shell.run(f"{evaluated(settings.setup)}\nenv -0 >{shlex.quote(str(dump))}")
+            if not (succeeded and dump.exists()):
+                return Toolchain(problem=f"`setup` failed: {_last_line(output)}")
+            entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
+            shell = shell._replace(environment={name: value for name, _, value in entries})
+        compiler = settings.compiler or _guess(settings.build or "", shell.environment)
+        found = Toolchain(compiler, variables=_steering_variables(settings, shell.environment, folder))
         if compiler is None:
             return found
-        succeeded, version = shell.output(f"{compiler} --version")
+        succeeded, version = shell.run(f"{compiler} --version")
         if not succeeded:
             return found._replace(problem=f"`{compiler} --version` failed: {_last_line(version)}")
-        found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), environment))
+        found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), shell))
         if known and known._replace(takes_option=None) == found:
             return known
         if settings.stabilize == "off":
@@ -72,20 +76,13 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
 
 
 class _Shell(NamedTuple):
-    setup: str | None
     cwd: Path
     scratch: Path
+    environment: dict[str, str]
 
-    def run(self, command: str) -> tuple[bool, str]:
-        job = Job(f"eval {shlex.quote(self.setup or '')}\n{command}", self.cwd, self.scratch, _LIMIT_SECONDS)
+    def run(self, script: str) -> tuple[bool, str]:
+        job = Job(script, self.cwd, self.scratch, _LIMIT_SECONDS, environment=self.environment)
         return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
-
-    def output(self, command: str) -> tuple[bool, str]:
-        """Without what `setup` prints."""
-        file = self.scratch / "output"
-        file.write_text("")
-        succeeded, _ = self.run(f"{{\n{command}\n}} >{shlex.quote(str(file))} 2>&1")
-        return succeeded, file.read_text(errors="replace")
 
 
 def _guess(build: str, environment: dict[str, str]) -> str | None:
@@ -99,7 +96,7 @@ def _guess(build: str, environment: dict[str, str]) -> str | None:
 
 def _steering_variables(settings: Settings, environment: dict[str, str], folder: Path) -> tuple[str, ...]:
     commands = f"{settings.prepare} {settings.setup} {settings.build}"
-    named = set(re.findall(r"\$\{?(\w+)", commands)) - {"RUNNER_TEMP", "TMPDIR"}
+    named = set(re.findall(r"\$\{?(\w+)", commands)) - {"RUNNER_TEMP", "TMPDIR", "GITHUB_WORKSPACE", "PWD"}
     return tuple(
         f"{name}={value.replace(str(folder), '.')}"
         for name, value in sorted(environment.items())
@@ -107,13 +104,15 @@ def _steering_variables(settings: Settings, environment: dict[str, str], folder:
     )
 
 
-def _identity(compiler: str, version: str, environment: dict[str, str]) -> str:
+def _identity(compiler: str, version: str, shell: _Shell) -> str:
     """Nightly compilers share version lines, and a wrapper script adds flags, so the program itself counts too."""
     checksum = hashlib.sha256(version.encode())
-    if (program := shutil.which(compiler.split()[0], path=environment.get("PATH"))) and os.access(program, os.R_OK):
-        with Path(program).open("rb") as file:
-            checksum.update(file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode())
-    return f"{version.strip().partition(chr(10))[0]} [{checksum.hexdigest()[:12]}]"
+    name = next(iter(compiler.split()), "")
+    program = shell.cwd / name if "/" in name else shutil.which(name, path=shell.environment.get("PATH"))
+    with suppress(OSError), Path(program or "").open("rb") as file:
+        checksum.update(file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode())
+    first_line = version.strip().partition("\n")[0]
+    return f"{first_line} [{checksum.hexdigest()[:12]}]"
 
 
 def _takes(compiler: str, version: str, option: str, shell: _Shell) -> bool | None:
@@ -126,7 +125,7 @@ def _takes(compiler: str, version: str, option: str, shell: _Shell) -> bool | No
         source.write_text(sample.source)
         files = shlex.join([str(source), "-o", str(program)])
         link = f"{compiler} {sample.flags} --offload-arch=gfx90a {files}"
-        succeeded, output = shell.output(f"{stabilize.exports(option)}\n{link}")
+        succeeded, output = shell.run(f"{stabilize.exports(option)}\n{link}")
         if any(stabilize.is_refusal(line, option) for line in output.splitlines()):
             return False
         if succeeded and program.exists():

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +42,7 @@ class Job:
     folder: Path
     limit: float  # Seconds from the script's start, so that time in a queue does not count.
     launcher: str | None = None
+    environment: Mapping[str, str] = field(default_factory=lambda: without_secrets(os.environ))
     name: str = field(default_factory=lambda: f"kernelbot-{secrets.token_hex(6)}")
 
     @property
@@ -68,13 +69,16 @@ class Job:
         program.write_bytes(os.fsencode("\n".join(lines)))
         program.chmod(0o700)
         self.log.touch()
+        environment = {**self.environment, _JOB_VARIABLE: self.name}
+        if "GITHUB_WORKSPACE" in environment:  # Or a script that uses it would compile the same sources for both sides.
+            environment["GITHUB_WORKSPACE"] = str(self.cwd)
         launcher = (self.launcher or "exec bash").strip()
         with self._file("launcher").open("wb") as output:
             try:
                 return subprocess.Popen(
                     ["bash", "-c", f"{launcher} {shlex.quote(str(program))}"],
                     cwd=self.cwd,
-                    env=without_secrets(os.environ) | {_JOB_VARIABLE: self.name},
+                    env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -114,6 +118,11 @@ class Job:
         return self._file(kind) in self.folder.iterdir()
 
 
+def evaluated(command: str | None) -> str:
+    """A user's command as a line of a script. Under `set -e`, `eval` also fails where `a && b` alone would go on."""
+    return f"eval {shlex.quote(command or '')}"
+
+
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
@@ -122,22 +131,23 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def _end_processes(leader: subprocess.Popen[bytes], job: str) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader.pid, signal_number)
-        for pid in _descendants(leader.pid, job):
-            with suppress(ProcessLookupError, PermissionError):
-                if os.getpgid(pid) != leader.pid:
-                    os.kill(pid, signal_number)
+        signalled: set[int] = set()  # Each only once, so that it can clean up.
         deadline = time.monotonic() + _GRACE_SECONDS
-        while any(_descendants(leader.pid, job)) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if not (running := set(_descendants(leader.pid, job))):
+                leader.poll()
+                return
+            for pid in running - signalled:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal_number)
+            signalled |= running
             time.sleep(0.02)
-    leader.poll()
 
 
 def _descendants(session: int, job: str) -> Iterator[int]:
     """Ninja's children leave the process group and a daemon leaves the session, but both keep the environment."""
     variable = f"{_JOB_VARIABLE}={job}".encode()
-    for process in Path("/proc").glob("[0-9]*"):
+    for process in (path for path in Path("/proc").iterdir() if path.name.isdecimal()):
         with suppress(OSError):
             state, _, _, its_session = (process / "stat").read_bytes().rpartition(b")")[2].split()[:4]
             if state != b"Z" and (int(its_session) == session or variable in (process / "environ").read_bytes()):

@@ -109,7 +109,7 @@ class Sides:
         if base is None or base.flag != "unsupported":
             return False
         head = self._build(self.plan.head, "withheld")
-        if head.failure or base.failure or not head.compilers or head.compilers == base.compilers:
+        if not head.has_another_compiler_than(base):
             self._refusers.add("base")
         return bool(self._refusers)
 
@@ -129,7 +129,7 @@ class Sides:
         identities = [toolchain.identity for toolchain in self._toolchains.values()]
         if not head.snapshot.kernels or (all(identities) and identities[0] != identities[1]):
             return False  # Head has nothing to compare, or changes the compiler on purpose.
-        return base.compilers != head.compilers or not (base.compilers or all(identities))
+        return base.has_another_compiler_than(head) or not ((base.compilers and head.compilers) or all(identities))
 
     def _build_both(self, treatment: Treatment) -> Measured:
         """Head comes first, since the base is of no use where head fails."""
@@ -157,7 +157,7 @@ class Sides:
         if measured.treatment != "withheld":
             return measured
         base, head, _ = measured
-        differ = bool(base and base.compilers and head.compilers and base.compilers != head.compilers)
+        differ = base is not None and base.has_another_compiler_than(head)
 
         def settled(side: SideName, outcome: Outcome) -> Outcome:
             lacks = side in self._refusers or not (differ or self._toolchains[side].takes_option)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import debuginfo
 from kernelbot.build.sources.c_family import CFamily
 from kernelbot.build.sources.fortran import Fortran
 from kernelbot.build.sources.text import Extent, Text
@@ -124,6 +123,8 @@ class Sources:
 
     def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
         if binary not in self._debug_lines:
+            from kernelbot.binary import debuginfo  # It is slow to import, and OpenMP has no need of it.
+
             self._debug_lines[binary] = {}
             with suppress(BadInput):
                 self._debug_lines[binary] = debuginfo.locations(self._root / binary)

@@ -1,0 +1,177 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from kernelbot.binary.scan import scan
+from kernelbot.build.cache import Cache, Shelf, default_folder
+from kernelbot.build.outcome import Outcome
+from tests.support import git, kernelbot
+from tests.support.projects import BASE, REGRESSED
+
+
+def baseline(project, *flags, base="main"):
+    return kernelbot("baseline", "--base", base, *flags, cwd=project.root)
+
+
+def entries():
+    return sorted(path for path in default_folder().rglob("*") if path.is_file())
+
+
+def key(number):
+    return f"{'a' * 40}-{number:032x}"
+
+
+def test_second_run_builds_head_alone_and_says_the_same(project):
+    project.change({"kernels.bin": REGRESSED})
+    first, second = project.compare(), project.compare()
+    assert project.builds() == ["head", "base", "head"]
+    assert (first["base"]["cached"], second["base"]["cached"]) == (False, True)
+    assert (first["pairs"], first["findings"]) == (second["pairs"], second["findings"])
+
+
+def test_what_may_change_the_binaries_is_in_the_key(project):
+    def rebuilds(*flags, **env):
+        project.compare("--build", f"{project.build}; : $MODEL", *flags, env=env)
+        return "base" in project.builds()
+
+    assert rebuilds()
+    assert not rebuilds("--timeout", "1h", GITHUB_RUN_ID="7", ROCR_VISIBLE_DEVICES="1")
+    assert rebuilds(FFLAGS="-O0")
+    assert rebuilds(MODEL="named-by-the-command")
+    assert rebuilds("--setup", "true")
+    assert rebuilds("--binaries", "ap?")
+    assert rebuilds("--stabilize-option=-other")
+    assert rebuilds("--stabilize", "auto")
+
+
+def test_upgraded_compiler_or_module_gets_a_new_base(project):
+    compiler, module = project.folder / "fc", project.folder / "module"
+    flags = ("--compiler", f"sh {compiler}", "--setup", f". {module}")
+    built = []
+    for version, options in (("1", "-O2"), ("1", "-O2"), ("2", "-O2"), ("2", "-O3")):
+        compiler.write_text(f"echo flang version {version}")
+        module.write_text(f"date +%N; export FFLAGS='{options} -I'$PWD")
+        project.compare(*flags)
+        built.append("base" in project.builds())
+    assert built == [True, False, True, True]
+
+
+def test_base_from_an_unidentified_older_compiler_is_rebuilt(project):
+    version = project.folder / "version"
+    for installed in ("21.1.8", "23.0.0"):
+        version.write_text(installed)
+        result = project.compare("--build", f'{project.build}; sed -i "s/22[.]1[.]8/$(cat {version})/g" app')
+        assert (result["verdict"], project.builds()) == ("pass", ["head", "base"])
+
+
+def test_damaged_entry_is_rebuilt(project):
+    project.compare()
+    [entry] = entries()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert [project.compare()["base"]["cached"] for _ in range(2)] == [False, True]
+
+
+def test_no_flipped_byte_gives_other_figures(tmp_path):
+    shelf, outcome = Shelf(tmp_path), Outcome(scan([BASE]))
+    shelf.put(key(0), outcome)
+    good = (tmp_path / key(0)).read_bytes()
+    for position in range(len(good)):
+        (tmp_path / key(0)).write_bytes(good[:position] + bytes([good[position] ^ 16]) + good[position + 1 :])
+        assert shelf.get(key(0)) in (None, outcome)
+
+
+def test_no_cache_neither_reads_nor_writes(project):
+    project.compare("--no-cache")
+    assert entries() == []
+    project.compare()
+    assert not project.compare("--no-cache")["base"]["cached"]
+
+
+def test_cache_that_cannot_be_written_costs_only_a_note(project):
+    result = project.compare("--cache-dir", "side")
+    assert (result["verdict"], "cannot be kept" in result["stderr"]) == ("pass", True)
+
+
+def test_entries_used_longest_ago_go_first(tmp_path):
+    outcome = Outcome(scan([BASE]))
+    Shelf(tmp_path).put(key(0), outcome)
+    shelf = Shelf(tmp_path, capacity=2 * (tmp_path / key(0)).stat().st_size)
+    (tmp_path / "notes").write_text("Not an entry.")
+    shelf.put(key(1), outcome)
+    for number in (0, 1):
+        os.utime(tmp_path / key(number), (number, number))
+    shelf.get(key(0))
+    shelf.put(key(2), outcome)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [key(0), key(2), "notes"]
+
+
+def test_readers_never_see_half_an_entry(tmp_path):
+    shelf, outcome = Shelf(tmp_path), Outcome(scan([BASE]))
+
+    def write_and_read(_):
+        shelf.put(key(0), outcome)
+        return shelf.get(key(0))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(write_and_read, range(200))) == [outcome] * 200
+
+
+def test_pull_request_and_its_merge_cost_one_build(project):
+    handover = project.folder / "handover"
+    baseline(project)
+    stored = entries()
+    project.builds()
+
+    baseline(project, "--head", "change", "--handover", handover)
+    assert project.compare("--head", "change", "--handover", handover)["base"]["cached"]
+    assert entries() == stored
+    assert Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "change^{tree}"))
+
+    git(project.root, "switch", "main")
+    git(project.root, "merge", "--no-ff", "--no-edit", "change")
+    assert baseline(project, "--promote", "--scan", project.folder / "scan.json").returncode == 0
+    assert len(scan([project.folder / "scan.json"]).kernels) == 3
+    assert project.builds() == ["head"]
+    assert project.compare()["base"]["cached"]
+
+
+def test_filed_head_is_no_baseline_off_the_default_branch(project):
+    handover = project.folder / "handover"
+    project.compare("--handover", handover)
+    assert entries() == []
+    assert not Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "main^{tree}"))
+    assert Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "change^{tree}"))
+    project.builds()
+    baseline(project, base="change")
+    assert project.builds() == ["head"]
+
+
+def test_link_in_a_handover_is_not_followed(tmp_path):
+    Shelf(tmp_path / "elsewhere").put(key(0), Outcome(scan([BASE])))
+    (tmp_path / "handover").mkdir()
+    (tmp_path / "handover/heads").symlink_to(tmp_path / "elsewhere")
+    assert not Cache(tmp_path / "cache").file_head(tmp_path / "handover", "a" * 40)
+
+
+def test_failed_base_is_built_once_in_a_run_and_never_cached(project):
+    flags = ("--build", f"{project.build}; grep head side", "--handover", project.folder / "handover")
+    assert baseline(project, *flags).returncode == 0
+    assert project.compare(*flags)["base"]["failure"]["cause"] == "unknown"
+    assert (project.builds(), entries()) == (["base", "head"], [])
+    assert baseline(project, *flags[:2]).returncode == 2
+
+
+@pytest.mark.parametrize("base_has_settings", [True, False])
+def test_baseline_runs_no_command_that_the_change_wrote(project, base_has_settings):
+    if not base_has_settings:
+        project.change_both({".kernelbot.toml": None})
+    trace = f"touch {project.folder}/trace;"
+    project.change_settings(**dict.fromkeys(["build", "setup", "prepare", "compiler", "launcher"], trace))
+    assert baseline(project, "--head", "change", "--build", project.build, "--binaries", "app").returncode == 0
+    assert not (project.folder / "trace").exists()
+
+
+def test_baseline_is_not_built_for_a_change_outside_paths(project):
+    baseline(project, "--head", "change", "--paths", "*.bin")
+    assert project.builds() == []
