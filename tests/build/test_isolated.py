@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -9,6 +11,7 @@ from kernelbot.build.isolated import Site, Task
 from kernelbot.build.process import Stopped
 from kernelbot.model.errors import KernelbotError
 from tests.support import commit
+from tests.support.projects import eventually, is_running
 
 
 @pytest.fixture
@@ -39,6 +42,22 @@ def test_build_gets_the_given_environment_and_not_the_callers(task, tmp_path, mo
 def test_childs_refusal_is_raised_in_its_own_words(task, tmp_path):
     with pytest.raises(KernelbotError, match=r"^`build` is not set"):
         isolated.compare(task, Site(tmp_path / "site", os.environ, print))
+
+
+def test_build_ends_when_the_caller_is_killed_outright(task, tmp_path):
+    pid, work = tmp_path / "pid", tmp_path / "work"
+    options = (*task.options, f"--build=sleep 600 & echo $! >{pid}; wait", f"--work-dir={work}")
+    script = f"""
+import os
+from pathlib import PosixPath
+from kernelbot.build.isolated import Site, Task, compare
+compare({task._replace(options=options)!r}, Site({tmp_path / "site"!r}, os.environ, print))
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as caller:
+        eventually(lambda: pid.exists() and pid.read_text())
+        caller.kill()
+
+    eventually(lambda: not is_running(pid) and not any(work.iterdir()))
 
 
 def test_container_that_is_killed_gives_no_result(task, tmp_path):

@@ -1,5 +1,6 @@
 """Time limits, signals, launchers, and what a build can see and do."""
 
+import json
 import signal
 from pathlib import Path
 
@@ -46,6 +47,19 @@ def test_signal_ends_the_builds_and_cleans_up(project, number, flag):
     assert not any(map(is_running, pids))
     assert not list(project.work.iterdir())
     assert "begun" in (logs / "head.log").read_text()
+
+
+def test_earlier_result_does_not_pass_for_that_of_a_run_that_gives_none(project):
+    output = project.folder / "result.json"
+    assert project.compare("-o", output)["exit"] == 0
+    assert project.compare("-o", output, base="misspelt")["exit"] == 2
+    assert not output.exists()
+
+
+def test_build_goes_on_when_nobody_reads_its_progress(project):
+    with project.start() as run:
+        run.stderr.close()
+        assert json.load(run.stdout)["verdict"] == "pass"
 
 
 def test_failed_head_costs_no_base_build_and_keeps_its_log(project):

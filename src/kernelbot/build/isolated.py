@@ -1,14 +1,17 @@
 """Runs a comparison in child processes, on this machine or in containers, that get nothing but what they are given."""
 
+import ctypes
 import os
 import re
 import secrets
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +35,7 @@ _CONTAINER_GRACE_SECONDS = 6  # GitHub's runner kills a cancelled step after 10.
 _FENCE = re.compile(r"::(stop-commands::[0-9a-f]{32}|[0-9a-f]{32}::)\s*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
+_PR_SET_PDEATHSIG = 1
 
 
 class Task(NamedTuple):
@@ -117,6 +121,8 @@ def run(program: str, command: Sequence[str], cwd: Path, site: Site, grace: floa
             stderr=subprocess.STDOUT,
             errors="replace",
             start_new_session=True,
+            # Or a build of hours, and its batch job, would outlive a caller that is killed outright.
+            preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM.value),
         )
     except OSError as error:
         raise KernelbotError(f"{command[0]} cannot be run: {error.strerror}. Install it.") from error

@@ -18,7 +18,7 @@ from kernelbot.build import cache
 from kernelbot.build import compare as building
 from kernelbot.build.plan import Request
 from kernelbot.build.progress import Progress
-from kernelbot.cli.output import Command, output_options, refuse_to_overwrite, write_result
+from kernelbot.cli.output import Command, discard, output_options, refuse_to_overwrite, write_result
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, StabilizeMode
 from kernelbot.report.text import plain
@@ -73,6 +73,7 @@ def compare(format: str | None, output: Path | None, **options: Any) -> None:
     """
     request = request_from(**options)
     refuse_to_overwrite(output, [request.config, _path(options["profile"])])
+    discard(output)
     with workflow_commands_stopped():
         with running() as progress:
             result = building.compare(request, progress)
@@ -121,7 +122,10 @@ class _StandardError(Progress):
 
     def note(self, message: str) -> None:
         with suppress(OSError):  # A build of hours outlasts a closed terminal under `nohup`.
-            self.live.console.print(Text(plain(message)), soft_wrap=True)
+            if self.live.is_started:
+                self.live.console.print(Text(plain(message)), soft_wrap=True)
+            else:  # On a closed pipe, rich would exit with the code of `fail`.
+                click.echo(plain(message), err=True)
 
     def status(self, side: str, text: str | None) -> None:
         if text is None:
