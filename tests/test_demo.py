@@ -40,5 +40,5 @@ def test_with_a_compiler_the_demo_gives_the_report_in_the_readme():
     run = demo("--format", "markdown", path=os.environ["PATH"])
 
     assert "shipped binaries" not in run.stderr
-    opening = run.stdout.partition("<details>")[0].splitlines()
+    opening = run.stdout.partition("<details>")[0].rstrip().splitlines()
     assert "\n".join(f"> {line}".rstrip() for line in opening) in (ROOT / "README.md").read_text()

@@ -88,3 +88,10 @@ def test_every_example_in_the_manual_is_valid():
     examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)
     assert examples
     assert all(parse(example.encode()) != Settings() for example in examples)
+
+
+def test_capitals_in_a_choice_and_quotes_around_a_number_change_nothing():
+    typed = b'comment = "Never"\n[policy]\nallow.scratch = "64"\nseverity.kernel-count-changed = "FAIL"'
+    clean = b'comment = "never"\n[policy]\nallow.scratch = 64\nseverity.kernel-count-changed = "fail"'
+
+    assert parse(typed) == parse(clean)

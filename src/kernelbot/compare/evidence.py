@@ -67,9 +67,12 @@ class Evidence:
 
     def affinity(self, base: Candidate, head: Candidate) -> float:
         """Above zero for any two kernels, so that one rewritten in place still finds its partner."""
-        score = 1 + _closeness(base.kernel, head.kernel)
-        score += 16 * (machine_code(base) is not None and machine_code(base) == machine_code(head))
-        score += 4 * (outline(base) == outline(head))
+        old, new = base.kernel, head.kernel
+        closeness = _ratio(old.vgpr, new.vgpr) + _ratio(old.sgpr, new.sgpr) + _ratio(old.code_size, new.code_size)
+        score = 1 + closeness / 3
+        if old.code_size == new.code_size:
+            score += 16 * (old.fingerprint is not None and old.fingerprint == new.fingerprint)
+            score += 4 * (counters(old) == counters(new))
         if base.region and head.region:
             score += 8 * self.kept(base.region, head.region) + 4 * likeness(base.region, head.region)
             score += 2 * self.overlap(base.region, head.region)
@@ -101,7 +104,6 @@ def likeness(base: Region, head: Region) -> float:
     return len(old & new) / max(len(old | new), 1)
 
 
-def _closeness(base: Kernel, head: Kernel) -> float:
-    """From 0 to 1: how alike registers and code size are."""
-    figures = (base.vgpr, head.vgpr), (base.sgpr, head.sgpr), (base.code_size, head.code_size)
-    return sum(min(old, new) / max(old, new) for old, new in figures if old and new) / len(figures)
+def _ratio(old: int | None, new: int | None) -> float:
+    """From 0 to 1: how alike two figures are."""
+    return (old / new if old < new else new / old) if old and new else 0

@@ -36,10 +36,11 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
     if not unmatched(base) or not unmatched(head):
         return
     # Of several equal kernels, one came, went or changed. Their places say which.
-    for old, new in facing_runs(base, head):
-        for one, other in align(old, new, evidence.affinity):
-            if outline(one) == outline(other) and not _rival(one, other):
-                join(one, other)
+    if not set(map(outline, unmatched(base))).isdisjoint(map(outline, unmatched(head))):
+        for old, new in facing_runs(base, head):
+            for one, other in align(old, new, evidence.affinity):
+                if outline(one) == outline(other) and not _rival(one, other):
+                    join(one, other)
     for key in keys[:-1]:
         join_equal(base, head, key, evenly=False)
     join_by_source(base, head, evidence)

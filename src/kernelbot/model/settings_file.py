@@ -111,16 +111,24 @@ def _checked_value(value: Any, path: str) -> object:
 def _checked_item(value: Any, path: str) -> object:
     if isinstance(value, dict) and f"{path}." in _KEYS:
         return _checked_table(value, f"{path}.")
-    if path in _CHOICES and value not in _CHOICES[path]:
-        guess, choices = nearest(str(value), _CHOICES[path]), ", ".join(_CHOICES[path])
-        raise BadSettings(f"`{path}` cannot be `{value}`. Did you mean `{guess}`? It takes {choices}.")
+    if path in _CHOICES:
+        return _checked_choice(str(value), path)
     if path.rpartition(".")[2] in _METRIC_KEYS:
         return _checked_limit(value, path)
     return str(value) if path == "timeout" else value
 
 
+def _checked_choice(value: str, path: str) -> str:
+    if (choice := value.strip().lower()) not in _CHOICES[path]:
+        guess, choices = nearest(value, _CHOICES[path]), ", ".join(_CHOICES[path])
+        raise BadSettings(f"`{path}` cannot be `{value}`. Did you mean `{guess}`? It takes {choices}.")
+    return choice
+
+
 def _checked_limit(value: object, path: str) -> object:
     is_allowance = ".allow." in path
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
+        return int(value)
     if isinstance(value, int) and value >= 0 and (path.endswith("dynamic-stack") or not isinstance(value, bool)):
         return int(value)
     if is_allowance and value == "any":

@@ -50,8 +50,10 @@ def _outcome(result: Result) -> str:
     if waivers:
         notes = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
         return f"{counted(waivers.total(), 'GPU kernel')} regressed" + (f" ({', '.join(notes)})" if notes else "")
-    warnings = sum(each.severity != "advice" and each.code not in COUNT_WARNINGS for each in result.findings)
-    return "No GPU kernel regressed" + (f", with {counted(warnings, 'warning')}" if warnings else "")
+    warnings = [each.code for each in result.findings if each.severity != "advice"]
+    # A count warning alone needs no announcing: it comes straight after the heading.
+    more = set(warnings).difference(COUNT_WARNINGS)
+    return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if more else "")
 
 
 def _count_warning(result: Result) -> str | None:

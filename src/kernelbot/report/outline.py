@@ -18,6 +18,7 @@ _FLAG_STATES: dict[FlagState, str] = {
     "unknown": "state unknown",
 }
 _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
+_CAVEATS = (*COUNT_WARNINGS, "base-build-failed", "toolchain-differs")  # They change how the table is to be read.
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _HOW_TO_ACCEPT = f"To allow a regression, add a `[[policy.rule]]` for its kernel to `{SETTINGS_FILE}`."
 
@@ -26,7 +27,7 @@ class Outline(NamedTuple):
     """Its sentences are prose, in which backticks enclose code."""
 
     heading: str
-    first: list[Finding]  # The count warning, then whatever fails and is not a row of the main table.
+    first: list[Finding]  # The count warning, whatever fails and is not a row of the main table, and other caveats.
     main: Section | None  # Open to view: the regressed kernels, or head's where the base did not build.
     advice: list[str]  # On the rows of the main table.
     later: list[Finding]
@@ -70,7 +71,7 @@ def outline(result: Result, links: Links) -> Outline:
 
 
 def _comes_first(finding: Finding) -> bool:
-    return finding.severity in ("error", "fail") or finding.code in (*COUNT_WARNINGS, "base-build-failed")
+    return finding.severity in ("error", "fail") or finding.code in _CAVEATS
 
 
 def _notices(result: Result) -> list[str]:

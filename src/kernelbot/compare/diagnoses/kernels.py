@@ -97,7 +97,7 @@ def _cause(metric: Metric, base: Kernel, head: Kernel) -> str | None:
         return "needs a dynamic stack, consistent with recursion, an indirect call or an array sized at run time."
     if metric is SCRATCH and not spills_more and not head.dynamic_stack:
         return (
-            "gained scratch without spilling, consistent with a private array or a call that was not inlined: "
+            "gained scratch without spilling VGPRs, consistent with a private array or a call that was not inlined: "
             "shrink the array, or index it with constants."
         )
     return None
