@@ -38,9 +38,10 @@ class Scenario:
     def advance(self):
         self.ready.pop(self.random.randrange(len(self.ready)))()
 
-    def interfere(self, *_):
+    def interfere(self, method, _):
         self.watch()
-        if self.ready and self.random.random() < 0.15:
+        # A write is held up longest, so that whole runs pass between the look and the write.
+        while self.ready and self.random.random() < (0.05 if method == "GET" else 0.6):
             self.advance()
         return self.random.choice(FAULTS) if self.random.random() < 0.2 else None
 

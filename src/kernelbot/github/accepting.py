@@ -76,11 +76,11 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
     news = _accepted(state, acceptance, options) if acceptance else Outcome("fail", state.title, state.summary)
 
     def decide(now: Check | None) -> State | None:
-        same_result = now and structs.replace(now.state, acceptance=None) == structs.replace(
-            check.state, acceptance=None
-        )
+        # A rerun may have started since the check was read.
+        same_result = now and structs.replace(now.state, acceptance=check.state.acceptance) == check.state
         return state if same_result else None
 
+    options = structs.replace(options, details_url=options.details_url or check.run.details_url)
     return publishing.deliver(client, target.with_key(check.key), news, options, decide)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct, structs
 
-from kernelbot.github.client import Client
+from kernelbot.github.client import ACTIONS_LOGIN, Client
 from kernelbot.github.errors import Forbidden, NotFound
 from kernelbot.github.outcome import Outcome
 from kernelbot.github.payloads import CheckOutput, CheckRun
@@ -38,7 +38,7 @@ class Check(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.run.name.removeprefix(CHECK_NAME).removeprefix(" / ")
+        return key_of(self.run.name)
 
     @property
     def url(self) -> str:
@@ -64,12 +64,21 @@ class Draft(Struct, frozen=True):
         return _ID_PREFIX + hashlib.sha256(msgspec.json.encode(timeless)).hexdigest()[:32]
 
 
+def key_of(check_name: str) -> str:
+    return check_name.removeprefix(CHECK_NAME).removeprefix(" / ")
+
+
 def latest(client: Client, target: Target) -> Check | None:
     return _latest(client, target.commit, check_name=target.check_name).get(target.check_name)
 
 
 def of_every_key(client: Client, commit: str) -> list[Check]:
     return list(_latest(client, commit).values())
+
+
+def written_by_a_workflow(client: Client, commit: str) -> bool:
+    runs = client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs")
+    return any(_is_marked(run) and run.app and f"{run.app.slug}[bot]" == ACTIONS_LOGIN for run in runs)
 
 
 def write(client: Client, target: Target, decide: Callable[[Check | None], Draft | None]) -> tuple[Check | None, bool]:
@@ -97,8 +106,11 @@ def _latest(client: Client, commit: str, **filters: str) -> dict[str, Check]:
 
 
 def _is_ours(client: Client, run: CheckRun) -> bool:
-    marked = (run.external_id or "").startswith(_ID_PREFIX)
-    return marked and (run.app is None or client.is_me(f"{run.app.slug}[bot]"))
+    return _is_marked(run) and (run.app is None or client.is_me(f"{run.app.slug}[bot]"))
+
+
+def _is_marked(run: CheckRun) -> bool:
+    return (run.external_id or "").startswith(_ID_PREFIX)
 
 
 def _send(client: Client, target: Target, check: Check | None, draft: Draft) -> CheckRun:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import github
@@ -13,7 +13,7 @@ import msgspec
 import requests
 
 from kernelbot import __version__
-from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unavailable
+from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unauthorized, Unavailable
 from kernelbot.model.errors import BadSettings
 
 T = TypeVar("T")
@@ -31,6 +31,23 @@ _PERMISSIONS = {
     "issues": "pull-requests",
     "pulls": "pull-requests",
 }
+
+
+class Advice(NamedTuple):
+    """What to do about a token that GitHub refuses."""
+
+    unknown: str
+    lacking: str  # With the fields `name` and `level` of the permission.
+
+
+JOB_ADVICE = Advice(
+    "Check the token: a job's own ends with the job, or after 24 hours.",
+    "Add `{name}: {level}` under `permissions:` in the workflow.",
+)
+APP_ADVICE = Advice(
+    "Check the App's id and private key, and this machine's clock.",
+    "Give the App the permission `{name}: {level}`, and accept that on its installation.",
+)
 
 
 class TryAgain(Exception):
@@ -54,11 +71,13 @@ class Client:
         *,
         login: str | None = None,
         sleep: Callable[[float], None] = time.sleep,
+        advice: Advice = JOB_ADVICE,
     ) -> None:
         self.repository = repository
         self.login = login
         self._requester = api.requester
         self._sleep = sleep
+        self._advice = advice
 
     def persist(self, step: Callable[[], T]) -> T:
         """Repeat `step` until it gets through. A step that writes must first look whether the write is there."""
@@ -126,7 +145,7 @@ class Client:
         try:
             return self._requester.requestJsonAndCheck(verb, url, parameters, input=body)
         except github.GithubException as error:
-            raise _explained(error, verb, url.removeprefix(self._url(""))) from error
+            raise _explained(error, verb, url.removeprefix(self._url("")), self._advice) from error
         except (requests.RequestException, ValueError) as error:  # The second is JSON that was cut short.
             raise TryAgain(f"no answer from {self._requester.base_url} ({type(error).__name__})") from error
 
@@ -137,6 +156,7 @@ def connect(
     repository: str,
     login: str | None = None,
     sleep: Callable[[float], None] = time.sleep,
+    advice: Advice = JOB_ADVICE,
 ) -> Client:
     if urlsplit(api_url).scheme not in ("http", "https") or not urlsplit(api_url).hostname:
         raise BadSettings(f"{api_url!r} is not the URL of GitHub's API. Give one such as https://HOST/api/v3.")
@@ -149,7 +169,7 @@ def connect(
         seconds_between_requests=None,
         seconds_between_writes=None,
     )
-    return Client(api, repository, login=login, sleep=sleep)
+    return Client(api, repository, login=login, sleep=sleep, advice=advice)
 
 
 def _typed(data: object, kind: type[T], path: str) -> T:
@@ -159,18 +179,18 @@ def _typed(data: object, kind: type[T], path: str) -> T:
         raise GitHubError(f"The answer for {path} is not what GitHub sends: {error}. Check the API's URL.") from error
 
 
-def _explained(error: github.GithubException, verb: str, path: str) -> Exception:
+def _explained(error: github.GithubException, verb: str, path: str, advice: Advice) -> Exception:
     message = str(error.data.get("message", "")) if isinstance(error.data, dict) else ""
     answer = f"{verb} {path} was answered with {error.status} {message}".rstrip(". ")
     wait = _rate_limit_wait(error)
     if wait is not None or error.status >= 500:
         return TryAgain(answer, wait or 0)
     if error.status == 401:
-        return GitHubError(f"{answer}. Check the token: a job's own ends with the job, or after 24 hours.")
+        return Unauthorized(f"{answer}. {advice.unknown}")
     if error.status == 403 and "not accessible" in message:
         name = next((name for word, name in _PERMISSIONS.items() if word in path.split("/")), "contents")
-        level = "write" if name in ("checks", "pull-requests") else "read"
-        return Forbidden(f"{answer}. Add `{name}: {level}` under `permissions:` in the workflow.")
+        level = "write" if name in ("checks", "pull-requests") or path.endswith("/rerun") else "read"
+        return Forbidden(f"{answer}. {advice.lacking.format(name=name, level=level)}")
     return {403: Forbidden, 404: NotFound, 410: NotFound}.get(error.status, GitHubError)(f"{answer}.")
 
 

@@ -1,4 +1,4 @@
-"""The one comment that each key has on a pull request."""
+"""The one comment that each key has on a pull request, and answers to commands."""
 
 import re
 from contextlib import suppress
@@ -48,6 +48,18 @@ def write(client: Client, target: Target, summary: str, *, create: bool) -> str 
         with suppress(GitHubError):
             _yield_to_newer_head(client, target, number)
     return comment.html_url if comment else None
+
+
+def reply(client: Client, number: int, question: str, text: str) -> None:
+    """Post `text`, which is Markdown, unless the `question` of that name has its answer."""
+    marker = f"<!-- kernelbot-reply {question} -->"
+
+    def step() -> None:
+        same = (it for it in client.pages(f"issues/{number}/comments", Comment) if it.body.startswith(marker))
+        if not any(comment.user and client.is_me(comment.user.login) for comment in same):
+            client.send("POST", f"issues/{number}/comments", Comment, {"body": f"{marker}\n{text}"})
+
+    client.persist(step)
 
 
 def _ours(client: Client, number: int, key: str) -> list[Comment]:

@@ -11,6 +11,10 @@ class Unavailable(GitHubError):
     """GitHub stayed down or rate-limited through every attempt. The same call may succeed later."""
 
 
+class Unauthorized(GitHubError):
+    """GitHub does not know the token, or no longer."""
+
+
 class Forbidden(GitHubError):
     """The token lacks a permission."""
 

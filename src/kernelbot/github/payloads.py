@@ -27,6 +27,7 @@ class PullRequest(Struct, frozen=True):
     number: int
     head: Branch
     base: Branch = Branch()
+    state: str = "open"
     labels: tuple[Label, ...] = ()
     updated_at: str | None = None
 
@@ -81,6 +82,7 @@ class CheckRun(Struct, frozen=True):
     name: str = ""
     status: str = ""
     external_id: str | None = None
+    details_url: str | None = None
     html_url: str | None = None
     app: App | None = None
     output: CheckOutput | None = None

@@ -36,6 +36,7 @@ class Options(Struct, frozen=True):
 
 class Published(Struct, frozen=True):
     outcome: Outcome
+    target: Target
     check_url: str | None = None
     comment_url: str | None = None
     superseded: bool = False  # The check was left as it stood, for it has a result or belongs to a later run.
@@ -132,12 +133,12 @@ def deliver(
         state = decide(check)
         return None if state is None else Draft(state, news, options.details_url, options.buttons)
 
-    published, refusals = Published(news), list[str]()
+    published, refusals = Published(news, target), list[str]()
     try:
         # Each needs a permission of its own, so one can get through without the other.
         with _noting(refusals):
             check, written = checks.write(client, target, draft)
-            published = Published(news, check.url if check else None, superseded=not written)
+            published = Published(news, target, check.url if check else None, superseded=not written)
         if options.comment != "never" and not published.superseded:
             with _noting(refusals):
                 url = comments.write(client, target, news.summary, create=options.comment == "always" or not news.quiet)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from kernelbot.github.client import Client
 from kernelbot.github.errors import NotFound
-from kernelbot.github.payloads import Label, PullRequest
+from kernelbot.github.payloads import Label, PullRequest, User
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
@@ -58,9 +58,11 @@ class _Commit(Struct):
     parents: list[_Parent]
 
 
-class _IssueEvent(Struct):
+class IssueEvent(Struct):
     event: str
     created_at: datetime
+    id: int = 0
+    actor: User | None = None
     label: Label | None = None
 
 
@@ -85,10 +87,8 @@ def can_write(client: Client, login: str) -> bool:
         answer = client.get(f"collaborators/{quote(login, safe='')}/permission", _Permission)
     except NotFound:
         return False
-    return answer.permission in (
-        "write",
-        "admin",
-    )  # This field folds the role maintain into write, and triage into read.
+    # This field folds the role maintain into write, and triage into read.
+    return answer.permission in ("write", "admin")
 
 
 def changed_files(client: Client, number: int) -> list[str] | None:
@@ -117,5 +117,8 @@ def past_heads(client: Client, number: int) -> Iterator[str]:
 
 
 def label_removals(client: Client, number: int, label: str) -> list[datetime]:
-    events = client.pages(f"issues/{number}/events", _IssueEvent)
-    return [event.created_at for event in events if event.event == "unlabeled" and event.label == Label(label)]
+    return [event.created_at for event in label_events(client, number, label) if event.event == "unlabeled"]
+
+
+def label_events(client: Client, number: int, label: str) -> list[IssueEvent]:
+    return [event for event in client.pages(f"issues/{number}/events", IssueEvent) if event.label == Label(label)]

@@ -6,8 +6,9 @@
         kernelbot("publish", "result.json", env=job.environ)
         pull.comments, pull.check(), job.outputs
 
-`server` has the tokens, rate limits and faults, `world` the state, and `jobs` a runner's variables. Each other module
-serves one resource through a Flask blueprint, and `FakeGitHub(blueprints=...)` takes more.
+`server` has the tokens, rate limits and faults, `world` the state, and `jobs` a runner's variables. `apps` has the
+GitHub App, which is `hub.bot`. Each other module serves one resource through a Flask blueprint, and
+`FakeGitHub(blueprints=...)` takes more.
 """
 
 from tests.support.fake_github.server import FakeGitHub, Fault

@@ -15,6 +15,22 @@ def get_run(repository, run_id):
     return found(repository.runs.get(run_id)).json()
 
 
+@route(api, "GET", "/actions/workflows/<file>/runs", "actions")
+def list_runs(repository, file):
+    runs = [run.json() for run in reversed(repository.runs.values()) if run.path == f".github/workflows/{file}"]
+    since = request.args.get("created", "").removeprefix(">=")
+    return paged([run for run in found(runs or None) if run["created_at"] >= since], "workflow_runs")
+
+
+@route(api, "POST", "/actions/runs/<int:run_id>/rerun", "actions")
+def rerun(repository, run_id):
+    run = found(repository.runs.get(run_id))
+    if run.conclusion is None:
+        refuse(403, "This workflow is already running")
+    run.attempt, run.conclusion, run.artifacts = run.attempt + 1, None, []
+    return {}, 201
+
+
 @route(api, "GET", "/actions/runs/<int:run_id>/artifacts", "actions")
 def list_artifacts(repository, run_id):
     return paged([artifact.json() for artifact in found(repository.runs.get(run_id)).artifacts], "artifacts")

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, g, request
 
-from tests.support.fake_github.routing import found, limit_bytes, paged, refuse, route
+from tests.support.fake_github.routing import found, hub, limit_bytes, paged, refuse, route, timestamp
 
 api = Blueprint("comments", __name__)
 
@@ -10,6 +10,12 @@ api = Blueprint("comments", __name__)
 @route(api, "GET", "/issues/<int:number>/comments", "pull-requests")
 def list_comments(repository, number):
     return paged(found(repository.pulls.get(number)).comments)
+
+
+@route(api, "GET", "/issues/comments", "pull-requests")
+def list_all_comments(repository):
+    every = sorted((it for pull in repository.pulls.values() for it in pull.comments), key=lambda it: it["id"])
+    return paged([comment for comment in every if comment["updated_at"] >= request.args.get("since", "")])
 
 
 @route(api, "POST", "/issues/<int:number>/comments", "pull-requests")
@@ -21,7 +27,7 @@ def create_comment(repository, number):
 def update_comment(repository, comment_id):
     """Write access allows editing anyone's comment."""
     _, comment = _find(repository, comment_id)
-    comment["body"] = _body()
+    comment |= {"body": _body(), "updated_at": timestamp(hub().now())}
     return comment
 
 

@@ -1,4 +1,4 @@
-"""Files and commits."""
+"""Files, commits and branches."""
 
 import base64
 
@@ -17,6 +17,22 @@ def get_file(repository, path):
     if len(data) > 1 << 20:
         return {"type": "file", "path": path, "encoding": "none", "content": ""}
     return {"type": "file", "path": path, "encoding": "base64", "content": base64.encodebytes(data).decode()}
+
+
+@route(api, "GET", "/git/ref/<path:ref>", "contents")
+def get_ref(repository, ref):
+    return found(_refs(repository).get(f"refs/{ref}"))
+
+
+@route(api, "GET", "/git/matching-refs/<path:ref>", "contents")
+def list_refs(repository, ref):
+    return [each for name, each in _refs(repository).items() if name.startswith(f"refs/{ref}")]
+
+
+def _refs(repository):
+    listed = repository.git("for-each-ref", "--format=%(refname) %(objectname)") or ""
+    commits = dict(map(str.split, listed.splitlines())) | repository.refs
+    return {name: {"ref": name, "object": {"type": "commit", "sha": sha}} for name, sha in commits.items()}
 
 
 @route(api, "GET", "/git/commits/<sha>", "contents")

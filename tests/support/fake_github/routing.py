@@ -41,6 +41,8 @@ def route(blueprint, method, rule, permission=None):
             with hub().lock:
                 g.token = hub().admit()
                 repository = found(hub().repositories.get(f"{owner}/{name}"))
+                if g.token.repositories is not None and repository not in g.token.repositories:
+                    refuse(404, "Not Found")
                 enough = ("read", "write") if method == "GET" else ("write",)
                 if permission and g.token.permissions.get(permission) not in enough:
                     refuse(403, "Resource not accessible by integration")

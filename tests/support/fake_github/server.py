@@ -12,7 +12,7 @@ from itertools import count
 from flask import Flask, g, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from tests.support.fake_github import actions, checks, comments, contents, graphql, pulls, schemas
+from tests.support.fake_github import actions, apps, checks, comments, contents, graphql, oauth, pulls, schemas
 from tests.support.fake_github.jobs import Job
 from tests.support.fake_github.routing import error, refuse
 from tests.support.fake_github.world import Repository
@@ -27,6 +27,7 @@ class Token:
     permissions: dict
     remaining: int = 1000
     reset: float = field(default_factory=lambda: time.time() + 3600)
+    repositories: list | None = None  # Those that an installation's token opens.
 
     @property
     def app(self):
@@ -62,11 +63,14 @@ class FakeGitHub:
         self.downloads = {}  # By the signature in a download's URL, which works once.
         self.ids = count(1000)
         self.lock = threading.RLock()
+        self.bot = apps.App(self)
         self._skew = 0
         self.app = Flask(__name__)
         self.app.extensions["hub"] = self
         for resource in (actions, checks, comments, contents, pulls):
             self.app.register_blueprint(resource.api, url_prefix=f"{prefix}/repos/<owner>/<name>")
+        self.app.register_blueprint(apps.api, url_prefix=prefix)
+        self.oauth = oauth.OAuth(self, prefix)
         self.app.register_blueprint(graphql.api, url_prefix=prefix.removesuffix("/v3"))
         for blueprint in (actions.storage, *blueprints):
             self.app.register_blueprint(blueprint)

@@ -33,6 +33,7 @@ class Repository:
     pulls: dict = field(default_factory=dict)
     check_runs: list = field(default_factory=list)
     runs: dict = field(default_factory=dict)
+    refs: dict = field(default_factory=dict)  # Commits by full name, for the branches that `folder` lacks.
 
     @property
     def html_url(self):
@@ -40,6 +41,7 @@ class Repository:
 
     def json(self):
         owner, name = self.full_name.split("/")
+        is_served = "hosting" in self.hub.app.blueprints
         return {
             "id": self.id,
             "name": name,
@@ -48,7 +50,7 @@ class Repository:
             "private": self.private,
             "default_branch": "main",
             "html_url": self.html_url,
-            "clone_url": str(self.folder or f"{self.html_url}.git"),
+            "clone_url": f"{self.html_url}.git" if is_served or not self.folder else str(self.folder),
         }
 
     def event(self, sender="maintainer", **fields):
@@ -60,6 +62,19 @@ class Repository:
         self.pulls[pull.number] = pull
         pull.push(head, merge_commit=merge_commit)
         return pull
+
+    def run(self, commit, branch="main", **fields):
+        """A workflow run, by default for a push."""
+        number = next(self.hub.ids)
+        fields = {"head_sha": commit, "head_branch": branch, "source": self, "trigger": "push"} | fields
+        self.runs[number] = WorkflowRun(self, number, **fields)
+        return self.runs[number]
+
+    def press(self, check, button, by="maintainer"):
+        """Gives the payload of the `check_run` event."""
+        assert button in [action["identifier"] for action in check["actions"]]
+        run = {name: check[name] for name in ("id", "name", "head_sha", "external_id")} | {"pull_requests": []}
+        return self.event(by, action="requested_action", check_run=run, requested_action={"identifier": button})
 
     def checks(self, commit, name="kernelbot"):
         return [run for run in self.check_runs if (run["head_sha"], run["name"]) == (commit, name)]
@@ -123,8 +138,14 @@ class Pull:
     def comment(self, login, body):
         number = next(self.repository.hub.ids)
         url = f"{self.json()['html_url']}#issuecomment-{number}"
-        self.comments.append({"id": number, "user": user(login), "body": body, "html_url": url})
+        times = dict.fromkeys(("created_at", "updated_at"), timestamp(self.repository.hub.now()))
+        self.comments.append({"id": number, "user": user(login), "body": body, "html_url": url, **times})
         return self.comments[-1]
+
+    def say(self, body, by="maintainer"):
+        """Comments, and gives the payload of the `issue_comment` event."""
+        issue = {"number": self.number, "pull_request": {"html_url": self.json()["html_url"]}}
+        return self.repository.event(by, action="created", issue=issue, comment=dict(self.comment(by, body)))
 
     def label(self, name, by="maintainer"):
         """Gives the event's payload, as `unlabel` does."""
@@ -144,14 +165,13 @@ class Pull:
             "base_sha": base_commit,
             "base_ref": f"refs/heads/{self.base}",
         }
+        self.repository.refs[group["head_ref"]] = group["head_sha"]
         return self.repository.event(action="checks_requested", merge_group=group)
 
     def run(self, **fields):
         """A workflow run of the present head."""
-        number = next(self.repository.hub.ids)
-        fields = {"head_sha": self.head, "head_branch": self.branch, "source": self.source} | fields
-        self.repository.runs[number] = WorkflowRun(self.repository, number, **fields)
-        return self.repository.runs[number]
+        fields = {"source": self.source, "trigger": "pull_request"} | fields
+        return self.repository.run(self.head, self.branch, **fields)
 
     def check(self, name="kernelbot"):
         return self.repository.check(self.head, name)
@@ -160,7 +180,8 @@ class Pull:
         # GitHub's times are in whole seconds, and a person is slower than that.
         self.repository.hub.sleep(1)
         self.updated_at = timestamp(self.repository.hub.now())
-        self.events.append({"event": action, "actor": user(by), "label": {"name": name}, "created_at": self.updated_at})
+        event = {"event": action, "actor": user(by), "label": {"name": name}, "created_at": self.updated_at}
+        self.events.append({"id": next(self.repository.hub.ids), **event})
         return self.event(action, by, label={"name": name})
 
 
@@ -176,6 +197,8 @@ class WorkflowRun:
     attempt: int = 1
     conclusion: str | None = None
     artifacts: list = field(default_factory=list)
+    created: float = field(default_factory=time.time)
+    message: str = "Change"  # That of its commit.
 
     def json(self):
         return {
@@ -188,6 +211,8 @@ class WorkflowRun:
             "run_attempt": self.attempt,
             "head_sha": self.head_sha,
             "head_branch": self.head_branch,
+            "head_commit": {"id": self.head_sha, "message": self.message, "timestamp": timestamp(self.created)},
+            "created_at": timestamp(self.created),
             "head_repository": self.source.json(),
             "repository": self.repository.json(),
             "pull_requests": [],

@@ -1,0 +1,43 @@
+"""What is done from time to time, by whichever process comes first."""
+
+import time
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from kernelbot.service import repositories, runs
+from kernelbot.service.app import Sleep
+from kernelbot.service.database import Database
+from kernelbot.service.tables import Chore, Repository
+from kernelbot.service.tasks import Poll
+from kernelbot.service.work import Service
+
+POLL, TRIM = "poll", "trim"
+
+
+def take(database: Database, name: str, interval: float) -> bool:
+    """Whether the chore is due. It is then this caller's, and nobody else's until the next time."""
+
+    def is_due(session: Session) -> bool:
+        chore = session.get(Chore, name)
+        return chore is None or abs(time.time() - chore.begun) >= interval
+
+    with database.read() as session:
+        if not is_due(session):
+            return False
+    with database.write() as session:
+        if taken := is_due(session):
+            session.merge(Chore(name=name, begun=time.time()))
+    return taken
+
+
+def poll_soon(session: Session) -> None:
+    session.execute(delete(Chore).where(Chore.name == POLL))
+
+
+def poll(service: Service, sleep: Sleep) -> None:
+    """Finds the repositories, and queues a look at each."""
+    repositories.discover(service.database, service.app, sleep)
+    with service.database.write() as session:
+        for repository in session.scalars(select(Repository.id).where(Repository.installed)).all():
+            runs.add(session, repository, Poll())

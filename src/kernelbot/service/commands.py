@@ -1,0 +1,197 @@
+"""What people with write access ask for, by comment, button or label."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import cast
+
+import msgspec
+from msgspec import Struct, structs
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from kernelbot.compare import acceptance as acceptances
+from kernelbot.github import accepting, checks, comments, repository
+from kernelbot.github.errors import Forbidden, Refused
+from kernelbot.github.payloads import PullRequest, User
+from kernelbot.github.publishing import Options
+from kernelbot.github.target import Target
+from kernelbot.model.result import Result
+from kernelbot.report import headline
+from kernelbot.report.markdown import prose
+from kernelbot.report.text import plain
+from kernelbot.service import builder, runs
+from kernelbot.service.database import unpack
+from kernelbot.service.runs import Next
+from kernelbot.service.tables import Decision, Report, Run
+from kernelbot.service.tasks import Build, Command, Id, ListedRun, Verb
+from kernelbot.service.work import Work
+
+_COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
+_MAX_ARGUMENT = 500
+_MAX_REPLY = 2000
+_HELP = "The commands are `/kernelbot accept REASON`, `/kernelbot rerun` and `/kernelbot approve`."
+
+
+class Comment(Struct, frozen=True):
+    id: Id
+    created_at: datetime
+    body: str | None = None
+    user: User | None = None
+    updated_at: datetime | None = None
+    html_url: str = ""
+
+
+def notice(session: Session, repository_id: int, pull: int, comment: Comment) -> None:
+    """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
+    match = _COMMAND.fullmatch(comment.body or "")
+    if not match or not comment.user or comment.updated_at not in (None, comment.created_at):
+        return
+    word = (match[1] or "").lower()
+    verb = cast(Verb, word) if word in ("accept", "rerun", "approve") else "help"
+    argument = plain(" ".join((match[2] or "").split()), _MAX_ARGUMENT)
+    command = Command(verb, comment.user.login, comment.created_at, pull, argument=argument)
+    runs.add(session, repository_id, command, f"comment {comment.id}")
+
+
+def carry_out(work: Work, command: Command) -> Next:
+    """Only people with write access are answered, so that nobody else can make the App comment."""
+    client = work.client
+    if not repository.can_write(client, command.by):
+        return Next("ignored", f"{command.by} has no write access.")
+    number = command.pull or _pull_of_check(work, command)
+    if number is None:
+        return Next("ignored", "The check belongs to no pull request.")
+    pull = repository.pull_request(client, number)
+    try:
+        if pull.state != "open":
+            raise Refused("This pull request is closed.")
+        if command.commit not in (None, pull.head.sha):
+            raise Refused(f"That check is no longer the head's. Use the one on {pull.head.sha[:7]}.")
+        _VERBS[command.verb](work, command, pull)
+    except Refused as refusal:
+        question = re.sub(r"\W+", "-", work.run.identity or "")
+        comments.reply(client, number, question, prose(f"`{command.by}`: {refusal}", _MAX_REPLY))
+        return Next("ignored", str(refusal))
+    return Next()
+
+
+def _accept(work: Work, command: Command, pull: PullRequest) -> None:
+    if not (command.argument or command.commit or command.is_label):
+        raise Refused("Say why the regression is acceptable: `/kernelbot accept REASON`.")
+    target = Target(pull.head.sha, pull.number, key=checks.key_of(command.check or ""))
+    at, options = command.at.isoformat(), _options(work, pull)
+    try:
+        accepted = accepting.accept(work.client, target, command.by, at, command.argument or None, options)
+    except Refused:  # One key's refusal leaves the others accepted.
+        _copy_acceptances(work, command, pull)
+        raise
+    _copy_acceptances(work, command, pull)
+    if not (accepted or command.is_label):
+        raise Refused(f"Nothing fails on {pull.head.sha[:7]}, so there is nothing to accept.")
+
+
+def _withdraw(work: Work, command: Command, pull: PullRequest) -> None:
+    accepting.withdraw(work.client, Target(pull.head.sha, pull.number), _options(work, pull))
+    _copy_acceptances(work, command, pull)
+    with work.write() as session:
+        _record(session, work, command, pull)
+
+
+def _rerun(work: Work, command: Command, pull: PullRequest) -> None:
+    if work.builder is None:
+        _rerun_workflows(work, pull)
+    with work.write() as session:
+        if work.builder and not session.get(Decision, work.run.id):
+            task = Build.of(pull)
+            if not builder.is_approved(session, work.repository.id, task):
+                raise Refused(f"This commit of the fork is not approved. Comment `/kernelbot approve {task.commit}`.")
+            builder.replace_builds(session, work, pull.number, task, "The build was started again.")
+        _record(session, work, command, pull)
+
+
+def _rerun_workflows(work: Work, pull: PullRequest) -> None:
+    client = work.client
+    shown = {check.state.run for check in checks.of_every_key(client, pull.head.sha) if check.state.run}
+    if not shown:
+        raise Refused(f"No workflow run has reported on {pull.head.sha[:7]} yet, so there is none to run again.")
+
+    def step() -> None:
+        for number, attempt in dict(sorted(shown)).items():
+            run = client.get(f"actions/runs/{number}", ListedRun)
+            if run.status == "completed" and run.run_attempt == attempt:  # Else it is running again already.
+                client.send("POST", f"actions/runs/{number}/rerun", object, {})
+
+    try:
+        client.persist(step)
+    except Forbidden as error:
+        raise Refused(f"The workflow cannot be run again. {error}") from error
+
+
+def _approve(work: Work, command: Command, pull: PullRequest) -> None:
+    """The approval must be for a commit that the person named, or that was known to be the head when they spoke."""
+    task, named = Build.of(pull), (command.commit or command.argument.partition(" ")[0].strip("`.,")).lower()
+    how = f"Read {task.commit[:7]}, and comment `/kernelbot approve {task.commit}`."
+    if not (work.builder and task.from_fork):
+        raise Refused("Nothing here waits for kernelbot's approval.")
+    if re.fullmatch(r"[0-9a-f]{7,}", named) and not task.commit.startswith(named):
+        raise Refused(f"`{named}` is not the head of this pull request. {how}")
+    with work.write() as session:
+        current = builder.current_build(session, work.repository.id, task)
+        # GitHub gives a comment's time in whole seconds.
+        if named != task.commit and not (current and int(current.created) <= command.at.timestamp()):
+            raise Refused(f"The head may have changed since you wrote that. {how}")
+        _record(session, work, command, pull)
+        if current is None:
+            builder.replace_builds(session, work, pull.number, task, builder.OVERTAKEN)
+        elif current.state == "waiting":
+            runs.move(session, current, Next("queued", stage="start"))
+
+
+def _help(work: Work, command: Command, pull: PullRequest) -> None:
+    raise Refused(_HELP)
+
+
+_VERBS: dict[Verb, Callable[[Work, Command, PullRequest], None]] = {
+    "accept": _accept,
+    "withdraw": _withdraw,
+    "rerun": _rerun,
+    "approve": _approve,
+    "help": _help,
+}
+
+
+def _pull_of_check(work: Work, command: Command) -> int | None:
+    """GitHub names no pull request for a check on a fork's commit, but the check remembers it."""
+    found = checks.of_every_key(work.client, command.commit or "")
+    return next((check.state.pull for check in found if command.check in (None, check.run.name)), None)
+
+
+def _options(work: Work, pull: PullRequest) -> Options:
+    """Each check keeps its link to its own run."""
+    comment = builder.comment_mode(work, pull.base.ref, pull.head.sha)
+    return structs.replace(work.options(comment=comment), details_url=None)
+
+
+def _record(session: Session, work: Work, command: Command, pull: PullRequest) -> None:
+    where = {"run_id": work.run.id, "repository_id": work.repository.id, "pull": pull.number, "commit": pull.head.sha}
+    at, reason = command.at.timestamp(), command.argument or None
+    session.merge(Decision(**where, verb=command.verb, by=command.by, at=at, reason=reason))
+
+
+def _copy_acceptances(work: Work, command: Command, pull: PullRequest) -> None:
+    """The checks hold what is accepted, and the stored reports follow them."""
+    for check in checks.of_every_key(work.client, pull.head.sha):
+        acceptance = check.state.acceptance
+        if check.state.verdict != "fail":
+            continue
+        same = (Run.repository_id == work.repository.id, Run.commit == pull.head.sha, Report.key == check.key)
+        with work.write() as session:
+            if acceptance and (acceptance.by, acceptance.at) == (command.by, command.at.isoformat()):
+                _record(session, work, command, pull)
+            newest = select(Report).join(Run).where(*same, Report.result.is_not(None)).order_by(Run.id.desc())
+            if (report := session.scalar(newest.limit(1))) and report.result:
+                result = unpack(report.result, Result)
+                result = acceptances.accept(result, acceptance) if acceptance else result
+                report.verdict, report.title = result.verdict, headline.title(result)
+                report.acceptance = msgspec.json.encode(acceptance).decode() if acceptance else None

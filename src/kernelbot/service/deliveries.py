@@ -1,0 +1,152 @@
+"""What each webhook event puts in the queue. Only the fields that are needed are read."""
+
+import time
+from datetime import UTC, datetime
+from typing import cast
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy.orm import Session
+
+from kernelbot.github.payloads import User
+from kernelbot.service import chores, commands, polling, publisher, repositories, runs
+from kernelbot.service.config import Config
+from kernelbot.service.repositories import Described, Installation
+from kernelbot.service.tables import Delivery, Repository
+from kernelbot.service.tasks import Branches, Command, Id, ListedRun, Pull, Sha, Verb
+from kernelbot.service.work import Service
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    installation: Installation
+    action: str = ""
+
+    def apply(self, session: Session, config: Config, delivery: str) -> None:
+        raise NotImplementedError
+
+
+class _Removed(Struct, frozen=True):
+    id: Id
+
+
+class _InstallationEvent(Event, frozen=True):
+    """What is taken away goes at once. What is given, a poll confirms."""
+
+    repositories_removed: tuple[_Removed, ...] = ()
+
+    def apply(self, session: Session, config: Config, delivery: str) -> None:
+        which = [Repository.installation == self.installation.id]
+        if self.action not in ("deleted", "suspend"):
+            which.append(Repository.id.in_([each.id for each in self.repositories_removed]))
+        repositories.remove(session, *which)
+        chores.poll_soon(session)
+
+
+class _InRepository(Event, frozen=True):
+    repository: Described
+
+    def apply(self, session: Session, config: Config, delivery: str) -> None:
+        repository = repositories.heard_of(session, self.repository, self.installation.id)
+        if repository.installed:
+            self.queue(session, config, repository, delivery)
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        """By default the event is about the repository itself."""
+        chores.poll_soon(session)
+
+
+class _WorkflowRunEvent(_InRepository, frozen=True):
+    workflow_run: ListedRun
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        publisher.notice(session, config, repository, self.workflow_run)
+
+
+class _Numbered(Struct, frozen=True):
+    number: Id
+    pull_request: dict[str, object] | None = None  # An issue has it if it is a pull request.
+
+
+class _PullRequestEvent(_InRepository, frozen=True):
+    pull_request: _Numbered
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        moves = self.action in ("opened", "reopened", "synchronize", "edited", "closed")
+        if (moves and config.builder(repository.name)) or self.action in ("labeled", "unlabeled"):
+            runs.add(session, repository.id, Pull(self.pull_request.number))
+
+
+class _BranchEvent(_InRepository, frozen=True):
+    ref: str = polling.QUEUE_BRANCHES  # The event of a merge group has none.
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        is_built = self.ref == f"refs/heads/{repository.default_branch}" or self.ref.startswith(polling.QUEUE_BRANCHES)
+        if is_built and config.builder(repository.name):
+            runs.add(session, repository.id, Branches())
+
+
+class _CommentEvent(_InRepository, frozen=True):
+    issue: _Numbered
+    comment: commands.Comment
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        if self.action == "created" and self.issue.pull_request is not None:
+            commands.notice(session, repository.id, self.issue.number, self.comment)
+
+
+class _Checked(Struct, frozen=True):
+    head_sha: Sha
+    name: str | None = None
+
+
+class _Button(Struct, frozen=True):
+    identifier: str
+
+
+class _CheckEvent(_InRepository, frozen=True):
+    """One of the App's buttons, or GitHub's own Re-run."""
+
+    sender: User
+    check_run: _Checked | None = None
+    check_suite: _Checked | None = None
+    requested_action: _Button | None = None
+
+    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+        verb = "rerun" if self.action == "rerequested" else self.requested_action and self.requested_action.identifier
+        if verb in ("accept", "rerun", "approve") and (check := self.check_run or self.check_suite):
+            at = datetime.now(UTC).replace(microsecond=0)
+            command = Command(cast(Verb, verb), self.sender.login, at, commit=check.head_sha, check=check.name)
+            runs.add(session, repository.id, command, f"button {delivery}")
+
+
+EVENTS: dict[str, type[Event]] = {
+    "check_run": _CheckEvent,
+    "check_suite": _CheckEvent,
+    "installation": _InstallationEvent,
+    "installation_repositories": _InstallationEvent,
+    "issue_comment": _CommentEvent,
+    "merge_group": _BranchEvent,
+    "pull_request": _PullRequestEvent,
+    "push": _BranchEvent,
+    "repository": _InRepository,
+    "workflow_run": _WorkflowRunEvent,
+}
+
+
+def decode(name: str, body: bytes) -> Event | None:
+    """None for an event of no use. Raises msgspec.DecodeError."""
+    if name in EVENTS:
+        return msgspec.json.decode(body, type=EVENTS[name])
+    msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    return None
+
+
+def store(service: Service, delivery: str, event: Event) -> bool:
+    """False for a repeated delivery. Its id and its work are stored together, or neither is."""
+    with service.database.write() as session:
+        if session.get(Delivery, delivery):
+            return False
+        session.add(Delivery(id=delivery, received=time.time()))
+        event.apply(session, service.config, delivery)
+    service.database.queues["quick"].call()
+    return True

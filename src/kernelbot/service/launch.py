@@ -1,0 +1,85 @@
+"""The processes that `kernelbot serve`, `worker` and `poll` run."""
+
+import logging
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from waitress.server import create_server
+
+from kernelbot.model.errors import BadSettings, KernelbotError
+from kernelbot.model.settings import seconds
+from kernelbot.report.text import counted
+from kernelbot.service import config as configuration
+from kernelbot.service.config import Config
+from kernelbot.service.environment import read_environment
+from kernelbot.service.web import create_app, webhooks
+from kernelbot.service.work import Service
+from kernelbot.service.worker import Worker
+
+_POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
+_WEB_THREADS = 6
+
+_log = logging.getLogger(__name__)
+
+
+def serve(config: Path | None, host: str, port: int, builds: int, *, with_worker: bool) -> None:
+    with _opened(config, webhooks=True) as service, _listening(host, port) as listener:
+        server = create_server(
+            create_app(service),
+            sockets=[listener],
+            threads=_WEB_THREADS,
+            max_request_body_size=webhooks.MAX_BYTES + 1,
+            url_prefix=urlsplit(service.environment.public_url or "").path,
+            ident="kernelbot",
+        )
+        interval = seconds(service.config.poll or _POLL_BESIDE_WEBHOOKS)
+        with Worker(service, builds).running(interval) if with_worker else nullcontext():
+            _log.info("Listening on http://%s:%s", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+            server.run()
+
+
+def work(config: Path | None, builds: int, *, beside_webhooks: bool) -> None:
+    with _opened(config) as service:
+        interval = service.config.poll or (_POLL_BESIDE_WEBHOOKS if beside_webhooks else _POLL_ALONE)
+        with Worker(service, builds).running(seconds(interval)):
+            _log.info("Working, and polling every %s.", interval)
+            while True:
+                signal.pause()
+
+
+def poll_once(config: Path | None, builds: int) -> None:
+    with _opened(config) as service:
+        worker = Worker(service, builds)
+        worker.once()
+        if worker.failures:
+            raise KernelbotError(f"{counted(worker.failures, 'step')} failed, as logged. The next poll tries again.")
+
+
+@contextmanager
+def _opened(config: Path | None, *, webhooks: bool = False) -> Iterator[Service]:
+    """SIGTERM ends the block as Ctrl-C does."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kernelbot").setLevel(logging.INFO)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every request that has to wait.
+    settings = configuration.load(config) if config else Config()
+    service = Service.open(read_environment(os.environ, webhooks=webhooks), settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield service
+    finally:
+        service.database.close()
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise BadSettings(
+            f"{host}, port {port}, cannot be listened on: {error.strerror}. Check --host and --port."
+        ) from error

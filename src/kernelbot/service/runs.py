@@ -1,0 +1,155 @@
+"""The life of a run: queued, leased to one worker, and then finished, moved on or tried again."""
+
+import os
+import secrets
+import socket
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from kernelbot.report.text import plain
+from kernelbot.service.queue import Lane
+from kernelbot.service.tables import UNFINISHED, Run, Stage, State
+from kernelbot.service.tasks import Build, Follow, Poll, Task, Workflow, kind_of
+
+WEEK = 7 * 86400
+"""How far back polling looks, and how long a run waits for GitHub."""
+
+MAX_FAULTS = 5
+_LONGEST_DELAY = 300
+_MAX_NOTE = 2000
+
+
+class Next(NamedTuple):
+    """What becomes of a run when its stage ends."""
+
+    state: State = "done"
+    note: str | None = None
+    stage: Stage | None = None
+    delay: float = 0
+    problem: str | None = None
+
+
+def add(session: Session, repository_id: int, task: Task, identity: str | None = None) -> None:
+    """Does nothing if the same work is known. A run without an identity only looks, so one in the queue is enough."""
+    text, now = msgspec.json.encode(task).decode(), time.time()
+    same = (
+        Run.identity == identity if identity else Run.identity.is_(None) & (Run.state == "queued") & (Run.task == text)
+    )
+    if session.scalar(select(Run.id).where(Run.repository_id == repository_id, same).limit(1)):
+        return
+    run = Run(repository_id=repository_id, identity=identity, kind=kind_of(type(task)), task=text, created=now, due=now)
+    if isinstance(task, Workflow | Follow):
+        run.commit = task.run.head_sha
+    elif isinstance(task, Build):
+        run.commit, run.pull = task.commit, task.pull
+    session.add(run)
+
+
+def task_of(run: Run) -> Task:
+    task: Task = msgspec.json.decode(run.task, type=Task)
+    return task
+
+
+def builds(session: Session, repository_id: int, *conditions: ColumnElement[bool]) -> list[tuple[Run, Build]]:
+    """Oldest first."""
+    found = select(Run).where(Run.repository_id == repository_id, Run.kind == kind_of(Build), *conditions)
+    return [(run, msgspec.json.decode(run.task, type=Build)) for run in session.scalars(found.order_by(Run.id))]
+
+
+def first_due(session: Session, lane: Lane, most_builds: int) -> Run | None:
+    """A repository's quick runs go one at a time, so no two of them write the same check or comment.
+
+    `most_builds` holds for the machine, so that processes from cron do not pile up builds.
+    """
+    due = select(Run).where(Run.state == "queued", Run.due <= time.time()).order_by(Run.id).limit(1)
+    other = aliased(Run)
+    if lane == "quick":
+        busy = select(other.repository_id).where(other.state == "running", other.stage != "build")
+        return session.scalar(due.where(Run.stage != "build", Run.repository_id.not_in(busy)))
+    here = other.holder.startswith(f"{_machine()} ", autoescape=True)
+    building = select(func.count()).where(other.state == "running", other.stage == "build", here).scalar_subquery()
+    return session.scalar(due.where(Run.stage == "build", building < most_builds))
+
+
+def claim(run: Run, lease: float) -> None:
+    run.state, run.due = "running", time.time() + lease
+    run.holder = f"{_machine()} {os.getpid()} {secrets.token_hex(8)}"
+
+
+def renew(session: Session, holders: Collection[str | None], lease: float) -> None:
+    session.execute(update(Run).where(Run.state == "running", Run.holder.in_(holders)).values(due=time.time() + lease))
+
+
+def running(session: Session) -> list[Run]:
+    return list(session.scalars(select(Run).where(Run.state == "running")))
+
+
+def held(session: Session, claimed: Run) -> Run | None:
+    """None once the run was cancelled, or given to another worker."""
+    return session.scalar(select(Run).where(Run.id == claimed.id, Run.holder == claimed.holder))
+
+
+def move(session: Session, run: Run, to: Next) -> None:
+    if to.stage:
+        run.stage, run.attempts, run.faults = to.stage, 0, 0
+    if to.problem:
+        run.problem = plain(to.problem, _MAX_NOTE)
+    run.state, run.holder, run.due = to.state, None, time.time() + to.delay
+    run.note = plain(to.note, _MAX_NOTE) if to.note else run.problem
+    if run.identity is None and run.state not in UNFINISHED:
+        session.delete(run)
+
+
+def retry(session: Session, run: Run, cause: str, *, is_fault: bool, at_once: bool = False) -> None:
+    """An outage is waited out. A run that keeps failing by itself, or killing its workers, fails its check."""
+    run.attempts += 1
+    run.faults += is_fault
+    # The next poll is a poll's retry.
+    if run.faults < MAX_FAULTS and time.time() < run.created + WEEK and run.kind != kind_of(Poll):
+        move(session, run, Next("queued", cause, delay=0 if at_once else min(2**run.attempts, _LONGEST_DELAY)))
+    elif run.commit and run.stage != "close":
+        move(session, run, Next("queued", stage="close", problem=f"kernelbot gave up on this run. {cause}"))
+    else:
+        move(session, run, Next("failed", cause))
+
+
+def cancel(session: Session, run: Run, reason: str) -> None:
+    """Whoever is building it loses the lease and stops. A build that has ended is left to publish its result."""
+    run.superseded = True
+    if run.state == "waiting":
+        move(session, run, Next("cancelled", reason))
+    elif run.state in UNFINISHED and run.stage in ("start", "build"):
+        move(session, run, Next("queued", stage="close", problem=reason))
+
+
+def is_abandoned(run: Run) -> bool:
+    return run.due < time.time() or _has_exited(run.holder or "")
+
+
+def _has_exited(holder: str) -> bool:
+    """On its own machine, a dead worker need not be waited for."""
+    machine, pid, _ = holder.rsplit(" ", 2)
+    try:
+        if machine == _machine():
+            with suppress(PermissionError):
+                os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+@cache
+def _machine() -> str:
+    """Equal for processes that see each other's ids, which containers on one host do not."""
+    name = socket.gethostname()
+    with suppress(OSError):
+        name += f"/{Path('/proc/sys/kernel/random/boot_id').read_text()[:8]}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    return name

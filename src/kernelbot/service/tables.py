@@ -1,0 +1,152 @@
+"""The database. A change here needs a migration. Times are seconds since 1970."""
+
+from typing import ClassVar, Literal
+
+from sqlalchemy import BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+State = Literal["queued", "running", "waiting", "done", "ignored", "cancelled", "failed"]
+Stage = Literal["start", "build", "publish", "close"]
+UNFINISHED: tuple[State, ...] = ("queued", "running", "waiting")
+
+
+class Base(DeclarativeBase):
+    # SQLite can alter only a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    # Only a key of type INTEGER counts up by itself in SQLite, where it has 64 bits.
+    type_annotation_map: ClassVar = {
+        int: BigInteger().with_variant(Integer(), "sqlite"),
+        float: Double,
+        str: Text,
+        State: Text,
+        Stage: Text,
+    }
+
+
+def _owner(table: str) -> ForeignKey:
+    return ForeignKey(f"{table}.id", ondelete="CASCADE")
+
+
+class Repository(Base):
+    __tablename__ = "repositories"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)  # GitHub's, which outlasts a rename.
+    name: Mapped[str]
+    installation: Mapped[int]
+    installed: Mapped[bool]
+    private: Mapped[bool]
+    default_branch: Mapped[str]
+    clone_url: Mapped[str | None]
+    confirmed: Mapped[float]  # When GitHub last said whether it is installed and private.
+    watched_since: Mapped[float]  # No command from before this time is carried out.
+    polled: Mapped[float | None]  # When the last poll that succeeded began.
+
+
+class Chore(Base):
+    """Something that one process does for all, from time to time."""
+
+    __tablename__ = "chores"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    begun: Mapped[float]
+
+
+class Delivery(Base):
+    __tablename__ = "deliveries"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    received: Mapped[float] = mapped_column(index=True)
+
+
+class Run(Base):
+    """One task, from when it is known until long after it is done."""
+
+    __tablename__ = "runs"
+    __table_args__ = (
+        UniqueConstraint("repository_id", "identity"),
+        Index(None, "repository_id", "commit"),
+        Index(None, "state", "id"),
+        {"sqlite_autoincrement": True},  # Checks link to a run's number, so none is given out twice.
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(_owner("repositories"))
+    identity: Mapped[str | None]  # Equal for the same work, whether a webhook or polling found it.
+    kind: Mapped[str]
+    task: Mapped[str]
+    pull: Mapped[int | None]
+    commit: Mapped[str | None]
+    state: Mapped[State] = mapped_column(default="queued")
+    stage: Mapped[Stage] = mapped_column(default="start")
+    superseded: Mapped[bool] = mapped_column(default=False)
+    attempts: Mapped[int] = mapped_column(default=0)  # The failed ones of this stage.
+    faults: Mapped[int] = mapped_column(default=0)  # Those of them that waiting will not mend.
+    created: Mapped[float]
+    due: Mapped[float]  # When a queued run may begin, and when a running one's lease ends.
+    holder: Mapped[str | None]
+    note: Mapped[str | None]  # For people: why it waits, failed or was left alone.
+    problem: Mapped[str | None]  # Why there is no result, for the check.
+    log: Mapped[str | None] = mapped_column(deferred=True)
+
+
+class Report(Base):
+    __tablename__ = "reports"
+
+    run_id: Mapped[int] = mapped_column(_owner("runs"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    verdict: Mapped[str]
+    title: Mapped[str]
+    result: Mapped[bytes | None] = mapped_column(deferred=True)  # Without any acceptance. None if there was no result.
+    acceptance: Mapped[str | None] = mapped_column(deferred=True)
+
+
+class Decision(Base):
+    """A command that was carried out."""
+
+    __tablename__ = "decisions"
+    __table_args__ = (Index(None, "repository_id", "commit"),)
+
+    run_id: Mapped[int] = mapped_column(_owner("runs"), primary_key=True)
+    repository_id: Mapped[int] = mapped_column(_owner("repositories"))
+    pull: Mapped[int]
+    commit: Mapped[str]
+    verb: Mapped[str]
+    by: Mapped[str]
+    at: Mapped[float]
+    reason: Mapped[str | None]
+
+
+class Point(Base):
+    """The snapshot of one commit of the default branch, for one key."""
+
+    __tablename__ = "points"
+    __table_args__ = (UniqueConstraint("repository_id", "key", "commit"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(_owner("repositories"))
+    key: Mapped[str]
+    commit: Mapped[str]
+    position: Mapped[int]  # Grows along the branch.
+    committed: Mapped[float]
+    recorded: Mapped[float]
+    subject: Mapped[str]
+    largest_image: Mapped[int]
+    snapshot: Mapped[bytes] = mapped_column(deferred=True)
+    tracks: Mapped[bytes] = mapped_column(deferred=True)  # For each kernel, the number that it keeps across commits.
+
+
+class Step(Base):
+    """A kernel at a point where it appeared, moved, was renamed or went."""
+
+    __tablename__ = "steps"
+
+    track: Mapped[int] = mapped_column(primary_key=True)
+    point_id: Mapped[int] = mapped_column(_owner("points"), primary_key=True, index=True)
+    kernel: Mapped[str | None]  # JSON. None once it is gone.

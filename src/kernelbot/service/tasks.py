@@ -1,0 +1,86 @@
+"""What a run is asked to do. These are stored as JSON, so a new field needs a default."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct
+
+from kernelbot.github.payloads import PullRequest, WorkflowRun
+
+Sha = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Verb = Literal["accept", "withdraw", "rerun", "approve", "help"]
+
+
+class HeadCommit(Struct, frozen=True):
+    message: str = ""
+    timestamp: datetime | None = None
+
+
+class ListedRun(WorkflowRun, frozen=True):
+    id: Id
+    head_sha: Sha
+    path: str | None = None
+    status: str | None = "completed"
+    created_at: datetime | None = None
+    head_commit: HeadCommit | None = None
+
+
+class _Task(Struct, frozen=True, tag=str.lower, omit_defaults=True):
+    pass
+
+
+class Workflow(_Task, frozen=True):
+    """Publish a finished workflow run, or keep its snapshot."""
+
+    run: ListedRun
+
+
+class Follow(_Task, frozen=True):
+    """Show a workflow run's checks as in progress, and watch until it ends."""
+
+    run: ListedRun
+
+
+class Build(_Task, frozen=True):
+    commit: str
+    branch: str  # The one that the change is for. Without `pull`, the commit is on it and is built alone.
+    pull: int | None = None
+    from_fork: bool = False
+    queued_on: str | None = None  # The base of a merge group.
+
+    @classmethod
+    def of(cls, pull: PullRequest) -> Self:
+        return cls(pull.head.sha, pull.base.ref, pull.number, pull.from_fork)
+
+
+class Command(_Task, frozen=True):
+    verb: Verb
+    by: str
+    at: datetime
+    pull: int | None = None  # A button names only its commit.
+    commit: str | None = None  # A comment names only its pull request.
+    argument: str = ""
+    check: str | None = None  # The name of the check whose button was pressed.
+    is_label: bool = False
+
+
+class Pull(_Task, frozen=True):
+    """Catch up with a pull request as it is now, so that the order of deliveries cannot matter."""
+
+    number: Id
+
+
+class Branches(_Task, frozen=True):
+    """Catch up with the default branch and the merge queue."""
+
+
+class Poll(_Task, frozen=True):
+    """Catch up with the whole repository."""
+
+
+Task = Workflow | Follow | Build | Command | Pull | Branches | Poll
+
+
+def kind_of(task: type[Task]) -> str:
+    return str(task.__struct_config__.tag)

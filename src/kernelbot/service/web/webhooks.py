@@ -1,0 +1,54 @@
+"""`/webhook`: verify, store, answer. The work is left to the workers."""
+
+import hmac
+import re
+import time
+
+import msgspec
+from flask import Blueprint, Response, request
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from kernelbot.service import deliveries
+from kernelbot.service.work import Service
+
+MAX_BYTES = 25 << 20  # GitHub sends nothing larger.
+
+_DELIVERY_ID = re.compile(r"[!-~]{1,100}")
+
+
+def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
+    routes = Blueprint("webhooks", __name__)
+    answers = Counter(
+        "kernelbot_deliveries", "Webhook deliveries, by the answer's status.", ["status"], registry=metrics
+    )
+    seconds = Histogram("kernelbot_delivery_seconds", "Time to verify and store a delivery.", registry=metrics)
+
+    @routes.post("/webhook")
+    def webhook() -> Response:
+        began = time.monotonic()
+        status, text = _receive(service, request.get_data())
+        seconds.observe(time.monotonic() - began)
+        return Response(f"{text}\n", status, mimetype="text/plain")
+
+    @routes.after_request
+    def count(response: Response) -> Response:
+        answers.labels(response.status_code).inc()
+        return response
+
+    return routes
+
+
+def _receive(service: Service, body: bytes) -> tuple[int, str]:
+    expected = "sha256=" + hmac.new(service.environment.webhook_secret.encode(), body, "sha256").hexdigest()
+    if not hmac.compare_digest(request.headers.get("X-Hub-Signature-256", "").encode(), expected.encode()):
+        return 401, "The signature is missing or wrong. The App's webhook secret must equal KERNELBOT_WEBHOOK_SECRET."
+    name, delivery = request.headers.get("X-GitHub-Event"), request.headers.get("X-GitHub-Delivery", "")
+    if not (name and _DELIVERY_ID.fullmatch(delivery)):
+        return 400, "A delivery needs the headers X-GitHub-Event and X-GitHub-Delivery."
+    try:
+        event = deliveries.decode(name, body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return 400, f"The body is not the JSON of that event: {error}."
+    if event is None:
+        return 202, "kernelbot has no use for this event."
+    return 202, "Stored." if deliveries.store(service, delivery, event) else "This delivery is stored already."

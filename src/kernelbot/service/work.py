@@ -1,0 +1,102 @@
+"""What the parts of a process share, and what a task has at hand."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import urlencode
+
+import msgspec
+from sqlalchemy.orm import Session
+
+from kernelbot.build.process import Stopped
+from kernelbot.github import outcome
+from kernelbot.github.checks import Button
+from kernelbot.github.client import Client
+from kernelbot.github.publishing import Options, Published
+from kernelbot.model.settings import CommentMode
+from kernelbot.report.links import Links
+from kernelbot.report.text import plain
+from kernelbot.service import runs
+from kernelbot.service.app import App
+from kernelbot.service.config import Builder, Config, Publisher
+from kernelbot.service.database import Database, pack
+from kernelbot.service.environment import Environment
+from kernelbot.service.tables import Report, Repository, Run
+
+BUTTONS = (
+    Button("Accept", "Accept these regressions", "accept", ("fail",)),
+    Button("Rerun", "Build and compare again", "rerun", ("pass", "warn", "fail", "error")),
+)
+_HOW_TO_ACCEPT = "To accept this regression, someone with write access comments `/kernelbot accept REASON`."
+
+
+@dataclass(frozen=True)
+class Service:
+    environment: Environment
+    config: Config
+    database: Database
+    app: App
+
+    @classmethod
+    def open(cls, environment: Environment, config: Config) -> "Service":
+        return cls(environment, config, Database(environment.database_url), App(environment))
+
+
+@dataclass(frozen=True)
+class Work:
+    """One stage of one run, while this process holds it."""
+
+    service: Service
+    repository: Repository
+    run: Run
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    @cached_property
+    def client(self) -> Client:
+        return self.service.app.client(self.repository, self.sleep)
+
+    @property
+    def builder(self) -> Builder | None:
+        return self.service.config.builder(self.repository.name)
+
+    @property
+    def publisher(self) -> Publisher:
+        return self.service.config.publisher(self.repository.name)
+
+    def sleep(self, seconds: float) -> None:
+        if self.cancel.wait(seconds):
+            raise Stopped
+
+    def read(self) -> Session:
+        return self.service.database.read()
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """A worker that has lost the run stores nothing."""
+        with self.service.database.write() as session:
+            if runs.held(session, self.run) is None:
+                raise Stopped
+            yield session
+
+    def options(self, key: str = "", comment: CommentMode = "never", log: str | None = None) -> Options:
+        """For a check that reports on this run. `log` is the page of its workflow run, if it had one."""
+        environment = self.service.environment
+        page = environment.public_url and f"{environment.public_url}/runs/{self.run.id}"
+        report = page and (f"{page}?{urlencode({'key': key})}" if key else page)
+        repository = f"{environment.server_url}/{self.repository.name}"
+        links = Links(repository, log or (page and f"{page}/log"), report, _HOW_TO_ACCEPT)
+        return Options(comment, links, details_url=report or log, buttons=BUTTONS, accept_by_command=True)
+
+    def keep(self, published: Published) -> None:
+        """Stores what was published, for the run's page."""
+        result, news, target = published.result, published.outcome, published.target
+        title = news.title if result or not published.problem else f"{news.title}: {published.problem}"
+        report = Report(run_id=self.run.id, key=target.key, verdict=news.verdict, title=plain(title, 500))
+        if result:
+            report.result = pack(outcome.believable(result))
+            report.acceptance = msgspec.json.encode(result.acceptance).decode() if result.acceptance else None
+        with self.write() as session:
+            session.merge(report)
+            session.get_one(Run, self.run.id).pull = target.pull

@@ -1,0 +1,194 @@
+"""The threads that take runs from the table, keep their leases, and take over from workers that died."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from kernelbot.build.process import Stopped
+from kernelbot.github.errors import Forbidden, GitHubError, Unauthorized, Unavailable
+from kernelbot.github.publishing import Unpublished
+from kernelbot.model.errors import KernelbotError
+from kernelbot.model.settings import seconds
+from kernelbot.service import chores, retention, runs, stages
+from kernelbot.service.queue import Lane
+from kernelbot.service.runs import Next
+from kernelbot.service.tables import Repository, Run
+from kernelbot.service.work import Service, Work
+
+_QUICK_THREADS = 4
+_TICK = 0.5
+_HOUR = 3600
+_OUTAGES = (Unavailable, Unauthorized, Forbidden, OperationalError)
+
+_log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, service: Service, builds: int = 1) -> None:
+        self.failures = 0
+        self._service, self._database, self._builds = service, service.database, builds
+        self._lease = seconds(service.config.lease)
+        self._renewed = 0.0
+        self._active: dict[str | None, Work] = {}  # By holder.
+        self._stop = threading.Event()
+
+    @contextmanager
+    def running(self, poll_seconds: float) -> Iterator[None]:
+        """Works in the background. At the end, builds are stopped and their runs given back."""
+
+        def consumer(lane: Lane) -> Callable[[], None]:
+            return partial(self._database.queues[lane].consume, partial(self._work_off, lane), self._stop)
+
+        consumers = _QUICK_THREADS * [consumer("quick")] + self._builds * [consumer("build")]
+        with self._threads(*consumers, partial(self._repeat, partial(self._do_chores, poll_seconds))):
+            yield
+
+    def once(self) -> None:
+        """Polls, and does all that is due."""
+        with self._logging_errors():
+            chores.poll(self._service, self._sleep)
+        self.drain()
+        retention.trim(self._database, self._service.config)
+
+    def drain(self) -> None:
+        """Returns when no run is due."""
+
+        def work() -> None:
+            with self._logging_errors():
+                while self._step("quick") or self._step("build"):
+                    pass
+
+        self._take_over()
+        with self._threads(*max(self._builds, 1) * [work]) as threads:
+            for thread in threads:
+                thread.join()
+
+    def _work_off(self, lane: Lane) -> None:
+        with self._logging_errors():
+            while self._step(lane):
+                pass
+
+    def _step(self, lane: Lane) -> bool:
+        """Takes one run through one stage."""
+        work = self._claim(lane)
+        if work is None:
+            return False
+        self._database.queues[lane].call()  # There may be more.
+        try:
+            self._perform(work)
+        finally:
+            del self._active[work.run.holder]
+        return True
+
+    def _claim(self, lane: Lane) -> Work | None:
+        with self._database.write() as session:
+            run = None if self._stop.is_set() else runs.first_due(session, lane, self._builds)
+            if run is None:
+                return None
+            runs.claim(run, self._lease)
+            work = Work(self._service, session.get_one(Repository, run.repository_id), run)
+        self._active[run.holder] = work
+        return work
+
+    def _perform(self, work: Work) -> None:
+        name = f"{work.repository.name}: run {work.run.id} ({work.run.kind}, {work.run.stage})"
+        end: Callable[[Session, Run], None]
+        try:
+            if self._stop.is_set():
+                raise Stopped
+            to = stages.perform(work)
+            _log.log(logging.INFO if work.run.identity else logging.DEBUG, "%s is %s", name, _described(to))
+            end = partial(runs.move, to=to)
+        except Stopped:
+            _log.info("%s was stopped.", name)
+            end = partial(runs.move, to=Next("queued"))
+        except Exception as error:
+            cause = error.cause if isinstance(error, Unpublished) else error
+            is_known = isinstance(error, KernelbotError)
+            message = str(error) if is_known else f"It failed with `{type(error).__name__}`: see the service's log."
+            _log.warning("%s failed. %s", name, error, exc_info=not is_known)
+            self.failures += 1
+            if isinstance(error, GitHubError):
+                self._service.app.forget_token(work.repository.installation)
+            end = partial(runs.retry, cause=message, is_fault=not isinstance(cause, _OUTAGES))
+        with self._database.write() as session:
+            if run := runs.held(session, work.run):
+                end(session, run)
+
+    def _keep_watch(self) -> None:
+        active = self._active.copy()
+        if active and time.monotonic() > self._renewed + self._lease / 4:
+            with self._database.write() as session:
+                runs.renew(session, active.keys(), self._lease)
+            self._renewed = time.monotonic()
+        with self._database.read() as session:
+            running = runs.running(session)
+            due = [lane for lane in self._database.queues if runs.first_due(session, lane, self._builds)]
+        for holder in active.keys() - {run.holder for run in running}:
+            active[holder].cancel.set()
+        if any(map(runs.is_abandoned, running)):
+            self._take_over()
+        for lane in due:
+            self._database.queues[lane].call()
+
+    def _take_over(self) -> None:
+        with self._database.write() as session:
+            for run in runs.running(session):
+                if run.holder not in self._active and runs.is_abandoned(run):
+                    _log.warning("The worker of run %s has died.", run.id)
+                    runs.retry(session, run, "Its worker died.", is_fault=True, at_once=True)
+
+    def _do_chores(self, poll_seconds: float) -> None:
+        if chores.take(self._database, chores.TRIM, _HOUR):
+            retention.trim(self._database, self._service.config)
+        if chores.take(self._database, chores.POLL, poll_seconds):
+            chores.poll(self._service, self._sleep)
+
+    def _repeat(self, action: Callable[[], None]) -> None:
+        while not self._stop.is_set():
+            with self._logging_errors():
+                action()
+            self._stop.wait(_TICK)
+
+    def _sleep(self, duration: float) -> None:
+        if self._stop.wait(duration):
+            raise Stopped
+
+    @contextmanager
+    def _threads(self, *targets: Callable[[], None]) -> Iterator[list[threading.Thread]]:
+        """Runs the targets beside the watch, and stops them all at the end."""
+        targets += (partial(self._repeat, self._keep_watch),)
+        threads = [threading.Thread(target=target, daemon=True) for target in targets]
+        for thread in threads:
+            thread.start()
+        try:
+            yield threads[:-1]
+        finally:
+            self._stop.set()
+            for work in self._active.copy().values():
+                work.cancel.set()
+            for thread in threads:
+                thread.join()
+            self._stop.clear()
+
+    @contextmanager
+    def _logging_errors(self) -> Iterator[None]:
+        try:
+            with suppress(Stopped):
+                yield
+        except Exception as error:
+            self.failures += 1
+            _log.warning(
+                "%s", getattr(error, "orig", error), exc_info=not isinstance(error, (KernelbotError, *_OUTAGES))
+            )
+
+
+def _described(to: Next) -> str:
+    state = f"{to.state} to {to.stage}" if to.stage else to.state
+    return f"{state}. {to.note or to.problem or ''}".strip()

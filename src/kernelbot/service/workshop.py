@@ -1,0 +1,116 @@
+"""The folder in which one run is fetched and built. The build gets neither the App's key nor any token."""
+
+import hashlib
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kernelbot.build import cache, isolated
+from kernelbot.build.fetch import Clone
+from kernelbot.build.isolated import Site, inert
+from kernelbot.build.process import Stopped
+from kernelbot.build.workspace import remove
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.result import Result
+from kernelbot.model.snapshot import Snapshot
+from kernelbot.service import runs
+from kernelbot.service.config import Builder
+from kernelbot.service.environment import state_folder
+from kernelbot.service.tables import Run
+from kernelbot.service.tasks import Build
+from kernelbot.service.work import Work
+
+_KEPT_LINES = 200
+_KEPT_LOG_BYTES = 256 << 10
+
+
+class Workshop:
+    def __init__(self, work: Work, builder: Builder, folder: Path) -> None:
+        service, repository = work.service, work.repository
+        self._builder = builder
+        self._said: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._site = Site(folder / "site", os.environ, self._said.append, builder.sandbox, work.cancel)
+        self._cache = Path(service.config.cache_dir or cache.default_folder() / "service") / str(repository.id)
+        server = service.environment.server_url
+        token = service.app.reading_token(repository, builder.submodules, work.sleep)
+        url = repository.clone_url or f"{server}/{repository.name}.git"
+        self._clone = Clone.create(folder / "repository", url, server, token)
+
+    def compare(self, task: Build) -> Result:
+        head = self._clone.commit(task.commit)
+        if task.queued_on:
+            base = gate = self._clone.commit(task.queued_on)
+        else:
+            gate = self._clone.tip(task.branch)
+            base = self._clone.merge_base(gate, head)
+        return isolated.compare(self._task(base, head, gate)._replace(own_branch=not task.from_fork), self._site)
+
+    def baseline(self, commit: str) -> Snapshot | None:
+        return isolated.store_baseline(self._task(self._clone.commit(commit)), self._site, promote=True)
+
+    def subject_and_time(self, commit: str) -> tuple[str, float]:
+        seconds, _, subject = self._clone.repository.git("log", "-1", "--format=%ct %s", commit).partition(" ")
+        return inert(subject), float(seconds)
+
+    def log(self) -> str:
+        lines = list(self._said)
+        for path in isolated.logs(self._site):
+            with path.open("rb") as file:
+                left_out = file.seek(max(path.stat().st_size - _KEPT_LOG_BYTES, 0))
+                lines += ["", f"== {inert(path.name)}" + (f", less its first {left_out:,} bytes" if left_out else "")]
+                lines += map(inert, file.read(_KEPT_LOG_BYTES).decode(errors="replace").splitlines())
+        return "\n".join(lines)
+
+    def _task(self, base: str, head: str | None = None, gate: str | None = None) -> isolated.Task:
+        for error in (error for commit in (base, head) if commit for error in self._clone.submodules(commit)):
+            self._said.append(inert(f"A submodule is missing. {error}"))
+        return isolated.Task(self._clone.repository.root, base, head, gate, self._flags(), self._cache)
+
+    def _flags(self) -> tuple[str, ...]:
+        builder = self._builder
+        values = {"setup": builder.setup, "launcher": builder.launcher, "timeout": builder.timeout}
+        if builder.sandbox is None:
+            values["work-dir"] = str(self._site.folder / "checkouts")
+        switches = {None: (), True: ("--parallel",), False: ("--no-parallel",)}[builder.parallel]
+        return (*(f"--{name}={value}" for name, value in values.items() if value), *switches)
+
+
+@contextmanager
+def opened(work: Work) -> Iterator[Workshop]:
+    """Afterwards the log is stored and the folder removed."""
+    if work.builder is None:
+        raise BadSettings(f"The worker's configuration has no [[builder]] for {work.repository.name}. Add one.")
+    parent = Path(work.service.config.work_dir or state_folder() / "work")
+    _remove_leftovers(work, parent)
+    folder, shop = parent / _folder_name(work.run), None
+    try:
+        folder.mkdir(0o700, parents=True)
+    except OSError as error:
+        raise BadSettings(f"{folder} cannot be made: {error.strerror}. Check the service's `work-dir`.") from error
+    try:
+        yield (shop := Workshop(work, work.builder, folder.resolve()))
+    finally:
+        try:
+            if shop:
+                log = shop.log()
+                with suppress(Stopped), work.write() as session:
+                    session.get_one(Run, work.run.id).log = log
+        finally:
+            remove(folder)
+
+
+def _folder_name(run: Run) -> str:
+    """Each attempt has its own, since the build of the last one may still be ending."""
+    return f"kernelbot-run-{run.id}-{hashlib.sha256(f'{run.holder}'.encode()).hexdigest()[:8]}"
+
+
+def _remove_leftovers(work: Work, parent: Path) -> None:
+    """Those of killed workers. The folders are listed first, so that none is taken from a run that starts just now."""
+    folders = list(parent.glob("kernelbot-run-*"))
+    with work.read() as session:
+        in_use = set(map(_folder_name, runs.running(session)))
+    for folder in folders:
+        if folder.name not in in_use:
+            remove(folder)
