@@ -1,0 +1,179 @@
+"""The default branch's snapshots: one line of points for each repository and key.
+
+A page never compares snapshots. Recording a point does, and stores a step for each kernel that moved.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, delete, func, insert, select, update
+from sqlalchemy.exc import NoResultFound
+from sqlalchemy.orm import Session
+
+from kernelbot.model.errors import BadInput
+from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.service.config import Config
+from kernelbot.service.database import Database, pack, unpack
+from kernelbot.service.history_tracks import NOTHING, Tracked, Tracks, follow, inherited, steps
+from kernelbot.service.tables import Point, Step
+
+MAX_KERNELS = 50_000
+_MAX_SUBJECT = 200
+
+
+class Commit(NamedTuple):
+    sha: str
+    subject: str  # A whole message will do.
+    committed: float
+    pushed: float  # When it was the branch's tip. This orders the line, since a commit's own date can be anything.
+
+
+class Entry(NamedTuple):
+    """A point without its contents. Entries sort along the branch."""
+
+    position: int
+    committed: float
+    commit: str
+    id: int
+    recorded: float
+    subject: str
+    largest_image: int
+
+
+class _Rewrite(NamedTuple):
+    tracks: Tracks
+    steps: dict[int, Kernel | None]
+
+
+def record(
+    database: Database, config: Config, repository_id: int, key: str, commit: Commit, snapshot: Snapshot
+) -> None:
+    """Keep a commit's snapshot, in place of any that it had, and drop what is too old.
+
+    The history comes out the same in whatever order the commits arrive. Call this outside any transaction.
+    """
+    if len(snapshot.kernels) > MAX_KERNELS:
+        raise BadInput(
+            f"The build has {len(snapshot.kernels):,} kernels, and history keeps at most {MAX_KERNELS:,} for a key. "
+            "Split the binaries over several keys."
+        )
+    packed = pack(snapshot)
+    # Matching is too slow for a transaction, so it starts again if the line changed meanwhile.
+    while True:
+        with database.read() as session:
+            old = line(session, repository_id, key)
+            entry = _entry(commit, snapshot, old)
+            new = sorted([entry, *(each for each in old if each.commit != commit.sha)])
+            dropped, kept = new[: -config.keep_commits], new[-config.keep_commits :]
+            try:
+                rewrites = _rewrites(session, old, new, kept[0], entry, unpack(packed, Snapshot))
+            except NoResultFound:
+                continue
+        with database.write() as session:
+            if line(session, repository_id, key) != old:
+                continue
+            columns = entry._asdict() | {"id": entry.id or None, "snapshot": packed, "tracks": b""}
+            session.merge(Point(repository_id=repository_id, key=key, **columns))
+            _store(session, repository_id, key, rewrites)
+            for each in dropped:
+                session.execute(delete(Point).where(*_at(repository_id, key, each.commit)))
+            _drop_unused_keys(session, repository_id, entry.recorded - config.keep_days * 86400)
+            return
+
+
+def line(session: Session, repository_id: int, key: str) -> list[Entry]:
+    """Oldest first."""
+    columns = (getattr(Point, name) for name in Entry._fields)
+    rows = session.execute(select(*columns).where(Point.repository_id == repository_id, Point.key == key))
+    return sorted(Entry(*row) for row in rows)
+
+
+def keys(session: Session, repository_id: int) -> list[str]:
+    return sorted(session.scalars(select(Point.key).where(Point.repository_id == repository_id).distinct()))
+
+
+def contents(session: Session, entry: Entry) -> Tracked:
+    """Raises NoResultFound if retention has dropped the point."""
+    same = Point.id == entry.id, Point.commit == entry.commit  # SQLite may give a dropped point's id to another.
+    snapshot, tracks = session.execute(select(Point.snapshot, Point.tracks).where(*same)).one()
+    return Tracked(unpack(snapshot, Snapshot), msgspec.msgpack.decode(tracks, type=Tracks))
+
+
+def track(session: Session, repository_id: int, number: int) -> tuple[str, dict[int, Kernel | None]] | None:
+    """The key that a track belongs to, and its steps by the id of their point."""
+    of_track = select(Point.key, Point.id, Step.kernel).join(Step).where(Step.track == number)
+    rows = session.execute(of_track.where(Point.repository_id == repository_id)).all()
+    found = {point: msgspec.json.decode(kernel, type=Kernel) if kernel else None for _, point, kernel in rows}
+    return (rows[0].key, found) if rows else None
+
+
+def _entry(commit: Commit, snapshot: Snapshot, old: Sequence[Entry]) -> Entry:
+    """Its id is 0 unless the commit is known. A force push can make a known commit the tip again."""
+    known = next((each for each in old if each.commit == commit.sha), None)
+    position = max(round(commit.pushed * 1000), known.position if known else 0)
+    # PostgreSQL takes no NUL.
+    subject = commit.subject.strip().partition("\n")[0].rstrip()[:_MAX_SUBJECT].replace("\0", " ")
+    largest = max(Counter(kernel.image for kernel in snapshot.kernels).values(), default=0)
+    return Entry(position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, largest)
+
+
+def _rewrites(
+    session: Session, old: list[Entry], new: list[Entry], oldest: Entry, entry: Entry, snapshot: Snapshot
+) -> dict[str, _Rewrite]:
+    """By commit. The oldest point that is kept has a step for every kernel."""
+    rewrites = {}
+    for each, before, after in _followed(session, old, new, entry, snapshot):
+        rewrites[each.commit] = _Rewrite(after.tracks, steps(NOTHING if each == oldest else before, after))
+    if oldest != new[0] and oldest.commit not in rewrites:
+        after = contents(session, oldest)
+        rewrites[oldest.commit] = _Rewrite(after.tracks, steps(NOTHING, after))
+    return rewrites
+
+
+def _followed(
+    session: Session, old: list[Entry], new: list[Entry], entry: Entry, snapshot: Snapshot
+) -> Iterator[tuple[Entry, Tracked, Tracked]]:
+    """Each point from the first that the entry disturbs, until the tracks are again as they were."""
+    at = new.index(entry)
+    was_at = next((index for index, each in enumerate(old) if each.id == entry.id), None)
+    start = at if was_at is None else min(at, was_at)
+    before = contents(session, new[start - 1]) if start else NOTHING
+    for each in new[start:]:
+        if each == entry:
+            namesake = old[was_at] if was_at is not None else next(iter(new[at + 1 :]), None)
+            stored = None
+            after = follow(before, snapshot, inherited(contents(session, namesake) if namesake else NOTHING, snapshot))
+        else:
+            stored = contents(session, each)
+            after = follow(before, stored.snapshot, stored.tracks.numbers)
+        yield each, before, after
+        if stored and each > entry and after.tracks == stored.tracks:
+            return
+        before = after
+
+
+def _store(session: Session, repository_id: int, key: str, rewrites: dict[str, _Rewrite]) -> None:
+    for commit, rewrite in rewrites.items():
+        which = update(Point).where(*_at(repository_id, key, commit))
+        point = session.scalar(which.values(tracks=msgspec.msgpack.encode(rewrite.tracks)).returning(Point.id))
+        session.execute(delete(Step).where(Step.point_id == point))
+        rows = [
+            {"track": number, "point_id": point, "kernel": kernel and msgspec.json.encode(kernel).decode()}
+            for number, kernel in rewrite.steps.items()
+        ]
+        if rows:
+            session.connection().execute(insert(Step), rows)
+
+
+def _at(repository_id: int, key: str, commit: str) -> tuple[ColumnElement[bool], ...]:
+    return Point.repository_id == repository_id, Point.key == key, Point.commit == commit
+
+
+def _drop_unused_keys(session: Session, repository_id: int, since: float) -> None:
+    """Only a new point makes another key look unused, so a quiet repository keeps its history."""
+    ours = Point.repository_id == repository_id
+    unused = select(Point.key).where(ours).group_by(Point.key).having(func.max(Point.recorded) < since)
+    session.execute(delete(Point).where(ours, Point.key.in_(session.scalars(unused).all())))

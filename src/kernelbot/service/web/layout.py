@@ -1,0 +1,64 @@
+"""Turns a template into a response that needs nothing but itself, and may load nothing else."""
+
+import re
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import jinja2
+from flask import url_for
+from markupsafe import Markup
+from werkzeug import Response
+
+from kernelbot.model.names import readable
+from kernelbot.report.html import Embedded, asset, digest
+from kernelbot.report.text import counted
+
+HEADERS = {
+    "Cache-Control": "private, no-store",
+    "Referrer-Policy": "no-referrer",  # The address of a page holds a repository's name.
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_POLICY = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# Control characters, and those that reverse the direction of the text around them.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def render(template: str, *, status: int = 200, report: Embedded | None = None, **values: object) -> Response:
+    style = (report.style if report else _BASE_STYLE) + _STYLE
+    text = _templates.get_template(template).render(values, style=Markup(style), report=report)
+    policy = f"{_POLICY}; style-src {digest(style)}" + (f"; script-src {digest(report.script)}" if report else "")
+    return Response(text, status, HEADERS | {"Content-Security-Policy": policy}, mimetype="text/html")
+
+
+def _visible(value: object) -> object:
+    """Everything that a template prints goes through this, before it is escaped."""
+    return _UNSEEN.sub("\ufffd", _COLOUR.sub("", value)) if type(value) is str else value
+
+
+def _when(moment: float | str, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
+    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
+    return parsed.astimezone(UTC).strftime(pattern)
+
+
+_BASE_STYLE = asset("base.css")
+_STYLE = (files(__package__) / "templates/pages.css").read_text(encoding="utf-8")
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals["url_for"] = url_for
+_templates.filters |= {
+    "when": _when,
+    "day": lambda moment: _when(moment, "%Y-%m-%d"),
+    "grouped": "{:,}".format,
+    "counted": counted,
+    "readable": readable,
+}

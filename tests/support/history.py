@@ -1,0 +1,27 @@
+"""A default branch's history, written straight into the service's database."""
+
+from kernelbot.service import history, repositories
+
+START = 1_767_268_800  # 2026-01-01 12:00 UTC.
+
+
+def sha(number):
+    return f"{number:07}".ljust(40, "a")
+
+
+class Branch:
+    """Commits are numbered along the branch, a day apart."""
+
+    def __init__(self, rig, name="org/solver", **settings):
+        self.repository = rig.repository(name, **settings)
+        self.id, self.database, self.config = self.repository.id, rig.service.database, rig.service.config
+        repositories.discover(self.database, rig.service.app, rig.hub.sleep)
+
+    def record(self, number, snapshot, key="", subject=None, pushed=None):
+        times = (START + day * 86400 for day in (number, pushed or number))
+        commit = history.Commit(sha(number), subject or f"Change {number}", *times)
+        history.record(self.database, self.config, self.id, key, commit, snapshot)
+
+    def record_all(self, snapshots, key=""):
+        for number, snapshot in enumerate(snapshots):
+            self.record(number, snapshot, key)
