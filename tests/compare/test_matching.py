@@ -31,6 +31,8 @@ def procedure(name, codes, inode=1, start=10):
         ("a b c d", "b c! d", [None, 0, 1, 2]),
         ("a b c", "c a b!", [1, 2, 0]),
         ("a b c d", "c d! a b", [2, 3, 0, 1]),
+        ("a b c", "c b! a", [2, 1, 0]),
+        ("a b", "b a!", [1, 0]),
         ("a a a", "a a! a", [0, 1, 2]),
         ("a a b b", "b b a a", [2, 3, 0, 1]),
         ("a b c", "b c new", [None, 0, 1]),

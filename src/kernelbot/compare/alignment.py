@@ -49,6 +49,16 @@ def facing_runs(
                 yield run, facing
 
 
+def mirrored_runs(
+    base: Sequence[Candidate], head: Sequence[Candidate]
+) -> Iterator[tuple[list[Candidate], list[Candidate]]]:
+    """Runs of unmatched kernels whose two neighbours changed places."""
+    runs = dict(_runs(head, lambda candidate: candidate))
+    for (before, after), run in _runs(base, lambda candidate: candidate.partner):
+        if mirrored := runs.get((after, before)):
+            yield run, mirrored
+
+
 def _runs(
     candidates: Sequence[Candidate], name: Callable[[Candidate], object]
 ) -> list[tuple[tuple[object, object], list[Candidate]]]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from kernelbot.compare.alignment import align, facing_runs, group, join_equal, unmatched
+from kernelbot.compare.alignment import align, facing_runs, group, join_equal, mirrored_runs, unmatched
 from kernelbot.compare.evidence import Candidate, Evidence, Key, join, machine_code, outline
 from kernelbot.compare.lineage import join_by_source
 
@@ -47,6 +47,11 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
     for old, new in facing_runs(base, head):
         for pair in align(old, new, evidence.affinity):
             join(*pair)
+    # Where there are sources, they have already spoken for the regions that changed places.
+    for old, new in mirrored_runs(base, head):
+        if len(old) == len(new) and not any(candidate.region for candidate in (*old, *new)):
+            for pair in align(old, new[::-1], evidence.affinity):
+                join(*pair)
     # A region's line says nothing of its identity, but any other kernel's symbol does.
     join_equal(base, head, lambda candidate: None if candidate.symbol.line else candidate.symbol, evenly=False)
 
