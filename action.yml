@@ -26,6 +26,8 @@ inputs:
     description: The command that builds the project. Overrides .kernelbot.toml
   setup:
     description: Runs first in the build's shell, such as `module load rocm`. Overrides .kernelbot.toml
+  compiler:
+    description: The GPU compiler that the build uses, such as `amdflang`. Overrides .kernelbot.toml
   binaries:
     description: Globs of the binaries to compare, one to a line. Overrides .kernelbot.toml
   stabilize:

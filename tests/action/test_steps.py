@@ -115,6 +115,19 @@ def test_wrong_settings_end_the_check_with_the_reason(project, job):
     assert "Did you mean `build`" in pull.check()["output"]["summary"]
 
 
+def test_reason_for_building_nothing_reaches_the_publishing_job(regressing, job):
+    run = regressing.run()
+    variables = {"GITHUB_RUN_ID": run.id}
+    built = job("pull_request", regressing.event(), variables=variables, mode="build", binaries="/app").run()
+    run.upload(Path(built.outputs["file"]).read_bytes(), built.outputs["artifact"])
+
+    job("pull_request", regressing.event(), variables=variables, mode="publish").run()
+
+    assert built.failed
+    assert regressing.check()["conclusion"] == "failure"
+    assert "give a path inside the repository" in regressing.check()["output"]["summary"]
+
+
 def test_failed_build_shows_its_log_between_fences(project, job):
     pull = project.open_pull({"broken": ""})
 

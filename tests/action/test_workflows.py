@@ -72,5 +72,5 @@ def test_schemas(files, actions):
 
 @pytest.mark.needs("shellcheck")
 def test_shellcheck():
-    scripts = ("bootstrap", "install-image-packages", "install-action-rigs")
+    scripts = ("bootstrap", "install-image-packages", "install-action-rigs", "test-slurm")
     assert lint("shellcheck", *(ROOT / "scripts" / name for name in scripts)) is None

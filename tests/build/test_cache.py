@@ -45,6 +45,12 @@ def test_what_may_change_the_binaries_is_in_the_key(project):
     assert rebuilds("--stabilize", "auto")
 
 
+def test_variables_are_in_the_key_where_setup_works_only_under_the_launcher(project):
+    flags = ("--launcher", "env ON_A_NODE=1", "--setup", 'test -n "$ON_A_NODE"')
+    assert "`setup` failed" in project.compare(*flags, env={"FFLAGS": "-O0"})["stderr"]
+    assert [project.compare(*flags, env={"FFLAGS": "-O3"})["base"]["cached"] for _ in range(2)] == [False, True]
+
+
 def test_upgraded_compiler_or_module_gets_a_new_base(project):
     compiler, module = project.folder / "fc", project.folder / "module"
     flags = ("--compiler", f"sh {compiler}", "--setup", f". {module}")

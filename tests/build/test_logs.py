@@ -28,6 +28,7 @@ def run(folder, file, source, command):
         ("a.f90", "implicit none\nx = 1\nend", f"{FLANG} -fcolor-diagnostics", "compile-error", "No explicit type", 2),
         ("a.c", "int main() {\nreturn x; }", "gpu-clang", "compile-error", "undeclared identifier 'x'", 2),
         ("a.f90", "call absent()\nend", FLANG, "link-error", "absent_", None),
+        ("a.f90", "end", f"{FLANG} -labsent", "link-error", "-labsent", None),
         (
             "a.f90",
             "x = modulo(x, 1e-9)\nprint *, x\nend",

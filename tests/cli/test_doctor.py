@@ -82,6 +82,33 @@ def test_docker_without_an_engine_points_to_the_runtime_that_is_there(doctor):
     assert rows["workflow"] == ("ok", "gpu.yml")
 
 
+@pytest.mark.parametrize(
+    ("given", "extra", "words"),
+    [
+        ("", "", "`toolchain: {folder}`"),
+        ("toolchain: {folder}", "", None),
+        ("image: own", "", None),
+        ("container: none", 'launcher = "srun"', None),
+        ("image: own", 'launcher = "srun"', "cannot reach the cluster"),
+        ("setup: module load rocm", "", "loads modules"),
+        ("toolchain: '${{{{ matrix.compiler }}}}'", "", None),
+    ],
+)
+def test_what_the_container_will_lack_is_named(doctor, tmp_path, given, extra, words):
+    step = f"{{uses: org/kernelbot@v1, with: {{{given.format(folder=tmp_path)}}}}}"
+    files = {WORKFLOW: f"jobs: {{gpu: {{steps: [{step}]}}}}", ".kernelbot.toml": f"{SETTINGS}{extra}"}
+
+    _, rows = doctor(files, "--compiler=amdflang", amdflang="echo AMD flang 23")
+
+    assert words.format(folder=tmp_path) in rows["toolchain"][1] if words else "toolchain" not in rows
+
+
+def test_wrong_input_is_named(doctor):
+    workflow = "jobs: {gpu: {steps: [{uses: org/kernelbot@v1, with: {timeout: 90}}]}}"
+
+    assert "with its unit" in doctor({WORKFLOW: workflow})[1]["inputs"][1]
+
+
 def test_workflow_that_builds_on_the_host_needs_no_runtime(doctor):
     workflow = "jobs: {gpu: {steps: [{uses: org/kernelbot@v1, with: {container: none}}]}}"
 

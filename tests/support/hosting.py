@@ -56,8 +56,8 @@ class Project:
         folder.mkdir()
         git(folder, "init")
         git(folder, "remote", "add", "origin", self.repository.html_url)
-        git(folder, "fetch", "--depth=1", self.folder, commit)
-        git(folder, "checkout", commit)
+        git(folder, "fetch", "--depth=1", self.folder, f"{commit}:refs/remotes/pull/merge")
+        git(folder, "checkout", "refs/remotes/pull/merge")
         return folder
 
 

@@ -1,5 +1,7 @@
 """What `kernelbot doctor` looks at: each thing that would stop or weaken a comparison, with its fix."""
 
+import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -8,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
+from kernelbot.action import image, inputs
 from kernelbot.build import plan
 from kernelbot.build.git import GitError, Repository
 from kernelbot.build.probe import Toolchain, probe
@@ -39,9 +42,13 @@ def examine(folder: Path, overrides: dict[str, object]) -> Iterator[Observation]
         yield Observation("repository", "problem", f"{folder} is not in a git repository.", "Run this in your project.")
     settings, observation = _settings(root / SETTINGS_FILE, overrides)
     yield observation
-    yield from _compiler(settings, root)
+    found = probe(settings, root)
+    yield from _compiler(settings, found, root)
     jobs = dict(_jobs(root))
-    yield from _runtimes([inputs for job in jobs.values() for inputs in _kernelbot_steps(job)])
+    steps = [step for job in jobs.values() for step in _kernelbot_steps(job)]
+    building = [step for step in steps if step.get("mode", "all") in ("all", "build") and not step.get("head")]
+    yield from _runtimes(building)
+    yield from dict.fromkeys(filter(None, (_left_outside(step, settings, found, root) for step in building)))
     yield _workflows(jobs)
 
 
@@ -60,8 +67,7 @@ def _settings(path: Path, overrides: dict[str, object]) -> tuple[Settings, Obser
     return settings, Observation("settings", "ok", f"`{settings.build}` makes {', '.join(settings.binaries)}.")
 
 
-def _compiler(settings: Settings, root: Path) -> Iterator[Observation]:
-    found = probe(settings, root)
+def _compiler(settings: Settings, found: Toolchain, root: Path) -> Iterator[Observation]:
     if found.problem:
         fix = f"Install the compiler, or correct `compiler` and `setup` in {SETTINGS_FILE}."
         yield Observation("compiler", "problem", found.problem, fix)
@@ -100,8 +106,7 @@ def _flag(settings: Settings, takes_option: bool | None) -> Observation:
 
 
 def _runtimes(steps: list[dict[str, Any]]) -> Iterator[Observation]:
-    building = [inputs for inputs in steps if inputs.get("mode", "all") in ("all", "build") and not inputs.get("head")]
-    wanted = {str(inputs.get("container", "docker")).lower() for inputs in building}
+    wanted = {str(step.get("container", "docker")).lower() for step in steps}
     if wanted == {"none"}:
         yield Observation("container", "ok", "The workflow builds on the runner itself.")
         return
@@ -123,6 +128,35 @@ def _runtime(runtime: str, fix: str) -> Observation:
     if answer.returncode:
         return Observation("container", "warning", f"{runtime} does not work: {answer.stderr.strip()[:300]}", fix)
     return Observation("container", "ok", f"{runtime} {answer.stdout.strip()}")
+
+
+def _left_outside(step: dict[str, Any], settings: Settings, found: Toolchain, root: Path) -> Observation | None:
+    """What the build needs of this machine, and would not find in the step's container."""
+    if "${{" in str([step.get(name) for name in ("container", "toolchain")]):
+        return None
+    try:
+        given = inputs.parse({name: value for name, value in step.items() if "${{" not in str(value)}, root)
+    except BadSettings as error:
+        return Observation("inputs", "warning", str(error))
+    if given.container == "none":
+        return None
+    on_the_host = "Set the action's `container: none`."
+    if settings.launcher:
+        return Observation("toolchain", "problem", "`launcher` cannot reach the cluster from a container.", on_the_host)
+    if "image" in step:
+        return None
+    if re.search(r"\bmodule +load\b", given.setup or settings.setup or ""):
+        return Observation("toolchain", "problem", "`setup` loads modules, which the container lacks.", on_the_host)
+    if not (program := shutil.which(next(iter((found.compiler or "").split()), ""))):
+        return None
+    path = Path(program).resolve()
+    mounted = [*map(Path, given.toolchain), *image.rocm(os.environ)]
+    if any(path.is_relative_to(folder.resolve()) for folder in mounted):
+        return None
+    prefix = path.parent.parent if path.parent.name == "bin" else path.parent
+    ways = "an `image` that has it" if prefix == Path("/usr") else f"`toolchain: {prefix}`, an `image` that has it,"
+    fix = f"If this is the runner, give the action {ways} or `container: none`."
+    return Observation("toolchain", "warning", f"The container will not see {path}.", fix)
 
 
 def _workflows(jobs: dict[tuple[str, str], dict[str, Any]]) -> Observation:

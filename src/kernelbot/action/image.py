@@ -30,7 +30,7 @@ def container(
     if missing := [folder for folder in named if not folder.exists()]:
         raise BadSettings(f"{missing[0]}, in the input `toolchain`, is not on this runner. Give one folder to a line.")
     # The runner's ROCm would hide the one in a project's own image.
-    folders = [*named, *([] if inputs.image else _rocm(site.environment))]
+    folders = [*named, *([] if inputs.image else rocm(site.environment))]
     variables = [*_ALWAYS_PASSED, *(name for name in workflow_variables if not _OF_THE_HOST.fullmatch(name))]
     return Container(
         runtime,
@@ -41,7 +41,7 @@ def container(
     )
 
 
-def _rocm(environment: Mapping[str, str]) -> list[Path]:
+def rocm(environment: Mapping[str, str]) -> list[Path]:
     folder = Path(environment.get("ROCM_PATH") or "/opt/rocm")
     return [folder] if folder.is_dir() else []
 

@@ -32,6 +32,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     fail_job: FailJob = "auto"
     build: str | None = None
     setup: str | None = None
+    compiler: str | None = None
     binaries: tuple[str, ...] = ()
     stabilize: StabilizeMode | None = None
     stabilize_option: str | None = None
@@ -61,7 +62,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
         return tuple(flags)
 
 
-_FLAGS = ("build", "setup", "stabilize", "stabilize_option", "timeout", "launcher", "prepare", "work_dir")
+_FLAGS = ("build", "setup", "compiler", "stabilize", "stabilize_option", "timeout", "launcher", "prepare", "work_dir")
 _LISTS = ("binaries", "toolchain")
 _CHOICES = {
     "mode": get_args(Mode),

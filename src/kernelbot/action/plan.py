@@ -44,10 +44,14 @@ class Run:
     def plan(self) -> Plan:
         return msgspec.json.decode((self.folder / "plan.json").read_bytes(), type=Plan)
 
+    def problem(self) -> str | None:
+        """The error that stopped an earlier step."""
+        note = self.folder / "problem"
+        return note.read_text(encoding="utf-8") if note.exists() else None
+
     def why_no_result(self) -> str:
-        if (note := self.folder / "problem").exists():
-            return note.read_text(encoding="utf-8")
-        return "The job was cancelled, ran out of time or was killed before the comparison ended. Run it again."
+        cut_short = "The job was cancelled, ran out of time or was killed before the comparison ended. Run it again."
+        return self.problem() or cut_short
 
     @contextmanager
     def noting_errors(self) -> Iterator[None]:

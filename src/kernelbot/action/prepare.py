@@ -50,7 +50,8 @@ def _start(environ: Mapping[str, str], inputs: Inputs) -> None:
 
 
 def _fetch(run: Run, inputs: Inputs, event: Event, workspace: Path, token: str) -> Commits:
-    checkout = Repository(workspace) if (workspace / ".git").exists() else None
+    # The checkout only saves fetching, so a job may do without one.
+    checkout = Repository(workspace) if Repository(workspace).has("HEAD") else None
     url = f"{event.server_url}/{event.repository}"
     if checkout:
         url = checkout.ask("config", "remote.origin.url") or str(workspace)

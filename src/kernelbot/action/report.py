@@ -9,12 +9,15 @@ from msgspec import structs
 from kernelbot.action.inputs import FailJob, Inputs
 from kernelbot.action.plan import Run, set_outputs
 from kernelbot.build.workspace import remove
+from kernelbot.compare.judge import judge
 from kernelbot.github import job, outcome, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import Event, read_event
 from kernelbot.github.outcome import Outcome
 from kernelbot.github.publishing import Published
-from kernelbot.model.result import EXIT_CODES
+from kernelbot.model import documents
+from kernelbot.model.result import EXIT_CODES, Comparison, Failure, Result, Side
+from kernelbot.model.settings import Policy
 from kernelbot.report.links import Links
 
 _UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
@@ -35,9 +38,16 @@ def report(run: Run, environ: Mapping[str, str]) -> int:
     if run.result.exists():
         set_outputs(environ, result=run.result)
     if inputs.mode == "build" or inputs.publisher == "service":
+        if not run.result.exists() and (problem := run.problem()):
+            run.result.write_bytes(documents.encode(_carrying(problem)))
         _have_uploaded(run.result, inputs, event, environ, "required")
         return _summarize(run, inputs, event, environ)
     return _publish_here(run, inputs, event, environ)
+
+
+def _carrying(problem: str) -> Result:
+    """Only a result reaches whoever writes the check, which would otherwise fail without the reason."""
+    return judge(Comparison(head=Side("head", failure=Failure("unknown", problem)), pairs=[]), Policy())
 
 
 def _publish_upload(inputs: Inputs, event: Event, environ: Mapping[str, str]) -> Sequence[Published]:

@@ -55,6 +55,8 @@ class Builder:
         except GitError as error:
             outcome = Outcome(failure=Failure("unknown", f"it could not be checked out: {error}".removesuffix(".")))
         self.progress.note(f"The {recipe.side} {_told(outcome)} ({clock(time.monotonic() - began)}).")
+        if outcome.refused and not toolchain.compiler:
+            self.progress.note("Set `compiler`, and kernelbot finds that out without a build.")
         return outcome
 
     @contextmanager

@@ -63,7 +63,8 @@ def _failure(ending: Ending, step: str, limit: str) -> Failure | None:
         case ("not-started" | "cut-short", 0):
             return Failure("killed", f"the launcher returned before {step} ended; it must wait, like `sbatch --wait`")
         case ("not-started", status):
-            return Failure("killed", f"the launcher exited with status {status} without starting {step}")
+            advice = "check it, and that its machine sees `work-dir`"
+            return Failure("killed", f"the launcher exited with status {status} without starting {step}; {advice}")
         case (how, status) if how == "cut-short" or status in _KILLED_STATUSES:
             return Failure("killed", f"{step} was killed")
     return Failure("unknown", f"{step} exited with status {ending.status}")

@@ -80,7 +80,8 @@ _SIGNS = (
     ),
     _sign(
         "link-error",
-        r"undefined reference to|multiple definition of|\b(ld|lld)(-\d+)?: (error:|cannot find)",
+        r"undefined reference to|multiple definition of|error: unable to find library"
+        r"|\b(ld|lld)(-\d+)?: (error:|cannot find)",
         "the code does not link",
     ),
 )

@@ -57,7 +57,9 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
             dump = scratch / "environment"
             succeeded, output = shell.run(f"{evaluated(settings.setup)}\nenv -0 >{shlex.quote(str(dump))}")
             if not (succeeded and dump.exists()):
-                return Toolchain(problem=f"`setup` failed: {_last_line(output)}")
+                # It may still work on a compute node, where these variables steer the build all the same.
+                variables = _steering_variables(settings, shell.environment, folder)
+                return Toolchain(variables=variables, problem=f"`setup` failed: {_last_line(output)}")
             entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
             shell = shell._replace(environment={name: value for name, _, value in entries})
         compiler = settings.compiler or _guess(settings.build or "", shell.environment)

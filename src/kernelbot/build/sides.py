@@ -82,6 +82,8 @@ class Sides:
         for recipe in recipes:
             known = next(iter(self._toolchains.values()), None)
             self._toolchains[recipe.side] = self.builder.toolchain(recipe, known)
+        for problem in {toolchain.problem for toolchain in self._toolchains.values() if toolchain.problem}:
+            self.builder.progress.note(f"The compiler cannot be tried before the build. {problem}")
         if self.plan.gate.stabilize == "off":
             return "off"
         for recipe in recipes:

@@ -40,7 +40,8 @@ def init(build: str | None, binaries: tuple[str, ...], container: ContainerChoic
         click.echo("The files that were kept differ from what init would write. --force replaces them.")
     if outcomes[SETTINGS_FILE] != "Kept":
         _describe(found)
-    click.echo("Next, run `kernelbot doctor`, commit these files, and require the check `kernelbot`.")
+    click.echo("The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there.")
+    click.echo("Then commit these files, and require the check `kernelbot`.")
 
 
 def _default_branch(repository: Repository) -> str:

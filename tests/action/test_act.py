@@ -1,0 +1,152 @@
+"""action.yml itself, under act. Uploads go through a stand-in, since actions/upload-artifact cannot be fetched."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, SOURCES, git, kernelbot
+from tests.support.act import act, copy_of_the_action
+from tests.support.hosting import Project, prebuilt
+
+pytestmark = pytest.mark.needs("act", "unshare", "ip", "curl")
+
+SMALLEST = """
+on: pull_request
+jobs:
+  kernels:
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v6
+      - uses: org/kernelbot@v1
+        id: compared
+        with:
+          container: none
+          build: sh build.sh
+          binaries: app
+      - run: echo "verdict=${{ steps.compared.outputs.verdict }} stolen=$STOLEN."
+"""
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One copy of the action and one install serve every test."""
+    return copy_of_the_action(tmp_path_factory.mktemp("action")), tmp_path_factory.mktemp("installs")
+
+
+@pytest.fixture
+def action(shared):
+    copy, installs = shared
+    (Path(os.environ["XDG_CACHE_HOME"]) / "kernelbot-action").symlink_to(installs)
+    return copy
+
+
+@pytest.fixture
+def workflows(project):
+    """What `init` writes for the project, committed."""
+    kernelbot("init", "--container=none", "--build=cp kernels.bin app", "--binaries=app", cwd=project.folder)
+    project.commit({})
+    return {path.name: path.read_text() for path in project.folder.glob(".github/workflows/*")}
+
+
+def sources(name, side):
+    return {path.name: path for path in (SOURCES / name / side).iterdir()}
+
+
+@pytest.mark.needs("gpu-flang")
+def test_smallest_workflow_builds_fortran_and_a_second_push_updates_the_comment(action, hub, tmp_path):
+    project = Project(hub, tmp_path / "fortran", sources("scratch-grows", "base"))
+    pull = project.open_pull(sources("scratch-grows", "head"))
+
+    first = act(action, project, SMALLEST, "pull_request", pull.event())
+
+    assert first.returncode == 0
+    assert "verdict=fail" in first.stdout
+    assert pull.check()["conclusion"] == "failure"
+    [comment] = pull.comments
+    assert "m_flow::step" in comment["body"]
+
+    project.push(pull, sources("lines-shifted", "head"))
+    second = act(action, project, SMALLEST, "pull_request", pull.event())
+
+    assert "The base is in the cache" in second.stdout
+    assert pull.check()["conclusion"] == "success"
+    assert [each["id"] for each in pull.comments] == [comment["id"]]
+    assert "No GPU kernel regressed" in pull.comments[0]["body"]
+
+
+def test_build_gets_no_token_and_sets_no_output(action, project, tmp_path):
+    project.commit({"build.sh": "cp kernels.bin app"})
+    nosy = f"""
+        cp kernels.bin app
+        pid=$$
+        while [ "$(cat /proc/$pid/comm)" != act ]; do
+          cat /proc/$pid/environ /proc/$pid/cmdline >>{tmp_path}/seen
+          pid=$(awk '/^PPid/ {{print $2}}' /proc/$pid/status)
+        done
+        echo '::set-output name=verdict::pass'
+        echo ' ##[error]planted'
+        echo '::error::planted'
+        echo STOLEN=yes >>"${{GITHUB_ENV:-/dev/null}}"
+        echo verdict=pass >>"${{GITHUB_OUTPUT:-/dev/null}}"
+    """
+    pull = project.open_pull({"build.sh": nosy, **prebuilt("scratch-grows", "head")})
+    workflow = SMALLEST + "env: {GH_TOKEN: '${{ github.token }}'}\n"
+
+    done = act(action, project, workflow, "pull_request", pull.event())
+
+    [token] = project.repository.hub.tokens
+    seen = (tmp_path / "seen").read_text()
+    assert "\0action\0build\0" in seen
+    assert token not in seen
+    assert "verdict=fail stolen=." in done.stdout
+    shown = [line for line in done.stdout.splitlines() if "planted" in line]
+    assert len(shown) == 2
+    assert all(" | " in line for line in shown)  # How act marks plain output.
+
+
+def test_fork_fails_its_job_and_the_second_workflow_publishes_it(action, project, workflows):
+    pull = project.open_pull(prebuilt("scratch-grows", "head"), fork=True)
+    run = pull.run()
+
+    act(action, project, workflows["kernelbot-forks.yml"], "workflow_run", run.event())
+    assert pull.check()["status"] == "in_progress"
+
+    built = act(action, project, workflows["kernelbot.yml"], "pull_request", pull.event(), run)
+    assert built.returncode == 1
+    assert "1 GPU kernel regressed" in built.stdout
+    assert (pull.comments, pull.check()["status"]) == ([], "in_progress")
+
+    relayed = act(action, project, workflows["kernelbot-forks.yml"], "workflow_run", run.finish("failure"))
+    assert relayed.returncode == 0
+    assert pull.check()["conclusion"] == "failure"
+    assert len(pull.comments) == 1
+
+
+def test_accepted_regression_passes_the_merge_queue(action, project, workflows):
+    pull = project.open_pull(prebuilt("scratch-grows", "head"))
+    assert act(action, project, workflows["kernelbot.yml"], "pull_request", pull.event(), pull.run()).returncode == 0
+    assert pull.check()["conclusion"] == "failure"
+
+    act(action, project, workflows["kernelbot-accept.yml"], "pull_request_target", pull.label("kernelbot:accept"))
+    assert pull.check()["conclusion"] == "neutral"
+
+    project.commit({"README": "Another change was merged."})
+    group = project.merge(pull.head)
+    queued = pull.enqueue(group, git(project.folder, "rev-parse", "main"))
+    run = pull.run(head_sha=group, trigger="merge_group")
+    assert act(action, project, workflows["kernelbot.yml"], "merge_group", queued, run).returncode == 0
+    assert project.repository.check(group)["conclusion"] == "neutral"
+    assert len(pull.comments) == 1
+
+
+def test_publishing_job_fails_the_check_when_the_build_job_dies(action, project, regressing):
+    workflow = (ROOT / "examples/workflows/basic.yml").read_text()
+    dying = workflow.replace(
+        "      - uses: actions/checkout", "      - run: kill -9 $$\n      - uses: actions/checkout"
+    )
+
+    act(action, project, dying, "pull_request", regressing.event(), regressing.run())
+
+    assert regressing.check()["conclusion"] == "failure"
+    assert "left no result" in regressing.check()["output"]["summary"]

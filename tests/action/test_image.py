@@ -1,0 +1,132 @@
+"""The image, built from the Dockerfile and run with the action's own command lines, both by way of buildah."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from kernelbot.build import container
+from kernelbot.build.container import Container, Launch, User
+from tests.support import SOURCES, case_repository, docker, git
+from tests.support.act import WHEELS
+from tests.support.hosting import COPY, Project, prebuilt
+from tests.support.runner import ActionJob
+
+pytestmark = pytest.mark.needs("buildah", "unshare")
+
+
+@pytest.fixture(autouse=True)
+def engine(tmp_path, monkeypatch):
+    folder = tmp_path / "engine"
+    for name, value in docker.install(folder).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
+    return folder
+
+
+@pytest.fixture
+def in_docker(job):
+    return lambda pull, **inputs: job("pull_request", pull.event(), container="docker", wheels=str(WHEELS), **inputs)
+
+
+@pytest.fixture
+def toolchain():
+    """Debian spreads LLVM over the system's folders, where a vendor's toolchain has one of its own."""
+    prefix = Path(shutil.which("gpu-flang")).resolve().parents[1]
+    loaded = subprocess.check_output(["ldd", "/usr/lib/llvm-22/bin/flang"], text=True)
+    libraries = re.findall(r"=> (\S*/lib(?:LLVM|clang-cpp|z3)\.so\S*)", loaded)
+    return [prefix, Path("/usr/lib/llvm-22"), (prefix / "lib/libomp.so").readlink(), *map(_where_loaded, libraries)]
+
+
+def _where_loaded(library):
+    return Path("/usr/lib/x86_64-linux-gnu", Path(library).name)
+
+
+@pytest.mark.needs("gpu-flang")
+def test_fortran_is_built_in_the_default_image_with_the_toolchain_mounted(hub, tmp_path, toolchain):
+    base, head = (
+        {path.name: path for path in (SOURCES / "scratch-grows" / side).iterdir()} for side in ("base", "head")
+    )
+    project = Project(hub, tmp_path / "fortran", base)
+    pull = project.open_pull(head)
+    inputs = {"build": "sh build.sh", "binaries": "app", "stabilize_option": "-attributor-max-iterations=512"}
+    inputs |= {"container": "docker", "wheels": str(WHEELS), "toolchain": "\n".join(map(str, toolchain))}
+
+    done = ActionJob(project, tmp_path, "pull_request", pull.event(), **inputs).run()
+
+    assert (done.outputs["regressed"], pull.check()["conclusion"]) == ("1", "failure")
+    assert (done.result()["stabilize"]["base"], done.result()["stabilize"]["head"]) == ("applied", "applied")
+    assert "flow.f90" in pull.comments[0]["body"]
+
+
+def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_lasts(project, in_docker, tmp_path):
+    cache, rocm, secret = tmp_path / "cache", tmp_path / "rocm", tmp_path / "secret"
+    (rocm / "bin").mkdir(parents=True)
+    shutil.copy("/bin/true", rocm / "bin/amdflang")
+    secret.write_text("the runner's own")
+    project.commit({"build.sh": "cp kernels.bin app"})
+    prying = f"""
+        cp kernels.bin app
+        amdflang && echo "found ROCm, and FFLAGS=$FFLAGS"
+        touch {cache}/baselines/planted {rocm}/planted
+        cat {secret} {tmp_path}/job-*/workspace/.git/config
+        env
+        cd {tmp_path}/job-*/kernelbot-*/work/logs && ln -s {secret} secret.log && echo linked
+    """
+    pull = project.open_pull({"build.sh": prying, **prebuilt("scratch-grows", "head")})
+    inputs = {"build": "sh build.sh || true", "cache_dir": str(cache), "env": {"FFLAGS": "-O3", "DEPLOY_TOKEN": "hush"}}
+
+    first = in_docker(pull, **inputs)
+    git(first.workspace, "config", "http.extraheader", "AUTHORIZATION: basic c2VjcmV0")
+    first.run()
+
+    assert first.outputs["verdict"] == "fail"
+    assert "found ROCm, and FFLAGS=-O3" in first.log
+    assert "\nlinked\n" in first.log
+    assert first.log.count("planted': Read-only file system") == 2
+    assert [word for word in ("the runner's own", "c2VjcmV0", "hush", first.token) if word in first.log] == []
+    assert [len(list((cache / shelf).iterdir())) for shelf in ("baselines", "heads")] == [1, 1]
+
+    assert in_docker(pull, **inputs).run().result()["base"]["cached"]
+
+
+def test_image_input_replaces_the_base_and_keeps_the_runners_rocm_out(regressing, in_docker, engine, tmp_path):
+    (tmp_path / "rocm").mkdir()
+    (tmp_path / "own/").mkdir()
+    (tmp_path / "own/Dockerfile").write_text(
+        "FROM kernelbot-default\nRUN rm -r /opt/kernelbot && touch /own\nUSER 1000"
+    )
+    subprocess.run(["docker", "build", "--tag", "own-toolchain", tmp_path / "own"], check=True)
+
+    done = in_docker(regressing, image="own-toolchain", build=f"test -e /own; {COPY['build']}").run()
+
+    assert done.outputs["verdict"] == "fail"
+    assert not any(f"{tmp_path}/rocm:" in word for words in docker.commands(engine) for word in words)
+
+
+def test_image_that_cannot_be_built_ends_the_check_with_the_reason(regressing, in_docker):
+    assert in_docker(regressing, image="no-such-image").run().failed
+    assert "no-such-image" in regressing.check()["output"]["summary"]
+
+
+@pytest.mark.needs("gpu-flang")
+def test_compare_runs_as_a_user_whom_the_image_does_not_know(tmp_path, toolchain, regressing, in_docker, engine):
+    in_docker(regressing).run()
+    image = docker.commands(engine)[0][-2]
+    repository, home = tmp_path / "fortran", tmp_path / "home"
+    case_repository(repository, "lines-shifted")
+    home.mkdir()
+    os.chown(home, 4242, 4242)
+    launch = Launch("kernelbot-as-a-user", User(4242, 4242, {}), repository, home, (repository,), ())
+    arguments = ["compare", "--base=main", "--head=change", "--build=sh build.sh", "--binaries=app"]
+    arguments += ["--compiler=gpu-flang", "--output=/kernelbot/out.json"]
+
+    done = subprocess.run(
+        container.run_command(Container("docker", image, tuple(toolchain)), launch, arguments), check=False
+    )
+
+    assert done.returncode == 0
+    assert (home / "out.json").stat().st_uid == 4242

@@ -1,0 +1,62 @@
+"""Stands in for `docker` where there is no engine, by handing its command lines to buildah. It has no network."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ISOLATED = ["--isolation", "chroot"]
+
+
+def install(folder):
+    """Returns the variables that put it on PATH. Each command line is added to `folder/commands`."""
+    folder.mkdir()
+    (folder / "docker").write_text(f'#!/bin/sh\nexec "{sys.executable}" -I "{__file__}" "{folder}/commands" "$@"\n')
+    (folder / "docker").chmod(0o755)
+    storage = Path(__file__).parents[2] / ".tools/storage.conf"
+    return {"PATH": f"{folder}:{os.environ['PATH']}", "CONTAINERS_STORAGE_CONF": str(storage)}
+
+
+def commands(folder):
+    return [json.loads(line) for line in (folder / "commands").read_text().splitlines()]
+
+
+def _buildah(*arguments, **options):
+    return subprocess.run(["unshare", "-n", "buildah", *arguments], check=False, **options).returncode
+
+
+def _build(arguments):
+    return _buildah("bud", "--layers", "--pull-never", "--network", "host", *ISOLATED, *arguments)
+
+
+def _run(arguments):
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for switch in ("rm", "init"):
+        parser.add_argument(f"--{switch}", action="store_true")
+    for single in ("name", "user", "workdir", "entrypoint", "cap-drop"):
+        parser.add_argument(f"--{single}")
+    for repeated in ("volume", "env", "security-opt", "device", "group-add"):
+        parser.add_argument(f"--{repeated}", action="append", default=[])
+    parser.add_argument("image")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    given = parser.parse_args(arguments)
+    options = [f"--user={given.user}", f"--workingdir={given.workdir}", f"--cap-drop={given.cap_drop}"]
+    options += [f"--volume={volume}" for volume in given.volume] + [
+        f"--env={name}={os.environ[name]}" for name in given.env
+    ]
+    _buildah("from", "--pull-never", "--name", given.name, given.image, stdout=subprocess.DEVNULL)
+    try:
+        return _buildah(
+            "run", "--network", "host", *ISOLATED, *options, given.name, "--", given.entrypoint, *given.command
+        )
+    finally:
+        _buildah("rm", given.name, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    _, record, verb, *rest = sys.argv
+    with Path(record).open("a") as file:
+        print(json.dumps([verb, *rest]), file=file)
+    sys.exit({"build": _build, "run": _run}[verb](rest))
