@@ -1,6 +1,9 @@
-"""A default branch's history, written straight into the service's database."""
+"""History and runs for the pages to show."""
+
+import re
 
 from kernelbot.service import history, repositories
+from tests.support.service import finished
 
 START = 1_767_268_800  # 2026-01-01 12:00 UTC.
 
@@ -25,3 +28,14 @@ class Branch:
     def record_all(self, snapshots, key=""):
         for number, snapshot in enumerate(snapshots):
             self.record(number, snapshot, key)
+
+
+def publish(rig, pull, result, key=""):
+    """Has the service publish a result, and gives the path of the run's page."""
+    rig.deliver("workflow_run", finished(pull.run(), result, key))
+    rig.work()
+    return f"/runs/{rig.runs('workflow')[-1].id}"
+
+
+def kernel_links(html):
+    return re.findall(r'href="([^"]+/kernels/\w+)"', html)

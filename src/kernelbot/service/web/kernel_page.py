@@ -16,6 +16,7 @@ _CHARTED = (OCCUPANCY, VGPR, SCRATCH)
 
 class Row(NamedTuple):
     entry: Entry
+    previous: Entry | None  # The commit that was measured before it.
     event: str
     cells: list[Cell]
 
@@ -41,7 +42,8 @@ def story(line: list[Entry], steps: Mapping[int, Kernel | None], now: Kernel | N
     rows, before = list[Row](), None
     for index, after in by_index.items():
         event = _event(before, after, "Oldest commit kept" if index == 0 else "Back" if rows else "Added")
-        rows.append(Row(line[index], event, [_cell(metric, before, after) for metric in metrics]))
+        cells = [_cell(metric, before, after) for metric in metrics]
+        rows.append(Row(line[index], line[index - 1] if index else None, event, cells))
         before = after
 
     def plot(metric: Metric) -> tuple[str, Chart]:

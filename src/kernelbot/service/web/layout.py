@@ -39,9 +39,8 @@ def _visible(value: object) -> object:
     return _UNSEEN.sub("\ufffd", _COLOUR.sub("", value)) if type(value) is str else value
 
 
-def _when(moment: float | str, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
-    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
-    return parsed.astimezone(UTC).strftime(pattern)
+def _when(moment: float, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime(pattern)
 
 
 _BASE_STYLE = asset("base.css")
@@ -51,7 +50,6 @@ _templates = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=_visible,
-    trim_blocks=True,
     lstrip_blocks=True,
 )
 _templates.globals["url_for"] = url_for

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import zstandard
 from flask import Blueprint, abort, request
@@ -15,6 +15,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException, NotFound, ServiceUnavailable
 
 from kernelbot.github.errors import GitHubError
+from kernelbot.model.result import Verdict
 from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
 from kernelbot.service import history
@@ -113,7 +114,6 @@ class _Pages:
                 summary=summary,
                 stored=stored,
                 report=result and embedded(result, Links(self._home(repository))),
-                acceptance=stored and run_page.acceptance(stored),
                 decisions=run_page.decisions(session, run),
             )
         if summary.unfinished and not result:
@@ -208,6 +208,7 @@ def _chosen_key(keys: list[str]) -> str:
 
 
 def _chosen_report(summary: run_page.Summary) -> Report | None:
-    """The check of one key links here before that key has a report."""
+    """Without a key, the gravest. A check can link here before its key has a report."""
     key = request.args.get("key")
-    return next((report for report in summary.reports if not key or report.key == key), None)
+    wanted = (report for report in summary.reports if key in (None, report.key))
+    return max(wanted, key=lambda report: get_args(Verdict).index(report.verdict), default=None)

@@ -55,10 +55,10 @@ def _standing(size: int, offloads: bool) -> tuple[str, str]:
         return "fail", "This commit's build holds no GPU kernel."
     if not offloads:
         return "unchanged", f"The cliff at {CLIFF} kernels concerns OpenMP offload, which this image does not use."
-    risk = "Past it, AMD's compilers can slow every kernel of the image unless the link has the stabilizing flag."
+    risk = "Around it, AMD's compilers can slow every kernel, unless the link has the stabilizing flag."
     if size < CLIFF:
-        room = f"{counted(CLIFF - size, 'kernel')} short of the cliff."
-        return ("warn", f"{room} {risk}") if size > NEAR_THE_CAP else ("pass", room)
+        tone = "warn" if size > NEAR_THE_CAP else "pass"
+        return tone, f"{counted(CLIFF - size, 'kernel')} short of the cliff. {risk}"
     where = f"{counted(size - CLIFF, 'kernel')} past" if size > CLIFF else "At"
     return "fail", f"{where} the cliff. {risk}"
 
@@ -71,11 +71,10 @@ def listing(latest: Tracked, search: str, page: int) -> Listing:
     page = min(max(page, 1), pages)
     start = (page - 1) * _ROWS
     shown = ranked[start : start + _ROWS]
-    columns = [Column("Kernel", "kernel", kernel_cells(shown))]
+    columns = [Column("Kernel", "kernel", kernel_cells(shown)), *figure_columns(shown)]
     if len({kernel.binary for kernel in every}) > 1:
         columns.append(column("Binary", "code", (kernel.binary for kernel in shown)))
     if len({kernel.target for kernel in every}) > 1:
         columns.append(column("Target", "text", (kernel.target for kernel in shown)))
     tracks = {id(kernel): track for track, kernel in latest.kernels().items()}
-    table = Table(columns + figure_columns(shown))
-    return Listing(table, [tracks[id(kernel)] for kernel in shown], start, len(ranked), page, pages)
+    return Listing(Table(columns), [tracks[id(kernel)] for kernel in shown], start, len(ranked), page, pages)

@@ -66,15 +66,12 @@ def decisions(session: Session, run: Run) -> Sequence[Decision]:
     return session.scalars(about.order_by(Decision.at, Decision.run_id)).all()
 
 
-def acceptance(report: Report) -> Acceptance | None:
-    return msgspec.json.decode(report.acceptance, type=Acceptance) if report.acceptance else None
-
-
 def result(report: Report) -> Result | None:
     """As the check shows it. None if there was none, or if it is too large to draw."""
     if report.result is None or zstandard.frame_content_size(report.result) > MAX_SHOWN_BYTES:
         return None
-    return accept(unpack(report.result, Result), acceptance(report))
+    acceptance = msgspec.json.decode(report.acceptance, type=Acceptance) if report.acceptance else None
+    return accept(unpack(report.result, Result), acceptance)
 
 
 def _summary(run: Run, reports: list[Report]) -> Summary:

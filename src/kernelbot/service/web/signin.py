@@ -31,7 +31,7 @@ from kernelbot.service.environment import Environment
 RECHECK_SECONDS = 5 * 60
 SESSION_SECONDS = 8 * 3600  # As long as GitHub's token lasts.
 _ATTEMPT_SECONDS = 10 * 60  # As long as GitHub's code lasts.
-_OWN_PAGE = re.compile(r"/(?:repos|runs)/[\w./-]{1,250}(?:\?[\w%+=&.,*()~-]{1,500})?", re.ASCII)
+_OWN_PAGE = re.compile(r"/(?:repos|runs)/[\w./-]{1,250}(?:\?[!-~]{1,500})?", re.ASCII)
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
