@@ -16,7 +16,7 @@ from tests.support.fake_github.server import WRITE
 from tests.support.fake_github.world import new_sha
 from tests.support.verdicts import built_at, failing, passing, saved, skipped
 
-LAX = "[[policy.rule]]\nignore = true"
+LAX = '[[policy.rule]]\nkernel = "*"\nignore = true'
 
 
 @pytest.fixture

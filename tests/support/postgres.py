@@ -19,7 +19,7 @@ class Postgres:
         self._run("initdb", "--no-sync", "--auth=trust", "--username=kernelbot", "--encoding=UTF8", "--locale=C")
 
     def start(self):
-        options = f"-c listen_addresses= -c unix_socket_directories={self.folder} -c fsync=off"
+        options = f"-c listen_addresses= -c unix_socket_directories={self.folder}"
         self._run("pg_ctl", "start", "--wait", f"--log={self.folder}/log", f"--options={options}")
 
     def stop(self):

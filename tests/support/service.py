@@ -19,6 +19,7 @@ from functools import cached_property
 
 import requests
 from sqlalchemy import select, update
+from sqlalchemy.orm import undefer
 
 from kernelbot.model import documents
 from kernelbot.model.result import Result
@@ -128,7 +129,9 @@ class Rig:
 
     def rows(self, table, *conditions):
         with self.service.database.read() as session:
-            return session.scalars(select(table).where(*conditions).order_by(*table.__mapper__.primary_key)).all()
+            return session.scalars(
+                select(table).options(undefer("*")).where(*conditions).order_by(*table.__mapper__.primary_key)
+            ).all()
 
     def runs(self, kind):
         return self.rows(Run, Run.kind == kind)

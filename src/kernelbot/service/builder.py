@@ -81,6 +81,7 @@ def build(work: Work, task: Build) -> Next:
         with workshop.opened(work) as shop:
             return _compare(work, task, shop) if task.pull else _record(work, task, shop)
     except KernelbotError as error:
+        work.sleep(1)  # A service manager signals the build along with the worker, which then gives the run back.
         may_pass = isinstance(error, GitError) and work.run.faults + 1 < _FETCH_ATTEMPTS
         if may_pass or isinstance(error, GitHubError):
             raise

@@ -57,7 +57,7 @@ def notice(session: Session, repository_id: int, pull: int, comment: Comment) ->
 def carry_out(work: Work, command: Command) -> Next:
     """Only people with write access are answered, so that nobody else can make the App comment."""
     client = work.client
-    if not repository.can_write(client, command.by):
+    if command.verb != "withdraw" and not repository.can_write(client, command.by):
         return Next("ignored", f"{command.by} has no write access.")
     number = command.pull or _pull_of_check(work, command)
     if number is None:

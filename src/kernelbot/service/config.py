@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -165,8 +166,9 @@ def _container(text: str) -> str:
     return text.lower()
 
 
-def _duration(text: str) -> str:
-    seconds(text)
+def _duration(text: str, shortest: str = "1s", longest: str = "1000h") -> str:
+    if not seconds(shortest) <= seconds(text) <= seconds(longest):
+        raise BadSettings(f"It cannot be `{text}`, and takes from {shortest} to {longest}.")
     return text
 
 
@@ -179,7 +181,9 @@ def _folder(text: str) -> str:
 
 _CHECKS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("repository", "submodules"), _repository),
-    **dict.fromkeys(("poll", "lease", "timeout"), _duration),
+    "poll": partial(_duration, longest="1h"),  # It also confirms which repositories are public.
+    "lease": partial(_duration, shortest="3s"),
+    "timeout": _duration,
     **dict.fromkeys(("work-dir", "cache-dir", "toolchain"), _folder),
     "container": _container,
     "workflow": _workflow,

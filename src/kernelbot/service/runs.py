@@ -20,10 +20,11 @@ from kernelbot.service.tables import UNFINISHED, Run, Stage, State
 from kernelbot.service.tasks import Build, Follow, Poll, Task, Workflow, kind_of
 
 WEEK = 7 * 86400
-"""How far back polling looks, and how long a run waits for GitHub."""
+"""How far back polling looks."""
 
 MAX_FAULTS = 5
 _LONGEST_DELAY = 300
+_MAX_ATTEMPTS = WEEK // _LONGEST_DELAY
 _MAX_NOTE = 2000
 
 
@@ -113,7 +114,7 @@ def retry(session: Session, run: Run, cause: str, *, is_fault: bool, at_once: bo
     run.attempts += 1
     run.faults += is_fault
     # The next poll is a poll's retry.
-    if run.faults < MAX_FAULTS and time.time() < run.created + WEEK and run.kind != kind_of(Poll):
+    if run.faults < MAX_FAULTS and run.attempts < _MAX_ATTEMPTS and run.kind != kind_of(Poll):
         move(session, run, Next("queued", cause, delay=0 if at_once else min(2**run.attempts, _LONGEST_DELAY)))
     elif run.commit and run.stage != "close":
         move(session, run, Next("queued", stage="close", problem=f"kernelbot gave up on this run. {cause}"))

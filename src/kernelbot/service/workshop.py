@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kernelbot.build import cache, isolated
@@ -24,6 +25,7 @@ from kernelbot.service.work import Work
 
 _KEPT_LINES = 200
 _KEPT_LOG_BYTES = 256 << 10
+_END_A_STALLED_FETCH = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
 
 
 class Workshop:
@@ -36,7 +38,8 @@ class Workshop:
         server = service.environment.server_url
         token = service.app.reading_token(repository, builder.submodules, work.sleep)
         url = repository.clone_url or f"{server}/{repository.name}.git"
-        self._clone = Clone.create(folder / "repository", url, server, token)
+        clone = Clone.create(folder / "repository", url, server, token)
+        self._clone = replace(clone, environment=clone.environment | _END_A_STALLED_FETCH)
 
     def compare(self, task: Build) -> Result:
         head = self._clone.commit(task.commit)

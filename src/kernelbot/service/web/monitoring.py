@@ -8,7 +8,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from kernelbot.service.database import Database
 from kernelbot.service.tables import Repository, Run
@@ -22,11 +21,8 @@ def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
     @routes.get("/healthz")
     def health() -> Response:
         """GitHub is not asked, since a restart would not bring it back."""
-        try:
-            with service.database.read() as session:
-                session.scalar(select(Run.id).limit(1))
-        except SQLAlchemyError:
-            return Response("The database does not answer.\n", 503, mimetype="text/plain")
+        with service.database.read() as session:
+            session.scalar(select(Run.id).limit(1))
         return Response("ok\n", mimetype="text/plain")
 
     @routes.get("/metrics")
