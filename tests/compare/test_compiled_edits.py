@@ -151,9 +151,8 @@ def test_equal_static_names_stay_with_their_files_when_the_link_order_changes(tm
 def test_an_inserted_lambda_shifts_the_numbers_of_the_others(tmp_path):
     def source(*bodies):
         launches = "".join(f"each<<<1, 1>>>([=] __device__() {{ {body} }});\n" for body in bodies)
-        return {
-            "a.hip": f"{HIP}template <class F> __global__ void each(F f) {{ f(); }}\nvoid step(double *x) {{\n{launches}}}"
-        }
+        kernel = "template <class F> __global__ void each(F f) { f(); }"
+        return {"a.hip": f"{HIP}{kernel}\nvoid step(double *x) {{\n{launches}}}"}
 
     base = source(LIGHT.format(3), HEAVY.format(2))
     head = source("x[2] = x[3] / x[4];", LIGHT.format(3), HEAVY.format(2))
@@ -164,9 +163,8 @@ def test_an_inserted_lambda_shifts_the_numbers_of_the_others(tmp_path):
 
 def test_static_kernels_under_rdc_whose_hashes_moved(tmp_path):
     def source(name, body):
-        return {
-            f"{name}.hip": f"{HIP}static __global__ void k(double *x) {{ {body} }}\nvoid {name}(double *x) {{ k<<<1, 1>>>(x); }}"
-        }
+        kernel = f"static __global__ void k(double *x) {{ {body} }}"
+        return {f"{name}.hip": f"{HIP}{kernel}\nvoid {name}(double *x) {{ k<<<1, 1>>>(x); }}"}
 
     base = source("a", LIGHT.format(3)) | source("b", LIGHT.format(5)) | {"flags": "-DOLD"}
     head = source("a", HEAVY.format(2)) | source("b", LIGHT.format(5)) | {"flags": "-DNEW"}

@@ -35,15 +35,26 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
         join_equal(base, head, key, evenly=True)
     if not unmatched(base) or not unmatched(head):
         return
-    # Of several equal kernels, one came, went or changed. Their places say which.
-    if not set(map(outline, unmatched(base))).isdisjoint(map(outline, unmatched(head))):
-        for old, new in facing_runs(base, head):
-            for one, other in align(old, new, evidence.affinity):
-                if outline(one) == outline(other) and not _rival(one, other):
-                    join(one, other)
+    _join_twins(base, head, evidence)
     for key in keys[:-1]:
         join_equal(base, head, key, evenly=False)
     join_by_source(base, head, evidence)
+    _join_by_place(base, head, evidence)
+    # A region's line says nothing of its identity, but any other kernel's symbol does.
+    join_equal(base, head, lambda candidate: None if candidate.symbol.line else candidate.symbol, evenly=False)
+
+
+def _join_twins(base: Family, head: Family, evidence: Evidence) -> None:
+    """Of several equal kernels, one came, went or changed. Their places say which."""
+    if set(map(outline, unmatched(base))).isdisjoint(map(outline, unmatched(head))):
+        return
+    for old, new in facing_runs(base, head):
+        for one, other in align(old, new, evidence.affinity):
+            if outline(one) == outline(other) and not _rival(one, other):
+                join(one, other)
+
+
+def _join_by_place(base: Family, head: Family, evidence: Evidence) -> None:
     for old, new in facing_runs(base, head):
         for pair in align(old, new, evidence.affinity):
             join(*pair)
@@ -52,8 +63,6 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
         if len(old) == len(new) and not any(candidate.region for candidate in (*old, *new)):
             for pair in align(old, new[::-1], evidence.affinity):
                 join(*pair)
-    # A region's line says nothing of its identity, but any other kernel's symbol does.
-    join_equal(base, head, lambda candidate: None if candidate.symbol.line else candidate.symbol, evenly=False)
 
 
 def _rival(base: Candidate, head: Candidate) -> bool:
