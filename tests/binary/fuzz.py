@@ -9,6 +9,7 @@ import atheris
 
 with atheris.instrument_imports(include=["kernelbot"]):
     from kernelbot.binary import reading
+    from kernelbot.binary.codeobject import Reader
     from kernelbot.binary.problems import Unreadable
     from kernelbot.binary.span import Span
     from kernelbot.model import documents, names, occupancy
@@ -17,7 +18,7 @@ with atheris.instrument_imports(include=["kernelbot"]):
 
 def read(data):
     try:
-        binary, kernels, _ = reading.read(Span(data, 0, len(data)), "app", lambda position: None)
+        binary, kernels, _ = reading.read(Span(data, 0, len(data)), Reader("app"), lambda position: None)
     except Unreadable:
         return
     documents.encode(Snapshot(binaries=(binary,), kernels=kernels))

@@ -35,8 +35,9 @@ class CodeObject(NamedTuple):
 class Reader:
     """Reads the code objects of one binary. Its kernels share their names and numbers, which mostly repeat."""
 
-    def __init__(self, binary: str) -> None:
-        self._binary = binary
+    def __init__(self, binary: str, fingerprints: bool = True) -> None:
+        self.binary = binary
+        self._fingerprints = fingerprints
         self._names: dict[str, tuple[str, int | None]] = {}
         self._templates: dict[str, dict[tuple[object, ...], Kernel]] = {}
         self._marks: set[str] | None = None
@@ -65,12 +66,12 @@ class Reader:
                 rsrc1 &= _VGPR_BLOCKS | _WGP_MODE
                 if code := functions.get(address + distance) or functions.get(name):
                     offset, size = code
-                    if size > _LONGEST_STUB:
+                    if size > _LONGEST_STUB and self._fingerprints:
                         fingerprint = xxh3_64_hexdigest(data[offset : offset + size])
                     elif not size and not (compiled and record.vgpr_spills is not None):
                         size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
             key = rsrc1, _figures(record)
-            template = templates.get(key) or templates.setdefault(key, _template(self._binary, target, record, rsrc1))
+            template = templates.get(key) or templates.setdefault(key, _template(self.binary, target, record, rsrc1))
             name = record.name
             name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
             kernels.append(replace(template, symbol=name, line=line, code_size=size, fingerprint=fingerprint))

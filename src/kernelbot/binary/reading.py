@@ -51,9 +51,8 @@ def load(path: Path) -> Span:
     return Span(data, 0, len(data))
 
 
-def read(span: Span, name: str, reached: Callable[[int], None]) -> Contents:
+def read(span: Span, reader: Reader, reached: Callable[[int], None]) -> Contents:
     """`reached` is told how far into the file the reading has come."""
-    reader = Reader(name)
     objects: list[CodeObject] = []
     mapped: list[Elf] = []
     unmeasured, count = None, 0
@@ -77,7 +76,8 @@ def read(span: Span, name: str, reached: Callable[[int], None]) -> Contents:
     objects = [each for each in objects if each.kernels]
     compilers = {line for each in objects for line in each.compilers}
     marks = set.intersection(*(each.marks for each in objects)) if objects else ()
-    return Contents(Binary(name, tuple(sorted(compilers)), registered, tuple(sorted(marks))), kernels, unmeasured)
+    binary = Binary(reader.binary, tuple(sorted(compilers)), registered, tuple(sorted(marks)))
+    return Contents(binary, kernels, unmeasured)
 
 
 def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], None]) -> list[CodeObject]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.binary import containers, folders, reading
+from kernelbot.binary.codeobject import Reader
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.reading import Contents, blaming
 from kernelbot.binary.span import Span
@@ -30,9 +31,16 @@ class _File(NamedTuple):
 
 
 def scan(
-    paths: Sequence[Path], *, root: Path | None = None, progress: Callable[[int, int], None] | None = None
+    paths: Sequence[Path],
+    *,
+    root: Path | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    fingerprints: bool = True,
 ) -> Snapshot:
-    """Read binaries, folders and saved scans. `progress` is told the bytes done and their total."""
+    """Read binaries, folders and saved scans. `progress` is told the bytes done and their total.
+
+    Only matching needs `fingerprints`, and without them the machine code is never read.
+    """
     files = [file for path in paths for file in _files(path, root)]
     files = _each_once(files) if len(paths) > 1 else files
     total, done = sum(file.size for file in files), 0
@@ -45,7 +53,7 @@ def scan(
     parts: dict[Path, Contents] = {}
     regions: list[Region] = []
     for file in files:
-        match _read(file, reached):
+        match _read(file, Reader(file.name, fingerprints), reached):
             case Snapshot() as saved if len(files) == 1:
                 return saved
             case Snapshot() as saved:
@@ -88,11 +96,11 @@ def _each_once(files: list[_File]) -> list[_File]:
     return [file for file in dict.fromkeys(files) if file in kept]
 
 
-def _read(file: _File, reached: Callable[[int], None]) -> Contents | Snapshot | None:
+def _read(file: _File, reader: Reader, reached: Callable[[int], None]) -> Contents | Snapshot | None:
     with blaming(file.path):
         span = reading.load(file.path)
         if containers.recognises(span.head(_HEAD)):
-            return reading.read(span, file.name, reached)
+            return reading.read(span, reader, reached)
         if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             return documents.decode(span.head(span.size), Snapshot, str(file.path))
         _refuse_other(span, file)

@@ -1,5 +1,6 @@
 """The command line. Each command lives in the module of its name, and is imported only when it runs."""
 
+import gc
 import importlib
 import sys
 
@@ -33,6 +34,7 @@ def kernelbot() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # By default, the collector takes a fifth of the time on a large library.
     try:
         kernelbot(prog_name="kernelbot")
     except KernelbotError as error:

@@ -1,6 +1,5 @@
 """`kernelbot diff`."""
 
-import gc
 import sys
 from pathlib import Path
 
@@ -33,7 +32,6 @@ def diff(
 
     BASE and HEAD are each a binary, a folder or a saved scan. Exits 0 for pass or warn, 1 for fail, 2 for an error.
     """
-    gc.set_threshold(100_000)  # By default, the collector takes a fifth of the time to match a large library.
     config = config or (Path(SETTINGS_FILE) if Path(SETTINGS_FILE).exists() else None)
     refuse_to_overwrite(output, [Path(base), Path(head), config, profile])
     try:

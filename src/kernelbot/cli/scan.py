@@ -51,15 +51,15 @@ def scan(
     in place of the binaries.
     """
     refuse_to_overwrite(output, paths)
+    format = chosen_format(format, output)
     with progress("Reading") as show:
-        snapshot = read(paths, progress=show)
+        snapshot = read(paths, progress=show, fingerprints=format == "json")
     if not snapshot.kernels:
         raise BadInput(
             f"{plain(', '.join(map(str, paths)), 300)}: no AMD GPU kernels were found. Check that the build offloads"
             " (--offload-arch=gfx…), and scan the linked executable or library."
         )
     kernels = _selected(snapshot, targets, name)
-    format = chosen_format(format, output)
     if format not in ("json", "csv"):
         write_inventory(inventory(kernels, sort or "worst", _ROWS if top is None else top), format, output)
         return

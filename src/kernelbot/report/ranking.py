@@ -23,8 +23,8 @@ _LONGEST_STUB = 16
 
 
 def without_stubs(kernels: list[Kernel]) -> list[Kernel]:
-    """A stub is a template that does nothing on its target. Its code is too short to have a fingerprint."""
-    return [k for k in kernels if k.fingerprint or k.code_size is None or k.code_size > _LONGEST_STUB]
+    """A stub is a template that does nothing on its target."""
+    return [k for k in kernels if k.code_size is None or k.code_size > _LONGEST_STUB]
 
 
 def on_targets(kernels: list[Kernel], typed: Sequence[str]) -> list[Kernel]:
