@@ -1,16 +1,27 @@
-"""What `kernelbot compare` adds to head's build when the base is cached, for 500 Fortran kernels.
+"""What kernelbot adds to head's build when the base is cached, for 500 Fortran kernels.
 
-Needs gpu-flang on PATH. Both sides are compiled once. The timed runs then use a build command that only copies the
-finished binary, so all of their time is kernelbot's: start-up, checkouts, the probe, reading, mapping and judging.
+    python -m benchmarks.warm_base
+
+Needs gpu-flang on PATH, and what `make test` installs. Both sides are compiled once. The timed runs then use a build
+command that only copies the finished binary, so all of their time is kernelbot's: start-up, checkouts, the probe,
+reading, mapping and judging, and for the action also fetching from the fake GitHub and publishing to it.
 """
 
+import contextlib
+import io
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+
+from tests.support import hosting, kernelbot
+from tests.support.fake_github import FakeGitHub
+from tests.support.runner import ActionJob
 
 MODULES, PROCEDURES, LOOPS = 10, 10, 5
 RUNS = 7
@@ -27,39 +38,48 @@ def module(number: int, factor: int) -> str:
     return "\n".join([*lines, "end module", ""])
 
 
-def run(folder: Path, command: str) -> None:
-    subprocess.run(command, shell=True, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+def sources(side: str, first_factor: int) -> dict[str, str]:
+    return {f"m_{n}.f90": module(n, first_factor if n == 0 else 2) for n in range(MODULES)} | {"side": side}
 
 
-def commit_side(project: Path, side: str, first_factor: int) -> None:
-    for number in range(MODULES):
-        (project / f"m_{number}.f90").write_text(module(number, first_factor if number == 0 else 2))
-    (project / "side").write_text(side)
-    run(project, f"git add . && git -c user.name=benchmark -c user.email= commit -qm {side}")
-    run(project, f"gpu-flang -O2 -fopenmp --offload-arch=gfx90a -fPIC -shared *.f90 -J .. -o ../{side}.so")
+def compile_side(project: Path) -> None:
+    command = "gpu-flang -O2 -fopenmp --offload-arch=gfx90a -fPIC -shared *.f90 -J .. -o ../$(cat side).so"
+    subprocess.run(command, shell=True, cwd=project, check=True)
 
 
-def main() -> None:
-    if not shutil.which("gpu-flang"):
-        sys.exit("gpu-flang is not on PATH. See scripts/install-toolchain.")
-    with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder, "project")
-        run(Path(folder), "git init -q project")
-        commit_side(project, "base", 2)
-        commit_side(project, "head", 3)
-        command = [sys.executable, "-m", "kernelbot", "compare", "--base", "HEAD~", "--head", "HEAD"]
-        command += ["--build", f"cp {folder}/$(cat side).so app", "--binaries", "app", "--compiler", "gpu-flang"]
-        command += ["--cache-dir", f"{folder}/cache", "--logs", f"{folder}/logs", "--format", "markdown"]
-        times = []
-        for _ in range(1 + RUNS):
-            began = time.perf_counter()
-            done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=True)
-            times.append(time.perf_counter() - began)
-        assert "The base is in the cache" in done.stderr
-        print(done.stdout)
-        warm = times[1:]
-        print(f"warm base: median {statistics.median(warm):.2f} s, {min(warm):.2f} to {max(warm):.2f} s in {RUNS} runs")
+def measure(name: str, runs: list[Callable[[], str]]) -> None:
+    """Each run gives its log. The first fills the cache."""
+    times = []
+    for run in runs:
+        began = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()):
+            log = run()
+        times.append(time.perf_counter() - began)
+    assert "The head has 500 kernels" in log
+    assert "The base is in the cache" in log
+    warm = times[1:]
+    print(f"{name}: median {statistics.median(warm):.2f} s, {min(warm):.2f} to {max(warm):.2f} s in {len(warm)} runs")
+
+
+def main(folder: Path, hub: FakeGitHub) -> None:
+    project = hosting.Project(hub, folder / "project", sources("base", 2))
+    compile_side(project.folder)
+    pull = project.open_pull(sources("head", 3))
+    compile_side(project.folder)
+    inputs = {"build": f"cp {folder}/$(cat side).so app", "binaries": "app", "compiler": "gpu-flang"}
+
+    flags = ["--base=main", "--head=change", *(f"--{name}={value}" for name, value in inputs.items())]
+    measure("compare", [lambda: kernelbot("compare", *flags, cwd=project.folder).stderr] * (1 + RUNS))
+    jobs = [ActionJob(project, folder, "pull_request", pull.event(), **inputs) for _ in range(1 + RUNS)]
+    measure("the action", [lambda job=job: job.run().log for job in jobs])
 
 
 if __name__ == "__main__":
-    main()
+    if not shutil.which("gpu-flang"):
+        sys.exit("gpu-flang is not on PATH. See scripts/install-toolchain.")
+    with tempfile.TemporaryDirectory() as scratch, FakeGitHub(blueprints=[hosting.api]) as github:
+        os.environ |= {"XDG_CACHE_HOME": scratch, "XDG_STATE_HOME": scratch}
+        os.environ |= {
+            f"GIT_{who}_{part}": "benchmark" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+        }
+        main(Path(scratch), github)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kernelbot.action import image, prebuilt
+from kernelbot.action import image
 from kernelbot.action.commits import Commits
 from kernelbot.action.inputs import NO_CACHE, Inputs
 from kernelbot.action.plan import Plan, Run
@@ -44,6 +44,8 @@ def _measure(run: Run, plan: Plan, event: Event, site: Site) -> Result | Snapsho
     inputs, commits = plan.inputs, plan.commits
     assert commits
     if inputs.base and inputs.head:
+        from kernelbot.action import prebuilt  # It brings the reader, which a build needs only in its child.
+
         return prebuilt.compare(inputs.base, inputs.head, Repository(run.repository), commits)
     task = _task(run, inputs, commits, event)
     if task.head is None and task.cache is None:

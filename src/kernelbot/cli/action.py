@@ -1,5 +1,6 @@
 """`kernelbot action`: the steps of action.yml. Each imports only what it needs, since all three start in every run."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,9 +10,7 @@ from pathlib import Path
 
 import click
 
-from kernelbot.action.plan import Run
 from kernelbot.build.environment import without_secrets
-from kernelbot.github import job
 from kernelbot.model.errors import KernelbotError
 
 _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -21,6 +20,9 @@ _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False,
 @click.pass_context
 def action(context: click.Context) -> None:
     """The steps of the GitHub Action. Not for use by hand."""
+    # A step is mostly imports, which give the collector much to search, again at exit, and nothing to free.
+    gc.disable()
+    context.call_on_close(gc.freeze)
     # The runner cancels with SIGINT, then SIGTERM, and may have started this process with either ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -41,6 +43,7 @@ def build(folder: Path) -> None:
     if os.environ.keys() - (clean := without_secrets(os.environ)).keys():
         os.execve(sys.executable, sys.orig_argv, clean)
     from kernelbot.action.build import build
+    from kernelbot.action.plan import Run
 
     build(Run(folder), os.environ)
 
@@ -48,6 +51,7 @@ def build(folder: Path) -> None:
 @action.command()
 @_FOLDER
 def report(folder: Path) -> None:
+    from kernelbot.action.plan import Run
     from kernelbot.action.report import report
 
     sys.exit(report(Run(folder), os.environ))
@@ -58,5 +62,7 @@ def _errors_as_annotations() -> Iterator[None]:
     try:
         yield
     except KernelbotError as error:
+        from kernelbot.github import job
+
         job.log("error", str(error), title="kernelbot")
         sys.exit(2)
