@@ -13,9 +13,11 @@ from kernelbot.service import repositories, runs
 from kernelbot.service.tables import Decision, Point, Run
 from kernelbot.service.tasks import Build, Poll
 from kernelbot.service.web import run_page
-from tests.support import case, results
+from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401
+from tests.support.built import BUILDER
 from tests.support.history import START, Branch, kernel_links, publish, sha
+from tests.support.projects import settings
 from tests.support.results import kernel
 from tests.support.service import finished
 
@@ -130,12 +132,35 @@ def test_pushed_scans_become_a_kernels_steps(rig, database):
     assert words(rig, HOME).count("recorded main") == 4
 
 
+@pytest.mark.needs("gpu-flang")
+def test_branch_that_the_service_builds_has_a_history_and_logs(rig):
+    rig.configure(BUILDER)
+    base, head = ({it.name: it for it in (SOURCES / "scratch-grows" / side).iterdir()} for side in ("base", "head"))
+    own = settings(build="echo Linking the solver; sh build.sh", binaries="app", stabilize="off")
+    project = rig.project(base | {".kernelbot.toml": own})
+    project.repository.private = False
+    rig.poll()
+    project.commit(head)
+    rig.poll()
+    text = words(rig, worst_kernel(rig))
+    assert "flow.f90:16 · app for gfx90a · over 2 commits" in text
+    assert "0 → 4104 B" in text
+    run = f"/runs/{rig.runs('build')[-1].id}"
+    assert "recorded This run added its commit to the history" in words(rig, run)
+    assert "Linking the solver" in words(rig, f"{run}/log")
+
+
 def test_kernel_page_follows_a_rename_and_links_the_present_line(rig, branch):
     versions = [("old", 10), ("new", 10), ("new", 25)]
     branch.record_all([Snapshot(kernels=[kernel(name, line, fingerprint="same")]) for name, line in versions])
     link = worst_kernel(rig)
     assert "Change 1 Renamed from m_flow::old" in words(rig, link)
     assert f"/blob/{sha(2)}/src/m_flow.fpp#L25" in rig.web.get(link).text
+
+
+def test_one_wave_is_drawn_low_against_the_eight_that_fit(rig, branch):
+    branch.record(0, Snapshot(kernels=[kernel(vgpr=300)]))
+    assert re.search(r'class="series" d="([^"]*)"', rig.web.get(worst_kernel(rig)).text)[1] == "M50.0 87.5H100.0"
 
 
 def test_unknown_figure_is_a_gap_and_not_a_zero(rig, branch):

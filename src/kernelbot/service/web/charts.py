@@ -10,6 +10,7 @@ from kernelbot.report.text import figures
 from kernelbot.service.history import Entry
 
 _MOST_INTERVALS = 5
+_MOST_DOTS = 100  # More would cover the line and each other.
 
 
 class Dot(NamedTuple):
@@ -36,8 +37,11 @@ class Chart(NamedTuple):
     limit: float | None
 
 
-def chart(line: Sequence[Entry], metric: Metric, values: Mapping[int, int | None], limit: int | None = None) -> Chart:
-    """`values` are by place in the line, in order, and each holds until the next. None leaves a gap."""
+def chart(line: Sequence[Entry], metric: Metric, values: Mapping[int, int | None], limit: int | None) -> Chart:
+    """`values` are by place in the line, in order, and each holds until the next. None leaves a gap.
+
+    The axis reaches `limit`, however far below it the values stay.
+    """
     known = [value for value in values.values() if value is not None]
     ticks = _ticks(max(*known, limit or 0, 1))
 
@@ -48,23 +52,28 @@ def chart(line: Sequence[Entry], metric: Metric, values: Mapping[int, int | None
     def y(value: int) -> float:
         return round(100 - 100 * max(value, 0) / ticks[-1], 2)
 
-    path, dots, previous = "", [], None
+    path, moves, previous = [], [], None
     for place, following in pairwise([*values, len(line)]):
         if (value := values[place]) is not None:
-            path += f"M{x(place)} {y(value)}" if previous is None else f"H{x(place)}V{y(value)}"
-            path += f"H{x(following - 0.5)}"
             if value != previous:
-                text = figures(metric, value) if previous is None else figures(metric, previous, value)
-                dots.append(Dot(x(place), y(value), line[place], text, tone(metric, previous, value)))
+                path.append(f"M{x(place)} {y(value)}" if previous is None else f"H{x(place)}V{y(value)}")
+                moves.append((place, previous, value))
+            if values.get(following) is None:
+                path.append(f"H{x(following - 0.5)}")
         previous = value
 
+    def dot(place: int, before: int | None, after: int) -> Dot:
+        text = figures(metric, after) if before is None else figures(metric, before, after)
+        return Dot(x(place), y(after), line[place], text, tone(metric, before, after))
+
+    dots = [dot(*move) for move in moves] if len(moves) <= _MOST_DOTS else []
     dates = [Date(0, "start", line[0].committed)]
     if len(line) > 2:
         dates.append(Date(50, "middle", line[len(line) // 2].committed))
     if len(line) > 1:
         dates.append(Date(100, "end", line[-1].committed))
     grid = [(y(tick), f"{tick // 1024}K" if tick and tick % 1024 == 0 else str(tick)) for tick in ticks]
-    return Chart(metric.title, _description(metric, known), grid, dates, path, dots, limit and y(limit))
+    return Chart(metric.title, _description(metric, known), grid, dates, "".join(path), dots, limit and y(limit))
 
 
 def tone(metric: Metric, before: int | None, after: int | None) -> Tone:

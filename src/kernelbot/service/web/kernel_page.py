@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
 from kernelbot.model.names import readable, short_names
+from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Kernel
 from kernelbot.report.table import Cell, place
 from kernelbot.report.text import MISSING, figures
@@ -38,6 +39,7 @@ def story(line: list[Entry], steps: Mapping[int, Kernel | None], now: Kernel | N
     if not seen:
         return None
     kernel = now or seen[-1]
+    family = family_of(kernel.target)
     metrics = [metric for metric in COUNTERS if metric in _CHARTED or any(map(metric.of, seen))]
     rows, before = list[Row](), None
     for index, after in by_index.items():
@@ -48,7 +50,8 @@ def story(line: list[Entry], steps: Mapping[int, Kernel | None], now: Kernel | N
 
     def plot(metric: Metric) -> tuple[str, Chart]:
         values = {index: metric.of(step) if step else None for index, step in by_index.items()}
-        return figures(metric, metric.of(kernel)), chart(line, metric, values)
+        limit = family.max_waves if family and metric is OCCUPANCY else None
+        return figures(metric, metric.of(kernel)), chart(line, metric, values, limit)
 
     name = short_names([kernel.symbol], 100)[kernel.symbol]
     gone = None if before else rows[-1].entry

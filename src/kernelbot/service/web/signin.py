@@ -19,12 +19,12 @@ import msgspec
 import requests
 from cryptography.fernet import Fernet, InvalidToken
 from flask import abort, redirect, request
-from github import Auth, BadCredentialsException
+from github import Auth
 from msgspec import Struct
 from werkzeug import Response
 
 from kernelbot.github.client import TIMEOUT, Client, connect
-from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unavailable
+from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unauthorized, Unavailable
 from kernelbot.github.payloads import User
 from kernelbot.service.environment import Environment
 
@@ -178,10 +178,8 @@ class SignIn:
                 with suppress(Forbidden, NotFound):  # It is suspended, or its organization bars this visitor.
                     path = f"/user/installations/{installation.id}/repositories"
                     ids.update(repository.id for repository in client.pages(path, _Numbered, "repositories"))
-        except GitHubError as error:
-            if isinstance(error.__cause__, BadCredentialsException):
-                return None
-            raise
+        except Unauthorized:
+            return None
         return frozenset(ids)
 
     def _revoke(self, visitor: Visitor) -> None:
