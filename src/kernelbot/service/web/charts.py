@@ -52,7 +52,8 @@ def chart(line: Sequence[Entry], metric: Metric, values: Mapping[int, int | None
     def y(value: int) -> float:
         return round(100 - 100 * max(value, 0) / ticks[-1], 2)
 
-    path, moves, previous = [], [], None
+    moves: list[tuple[int, int | None, int]] = []
+    path, previous = [], None
     for place, following in pairwise([*values, len(line)]):
         if (value := values[place]) is not None:
             if value != previous:
