@@ -81,11 +81,11 @@ def row(what: str, times: list[float], size: str = "") -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--postgresql", action="store_true", help="start a server with initdb, in place of SQLite")
+    parser.add_argument("--postgres", action="store_true", help="start a server with initdb, in place of SQLite")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        other = {"DATABASE_URL": stack.enter_context(postgres()).new_database()} if arguments.postgresql else {}
+        other = {"DATABASE_URL": stack.enter_context(postgres()).new_database()} if arguments.postgres else {}
         rig = stack.enter_context(Rig(folder, **other))
         recording = store(Branch(rig))
         rig.start("serve")
@@ -99,7 +99,7 @@ def main() -> None:
             times, text = load(rig.url + link)
             row(f"The page of a kernel with {text.count('<tr id='):,} steps", times, f"{len(text) / 1000:,.0f} kB")
             slowest = max(slowest, *times)
-        stored = "" if arguments.postgresql else f"{(folder / 'service.db').stat().st_size / 1e6:.0f} MB in all"
+        stored = "" if arguments.postgres else f"{(folder / 'service.db').stat().st_size / 1e6:.0f} MB in all"
         row("Recording a commit", recording, stored)
     if slowest > TARGET_SECONDS:
         sys.exit(f"A kernel's page took more than {TARGET_SECONDS * 1000:.0f} ms.")
