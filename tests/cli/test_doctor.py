@@ -62,6 +62,7 @@ def test_flag_is_tried_on_the_real_compiler(doctor, extra, status, state):
         ({".kernelbot.toml": 'build = "make"\nbinaries = "/app"'}, "settings", "a path inside the repository"),
         ({".kernelbot.toml": f'{SETTINGS}compiler = "amdflang"'}, "compiler", "command not found"),
         ({".kernelbot.toml": f'{SETTINGS}setup = "module load rocm"'}, "compiler", "`setup` failed"),
+        ({".kernelbot.toml": 'setup = "echo ERROR: no such module; echo A hint; false"'}, "compiler", "no such module"),
         ({WORKFLOW: "jobs: {gpu: {name: kernelbot}}"}, "workflow", "Rename the job"),
     ],
 )

@@ -46,7 +46,7 @@ class Toolchain(NamedTuple):
     identity: str | None = None  # Its version line, then a checksum. None if it does not run here.
     takes_option: bool | None = None  # None where a tiny link showed neither a refusal nor the option's arrival.
     variables: tuple[str, ...] = ()  # NAME=value for what may steer the build, once `setup` has run.
-    problem: str | None = None  # The last line of output from `setup` or the compiler, where that failed.
+    problem: str | None = None  # What `setup` or the compiler said, where that failed.
 
 
 def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> Toolchain:
@@ -59,7 +59,7 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
             if not (succeeded and dump.exists()):
                 # It may still work on a compute node, where these variables steer the build all the same.
                 variables = _steering_variables(settings, shell.environment, folder)
-                return Toolchain(variables=variables, problem=f"`setup` failed: {_last_line(output)}")
+                return Toolchain(variables=variables, problem=f"`setup` failed: {_complaint(output)}")
             entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
             shell = shell._replace(environment={name: value for name, _, value in entries})
         compiler = settings.compiler or _guess(settings.build or "", shell.environment)
@@ -68,7 +68,7 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
             return found
         succeeded, version = shell.run(f"{compiler} --version")
         if not succeeded:
-            return found._replace(problem=f"`{compiler} --version` failed: {_last_line(version)}")
+            return found._replace(problem=f"`{compiler} --version` failed: {_complaint(version)}")
         found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), shell))
         if known and known._replace(takes_option=None) == found:
             return known
@@ -135,5 +135,7 @@ def _takes(compiler: str, version: str, option: str, shell: _Shell) -> bool | No
     return None
 
 
-def _last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2] or "it printed nothing"
+def _complaint(output: str) -> str:
+    """Lmod follows its error with a page of hints."""
+    lines = output.strip().splitlines() or ["it printed nothing"]
+    return next((line for line in lines if "error" in line.lower()), lines[-1])
