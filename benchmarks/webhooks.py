@@ -2,7 +2,7 @@
 
     python -m benchmarks.webhooks [--postgres]
 
-Each delivery is a finished workflow run of its own, padded to the size of a real one. The worker inside the server
+Each delivery is a finished workflow run of its own, padded to the size of a real one. The server's own worker
 publishes them to the fake GitHub meanwhile. Straight after the last answer the server is killed, and the stored runs
 are counted. Exits 1 if one is lost, or the 99th percentile is over 250 ms.
 """

@@ -6,7 +6,7 @@ import pytest
 
 from kernelbot.service.tables import Decision, Point
 from kernelbot.service.worker import Worker
-from tests.support import SOURCES, git
+from tests.support import SOURCES, docker, git
 from tests.support.built import BUILDER, REGRESSION, Built, conclusion, said
 from tests.support.fake_github import apps
 from tests.support.projects import is_running, settings
@@ -71,12 +71,29 @@ def test_build_has_no_key_and_no_token(rig, monkeypatch):
     assert [secret for secret in [*secrets, "Authorization"] if secret in text] == []
 
 
-def test_git_gets_a_token_that_only_reads_this_repository(rig, built):
+@pytest.mark.needs("buildah", "unshare")
+def test_build_in_a_container_cannot_open_the_key_or_the_database(rig, tmp_path, monkeypatch):
+    for name, value in (docker.install(tmp_path / "engine") | rig.environ | {"FFLAGS": "-O3"}).items():
+        monkeypatch.setenv(name, value)
+    look = f"ls {rig.folder}/app.pem {rig.folder}/service.db || true; env"
+    built = Built(rig, build=f"{look}; cp kernels.bin app")
+    rig.configure(BUILDER.replace("none", "docker") + 'image = "kernelbot-default"\nvariables = ["FFLAGS"]')
+    pull = built.open_pull()
+    rig.work()
+    log = rig.runs("build")[0].log
+    assert "1 GPU kernel regressed" in said(pull)[0]
+    assert all(text in log for text in ("app.pem': No such file", "service.db': No such file", "FFLAGS=-O3"))
+    assert rig.hub.bot.webhook_secret not in log
+
+
+def test_git_gets_a_token_that_only_reads_the_repository_and_its_listed_submodules(rig, built):
     rig.repository("org/secret", private=True)
+    submodule = rig.repository("org/mesh", private=True)
+    rig.configure(BUILDER + 'submodules = ["org/mesh"]')
     built.open_pull()
     rig.work()
     last = list(rig.hub.tokens.values())[-1]
-    assert (last.permissions, last.repositories) == ({"contents": "read"}, [built.repository])
+    assert (last.permissions, last.repositories) == ({"contents": "read"}, [built.repository, submodule])
 
 
 def test_operators_setup_and_launcher_wrap_the_build(rig):
@@ -119,8 +136,8 @@ def test_new_push_cancels_the_older_build(rig, built):
     built.hold.touch()
     pull = built.open_pull()
     older = pull.head
-    with Worker(rig.service, builds=0).running(3600):
-        rig.start("worker")
+    rig.work(builds=0)
+    with Worker(rig.service).running(3600):
         built.wait_until_held()
         assert pull.check()["status"] == "in_progress"
         held = built.pid.rename(rig.folder / "older")

@@ -1,8 +1,11 @@
-"""`kill -9` at each stage: on SQLite of the one process, and on PostgreSQL of whichever of two workers is at work."""
+"""`kill -9` at each stage: on SQLite of the server with its worker, and on PostgreSQL of one of two workers."""
 
+import math
+import os
 import queue
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 import requests
@@ -21,8 +24,8 @@ needs_postgres = pytest.mark.needs("initdb", "pg_ctl")
 
 
 class Fleet:
-    def __init__(self, rig, database):
-        self.rig = rig
+    def __init__(self, rig, database, whole_command=True):
+        self.rig, self.whole_command = rig, whole_command
         self.command = "serve" if database == "sqlite" else "worker"
         if self.command == "worker":
             rig.start("serve", "--no-worker")
@@ -33,17 +36,23 @@ class Fleet:
         eventually(lambda: not self.rig.rows(Run, Run.state.in_(UNFINISHED), Run.state != "waiting"))
 
     def holder(self, kind):
+        """The id of the worker that is at such a run, and the command that it is or belongs to."""
         (run,) = self.rig.rows(Run, Run.state == "running", Run.kind == kind)
-        return next(process for process in self.processes if str(process.pid) == run.holder.split()[-2])
+        pid = int(run.holder.split()[-2])
+        family = (pid, int(Path(f"/proc/{pid}/stat").read_text().split()[3]))
+        return pid, next(process for process in self.processes if process.pid in family)
 
     def kill(self, kind):
-        process = self.holder(kind)
-        process.kill()
-        assert process.wait() == -signal.SIGKILL
-        self.processes.remove(process)
+        pid, process = self.holder(kind)
+        os.kill(pid, signal.SIGKILL)
+        if self.whole_command:
+            process.kill()
+            assert process.wait() == -signal.SIGKILL
+            self.processes.remove(process)
 
     def replace(self):
-        self.processes.append(self.rig.start(self.command))
+        if self.whole_command:
+            self.processes.append(self.rig.start(self.command))
 
     def kill_at(self, kind, points, begin):
         """Each point is a request, and whether it still reaches GitHub. They are met in order, by a new worker each."""
@@ -71,7 +80,7 @@ def test_answered_delivery_outlives_the_server(rig, database):
     server = rig.start("serve", "--no-worker")
     rig.deliver("workflow_run", finished(pull.run(), failing()))
     server.kill()
-    pull.repository.hub.fail("GET", "/actions/workflows/", Fault(404), times=1000)  # Polling must not be what finds it.
+    rig.hub.fail("GET", "/actions/workflows/", Fault(404), times=math.inf)  # Polling must not be what finds it.
     Fleet(rig, database)
     assert (conclusion(pull), len(said(pull))) == ("failure", 1)
 
@@ -126,9 +135,9 @@ def test_builder_survives_a_kill_at_each_stage_and_leaves_no_build_running(rig, 
     assert list((rig.folder / "work").iterdir()) == []
 
 
-def test_run_that_kills_every_worker_fails_its_check(rig):
+def test_server_replaces_its_worker_and_a_run_that_kills_each_fails_its_check(rig):
     pull = rig.repository().open_pull()
-    fleet = Fleet(rig, "sqlite")
+    fleet = Fleet(rig, "sqlite", whole_command=False)
     event = finished(pull.run(), passing())
     fleet.kill_at("workflow", MAX_FAULTS * [("GET", "/storage/", True)], lambda: rig.deliver("workflow_run", event))
     fleet.settle()
@@ -136,13 +145,15 @@ def test_run_that_kills_every_worker_fails_its_check(rig):
     assert "Its worker died" in pull.check()["output"]["summary"]
 
 
-def test_sigterm_ends_the_build_and_gives_its_run_back(rig):
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])
+def test_worker_ends_with_its_server_and_gives_its_run_back(rig, ending, status):
     built = Built(rig)
     built.hold.touch()
     server = rig.start("serve")
     built.wait_until_held()
-    server.terminate()
-    assert server.wait() == 0
+    server.send_signal(ending)
+    assert server.wait() == status
+    eventually(lambda: rig.runs("build")[0].state != "running")
     assert not is_running(built.pid)
     assert [(run.state, run.stage, run.faults) for run in rig.runs("build")] == [("queued", "build", 0)]
 
@@ -158,7 +169,7 @@ def test_frozen_worker_loses_its_lease_and_writes_nothing_when_it_wakes(rig, dat
     built.hold.touch()
     pull = built.open_pull()
     built.wait_until_held()
-    frozen = fleet.holder("build")
+    _, frozen = fleet.holder("build")
     with rig.service.database.write():  # So that it is not frozen in the middle of its own turn.
         frozen.send_signal(signal.SIGSTOP)
     try:
@@ -166,7 +177,7 @@ def test_frozen_worker_loses_its_lease_and_writes_nothing_when_it_wakes(rig, dat
         eventually(lambda: said(pull))
     finally:
         frozen.send_signal(signal.SIGCONT)
-    eventually(lambda: "was stopped" in frozen.log.read_text() or "gave up" in frozen.log.read_text())
+    eventually(lambda: "was stopped" in frozen.log.read_text())
     assert (conclusion(pull), len(said(pull)), len(rig.rows(Report))) == ("failure", 1, 1)
 
 

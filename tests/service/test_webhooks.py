@@ -1,6 +1,7 @@
 """What `/webhook` answers and stores, and what the monitoring shows of it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -29,6 +30,20 @@ def test_delivery_is_stored_and_answered_before_github_is_asked_anything(rig, ev
         assert post(rig, "workflow_run", event, GitHub_Delivery="same") == 202
     assert ([it.id for it in rig.rows(Delivery)], [it.state for it in rig.rows(Run)]) == (["same"], ["queued"])
     assert rig.hub.requests == []
+
+
+def test_deliveries_that_arrive_together_are_each_stored_once(rig, database):
+    pull = rig.repository().open_pull()
+    events = [pull.run().finish() for _ in range(40)]
+    client = rig.web.application.test_client
+
+    def send(event):
+        body, headers = rig.hub.bot.delivery("workflow_run", event, str(event["workflow_run"]["id"]))
+        return client().post("/webhook", data=body, headers=headers).status_code
+
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(send, [event for event in events for _ in range(2)])) == {202}
+    assert (len(rig.rows(Delivery)), len(rig.rows(Run))) == (40, 40)
 
 
 @pytest.mark.parametrize("signature", [None, "sha256=", "sha256=" + 64 * "0", "sha1=0", "sha256=é"])

@@ -154,7 +154,8 @@ class Rig:
 
         def ready():
             assert process.poll() is None, log.read_text()
-            return re.search(r"Listening on (\S+)\n|Working", log.read_text())
+            return re.search(r"Listening on (\S+)\n" if port else "Working", log.read_text())
 
-        self.url = eventually(ready)[1] or self.url
+        sign = eventually(ready)
+        self.url = sign[1] if port else self.url
         return process

@@ -138,6 +138,9 @@ def _suggestion(key: str, prefix: str) -> str:
 
 def _check_builder(builder: Builder) -> None:
     name = f"`builder` for {builder.repository}"
+    owner = builder.repository.lower().partition("/")[0]
+    if foreign := next((each for each in builder.submodules if not each.lower().startswith(f"{owner}/")), None):
+        raise BadSettings(f"{name}: `submodules` takes repositories of the same owner, and not {foreign}.")
     if builder.container == "none":
         if unused := next((key for key in ("image", "toolchain", "variables") if getattr(builder, key)), None):
             raise BadSettings(f'{name}: `{unused}` has no use with container = "none". Remove one of them.')

@@ -3,7 +3,7 @@
 import fcntl
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar, get_args
@@ -30,7 +30,9 @@ _WRITERS_LOCK = int.from_bytes(b"kernelbo")
 _TAKE_TURN = {
     "sqlite": "BEGIN IMMEDIATE",
     # A frozen process must not hold up the others for ever.
-    "postgresql": f"SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock({_WRITERS_LOCK})",  # noqa: E501
+    "postgresql": (
+        f"SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock({_WRITERS_LOCK})"
+    ),
 }
 
 
@@ -38,18 +40,19 @@ class Database:
     def __init__(self, url: str) -> None:
         """Creates the tables, or brings them up to date."""
         self.url = _parsed(url)
-        self._turn = threading.Lock()  # SQLite's own way to wait is to sleep and try again.
-        is_file = self.url.drivername == "sqlite"
-        timeout = {"timeout": 60} if is_file else {"connect_timeout": 10}
-        self.engine = create_engine(self.url, connect_args=timeout, pool_pre_ping=not is_file, max_overflow=30)
+        self._turn = threading.Lock()
+        self._file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        timeout = {"timeout": 60} if self._file else {"connect_timeout": 10}
+        self.engine = create_engine(self.url, connect_args=timeout, pool_pre_ping=not self._file, max_overflow=30)
         try:
-            with ExitStack() as stack:
-                if is_file:
-                    event.listen(self.engine, "connect", _prepare_sqlite)
-                    stack.enter_context(_setting_up(Path(self.url.database or "")))
-                with self.write() as session:
-                    _migrate(session)
-                    self.queues: dict[Lane, Queue] = {lane: Queue(self.url, lane) for lane in get_args(Lane)}
+            if self._file:
+                event.listen(self.engine, "connect", _prepare_sqlite)
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+                if not self._file.exists():
+                    self._file.touch(0o600)
+            with self.write() as session:
+                _migrate(session)
+                self.queues: dict[Lane, Queue] = {lane: Queue(self.url, lane) for lane in get_args(Lane)}
         except (DBAPIError, OSError) as error:
             cause = " ".join(str(getattr(error, "orig", error)).split())
             raise BadSettings(f"The database {self.url} cannot be opened: {cause}. Check {_VARIABLE}.") from error
@@ -60,7 +63,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction. Nothing slow belongs in it, and no request to GitHub."""
-        with self._turn, self.read() as session, session.begin():
+        with self._turn, _locked(self._file) if self._file else nullcontext(), self.read() as session, session.begin():
             session.execute(text(_TAKE_TURN[self.engine.name]))
             yield session
 
@@ -91,13 +94,10 @@ def _parsed(address: str) -> URL:
 
 
 @contextmanager
-def _setting_up(file: Path) -> Iterator[None]:
-    """SQLite does not wait for another process when it turns a new file to WAL. It also holds private data."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.with_name(f"{file.name}-lock").open("w") as lock:
+def _locked(file: Path) -> Iterator[None]:
+    """SQLite's own way to wait for another process is to sleep and try again, which can starve a webhook."""
+    with file.with_name(f"{file.name}-lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not file.exists():
-            file.touch(0o600)
         yield
 
 

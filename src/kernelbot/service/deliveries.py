@@ -1,6 +1,5 @@
 """What each webhook event puts in the queue. Only the fields that are needed are read."""
 
-import time
 from datetime import UTC, datetime
 from typing import cast
 
@@ -12,9 +11,8 @@ from kernelbot.github.payloads import User
 from kernelbot.service import chores, commands, polling, publisher, repositories, runs
 from kernelbot.service.config import Config
 from kernelbot.service.repositories import Described, Installation
-from kernelbot.service.tables import Delivery, Repository
+from kernelbot.service.tables import Repository
 from kernelbot.service.tasks import Branches, Command, Id, ListedRun, Pull, Sha, Verb
-from kernelbot.service.work import Service
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -139,14 +137,3 @@ def decode(name: str, body: bytes) -> Event | None:
         return msgspec.json.decode(body, type=EVENTS[name])
     msgspec.json.decode(body, type=dict[str, msgspec.Raw])
     return None
-
-
-def store(service: Service, delivery: str, event: Event) -> bool:
-    """False for a repeated delivery. Its id and its work are stored together, or neither is."""
-    with service.database.write() as session:
-        if session.get(Delivery, delivery):
-            return False
-        session.add(Delivery(id=delivery, received=time.time()))
-        event.apply(session, service.config, delivery)
-    service.database.queues["quick"].call()
-    return True

@@ -1,11 +1,16 @@
 """The processes that `kernelbot serve`, `worker` and `poll` run."""
 
+import ctypes
 import logging
 import os
 import signal
 import socket
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,7 +27,8 @@ from kernelbot.service.work import Service
 from kernelbot.service.worker import Worker
 
 _POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
-_WEB_THREADS = 6
+_WEB_THREADS = 24
+_PR_SET_PDEATHSIG = 1
 
 _log = logging.getLogger(__name__)
 
@@ -37,8 +43,7 @@ def serve(config: Path | None, host: str, port: int, builds: int, *, with_worker
             url_prefix=urlsplit(service.environment.public_url or "").path,
             ident="kernelbot",
         )
-        interval = seconds(service.config.poll or _POLL_BESIDE_WEBHOOKS)
-        with Worker(service, builds).running(interval) if with_worker else nullcontext():
+        with _worker_process(config, builds) if with_worker else nullcontext():
             _log.info("Listening on http://%s:%s", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
             server.run()
 
@@ -74,6 +79,33 @@ def _opened(config: Path | None, *, webhooks: bool = False) -> Iterator[Service]
             yield service
     finally:
         service.database.close()
+
+
+@contextmanager
+def _worker_process(config: Path | None, builds: int) -> Iterator[None]:
+    """Keeps one running, and no longer than this process. In a thread, judging a result would hold up the webhooks."""
+    command = [sys.executable, "-P", "-m", "kernelbot", "worker", f"--builds={builds}"]
+    command += [f"--config={config}"] if config else []
+    stop = threading.Event()
+    end_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM.value)
+
+    def supervise() -> None:
+        while not stop.is_set():
+            # In a session of its own, it gets one signal for a Ctrl-C and not two.
+            with subprocess.Popen(command, preexec_fn=end_with_parent, start_new_session=True) as worker:
+                while not stop.wait(1) and worker.poll() is None:
+                    pass
+                worker.terminate()
+            if not stop.is_set():
+                _log.warning("The worker ended with status %s, and is started again.", worker.returncode)
+
+    supervisor = threading.Thread(target=supervise, daemon=True)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        supervisor.join()
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -138,13 +138,13 @@ def is_abandoned(run: Run) -> bool:
 def _has_exited(holder: str) -> bool:
     """On its own machine, a dead worker need not be waited for."""
     machine, pid, _ = holder.rsplit(" ", 2)
+    if machine != _machine():
+        return False
     try:
-        if machine == _machine():
-            with suppress(PermissionError):
-                os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    return False
+        os.kill(int(pid), 0)
+        return Path("/proc", pid, "stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
 
 
 @cache

@@ -87,6 +87,9 @@ class Worker:
         return True
 
     def _claim(self, lane: Lane) -> Work | None:
+        with self._database.read() as session:  # Most calls find nothing, and need not keep writers waiting.
+            if runs.first_due(session, lane, self._builds) is None:
+                return None
         with self._database.write() as session:
             run = None if self._stop.is_set() else runs.first_due(session, lane, self._builds)
             if run is None:

@@ -9,6 +9,7 @@ from flask import Blueprint, Response, request
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from kernelbot.service import deliveries
+from kernelbot.service.inbox import Inbox
 from kernelbot.service.work import Service
 
 MAX_BYTES = 25 << 20  # GitHub sends nothing larger.
@@ -17,7 +18,7 @@ _DELIVERY_ID = re.compile(r"[!-~]{1,100}")
 
 
 def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
-    routes = Blueprint("webhooks", __name__)
+    routes, inbox = Blueprint("webhooks", __name__), Inbox(service)
     answers = Counter(
         "kernelbot_deliveries", "Webhook deliveries, by the answer's status.", ["status"], registry=metrics
     )
@@ -26,7 +27,7 @@ def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
     @routes.post("/webhook")
     def webhook() -> Response:
         began = time.monotonic()
-        status, text = _receive(service, request.get_data())
+        status, text = _receive(service.environment.webhook_secret, inbox)
         seconds.observe(time.monotonic() - began)
         return Response(f"{text}\n", status, mimetype="text/plain")
 
@@ -38,8 +39,9 @@ def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
     return routes
 
 
-def _receive(service: Service, body: bytes) -> tuple[int, str]:
-    expected = "sha256=" + hmac.new(service.environment.webhook_secret.encode(), body, "sha256").hexdigest()
+def _receive(secret: str, inbox: Inbox) -> tuple[int, str]:
+    body = request.get_data()
+    expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
     if not hmac.compare_digest(request.headers.get("X-Hub-Signature-256", "").encode(), expected.encode()):
         return 401, "The signature is missing or wrong. The App's webhook secret must equal KERNELBOT_WEBHOOK_SECRET."
     name, delivery = request.headers.get("X-GitHub-Event"), request.headers.get("X-GitHub-Delivery", "")
@@ -51,4 +53,5 @@ def _receive(service: Service, body: bytes) -> tuple[int, str]:
         return 400, f"The body is not the JSON of that event: {error}."
     if event is None:
         return 202, "kernelbot has no use for this event."
-    return 202, "Stored." if deliveries.store(service, delivery, event) else "This delivery is stored already."
+    inbox.store(delivery, event)
+    return 202, "Stored."

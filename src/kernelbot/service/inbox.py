@@ -1,0 +1,47 @@
+"""Stores deliveries. Those that arrive together share one transaction, and so one wait for the disk."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from kernelbot.service.deliveries import Event
+from kernelbot.service.tables import Delivery
+from kernelbot.service.work import Service
+
+
+@dataclass
+class _Letter:
+    id: str
+    event: Event
+    stored: bool = False
+
+
+class Inbox:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._waiting: deque[_Letter] = deque()
+        self._turn = threading.Lock()
+
+    def store(self, delivery: str, event: Event) -> None:
+        """Returns once the delivery's id and its work are on disk. If another's batch fails, it gets its own try."""
+        self._waiting.append(letter := _Letter(delivery, event))
+        with self._turn:
+            if letter.stored:
+                return
+            self._store_waiting(letter)
+        self._service.database.queues["quick"].call()
+
+    def _store_waiting(self, own: _Letter) -> None:
+        batch = [*(self._waiting.popleft() for _ in range(len(self._waiting))), own]
+        with self._service.database.write() as session:
+            known = set(session.scalars(select(Delivery.id).where(Delivery.id.in_([each.id for each in batch]))))
+            for letter in batch:
+                if letter.id not in known:
+                    known.add(letter.id)
+                    session.add(Delivery(id=letter.id, received=time.time()))
+                    letter.event.apply(session, self._service.config, letter.id)
+        for letter in batch:
+            letter.stored = True
