@@ -91,7 +91,8 @@ def _footer(result: Result) -> list[str]:
         return facts
     compilers = dict.fromkeys(filter(None, (_compiler(result.base), _compiler(result.head))))
     base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
-    facts += [" → ".join(compilers), f"flag {base}" if base == head else f"flag: base {base}, head {head}"]
+    is_one = base == head or result.head.failure is not None  # After head has failed, the base is not built.
+    facts += [" → ".join(compilers), f"flag {head}" if is_one else f"flag: base {base}, head {head}"]
     return [*filter(None, facts), *(["base from the cache"] if result.base.cached else [])]
 
 

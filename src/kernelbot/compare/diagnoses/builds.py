@@ -21,10 +21,10 @@ _COMPILER_FAULTS: dict[Cause, str] = {
     "compile-error": "The build log has the rest.",
     "link-error": "The build log has the rest.",
 }
+# The reason why binaries are unreadable comes with its own advice.
 _OTHER_FAULTS: dict[Cause, str] = {
     "timeout": "Raise `timeout`, or run the job again if the machine was busy.",
     "killed": "That is consistent with too little memory, or a job's time limit. Try fewer parallel jobs.",
-    "unreadable": "Check that `binaries`, or the path given, names the linked programs or libraries.",
     "unknown": "The build log has the rest.",
 }
 
@@ -53,11 +53,11 @@ def base_failed(survey: Survey) -> Iterator[Finding]:
     else:
         problem = "could not be read" if failure.cause == "unreadable" else "did not build"
         message = f"The base {problem}: {_sentence(failure)}"
-        yield Finding("base-build-failed", "error", message, _OTHER_FAULTS[failure.cause], log=failure.log)
+        yield Finding("base-build-failed", "error", message, _OTHER_FAULTS.get(failure.cause), log=failure.log)
 
 
 def _failed(kind: str, severity: Severity, message: str, failure: Failure) -> Finding:
-    advice = (_COMPILER_FAULTS | _OTHER_FAULTS)[failure.cause]
+    advice = (_COMPILER_FAULTS | _OTHER_FAULTS).get(failure.cause)
     return Finding(kind, severity, message, advice, file=failure.file, line=failure.line, log=failure.log)
 
 
