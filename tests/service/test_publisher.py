@@ -1,6 +1,8 @@
 """Workflow runs that the service publishes."""
 
+import dataclasses
 import math
+import random
 
 import pytest
 from msgspec import structs
@@ -126,15 +128,19 @@ def test_run_that_github_held_for_approval_is_published_once_it_has_run(rig, pul
     assert pull.check()["conclusion"] == "success"
 
 
-def test_service_stays_out_where_the_action_published(rig, repository, tmp_path):
+@pytest.mark.parametrize("after_a_cancelled_run", [False, True])
+def test_service_stays_out_where_the_action_published(rig, repository, tmp_path, after_a_cancelled_run):
     pull = repository.open_pull()
+    if after_a_cancelled_run:
+        repository.files["main"] = {".kernelbot.toml": 'comment = "never"'}
+        publish(rig, pull.run(), conclusion="cancelled")
     run = pull.run()
     job = rig.hub.job(tmp_path, "pull_request", pull.event(), GITHUB_RUN_ID=run.id)
-    step.publish(job.environ, saved(passing(), tmp_path))
+    step.publish(job.environ, saved(passing(), tmp_path), comment="always")
     publish(rig, run)
     assert [comment["user"]["login"] for comment in pull.comments] == ["github-actions[bot]"]
-    assert pull.check()["conclusion"] == "success"
-    assert "publisher: service" in rig.runs("workflow")[0].note
+    assert [check["conclusion"] for check in repository.check_runs] == after_a_cancelled_run * ["failure"] + ["success"]
+    assert "publisher: service" in rig.runs("workflow")[-1].note
 
 
 def test_outage_of_any_length_loses_nothing(rig, pull):
@@ -149,6 +155,32 @@ def test_outage_of_any_length_loses_nothing(rig, pull):
     rig.hurry()
     rig.work()
     assert (pull.check()["conclusion"], len(pull.comments)) == ("success", 1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_faults_and_lost_deliveries_end_in_one_comment_and_no_false_green(rig, pull, seed):
+    rig.configure(LISTED)
+    chance, expected, events = random.Random(seed), {}, []
+    for _ in range(4):
+        result = chance.choice([passing(), failing(), None])
+        expected[pull.push()] = "success" if result is passing() else "failure"
+        run = pull.run()
+        events += [run.event(), finished(run, result)]
+    faults = [OUTAGE, dataclasses.replace(OUTAGE, stored=True), *8 * [None]]
+    rig.hub.on("*", "/repos/", lambda: chance.choice(faults), times=math.inf)
+    for event in chance.sample(events, 5):
+        rig.deliver("workflow_run", event)
+        rig.hurry()
+        rig.work()
+        assert {expected[it["head_sha"]] for it in pull.repository.check_runs if it["conclusion"] == "success"} <= {
+            "success"
+        }
+    rig.hub.interceptors.clear()
+    rig.hurry()
+    rig.poll()
+    assert {commit: pull.repository.check(commit)["conclusion"] for commit in expected} == expected
+    (comment,) = pull.comments
+    assert comment["body"].endswith(pull.check()["output"]["summary"].strip())
 
 
 def test_missing_permission_is_named_and_granting_it_is_enough(rig, pull):

@@ -107,6 +107,8 @@ def test_web_address_follows_from_the_apis(rig, api, web):
         ('[[builder]]\nrepository = "org/solver"', "It needs `container`"),
         ('[[builder]]\nrepository = "org/solver"\ncontainer = "docker"', "needs `image`"),
         ('[[builder]]\nrepository = "a/b"\ncontainer = "docker"\nimage = "c"\nlauncher = "srun"', "cannot reach"),
+        (BUILDER + 'setup = "module\\u00a0load rocm"', "non-breaking space"),
+        (BUILDER + 'setup = ["module load rocm"]', "Expected `str`"),
         (BUILDER + 'image = "rocm"', "has no use"),
         (BUILDER + 'submodules = "other/mesh"', "same owner"),
         (BUILDER + '[[publisher]]\nrepository = "Org/Solver"', "listed twice"),

@@ -16,7 +16,7 @@ from kernelbot.github.errors import Forbidden, Refused
 from kernelbot.github.payloads import PullRequest, User
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
-from kernelbot.model.result import Result
+from kernelbot.model.result import Acceptance, Result
 from kernelbot.report import headline
 from kernelbot.report.markdown import prose
 from kernelbot.report.text import plain
@@ -182,16 +182,26 @@ def _record(session: Session, work: Work, command: Command, pull: PullRequest) -
 def _copy_acceptances(work: Work, command: Command, pull: PullRequest) -> None:
     """The checks hold what is accepted, and the stored reports follow them."""
     for check in checks.of_every_key(work.client, pull.head.sha):
-        acceptance = check.state.acceptance
         if check.state.verdict != "fail":
             continue
-        same = (Run.repository_id == work.repository.id, Run.commit == pull.head.sha, Report.key == check.key)
+        acceptance = check.state.acceptance
+        report = _report_under(work, acceptance, pull.head.sha, check.key)
         with work.write() as session:
             if acceptance and (acceptance.by, acceptance.at) == (command.by, command.at.isoformat()):
                 _record(session, work, command, pull)
-            newest = select(Report).join(Run).where(*same, Report.result.is_not(None)).order_by(Run.id.desc())
-            if (report := session.scalar(newest.limit(1))) and report.result:
-                result = unpack(report.result, Result)
-                result = acceptances.accept(result, acceptance) if acceptance else result
-                report.verdict, report.title = result.verdict, headline.title(result)
-                report.acceptance = msgspec.json.encode(acceptance).decode() if acceptance else None
+            if report:
+                session.add(report)
+
+
+def _report_under(work: Work, acceptance: Acceptance | None, commit: str, key: str) -> Report | None:
+    """The commit's newest report, changed but not stored."""
+    same = (Run.repository_id == work.repository.id, Run.commit == commit, Report.key == key)
+    with work.read() as session:
+        report = session.scalar(select(Report).join(Run).where(*same).order_by(Run.id.desc()).limit(1))
+        if report is None or report.result is None:
+            return None
+    result = unpack(report.result, Result)
+    result = acceptances.accept(result, acceptance) if acceptance else result
+    report.verdict, report.title = result.verdict, headline.title(result)
+    report.acceptance = msgspec.json.encode(acceptance).decode() if acceptance else None
+    return report

@@ -123,7 +123,7 @@ def _checked_value(value: Any, path: str) -> object:
         return _checked_table(value, f"{path}.")
     check = _CHECKS.get(path.rpartition(".")[2])
     try:
-        return check(str(value).strip()) if check else value
+        return check(str(value).strip()) if check and not isinstance(value, list | dict) else value
     except BadSettings as error:
         raise BadSettings(f"`{path}` is wrong. {error}") from error
 
@@ -153,6 +153,12 @@ def _check_builder(builder: Builder) -> None:
 def _repository(text: str) -> str:
     if not re.fullmatch(REPOSITORY_NAME, text):
         raise BadSettings(f"`{text}` is not a repository. Write it as OWNER/NAME.")
+    return text
+
+
+def _command(text: str) -> str:
+    if "\N{NO-BREAK SPACE}" in text:
+        raise BadSettings("It holds a non-breaking space, which a shell takes for a letter. Retype its spaces.")
     return text
 
 
@@ -188,6 +194,7 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "lease": partial(_duration, shortest="3s"),
     "timeout": _duration,
     **dict.fromkeys(("work-dir", "cache-dir", "toolchain"), _folder),
+    **dict.fromkeys(("setup", "launcher"), _command),
     "container": _container,
     "workflow": _workflow,
     "keys": lambda text: Target("").with_key(text).key,

@@ -37,11 +37,11 @@ class Inbox:
     def _store_waiting(self, own: _Letter) -> None:
         batch = [*(self._waiting.popleft() for _ in range(len(self._waiting))), own]
         with self._service.database.write() as session:
-            known = set(session.scalars(select(Delivery.id).where(Delivery.id.in_([each.id for each in batch]))))
-            for letter in batch:
-                if letter.id not in known:
-                    known.add(letter.id)
-                    session.add(Delivery(id=letter.id, received=time.time()))
-                    letter.event.apply(session, self._service.config, letter.id)
+            events = {letter.id: letter.event for letter in batch}
+            for repeated in session.scalars(select(Delivery.id).where(Delivery.id.in_(events))):
+                del events[repeated]
+            session.add_all(Delivery(id=delivery, received=time.time()) for delivery in events)
+            for delivery, event in events.items():
+                event.apply(session, self._service.config, delivery)
         for letter in batch:
             letter.stored = True

@@ -56,7 +56,7 @@ def publish(work: Work, task: Workflow) -> Next:
     if run.event not in _CHECKED_EVENTS:
         return _record(work, run)
     second = checks.written_by_a_workflow(client, run.head_sha)
-    if second and not checks.of_every_key(client, run.head_sha):
+    if second and all(check.run.completed for check in checks.of_every_key(client, run.head_sha)):
         return Next("ignored", "The workflow publishes by itself. Give the action `publisher: service`.")
 
     def options_for(target: Target, settings: Settings) -> Options:
