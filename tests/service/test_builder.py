@@ -211,6 +211,16 @@ def test_approval_by_whole_commit_may_come_before_the_service_knows_it(rig, buil
     assert conclusion(pull) == "failure"
 
 
+def test_approval_that_names_another_commit_is_refused_however_late_it_comes(rig, built):
+    pull = built.open_pull(fork=True)
+    read = pull.head
+    built.push(pull, {"notes": "unread"})
+    rig.work()
+    command(rig, pull, f"/kernelbot approve I have read {read[:8].upper()}.")
+    assert (conclusion(pull), built.sides()) == ("action_required", [])
+    assert "is not the head" in said(pull)[0]
+
+
 def test_merged_head_enters_the_history_without_another_build(rig, built):
     pull = built.open_pull()
     rig.work()

@@ -28,6 +28,7 @@ from kernelbot.service.tasks import Build, Command, Id, ListedRun, Verb
 from kernelbot.service.work import Work
 
 _COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
 _MAX_ARGUMENT = 500
 _MAX_REPLY = 2000
 _HELP = "The commands are `/kernelbot accept REASON`, `/kernelbot rerun` and `/kernelbot approve`."
@@ -130,11 +131,12 @@ def _rerun_workflows(work: Work, pull: PullRequest) -> None:
 
 def _approve(work: Work, command: Command, pull: PullRequest) -> None:
     """The approval must be for a commit that the person named, or that was known to be the head when they spoke."""
-    task, named = Build.of(pull), (command.commit or command.argument.partition(" ")[0].strip("`.,")).lower()
+    task, found = Build.of(pull), _COMMIT.search(command.commit or command.argument.lower())
+    named = found[0] if found else ""
     how = f"Read {task.commit[:7]}, and comment `/kernelbot approve {task.commit}`."
     if not (work.builder and task.from_fork):
         raise Refused("Nothing here waits for kernelbot's approval.")
-    if re.fullmatch(r"[0-9a-f]{7,}", named) and not task.commit.startswith(named):
+    if not task.commit.startswith(named):
         raise Refused(f"`{named}` is not the head of this pull request. {how}")
     with work.write() as session:
         current = builder.current_build(session, work.repository.id, task)

@@ -28,6 +28,7 @@ from kernelbot.service.worker import Worker
 
 _POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
 _WEB_THREADS = 24
+_WORKER_NICENESS = 10  # GitHub waits 10 s for an answer and never asks again, while work can wait.
 _PR_SET_PDEATHSIG = 1
 
 _log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def serve(config: Path | None, host: str, port: int, builds: int, *, with_worker
             threads=_WEB_THREADS,
             max_request_body_size=webhooks.MAX_BYTES + 1,
             url_prefix=urlsplit(service.environment.public_url or "").path,
+            recv_bytes=1 << 16,  # A usual delivery takes one read.
             ident="kernelbot",
         )
         with _worker_process(config, builds) if with_worker else nullcontext():
@@ -91,8 +93,9 @@ def _worker_process(config: Path | None, builds: int) -> Iterator[None]:
 
     def supervise() -> None:
         while not stop.is_set():
-            # In a session of its own, it gets one signal for a Ctrl-C and not two.
-            with subprocess.Popen(command, preexec_fn=end_with_parent, start_new_session=True) as worker:
+            # In a process group of its own, it gets one signal for a Ctrl-C and not two.
+            with subprocess.Popen(command, preexec_fn=end_with_parent, process_group=0) as worker:
+                os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + _WORKER_NICENESS)
                 while not stop.wait(1) and worker.poll() is None:
                     pass
                 worker.terminate()

@@ -41,7 +41,9 @@ def heard_of(session: Session, described: Described, installation: int) -> Repos
         _store(session, described, installation)
     elif described.private and not known.private:
         known.private, known.confirmed = True, time.time()
-    return session.get_one(Repository, described.id)
+    # A session forgets what nobody holds, and would read it again for each delivery of a batch.
+    session.info[described.id] = repository = session.get_one(Repository, described.id)
+    return repository
 
 
 def remove(session: Session, *which: ColumnElement[bool]) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, Insert, bindparam, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from kernelbot.report.text import plain
@@ -38,20 +38,29 @@ class Next(NamedTuple):
     problem: str | None = None
 
 
+def _insert_unless(*same: ColumnElement[bool]) -> Insert:
+    names = ("repository_id", "identity", "kind", "task", "commit", "pull", "created", "due")
+    values = [bindparam(name, type_=Run.__table__.c[name].type) for name in names]
+    is_known = exists().where(Run.repository_id == values[0], *same)
+    return insert(Run).from_select(names, select(*values).where(~is_known))
+
+
+# Each is one statement, and made once, because a burst of webhooks spends most of its time here.
+_ADD_ONCE = _insert_unless(Run.identity == bindparam("identity"))
+_ADD_TO_QUEUE = _insert_unless(Run.identity.is_(None), Run.state == "queued", Run.task == bindparam("task"))
+
+
 def add(session: Session, repository_id: int, task: Task, identity: str | None = None) -> None:
     """Does nothing if the same work is known. A run without an identity only looks, so one in the queue is enough."""
-    text, now = msgspec.json.encode(task).decode(), time.time()
-    same = (
-        Run.identity == identity if identity else Run.identity.is_(None) & (Run.state == "queued") & (Run.task == text)
-    )
-    if session.scalar(select(Run.id).where(Run.repository_id == repository_id, same).limit(1)):
-        return
-    run = Run(repository_id=repository_id, identity=identity, kind=kind_of(type(task)), task=text, created=now, due=now)
+    commit, pull = None, None
     if isinstance(task, Workflow | Follow):
-        run.commit = task.run.head_sha
+        commit = task.run.head_sha
     elif isinstance(task, Build):
-        run.commit, run.pull = task.commit, task.pull
-    session.add(run)
+        commit, pull = task.commit, task.pull
+    text, now = msgspec.json.encode(task).decode(), time.time()
+    run = {"repository_id": repository_id, "identity": identity, "kind": kind_of(type(task)), "task": text}
+    statement = _ADD_ONCE if identity else _ADD_TO_QUEUE
+    session.connection().execute(statement, {**run, "commit": commit, "pull": pull, "created": now, "due": now})
 
 
 def task_of(run: Run) -> Task:

@@ -100,13 +100,13 @@ class Worker:
         return work
 
     def _perform(self, work: Work) -> None:
-        name = f"{work.repository.name}: run {work.run.id} ({work.run.kind}, {work.run.stage})"
+        name = f"{work.repository.name}, run {work.run.id} ({work.run.kind}, {work.run.stage})"
         end: Callable[[Session, Run], None]
         try:
             if self._stop.is_set():
                 raise Stopped
             to = stages.perform(work)
-            _log.log(logging.INFO if work.run.identity else logging.DEBUG, "%s is %s", name, _described(to))
+            _log.log(logging.INFO if work.run.identity else logging.DEBUG, "%s: %s", name, _described(to))
             end = partial(runs.move, to=to)
         except Stopped:
             _log.info("%s was stopped.", name)
@@ -193,5 +193,5 @@ class Worker:
 
 
 def _described(to: Next) -> str:
-    state = f"{to.state} to {to.stage}" if to.stage else to.state
+    state = f"on to {to.stage}" if to.stage else to.state
     return f"{state}. {to.note or to.problem or ''}".strip()
