@@ -11,6 +11,7 @@ from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
 from tests.support import BINARIES, case
 from tests.support.containers import CODE_OBJECT, CONTAINERS, OTHER_CODE_OBJECT, bundle, scan_bytes, symbols
+from tests.support.projects import eventually
 
 LIBRARY = CONTAINERS / "app-plain.so"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
@@ -167,8 +168,19 @@ def test_either_process_reports_a_corrupt_image(place, tmp_path):
         scan_bytes(tmp_path, bundle(*images))
 
 
-def test_the_work_of_a_child_that_dies_is_done_again():
-    parent = os.getpid()
+@pytest.mark.parametrize("child_dies", [False, True])
+def test_shared_work_comes_back_whole_and_in_order(child_dies, tmp_path):
+    parent, began = os.getpid(), tmp_path / "the child began"
 
-    with forking.in_child(lambda: "done" if os.getpid() == parent else os._exit(1)) as result:
-        assert result() == "done"
+    def work(item):
+        if os.getpid() != parent:
+            began.touch()
+            if child_dies:
+                os._exit(1)
+        eventually(began.exists)
+        return item, os.getpid() == parent
+
+    items, by_parent = zip(*forking.from_both_ends(work, range(50)), strict=True)
+
+    assert items == tuple(range(50))
+    assert by_parent[-1] == child_dies

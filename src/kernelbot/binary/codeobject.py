@@ -1,11 +1,11 @@
 """The kernels of one code object: its metadata, joined with its descriptors and machine code."""
 
+from itertools import starmap
 from math import prod
-from operator import attrgetter
 from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple
 from xxhash import xxh3_64_hexdigest
 
 from kernelbot.binary import elf, metadata
@@ -13,7 +13,7 @@ from kernelbot.binary.elf import Elf
 from kernelbot.binary.metadata import Record
 from kernelbot.binary.problems import Corrupt
 from kernelbot.model import symbols
-from kernelbot.model.occupancy import occupancy
+from kernelbot.model.occupancy import FREE_SGPRS, occupancy
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import MARK_PREFIX, Kernel
 
@@ -23,13 +23,30 @@ _VERSION_2_HEADER = 256
 _VGPR_BLOCKS, _WGP_MODE = 0x3F, 1 << 29
 _LONGEST_STUB = 16
 
-_figures = attrgetter(*(name for name in Record.__struct_fields__ if name not in ("name", "symbol")))
-
 
 class CodeObject(NamedTuple):
     kernels: list[Kernel]
     compilers: set[str]
     marks: set[str]  # Those that the reader's earlier code objects define too.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A second process sends these back, and tuples pickle twice as fast as kernels."""
+        return _from_rows, (list(map(astuple, self.kernels)), self.compilers, self.marks)
+
+
+def _from_rows(rows: list[tuple[Any, ...]], compilers: set[str], marks: set[str]) -> CodeObject:
+    return CodeObject(list(starmap(Kernel, rows)), compilers, marks)
+
+
+class _Fit(NamedTuple):
+    """The fields of a kernel that say how it fits on its processor. Thousands of kernels have the same."""
+
+    lds: int | None
+    occupancy: int | None
+    allocated_vgpr: int | None
+    min_workgroup: int | None
+    max_workgroup: int | None
+    wgp_mode: bool | None
 
 
 class Reader:
@@ -39,7 +56,7 @@ class Reader:
         self.binary = binary
         self._fingerprints = fingerprints
         self._names: dict[str, tuple[str, int | None]] = {}
-        self._templates: dict[str, dict[tuple[object, ...], Kernel]] = {}
+        self._fits: dict[str, dict[tuple[object, ...], _Fit]] = {}
         self._marks: set[str] | None = None
 
     def read(self, image: Elf) -> CodeObject:
@@ -51,11 +68,12 @@ class Reader:
         return CodeObject(kernels, compilers, self._marks or set())
 
     def _kernels(self, image: Elf, compiled: bool) -> list[Kernel]:
+        """A scan spends most of its time in this loop, so it makes few calls and passes no keywords."""
         target, records = metadata.read(image)
         descriptors, functions = _symbols(image)
         if len(descriptors) > len(records):
             raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
-        names, templates, data = self._names, self._templates.setdefault(target, {}), image.span.view
+        binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
         kernels = []
         for record in records:
             name = record.name
@@ -70,11 +88,21 @@ class Reader:
                         fingerprint = xxh3_64_hexdigest(data[offset : offset + size])
                     elif not size and not (compiled and record.vgpr_spills is not None):
                         size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
-            key = rsrc1, _figures(record)
-            template = templates.get(key) or templates.setdefault(key, _template(self.binary, target, record, rsrc1))
+            vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
+            key = (
+                rsrc1, vgpr if rsrc1 is None else 0, sgpr if sgpr is None or sgpr > FREE_SGPRS else 0,
+                record.lds, wave_size, record.max_workgroup, record.required_workgroup,
+            )  # fmt: skip
+            fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
+            lds, waves, allocated, smallest, largest, wgp_mode = fit
             name = record.name
             name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
-            kernels.append(replace(template, symbol=name, line=line, code_size=size, fingerprint=fingerprint))
+            kernel = Kernel(
+                name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
+                lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
+                largest, wgp_mode,
+            )  # fmt: skip
+            kernels.append(kernel)
         return kernels
 
 
@@ -83,22 +111,21 @@ def _line(symbol: str) -> int | None:
     return None if symbol.startswith("_Z") and "$" not in symbol else symbols.parse(symbol).line
 
 
-def _template(binary: str, target: str, record: Record, rsrc1: int | None) -> Kernel:
+def _fit(target: str, record: Record, rsrc1: int | None) -> _Fit:
     family = family_of(target)
     allocated = wgp_mode = None
     if family and rsrc1 is not None:
         block = family.vgpr_block // 2 if family.rdna and record.wave_size == 64 else family.vgpr_block
         allocated = ((rsrc1 & _VGPR_BLOCKS) + 1) * block
         wgp_mode = bool(rsrc1 & _WGP_MODE) if family.has_wgp else None
-    required = prod(record.required_workgroup) if record.required_workgroup else None
+    smallest = (prod(record.required_workgroup) or None) if record.required_workgroup else None
     kernel = Kernel(
-        symbol="", binary=binary, target=target, vgpr=record.vgpr, agpr=record.agpr, sgpr=record.sgpr,
-        vgpr_spills=record.vgpr_spills, sgpr_spills=record.sgpr_spills, scratch=record.scratch, lds=record.lds,
-        dynamic_stack=record.dynamic_stack, occupancy=None, code_size=None, file=None, line=None,
-        allocated_vgpr=allocated, wave_size=record.wave_size, wgp_mode=wgp_mode,
-        min_workgroup=required or None, max_workgroup=record.max_workgroup,
+        symbol="", binary="", target=target, vgpr=record.vgpr, agpr=None, sgpr=record.sgpr, vgpr_spills=None,
+        sgpr_spills=None, scratch=None, lds=record.lds, dynamic_stack=None, occupancy=None, code_size=None, file=None,
+        line=None, allocated_vgpr=allocated, wave_size=record.wave_size, wgp_mode=wgp_mode, min_workgroup=smallest,
+        max_workgroup=record.max_workgroup,
     )  # fmt: skip
-    return replace(kernel, occupancy=occupancy(kernel))
+    return _Fit(record.lds, occupancy(kernel), allocated, smallest, record.max_workgroup, wgp_mode)
 
 
 def _symbols(image: Elf) -> tuple[dict[str, tuple[int, int]], dict[int | str, tuple[int, int]]]:
@@ -113,26 +140,27 @@ def _symbols(image: Elf) -> tuple[dict[str, tuple[int, int]], dict[int | str, tu
         return descriptors, functions
     strings, linked = str(image.section(tables[0].link).data.view, "latin-1"), image.linked
     places = {
-        index: (section.data.start - image.span.start - section.address, section.address, section.data.size)
-        for index, section in enumerate(image.sections)
-        if section.kind == elf.PROGBITS
+        index: (each.data.start - image.span.start - each.address, each.address, each.address + each.data.size)
+        for index, each in enumerate(image.sections)
+        if each.kind == elf.PROGBITS
     }
     for name, info, section, address, size in tables[0].data.table(elf.SYMBOL):
-        if not (place := places.get(section)):
+        if section not in places:
             continue
-        shift, start, room = place
-        if info & 15 == _FUNCTION:
+        shift, start, end = places[section]
+        kind = info & 15
+        if kind == _FUNCTION:
             functions[address if linked else strings[name : strings.find("\0", name)]] = address + shift, size
-        elif info & 15 == _OBJECT and strings.endswith(".kd", name, end := strings.find("\0", name)):
-            descriptors[strings[name : end - 3]] = address + shift, address
+        elif kind == _OBJECT and strings[(stop := strings.find("\0", name) - 3) : stop + 3] == ".kd":
+            descriptors[strings[name:stop]] = address + shift, address
             size = _DESCRIPTOR.size
-        elif info & 15 == _VERSION_2_KERNEL:
+        elif kind == _VERSION_2_KERNEL:
             text, size = strings[name : strings.find("\0", name)], max(size, _VERSION_2_HEADER)
             descriptors[text] = address + shift, address
             functions[text] = address + shift + _VERSION_2_HEADER, size - _VERSION_2_HEADER
         else:
             continue
-        if not 0 <= address - start <= room - size:
+        if address < start or address + size > end:
             raise Corrupt(f"a symbol of the code object at byte {image.span.position:,} lies outside its section")
     return descriptors, functions
 

@@ -2,10 +2,8 @@
 
 import mmap
 import stat
-from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +16,6 @@ from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Binary, Kernel
 
 _NOTES_WORTH_A_PROCESS = 8 << 20
-_OWN_SHARE = 0.55  # The child also has to pack its result.
 
 
 class Contents(NamedTuple):
@@ -82,18 +79,13 @@ def read(span: Span, reader: Reader, reached: Callable[[int], None]) -> Contents
 
 def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], None]) -> list[CodeObject]:
     """Code objects that need no inflating can be read in any order, so a second process takes the later ones."""
-    work = list(accumulate(sum(notes.data.size for notes in image.of_kind(elf.NOTE)) for image in images))
-
-    def read_up_to(end: int) -> Iterator[CodeObject]:
-        for index in range(end):
-            yield reader.read(images[index])
-            reached(images[index * len(images) // end].span.position)
-
-    if len(images) < 2 or work[-1] < _NOTES_WORTH_A_PROCESS or not forking.can_fork():
-        return list(read_up_to(len(images)))
-    middle = bisect(work, work[-1] * _OWN_SHARE)
-    with forking.in_child(lambda: [reader.read(image) for image in images[middle:]]) as later:
-        return [*read_up_to(middle), *later()]
+    notes = sum(section.data.size for image in images for section in image.of_kind(elf.NOTE))
+    forks = len(images) > 1 and notes >= _NOTES_WORTH_A_PROCESS and forking.can_fork()
+    objects: list[CodeObject] = []
+    for found in forking.from_both_ends(reader.read, images) if forks else map(reader.read, images):
+        reached(images[min(len(objects) * (2 if forks else 1), len(images) - 1)].span.position)
+        objects.append(found)
+    return objects
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:

@@ -10,6 +10,8 @@ from kernelbot.model.metrics import LDS, SGPR, VGPR, Metric
 from kernelbot.model.processors import Family, family_of
 from kernelbot.model.snapshot import Kernel
 
+FREE_SGPRS = 80  # Up to this many never cost a wave.
+
 _RESOURCES = (VGPR, SGPR, LDS)
 _MOST_SGPRS = 112
 _LARGEST_WORKGROUP = 1024
@@ -87,7 +89,7 @@ def _allowed(kernel: Kernel) -> tuple[int, ...]:
     workgroups = kernel.min_workgroup or 1, kernel.max_workgroup or _LARGEST_WORKGROUP
     return (
         _waves_by_vgprs(family, vgprs, wave_size),
-        family.max_waves if sgprs <= 80 else 9 if sgprs <= 88 else 8 if sgprs <= 100 else 7,
+        family.max_waves if sgprs <= FREE_SGPRS else 9 if sgprs <= 88 else 8 if sgprs <= 100 else 7,
         _waves_by_lds(family, kernel.lds, workgroups, wave_size, kernel.wgp_mode is not False),
     )
 

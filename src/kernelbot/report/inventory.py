@@ -1,6 +1,6 @@
 """What the report on one scan says: totals, then the worst kernels."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
@@ -77,8 +77,8 @@ def _duplicates(image: list[Kernel]) -> int:
 
 
 def _users(kernels: list[Kernel], metric: Metric) -> str:
-    values = Counter(map(attrgetter(metric.key), kernels))
-    return MISSING if values[None] == len(kernels) else f"{len(kernels) - values[None] - values[0]:,}"
+    is_known = any(metric.of(kernel) is not None for kernel in kernels)
+    return f"{sum(map(bool, map(attrgetter(metric.key), kernels))):,}" if is_known else MISSING
 
 
 def _extreme(kernels: list[Kernel], metric: Metric, pick: Callable[..., int | None]) -> str:

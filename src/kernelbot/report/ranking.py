@@ -61,16 +61,14 @@ def weight(sort: str) -> Weight:
 
 def _pressure(kernel: Kernel) -> float:
     """As in a comparison, half the waves, 2 KiB of scratch and a dynamic stack weigh the same. VGPRs settle ties."""
-    waves = kernel.occupancy
-    most = _most_waves(kernel.target)
-    lost = 1 - waves / most if waves and most else 0
-    return lost + (kernel.scratch or 0) / 4096 + (0.5 if kernel.dynamic_stack else 0) + (kernel.vgpr or 0) / 1e7
+    return _pressure_of(kernel.target, kernel.occupancy, kernel.scratch, kernel.dynamic_stack, kernel.vgpr)
 
 
 @cache
-def _most_waves(target: str) -> int | None:
+def _pressure_of(target: str, waves: int | None, scratch: int | None, stack: bool | None, vgpr: int | None) -> float:
     family = family_of(target)
-    return family and family.max_waves
+    lost = 1 - waves / family.max_waves if waves and family else 0
+    return lost + (scratch or 0) / 4096 + (0.5 if stack else 0) + (vgpr or 0) / 1e7
 
 
 def worst_records(kernels: list[Kernel], sort: str, top: int) -> list[Kernel]:
@@ -84,7 +82,7 @@ def worst_rows(kernels: list[Kernel], sort: str, top: int) -> list[list[Kernel]]
     # Records of unequal weight never share a row, so only the heaviest need folding.
     lightest = min(nlargest(top, set(weights)), default=_UNKNOWN)
     rows: dict[object, list[Kernel]] = {}
-    for kernel in compress(kernels, (each >= lightest for each in weights)):
+    for kernel in compress(kernels, [each >= lightest for each in weights]):
         key = kernel.symbol, kernel.binary, family_of(kernel.target), counters(kernel), weigh(kernel)
         rows.setdefault(key, []).append(kernel)
     return nlargest(top or len(rows), rows.values(), key=lambda row: weigh(row[0]))
