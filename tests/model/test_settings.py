@@ -95,3 +95,8 @@ def test_capitals_in_a_choice_and_quotes_around_a_number_change_nothing():
     clean = b'comment = "never"\n[policy]\nallow.scratch = 64\nseverity.kernel-count-changed = "fail"'
 
     assert parse(typed) == parse(clean)
+
+
+def test_a_command_pasted_with_a_non_breaking_space_is_refused_before_any_build():
+    with pytest.raises(BadSettings, match="`setup` holds a non-breaking space"):
+        parse('setup = "module\N{NO-BREAK SPACE}load rocm"'.encode())

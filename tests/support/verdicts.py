@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
 from msgspec import structs
 
 from kernelbot.binary.scan import scan
+from kernelbot.compare.judge import judge
+from kernelbot.compare.matching import match
 from kernelbot.model import documents
 from kernelbot.model.result import Comparison, Failure, Side
 from kernelbot.model.settings import Policy

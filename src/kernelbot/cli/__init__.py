@@ -26,17 +26,22 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kernelbot")
-def kernelbot() -> None:
+@click.pass_context
+def kernelbot(context: click.Context) -> None:
     """Stop AMD GPU kernel regressions at the pull request.
 
     Exit codes: 0 for pass or warn, 1 for fail, 2 for an error or bad usage.
     """
+    # These end within seconds, and on a large library the collector would take a fifth of them.
+    if context.invoked_subcommand in ("scan", "diff", "render"):
+        gc.disable()
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # By default, the collector takes a fifth of the time on a large library.
     try:
         kernelbot(prog_name="kernelbot")
     except KernelbotError as error:
         click.echo(f"kernelbot: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the exit a last collection.

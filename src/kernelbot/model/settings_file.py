@@ -36,6 +36,7 @@ _KEYS |= {f"{prefix}{name}.": _METRIC_KEYS for prefix in ("policy.", "policy.rul
 _KEYS["policy.severity."] = [code for code, severity in SEVERITIES.items() if severity != "error"]
 _CHOICES = {"stabilize": get_args(StabilizeMode), "comment": get_args(CommentMode)}
 _CHOICES |= {f"policy.severity.{code}": get_args(ChosenSeverity) for code in SEVERITIES}
+_COMMANDS = {"build", "setup", "prepare", "compiler", "launcher"}
 _LISTS = {"binaries", "paths", "policy.rule"}
 
 
@@ -111,6 +112,8 @@ def _checked_value(value: Any, path: str) -> object:
 def _checked_item(value: Any, path: str) -> object:
     if isinstance(value, dict) and f"{path}." in _KEYS:
         return _checked_table(value, f"{path}.")
+    if path in _COMMANDS and "\N{NO-BREAK SPACE}" in str(value):
+        raise BadSettings(f"`{path}` holds a non-breaking space, which a shell takes for a letter. Retype its spaces.")
     if path in _CHOICES:
         return _checked_choice(str(value), path)
     if path.rpartition(".")[2] in _METRIC_KEYS:

@@ -10,9 +10,10 @@ from kernelbot.model.metrics import LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Image, Kernel
+from kernelbot.model.wording import counted
 from kernelbot.report.ranking import without_stubs, worst_rows
 from kernelbot.report.table import Column, Table, column, figure_columns, kernel_cells, target_column
-from kernelbot.report.text import MISSING, counted, figures
+from kernelbot.report.text import MISSING, figures
 
 _MOST_IMAGES = 50
 

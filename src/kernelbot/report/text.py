@@ -28,19 +28,10 @@ def _visible(character: str) -> str:
     return " " if character.isspace() else character.encode("unicode_escape").decode()
 
 
-def code(text: str) -> str:
-    """Mark `text` as code inside prose."""
-    return "`" + text.replace("`", "'") + "`"
-
-
 def spans(prose: str) -> list[tuple[str, bool]]:
     """The parts of a sentence, each with whether backticks marked it as code. None holds a backtick."""
     parts = _CODE.split(prose)
     return [(part.replace("`", "'"), index % 2 == 1) for index, part in enumerate(parts) if part.strip() or part == " "]
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:

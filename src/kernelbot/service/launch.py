@@ -18,7 +18,7 @@ from waitress.server import create_server
 
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.model.settings import seconds
-from kernelbot.report.text import counted
+from kernelbot.model.wording import counted
 from kernelbot.service import config as configuration
 from kernelbot.service.config import Config
 from kernelbot.service.environment import read_environment

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kernelbot.compare.diagnoses.phrases import code, counted, image_names, kernel_name, listed
+from kernelbot.compare.diagnoses.phrases import image_names, kernel_name, listed
 from kernelbot.compare.survey import Survey
 from kernelbot.model.result import Cause, Failure, Finding, Severity
 from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.model.wording import code, counted
 
 NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
 

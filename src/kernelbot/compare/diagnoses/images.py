@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kernelbot.compare.binaries import stable_path
-from kernelbot.compare.diagnoses.phrases import code, counted, image_names, kernel_names, listed
+from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.result import Finding, Stabilize
 from kernelbot.model.snapshot import Binary, Kernel
+from kernelbot.model.wording import code, counted
 
 
 def offload_lost(survey: Survey) -> Iterator[Finding]:

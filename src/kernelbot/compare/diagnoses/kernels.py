@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from kernelbot.compare import policy
-from kernelbot.compare.diagnoses.phrases import NOUNS, amount, counted, kernel_name, kernel_names, listed, move
+from kernelbot.compare.diagnoses.phrases import NOUNS, amount, kernel_name, kernel_names, listed, move
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.harm import by_harm
@@ -13,6 +13,7 @@ from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, 
 from kernelbot.model.occupancy import savings
 from kernelbot.model.result import Finding, Pair, Severity
 from kernelbot.model.snapshot import Kernel
+from kernelbot.model.wording import counted
 
 _MOST_EXPLAINED = 20
 _HEAVY_SCRATCH = 1024

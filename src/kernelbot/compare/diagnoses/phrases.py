@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from kernelbot.model import names
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, Metric
 from kernelbot.model.snapshot import Image, Kernel
+from kernelbot.model.wording import code, counted
 
 NOUNS = {
     "occupancy": "waves",
@@ -19,14 +20,6 @@ NOUNS = {
     "code_size": "code size",
 }
 _MOST_LISTED = 3
-
-
-def code(text: str) -> str:
-    return "`" + text.replace("`", "'") + "`"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
 
 
 def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from werkzeug import Response
 
 from kernelbot.model.names import readable
+from kernelbot.model.wording import counted
 from kernelbot.report.html import Embedded, asset, digest
-from kernelbot.report.text import counted
 
 HEADERS = {
     "Cache-Control": "private, no-store",

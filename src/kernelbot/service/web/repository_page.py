@@ -8,9 +8,9 @@ from kernelbot.compare.diagnoses.builds import NEAR_THE_CAP
 from kernelbot.model import symbols
 from kernelbot.model.metrics import Metric
 from kernelbot.model.snapshot import Image, Kernel
+from kernelbot.model.wording import counted
 from kernelbot.report.ranking import named, worst_records
 from kernelbot.report.table import Column, Table, column, figure_columns, kernel_cells
-from kernelbot.report.text import counted
 from kernelbot.service.history import Entry
 from kernelbot.service.history_tracks import Tracked
 from kernelbot.service.web.charts import Chart, chart
