@@ -1,4 +1,3 @@
-import html
 import re
 
 import pytest
@@ -16,7 +15,7 @@ from kernelbot.service.web import run_page
 from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.built import BUILDER
-from tests.support.history import START, Branch, kernel_links, publish, sha
+from tests.support.history import START, Branch, kernel_links, publish, sha, words
 from tests.support.projects import settings
 from tests.support.results import kernel
 from tests.support.service import finished
@@ -28,14 +27,6 @@ MARKUP = "</title></pre><script>alert(1)</script><img src=x onerror=alert(2)>\"'
 @pytest.fixture
 def branch(rig):
     return Branch(rig)
-
-
-def words(rig, path, status=200):
-    """What a page says."""
-    response = rig.web.get(path)
-    assert response.status_code == status
-    text = re.sub(r"(?s)<(style|script).*?</\1>|</?(?:a|b|q|code|bdi)\b[^>]*>", "", response.text)
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
 
 
 def worst_kernel(rig, path=HOME):

@@ -1,5 +1,6 @@
 """History and runs for the pages to show."""
 
+import html
 import re
 
 from kernelbot.service import history, repositories
@@ -37,5 +38,13 @@ def publish(rig, pull, result, key=""):
     return f"/runs/{rig.runs('workflow')[-1].id}"
 
 
-def kernel_links(html):
-    return re.findall(r'href="([^"]+/kernels/\w+)"', html)
+def words(rig, path, status=200):
+    """What a page says."""
+    response = rig.web.get(path)
+    assert response.status_code == status
+    text = re.sub(r"(?s)<(style|script).*?</\1>|</?(?:a|b|q|code|bdi)\b[^>]*>", "", response.text)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
+
+
+def kernel_links(page):
+    return re.findall(r'href="([^"]+/kernels/\w+)"', page)
