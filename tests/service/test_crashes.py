@@ -158,6 +158,16 @@ def test_worker_ends_with_its_server_and_gives_its_run_back(rig, ending, status)
     assert [(run.state, run.stage, run.faults) for run in rig.runs("build")] == [("queued", "build", 0)]
 
 
+def test_further_signals_do_not_keep_a_worker_from_giving_its_run_back(rig):
+    built = Built(rig)
+    built.hold.touch()
+    worker = rig.start("worker")
+    built.wait_until_held()
+    eventually(lambda: worker.terminate() or worker.poll() is not None)
+    assert not is_running(built.pid)
+    assert [(run.state, run.stage, run.faults) for run in rig.runs("build")] == [("queued", "build", 0)]
+
+
 @on_postgres
 @needs_postgres
 def test_frozen_worker_loses_its_lease_and_writes_nothing_when_it_wakes(rig, database):

@@ -1,21 +1,19 @@
 """Runs a comparison in child processes, on this machine or in containers, that get nothing but what they are given."""
 
-import ctypes
 import os
 import re
 import secrets
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.build import container as runtimes
+from kernelbot.build import signals
 from kernelbot.build.cache import Cache
 from kernelbot.build.container import Container, Launch, User
 from kernelbot.build.environment import without_secrets
@@ -35,7 +33,6 @@ _CONTAINER_GRACE_SECONDS = 6  # GitHub's runner kills a cancelled step after 10.
 _FENCE = re.compile(r"::(stop-commands::[0-9a-f]{32}|[0-9a-f]{32}::)\s*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
-_PR_SET_PDEATHSIG = 1
 
 
 class Task(NamedTuple):
@@ -122,7 +119,7 @@ def run(program: str, command: Sequence[str], cwd: Path, site: Site, grace: floa
             errors="replace",
             start_new_session=True,
             # Or a build of hours, and its batch job, would outlive a caller that is killed outright.
-            preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM.value),
+            preexec_fn=signals.ending_with_parent(),
         )
     except OSError as error:
         raise KernelbotError(f"{command[0]} cannot be run: {error.strerror}. Install it.") from error

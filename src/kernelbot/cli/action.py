@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from kernelbot.build import signals
 from kernelbot.build.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
@@ -23,9 +23,7 @@ def action(context: click.Context) -> None:
     # A step is mostly imports, which give the collector much to search, again at exit, and nothing to free.
     gc.disable()
     context.call_on_close(gc.freeze)
-    # The runner cancels with SIGINT, then SIGTERM, and may have started this process with either ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    signals.interrupt_once()
     context.with_resource(_errors_as_annotations())
 
 

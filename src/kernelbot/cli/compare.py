@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from kernelbot.build import cache
+from kernelbot.build import cache, signals
 from kernelbot.build import compare as building
 from kernelbot.build.plan import Request
 from kernelbot.build.progress import Progress
@@ -24,7 +23,6 @@ from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, St
 from kernelbot.report.text import plain
 
 _INTERRUPTED = 130
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _OPTIONS = (
     click.option("--base", required=True, metavar="REF", help="Compare with the merge base of this branch or commit."),
@@ -140,15 +138,7 @@ class _StandardError(Progress):
 @contextmanager
 def running() -> Iterator[Progress]:
     """Shows progress, and lets SIGTERM and SIGHUP clean up as Ctrl-C does."""
-
-    def interrupt(*_: object) -> None:
-        for number in _ENDING_SIGNALS:
-            signal.signal(number, lambda *_: None)  # A second signal must not cut the cleaning short.
-        raise KeyboardInterrupt
-
-    for number in _ENDING_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
+    signals.interrupt_once()
     progress = _StandardError()
     try:
         if sys.stderr.isatty():

@@ -1,6 +1,5 @@
 """The processes that `kernelbot serve`, `worker` and `poll` run."""
 
-import ctypes
 import logging
 import os
 import signal
@@ -10,12 +9,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from waitress.server import create_server
 
+from kernelbot.build import signals
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.model.settings import seconds
 from kernelbot.model.wording import counted
@@ -29,7 +28,6 @@ from kernelbot.service.worker import Worker
 _POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
 _WEB_THREADS = 24
 _WORKER_NICENESS = 10  # GitHub waits 10 s for an answer and never asks again, while work can wait.
-_PR_SET_PDEATHSIG = 1
 
 _log = logging.getLogger(__name__)
 
@@ -69,13 +67,13 @@ def poll_once(config: Path | None, builds: int) -> None:
 
 @contextmanager
 def _opened(config: Path | None, *, webhooks: bool = False) -> Iterator[Service]:
-    """SIGTERM ends the block as Ctrl-C does."""
+    """SIGTERM or SIGHUP ends the block as Ctrl-C does."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kernelbot").setLevel(logging.INFO)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every request that has to wait.
     settings = configuration.load(config) if config else Config()
     service = Service.open(read_environment(os.environ, webhooks=webhooks), settings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signals.interrupt_once()
     try:
         with suppress(KeyboardInterrupt):
             yield service
@@ -89,12 +87,11 @@ def _worker_process(config: Path | None, builds: int) -> Iterator[None]:
     command = [sys.executable, "-P", "-m", "kernelbot", "worker", f"--builds={builds}"]
     command += [f"--config={config}"] if config else []
     stop = threading.Event()
-    end_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM.value)
 
     def supervise() -> None:
         while not stop.is_set():
             # In a process group of its own, it gets one signal for a Ctrl-C and not two.
-            with subprocess.Popen(command, preexec_fn=end_with_parent, process_group=0) as worker:
+            with subprocess.Popen(command, preexec_fn=signals.ending_with_parent(), process_group=0) as worker:
                 os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + _WORKER_NICENESS)
                 while not stop.wait(1) and worker.poll() is None:
                     pass
