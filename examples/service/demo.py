@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model.result import Comparison, Side
 from kernelbot.model.settings import Policy
 from kernelbot.service.tables import UNFINISHED, Run

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from kernelbot.build import container
-from kernelbot.build.container import Container, Launch, User
+from kernelbot.pipeline.sandbox import container
+from kernelbot.pipeline.sandbox.container import Container, Launch, User
 from tests.support import SOURCES, case_repository, docker, git
 from tests.support.act import WHEELS
 from tests.support.hosting import COPY, Project, prebuilt

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kernelbot.action import workflows
+from kernelbot.onboard import workflows
 from tests.support import ROOT
 from tests.support.runner import INPUTS
 

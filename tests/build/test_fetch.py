@@ -1,7 +1,7 @@
 import pytest
 
-from kernelbot.build.fetch import Clone, holds_credentials
-from kernelbot.build.git import Repository
+from kernelbot.git.clone import Clone, holds_credentials
+from kernelbot.git.repository import Repository
 from tests.support import commit, git, hosting
 from tests.support.fake_github import FakeGitHub
 from tests.support.hosting import Project

@@ -6,7 +6,7 @@ import pytest
 
 from kernelbot.build import logs
 from kernelbot.build.sources.mapping import Sources
-from kernelbot.build.workspace import Checkout
+from kernelbot.git.workspace import Checkout
 from kernelbot.model.result import Failure
 
 UNKNOWN = Failure("unknown", "the build exited with status 1")

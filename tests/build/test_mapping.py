@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from kernelbot.binary.scan import scan
-from kernelbot.build import changes
-from kernelbot.build.git import Repository
 from kernelbot.build.sources.mapping import Sources
-from kernelbot.build.workspace import Checkout
+from kernelbot.git import changes
+from kernelbot.git.repository import Repository
+from kernelbot.git.workspace import Checkout
 from kernelbot.model.edits import follow
 from tests.support import SOURCES, case, commit
 

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 from msgspec import structs
 
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from tests.support.kernels import loop, number, snapshot
 
 

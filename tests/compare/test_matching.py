@@ -1,6 +1,6 @@
 import pytest
 
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model.edits import FileEdit, Hunk, follow
 from tests.support.kernels import kernel, loop, region, snapshot
 

@@ -10,7 +10,7 @@ from kernelbot.github.checks import Button
 from kernelbot.github.client import connect
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.publishing import Options
-from kernelbot.github.target import Run, Target
+from kernelbot.github.target import Attempt, Target
 from kernelbot.model import documents
 from kernelbot.model.result import Comparison, Figure
 from kernelbot.model.settings import Policy
@@ -106,17 +106,17 @@ def test_a_run_that_a_later_one_cancelled_does_not_fail_its_check(pull, job, pub
 
 
 def test_an_earlier_run_does_not_pass_the_check_of_a_later_one(client, pull):
-    publishing.start(client, Target(pull.head, 1, run=Run(2)), Options())
+    publishing.start(client, Target(pull.head, 1, run=Attempt(2)), Options())
 
-    published = publishing.publish(client, Target(pull.head, 1, run=Run(1)), passing(), Options())
+    published = publishing.publish(client, Target(pull.head, 1, run=Attempt(1)), passing(), Options())
 
     assert published.superseded
     assert (standing(pull.check()), pull.comments) == (("in_progress", None), [])
 
 
 def test_running_an_earlier_workflow_again_takes_the_check_over(client, pull):
-    publishing.publish(client, Target(pull.head, 1, run=Run(2)), passing(), Options())
-    again = Target(pull.head, 1, run=Run(1, attempt=2))
+    publishing.publish(client, Target(pull.head, 1, run=Attempt(2)), passing(), Options())
+    again = Target(pull.head, 1, run=Attempt(1, attempt=2))
 
     publishing.start(client, again, Options())
     publishing.publish(client, again, failing(), Options())
@@ -145,9 +145,9 @@ def test_a_check_that_github_will_not_update_is_replaced(hub, pull, job):
 
 def test_another_apps_check_of_the_same_name_is_not_ours(hub, client, pull):
     other = connect(hub.url, Auth.Token(hub.token(login="other[bot]")), "org/solver")
-    publishing.start(other, Target(pull.head, 1, run=Run(9)), Options())
+    publishing.start(other, Target(pull.head, 1, run=Attempt(9)), Options())
 
-    publishing.publish(client, Target(pull.head, 1, run=Run(1)), failing(), Options())
+    publishing.publish(client, Target(pull.head, 1, run=Attempt(1)), failing(), Options())
 
     assert [standing(check) for check in pull.repository.check_runs] == [
         ("in_progress", None),
@@ -235,7 +235,7 @@ def test_state_of_format_1_stays_readable():
 
     recovered = state.recover(text)
 
-    assert (recovered.run, recovered.pull, recovered.verdict) == (Run(7, 2), 1, "fail")
+    assert (recovered.run, recovered.pull, recovered.verdict) == (Attempt(7, 2), 1, "fail")
     assert recovered.acceptance.figures == (Figure("step", "gfx90a", "scratch", 400),)
 
 
@@ -245,10 +245,10 @@ def test_unknown_state_counts_as_none(text):
 
 
 def test_a_build_that_awaits_approval_blocks_until_it_starts(client, pull):
-    publishing.conclude(client, Target(pull.head, 1, run=Run(1)), "It comes from a fork.", Options(), waiting=True)
+    publishing.conclude(client, Target(pull.head, 1, run=Attempt(1)), "It comes from a fork.", Options(), waiting=True)
     assert standing(pull.check()) == ("completed", "action_required")
 
-    publishing.start(client, Target(pull.head, 1, run=Run(1, attempt=2)), Options())
+    publishing.start(client, Target(pull.head, 1, run=Attempt(1, attempt=2)), Options())
     assert standing(pull.check()) == ("in_progress", None)
 
 

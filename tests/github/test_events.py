@@ -1,14 +1,14 @@
 import pytest
 
 from kernelbot.github.events import read_event
-from kernelbot.github.target import Run, Target
+from kernelbot.github.target import Attempt, Target
 from kernelbot.model.errors import BadInput
 
 
 def test_a_pull_requests_check_goes_on_its_head_and_not_on_the_test_merge(pull, job):
     event = read_event(job(pull.event(), GITHUB_RUN_ID=7, GITHUB_RUN_ATTEMPT=2).environ)
 
-    assert event.target == Target(pull.head, 1, merge_commit=pull.merge_commit, run=Run(7, 2))
+    assert event.target == Target(pull.head, 1, merge_commit=pull.merge_commit, run=Attempt(7, 2))
     assert (event.base_ref, event.base_sha, event.from_fork, event.read_only) == ("main", None, False, False)
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kernelbot.compare import acceptance
-from kernelbot.github import artifacts, outcome, runs, step
+from kernelbot.github import artifacts, news, runs, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import read_event
 from kernelbot.github.publishing import Options
@@ -131,7 +131,7 @@ def test_a_result_of_another_commit_fails_the_check(pull, follow):
     ids=["none", "not-json", "wrong-file", "not-zip", "expired", "inflates", "large", "too-many"],
 )
 def test_an_unusable_artifact_fails_the_check(monkeypatch, pull, follow, upload, reason):
-    monkeypatch.setattr(outcome, "MAX_RESULT_BYTES", 2 << 20)
+    monkeypatch.setattr(news, "MAX_RESULT_BYTES", 2 << 20)
     monkeypatch.setattr(artifacts, "MAX_ARCHIVE_BYTES", 1 << 20)
     upload(run := pull.run())
 
@@ -224,4 +224,4 @@ def test_a_download_that_breaks_off_is_tried_with_a_fresh_url(hub, client, pull,
 
     [published] = runs.publish_run(client, finished, lambda *_: Options())
 
-    assert (published.outcome.verdict, pull.check()["conclusion"]) == ("pass", "success")
+    assert (published.news.verdict, pull.check()["conclusion"]) == ("pass", "success")

@@ -6,7 +6,7 @@ import sys
 import pytest
 from msgspec import structs
 
-from kernelbot.github.outcome import MAX_RESULT_BYTES
+from kernelbot.github.news import MAX_RESULT_BYTES
 from tests.support import case, kernelbot
 from tests.support.fake_github import FakeGitHub, Fault
 from tests.support.fake_github.server import WRITE

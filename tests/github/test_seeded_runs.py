@@ -10,7 +10,7 @@ from kernelbot.github import publishing
 from kernelbot.github.client import connect
 from kernelbot.github.errors import GitHubError
 from kernelbot.github.publishing import Options
-from kernelbot.github.target import Run, Target
+from kernelbot.github.target import Attempt, Target
 from tests.support.fake_github import Fault
 from tests.support.verdicts import broken, built_at, failing, passing, warning
 
@@ -55,7 +55,7 @@ class Scenario:
     def push(self):
         commit = self.pull.push(force=self.random.random() < 0.3)
         result, self.deserved[commit] = self.random.choice(FATES)
-        target = Target(commit, self.pull.number, run=Run(len(self.deserved)))
+        target = Target(commit, self.pull.number, run=Attempt(len(self.deserved)))
 
         def start():
             with suppress(GitHubError):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model.occupancy import occupancy
 from kernelbot.model.result import Comparison, Side
 from kernelbot.model.settings_file import parse

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model.occupancy import occupancy
 from kernelbot.model.result import Comparison, Pair, Side, Stabilize
 from kernelbot.model.settings import Policy

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model import documents
 from kernelbot.model.result import Comparison, Failure, Side
 from kernelbot.model.settings import Policy

@@ -10,50 +10,53 @@ from pathlib import Path
 
 from kernelbot.action import image
 from kernelbot.action.commits import Commits
+from kernelbot.action.handoff import Brief, Handoff
 from kernelbot.action.inputs import NO_CACHE, Inputs
-from kernelbot.action.plan import Plan, Run
-from kernelbot.build import cache, isolated
-from kernelbot.build.git import Repository
-from kernelbot.build.isolated import Site, Task, inert
-from kernelbot.build.workspace import remove
+from kernelbot.build import cache
+from kernelbot.git.repository import Repository
+from kernelbot.git.workspace import remove
 from kernelbot.github.events import Event, read_event
 from kernelbot.model import documents
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
+from kernelbot.pipeline.sandbox import isolated
+from kernelbot.pipeline.sandbox.isolated import Site, Task, inert
 
 _SHOWN_LOG_BYTES = 2 << 20
 
 _say = partial(print, flush=True)
 
 
-def build(run: Run, environ: Mapping[str, str]) -> None:
-    site = Site(run.folder / "work", environ, _say)
+def build(handoff: Handoff, environ: Mapping[str, str]) -> None:
+    site = Site(handoff.folder / "work", environ, _say)
     site.folder.mkdir()
     try:
-        with run.noting_errors():
-            if document := _measure(run, run.plan(), read_event(environ), site):
-                (run.result if isinstance(document, Result) else run.scan).write_bytes(documents.encode(document))
+        with handoff.noting_errors():
+            if document := _measure(handoff, handoff.brief(), read_event(environ), site):
+                (handoff.result if isinstance(document, Result) else handoff.scan).write_bytes(
+                    documents.encode(document)
+                )
     finally:
         for log in isolated.logs(site):
             _show(log)
         remove(site.folder)
-        remove(run.repository)
+        remove(handoff.repository)
 
 
-def _measure(run: Run, plan: Plan, event: Event, site: Site) -> Result | Snapshot | None:
-    inputs, commits = plan.inputs, plan.commits
+def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result | Snapshot | None:
+    inputs, commits = brief.inputs, brief.commits
     assert commits
     if inputs.base and inputs.head:
         from kernelbot.action import prebuilt  # It brings the reader, which a build needs only in its child.
 
-        return prebuilt.compare(inputs.base, inputs.head, Repository(run.repository), commits)
-    task = _task(run, inputs, commits, event)
+        return prebuilt.compare(inputs.base, inputs.head, Repository(handoff.repository), commits)
+    task = _task(handoff, inputs, commits, event)
     if task.head is None and task.cache is None:
         _say("The cache is off, so there is no baseline to store.")
         return None
     if inputs.container != "none":
         with _group("The image"), _commands_stopped():
-            container = image.container(inputs.container, inputs, Path(plan.source), plan.variables, site)
+            container = image.container(inputs.container, inputs, Path(brief.source), brief.variables, site)
         site = replace(site, container=container)
     with _commands_stopped():
         if task.head:
@@ -61,10 +64,10 @@ def _measure(run: Run, plan: Plan, event: Event, site: Site) -> Result | Snapsho
         return isolated.store_baseline(task, site, promote=event.ref == f"refs/heads/{event.default_branch}")
 
 
-def _task(run: Run, inputs: Inputs, commits: Commits, event: Event) -> Task:
+def _task(handoff: Handoff, inputs: Inputs, commits: Commits, event: Event) -> Task:
     folder = Path(inputs.cache_dir or cache.default_folder()).resolve()
     return Task(
-        run.repository,
+        handoff.repository,
         *commits,
         options=inputs.flags(),
         cache=None if inputs.cache_dir == NO_CACHE else folder,

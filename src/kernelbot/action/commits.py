@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kernelbot.build.fetch import Clone
-from kernelbot.build.git import GitError
+from kernelbot.git.clone import Clone
+from kernelbot.git.repository import GitError
 from kernelbot.github.events import Event
 from kernelbot.model.errors import BadSettings
 

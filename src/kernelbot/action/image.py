@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kernelbot.action.inputs import Inputs
-from kernelbot.build import isolated
-from kernelbot.build.container import DEFAULT_BASE, Container, Runtime, build_command
-from kernelbot.build.isolated import Site
 from kernelbot.model.errors import BadSettings
+from kernelbot.pipeline.sandbox import isolated
+from kernelbot.pipeline.sandbox.container import DEFAULT_BASE, Container, Runtime, build_command
+from kernelbot.pipeline.sandbox.isolated import Site
 
 _CONTEXT = ("Dockerfile", "apptainer.def", "pyproject.toml", "scripts/bootstrap", "scripts/install-image-packages")
 _OF_THE_HOST = re.compile(r"(GITHUB|RUNNER|XDG|PIP|UV)_.*|PATH|HOME|TMPDIR|PYTHON(HOME|PATH)")

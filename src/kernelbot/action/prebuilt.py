@@ -5,14 +5,14 @@ from pathlib import Path
 
 from kernelbot.action.commits import Commits
 from kernelbot.binary.scan import scan
-from kernelbot.build.git import Repository
-from kernelbot.build.plan import Request, make_plan
 from kernelbot.compare import profile as profiles
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
+from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Comparison, Failure, Result, Side
 from kernelbot.model.snapshot import Snapshot
+from kernelbot.pipeline.plan import Request, make_plan
 
 
 def compare(base_path: str, head_path: str, repository: Repository, commits: Commits) -> Result:

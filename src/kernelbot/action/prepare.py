@@ -9,11 +9,11 @@ from msgspec import structs
 
 from kernelbot.action import commits
 from kernelbot.action.commits import Commits
+from kernelbot.action.handoff import Brief, Handoff, set_outputs
 from kernelbot.action.inputs import Inputs, parse
-from kernelbot.action.plan import Plan, Run, set_outputs
-from kernelbot.build.environment import refuse_privileged_event
-from kernelbot.build.fetch import Clone, holds_credentials
-from kernelbot.build.git import Repository
+from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.git.clone import Clone, holds_credentials
+from kernelbot.git.repository import Repository
 from kernelbot.github import job, step
 from kernelbot.github.errors import GitHubError
 from kernelbot.github.events import Event, read_event
@@ -27,16 +27,16 @@ def prepare(environ: Mapping[str, str]) -> None:
     if inputs.builds:
         refuse_privileged_event(environ)
         commits.require_known(event)
-    run = Run(Path(tempfile.mkdtemp(prefix="kernelbot-", dir=environ.get("RUNNER_TEMP"))).resolve())
-    plan = Plan(inputs, environ["KERNELBOT_SOURCE"], tuple(json.loads(environ["KERNELBOT_WORKFLOW_ENV"]) or ()))
-    run.save(plan)
-    set_outputs(environ, run=run.folder)
-    with run.noting_errors():
+    handoff = Handoff(Path(tempfile.mkdtemp(prefix="kernelbot-", dir=environ.get("RUNNER_TEMP"))).resolve())
+    brief = Brief(inputs, environ["KERNELBOT_SOURCE"], tuple(json.loads(environ["KERNELBOT_WORKFLOW_ENV"]) or ()))
+    handoff.save(brief)
+    set_outputs(environ, run=handoff.folder)
+    with handoff.noting_errors():
         if inputs.mode in ("all", "start") and inputs.publisher == "action" and event.name != "push":
             _start({**environ, "GITHUB_TOKEN": token}, inputs)
         if inputs.builds and not (inputs.head and event.name == "push"):
-            fetched = _fetch(run, inputs, event, workspace, token)
-            run.save(structs.replace(plan, commits=fetched))
+            fetched = _fetch(handoff, inputs, event, workspace, token)
+            handoff.save(structs.replace(brief, commits=fetched))
             set_outputs(environ, build="true")
 
 
@@ -49,13 +49,13 @@ def _start(environ: Mapping[str, str], inputs: Inputs) -> None:
         job.log("warning", f"The check could not be started. {error}")
 
 
-def _fetch(run: Run, inputs: Inputs, event: Event, workspace: Path, token: str) -> Commits:
+def _fetch(handoff: Handoff, inputs: Inputs, event: Event, workspace: Path, token: str) -> Commits:
     # The checkout only saves fetching, so a job may do without one.
     checkout = Repository(workspace) if Repository(workspace).has("HEAD") else None
     url = f"{event.server_url}/{event.repository}"
     if checkout:
         url = checkout.ask("config", "remote.origin.url") or str(workspace)
-    clone = Clone.create(run.repository, url, event.server_url, token)
+    clone = Clone.create(handoff.repository, url, event.server_url, token)
     if checkout:
         clone.borrow(checkout)
     chosen = commits.fetch(event, clone)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kernelbot.action.handoff import Handoff, set_outputs
 from kernelbot.action.inputs import FailJob, Inputs
-from kernelbot.action.plan import Run, set_outputs
-from kernelbot.build.workspace import remove
 from kernelbot.compare.judge import judge
-from kernelbot.github import job, outcome, step
+from kernelbot.git.workspace import remove
+from kernelbot.github import job, news, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import Event, read_event
-from kernelbot.github.outcome import Outcome
+from kernelbot.github.news import News
 from kernelbot.github.publishing import Published
 from kernelbot.model import documents
 from kernelbot.model.result import EXIT_CODES, Comparison, Failure, Result, Side
@@ -23,26 +23,26 @@ from kernelbot.report.links import Links
 _UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
 
 
-def report(run: Run, environ: Mapping[str, str]) -> int:
+def report(handoff: Handoff, environ: Mapping[str, str]) -> int:
     """Returns the step's exit code."""
-    inputs, event = run.plan().inputs, read_event(environ)
+    inputs, event = handoff.brief().inputs, read_event(environ)
     if inputs.mode == "accept":
         step.label(environ, inputs.key, inputs.comment)
         return 0
     if event.name == "push" and inputs.publisher == "service":
-        _have_uploaded(run.scan, inputs, event, environ, "required")  # For its history.
+        _have_uploaded(handoff.scan, inputs, event, environ, "required")  # For its history.
     if inputs.mode == "start" or event.name == "push":
         return 0
     if inputs.mode == "publish":
         return _exit_code(inputs.fail_job, _publish_upload(inputs, event, environ))
-    if run.result.exists():
-        set_outputs(environ, result=run.result)
+    if handoff.result.exists():
+        set_outputs(environ, result=handoff.result)
     if inputs.mode == "build" or inputs.publisher == "service":
-        if not run.result.exists() and (problem := run.problem()):
-            run.result.write_bytes(documents.encode(_carrying(problem)))
-        _have_uploaded(run.result, inputs, event, environ, "required")
-        return _summarize(run, inputs, event, environ)
-    return _publish_here(run, inputs, event, environ)
+        if not handoff.result.exists() and (problem := handoff.problem()):
+            handoff.result.write_bytes(documents.encode(_carrying(problem)))
+        _have_uploaded(handoff.result, inputs, event, environ, "required")
+        return _summarize(handoff, inputs, event, environ)
+    return _publish_here(handoff, inputs, event, environ)
 
 
 def _carrying(problem: str) -> Result:
@@ -58,21 +58,21 @@ def _publish_upload(inputs: Inputs, event: Event, environ: Mapping[str, str]) ->
     return [step.publish_artifact(environ, inputs.key, inputs.comment)]
 
 
-def _publish_here(run: Run, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
+def _publish_here(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
     published = None
     try:
-        published = step.publish(environ, run.result, inputs.key, inputs.comment, missing=run.why_no_result())
+        published = step.publish(environ, handoff.result, inputs.key, inputs.comment, missing=handoff.why_no_result())
         return _exit_code(inputs.fail_job, [published])
     except Forbidden as error:
         job.log("error", str(error))
-        return EXIT_CODES[_outcome(run, event).verdict] if inputs.fail_job != "never" else 0
+        return EXIT_CODES[_news(handoff, event).verdict] if inputs.fail_job != "never" else 0
     finally:
         if not (published and published.check_url):
-            _have_uploaded(run.result, inputs, event, environ, "optional")
+            _have_uploaded(handoff.result, inputs, event, environ, "optional")
 
 
-def _summarize(run: Run, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
-    told = _outcome(run, event)
+def _summarize(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
+    told = _news(handoff, event)
     if inputs.fail_job == "always" or (inputs.fail_job == "auto" and inputs.publisher == "action"):
         job.write(environ, told)
         return EXIT_CODES[told.verdict]
@@ -81,11 +81,11 @@ def _summarize(run: Run, inputs: Inputs, event: Event, environ: Mapping[str, str
     return 0
 
 
-def _outcome(run: Run, event: Event) -> Outcome:
+def _news(handoff: Handoff, event: Event) -> News:
     links = Links(repository=f"{event.server_url}/{event.repository}", run=event.run_url)
-    if run.result.exists():
-        return outcome.of_result(outcome.read_result(run.result), links)
-    return outcome.unmeasured(run.why_no_result(), links)
+    if handoff.result.exists():
+        return news.of_result(news.read_result(handoff.result), links)
+    return news.unmeasured(handoff.why_no_result(), links)
 
 
 def _have_uploaded(file: Path, inputs: Inputs, event: Event, environ: Mapping[str, str], need: str) -> None:
@@ -104,5 +104,5 @@ def _exit_code(fail_job: FailJob, published: Sequence[Published]) -> int:
     if fail_job == "never":
         return 0
     return max(
-        (EXIT_CODES[each.outcome.verdict] if fail_job == "always" else each.exit_code for each in published), default=0
+        (EXIT_CODES[each.news.verdict] if fail_job == "always" else each.exit_code for each in published), default=0
     )

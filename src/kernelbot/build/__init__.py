@@ -1,1 +1,1 @@
-"""Builds commits and measures them."""
+"""From one commit to one measurement."""

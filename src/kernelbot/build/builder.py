@@ -11,14 +11,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kernelbot.build import logs, products, stabilize
-from kernelbot.build.commands import Commands
-from kernelbot.build.git import GitError, Repository
-from kernelbot.build.outcome import Outcome, Treatment
-from kernelbot.build.plan import Recipe
+from kernelbot.build.measurement import Measurement, Treatment
 from kernelbot.build.probe import Toolchain, probe
 from kernelbot.build.progress import Progress, clock
+from kernelbot.build.recipe import Recipe
+from kernelbot.build.shell.commands import Commands
 from kernelbot.build.sources.mapping import Sources
-from kernelbot.build.workspace import Checkout, Workspace, remove
+from kernelbot.git.repository import GitError, Repository
+from kernelbot.git.workspace import Checkout, Workspace, remove
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Failure
 
@@ -41,7 +41,7 @@ class Builder:
         except GitError:
             return Toolchain()  # The build will report it.
 
-    def build(self, recipe: Recipe, toolchain: Toolchain, treatment: Treatment, stop: threading.Event) -> Outcome:
+    def build(self, recipe: Recipe, toolchain: Toolchain, treatment: Treatment, stop: threading.Event) -> Measurement:
         log = self.log_folder / f"{recipe.side}.log"
         if log not in self._logs_begun:  # Further builds of this side in this run add to it.
             self._logs_begun.add(log)
@@ -53,7 +53,7 @@ class Builder:
             with self._checkout(recipe) as checkout:
                 outcome = _build_in(checkout, Commands(recipe, log, self.progress, stop), toolchain, treatment)
         except GitError as error:
-            outcome = Outcome(failure=Failure("unknown", f"it could not be checked out: {error}".removesuffix(".")))
+            outcome = Measurement(failure=Failure("unknown", f"it could not be checked out: {error}".removesuffix(".")))
         self.progress.note(f"The {recipe.side} {_told(outcome)} ({clock(time.monotonic() - began)}).")
         if outcome.refused and not toolchain.compiler:
             self.progress.note("Set `compiler`, and kernelbot finds that out without a build.")
@@ -68,7 +68,7 @@ class Builder:
             remove(folder)
 
 
-def _build_in(checkout: Checkout, commands: Commands, toolchain: Toolchain, treatment: Treatment) -> Outcome:
+def _build_in(checkout: Checkout, commands: Commands, toolchain: Toolchain, treatment: Treatment) -> Measurement:
     settings, root = commands.recipe.settings, checkout.root
     option = settings.stabilize_option
     texts = [settings.setup or "", settings.build or "", *toolchain.variables]
@@ -78,7 +78,7 @@ def _build_in(checkout: Checkout, commands: Commands, toolchain: Toolchain, trea
     log, failure = commands.run(root, option if treatment == "flagged" else None)
 
     sources = Sources(checkout)
-    outcome = Outcome(project_flag=project_flag, serialized=logs.serialized_loops(log, sources.locate))
+    outcome = Measurement(project_flag=project_flag, serialized=logs.serialized_loops(log, sources.locate))
     if failure is None:
         try:
             outcome = replace(outcome, snapshot=sources.mapped(products.read(commands.recipe, root, leftovers)))
@@ -98,7 +98,7 @@ def _relative(failure: Failure, root: Path) -> Failure:
     return replace(failure, summary=summary, log=tuple(log))
 
 
-def _told(outcome: Outcome) -> str:
+def _told(outcome: Measurement) -> str:
     if outcome.refused:
         return "has a linker that does not know the flag"
     if outcome.failure:

@@ -12,9 +12,9 @@ import msgspec
 import zstandard
 
 from kernelbot import __version__
-from kernelbot.build.outcome import Outcome, Treatment
-from kernelbot.build.plan import Recipe
+from kernelbot.build.measurement import Measurement, Treatment
 from kernelbot.build.probe import Toolchain
+from kernelbot.build.recipe import Recipe
 
 MAX_BASELINE_BYTES = 1 << 30
 MAX_HEAD_BYTES = 1 << 29
@@ -48,20 +48,20 @@ class Shelf:
     folder: Path
     capacity: int = MAX_HEAD_BYTES
 
-    def get(self, key: str) -> Outcome | None:
+    def get(self, key: str) -> Measurement | None:
         """None also for a damaged entry."""
         try:
             packed = (self.folder / key).read_bytes()
             if not 0 <= zstandard.frame_content_size(packed) <= _MAX_INFLATED_BYTES:
                 return None
-            outcome = msgspec.msgpack.decode(zstandard.decompress(packed), type=Outcome)
+            outcome = msgspec.msgpack.decode(zstandard.decompress(packed), type=Measurement)
         except (OSError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
         with suppress(OSError):  # It may be mounted read-only.
             os.utime(self.folder / key)
         return outcome
 
-    def put(self, key: str, outcome: Outcome) -> None:
+    def put(self, key: str, outcome: Measurement) -> None:
         """Raises OSError. A reader sees the old entry or the new one, never a part."""
         self.folder.mkdir(parents=True, exist_ok=True)
         partial = self.folder / f"{key}.{secrets.token_hex(8)}"

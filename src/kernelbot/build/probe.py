@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.build import stabilize
-from kernelbot.build.environment import without_secrets
-from kernelbot.build.process import Ending, Job, evaluated
-from kernelbot.build.workspace import scratch_folder
+from kernelbot.build.shell.environment import without_secrets
+from kernelbot.build.shell.job import Ending, Job, evaluated
+from kernelbot.git.workspace import scratch_folder
 from kernelbot.model.settings import Settings
 
 _LIMIT_SECONDS = 300

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from kernelbot.binary.containers import recognises
 from kernelbot.binary.scan import scan
-from kernelbot.build.plan import Recipe
-from kernelbot.build.workspace import COMPILED, Checkout
+from kernelbot.build.recipe import Recipe
+from kernelbot.git.workspace import COMPILED, Checkout
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Snapshot
 

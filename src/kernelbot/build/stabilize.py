@@ -5,7 +5,7 @@ import shlex
 import zlib
 from collections.abc import Iterable
 
-from kernelbot.build.git import Repository
+from kernelbot.git.repository import Repository
 from kernelbot.model.result import FlagState
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.snapshot import MARK_PREFIX, Snapshot

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from kernelbot.build import signals
-from kernelbot.build.environment import without_secrets
+from kernelbot.build.shell import signals
+from kernelbot.build.shell.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
 _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -41,18 +41,18 @@ def build(folder: Path) -> None:
     if os.environ.keys() - (clean := without_secrets(os.environ)).keys():
         os.execve(sys.executable, sys.orig_argv, clean)
     from kernelbot.action.build import build
-    from kernelbot.action.plan import Run
+    from kernelbot.action.handoff import Handoff
 
-    build(Run(folder), os.environ)
+    build(Handoff(folder), os.environ)
 
 
 @action.command()
 @_FOLDER
 def report(folder: Path) -> None:
-    from kernelbot.action.plan import Run
+    from kernelbot.action.handoff import Handoff
     from kernelbot.action.report import report
 
-    sys.exit(report(Run(folder), os.environ))
+    sys.exit(report(Handoff(folder), os.environ))
 
 
 @contextmanager

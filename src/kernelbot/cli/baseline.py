@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from kernelbot.build import compare as building
 from kernelbot.cli.compare import build_options, request_from, running, workflow_commands_stopped
 from kernelbot.cli.output import write
 from kernelbot.model import documents
 from kernelbot.model.result import EXIT_CODES
+from kernelbot.pipeline import compare as building
 
 
 @click.command(hidden=True)

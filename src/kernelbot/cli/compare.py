@@ -13,14 +13,15 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from kernelbot.build import cache, signals
-from kernelbot.build import compare as building
-from kernelbot.build.plan import Request
+from kernelbot.build import cache
 from kernelbot.build.progress import Progress
+from kernelbot.build.shell import signals
 from kernelbot.cli.output import Command, discard, output_options, refuse_to_overwrite, write_result
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, StabilizeMode
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
+from kernelbot.pipeline import compare as building
+from kernelbot.pipeline.plan import Request
 
 _INTERRUPTED = 130
 

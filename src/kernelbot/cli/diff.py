@@ -9,7 +9,7 @@ from kernelbot.binary.scan import scan
 from kernelbot.cli.output import chosen_format, discard, output_options, progress, refuse_to_overwrite, write_result
 from kernelbot.compare import profile as profiles
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import EXIT_CODES, Comparison, Failure, FlagState, Side, Stabilize

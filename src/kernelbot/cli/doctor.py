@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from kernelbot.action.diagnosis import Observation, examine
 from kernelbot.model.result import EXIT_CODES
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
+from kernelbot.onboard.doctor import Observation, examine
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _INDENT = 21

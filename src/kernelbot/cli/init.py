@@ -5,12 +5,12 @@ from typing import get_args
 
 import click
 
-from kernelbot.action import project, workflows
 from kernelbot.action.inputs import ContainerChoice
-from kernelbot.build.git import Repository
+from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.settings import SETTINGS_FILE
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
+from kernelbot.onboard import project, workflows
 
 
 @click.command()

@@ -32,7 +32,7 @@ def publish(result: Path, key: str, comment: CommentMode | None) -> None:
     published = step.publish(os.environ, result, key, comment or _comment_setting())
     if published.problem:
         raise published.problem
-    click.echo(published.outcome.title, err=True)
+    click.echo(published.news.title, err=True)
     for name, url in (("Check", published.check_url), ("Comment", published.comment_url)):
         if url:
             click.echo(f"{name}: {url}", err=True)

@@ -9,10 +9,10 @@ from kernelbot.binary.scan import scan as read
 from kernelbot.cli.output import chosen_format, output_options, progress, refuse_to_overwrite, write, write_inventory
 from kernelbot.model.errors import BadInput, KernelbotError
 from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.text import plain
 from kernelbot.report import ranking
 from kernelbot.report.inventory import inventory
 from kernelbot.report.records import as_json, kernels_csv
-from kernelbot.report.text import plain
 
 _ROWS = 20
 

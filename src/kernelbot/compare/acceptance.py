@@ -7,7 +7,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from kernelbot.compare.binaries import stable_path
+from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.policy import blocks
 from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import symbols

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
-from kernelbot.compare.binaries import stable_path
+from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.model import symbols
 from kernelbot.model.result import Pair
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kernelbot.compare.binaries import pair_by_path
+from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.model.result import Comparison, Pair
 from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary, Image

@@ -8,7 +8,7 @@ from kernelbot.github import checks, publishing, repository, standing
 from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
 from kernelbot.github.errors import Refused
-from kernelbot.github.outcome import Outcome
+from kernelbot.github.news import News
 from kernelbot.github.publishing import Options, Published
 from kernelbot.github.state import State
 from kernelbot.github.target import ACCEPT_LABEL, Target
@@ -73,7 +73,7 @@ def _obstacle(check: Check, at: datetime) -> str | None:
 
 def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance | None, options: Options) -> Published:
     state = structs.replace(check.state, acceptance=acceptance, pull=target.pull)
-    news = _accepted(state, acceptance, options) if acceptance else Outcome("fail", state.title, state.summary)
+    news = _accepted(state, acceptance, options) if acceptance else News("fail", state.title, state.summary)
 
     def decide(now: Check | None) -> State | None:
         # A rerun may have started since the check was read.
@@ -84,7 +84,7 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
     return publishing.deliver(client, target.with_key(check.key), news, options, decide)
 
 
-def _accepted(state: State, acceptance: Acceptance, options: Options) -> Outcome:
+def _accepted(state: State, acceptance: Acceptance, options: Options) -> News:
     """The result is gone by now, so its report is kept as it was, under a new heading."""
     _, _, report = state.summary.partition("\n")
     if hint := options.links.how_to_accept:
@@ -92,4 +92,4 @@ def _accepted(state: State, acceptance: Acceptance, options: Options) -> Outcome
     who = f"Accepted by `{acceptance.by}` on {acceptance.at[:10]} at {acceptance.commit[:7]}"
     notice = prose(f"{who}: {acceptance.reason}" if acceptance.reason else f"{who}.", 2 * _MAX_REASON)
     summary = f"### ☑️ Accepted: {prose(state.title, _MAX_TITLE)}\n\n{notice}\n{report}"
-    return Outcome("warn", f"Accepted by {acceptance.by}: {state.title}"[:_MAX_TITLE], summary)
+    return News("warn", f"Accepted by {acceptance.by}: {state.title}"[:_MAX_TITLE], summary)

@@ -9,7 +9,7 @@ from typing import IO
 
 import requests
 
-from kernelbot.github import outcome
+from kernelbot.github import news
 from kernelbot.github.client import TIMEOUT, Client, TryAgain
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Artifact
@@ -51,7 +51,7 @@ def _document(client: Client, artifact: Artifact, file_name: str, kind: type[Doc
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise zipfile.BadZipFile
                 with archive.open(member) as file:
-                    return outcome.decode(file, member.file_size, kind, f"{name}'s {file_name}")
+                    return news.decode(file, member.file_size, kind, f"{name}'s {file_name}")
         except (KeyError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
             raise BadInput(f"{name} holds no readable {file_name}. Check the step that uploads it.") from error
 

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from kernelbot.github.client import ACTIONS_LOGIN, Client
 from kernelbot.github.errors import Forbidden, NotFound
-from kernelbot.github.outcome import Outcome
+from kernelbot.github.news import News
 from kernelbot.github.payloads import CheckOutput, CheckRun
 from kernelbot.github.state import State, hide, recover
 from kernelbot.github.target import CHECK_NAME, Target
@@ -53,7 +53,7 @@ class Draft(Struct, frozen=True):
     """A check run as it should be."""
 
     state: State
-    outcome: Outcome | None  # None is in progress.
+    news: News | None  # None is in progress.
     details_url: str | None
     buttons: tuple[Button, ...]
 
@@ -116,7 +116,7 @@ def _is_marked(run: CheckRun) -> bool:
 def _send(client: Client, target: Target, check: Check | None, draft: Draft) -> CheckRun:
     """GitHub neither reopens a completed run nor drops its annotations, but goes by the newest run of a name."""
     body = _body(target, draft)
-    if check and (not check.run.completed or (draft.outcome and not check.output.annotations_count)):
+    if check and (not check.run.completed or (draft.news and not check.output.annotations_count)):
         # GitHub has been seen to refuse a workflow's token that changes a run which it did not create.
         with suppress(Forbidden, NotFound):
             return client.send("PATCH", f"check-runs/{check.run.id}", CheckRun, body)
@@ -128,21 +128,21 @@ def _body(target: Target, draft: Draft) -> dict[str, object]:
     if draft.details_url:
         body["details_url"] = draft.details_url
     text = hide(draft.state)
-    if not (outcome := draft.outcome):
+    if not (news := draft.news):
         summary = "The report follows when base and head are built."
         return body | {
             "status": "in_progress",
             "output": {"title": "Comparing GPU kernels", "summary": summary, "text": text},
         }
     if draft.buttons:
-        shown = [button for button in draft.buttons if outcome.verdict in button.verdicts]
+        shown = [button for button in draft.buttons if news.verdict in button.verdicts]
         body["actions"] = [{name: getattr(it, name) for name in ("label", "description", "identifier")} for it in shown]
-    notes = [_annotation(note) for note in outcome.annotations[:_MOST_ANNOTATIONS]]
+    notes = [_annotation(note) for note in news.annotations[:_MOST_ANNOTATIONS]]
     return body | {
         "status": "completed",
-        "conclusion": "action_required" if outcome.waiting else CONCLUSIONS[outcome.verdict],
+        "conclusion": "action_required" if news.waiting else CONCLUSIONS[news.verdict],
         "completed_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "output": {"title": outcome.title, "summary": outcome.summary, "text": text, "annotations": notes},
+        "output": {"title": news.title, "summary": news.summary, "text": text, "annotations": notes},
     }
 
 

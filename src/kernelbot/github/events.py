@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from kernelbot.github.payloads import Label, MergeGroup, PullRequest, Repository, User, WorkflowRun
-from kernelbot.github.target import Run, Target, queued_pull
+from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, BadSettings
 
 
@@ -83,7 +83,7 @@ def read_event(environ: Mapping[str, str]) -> Event:
     )
 
 
-def _target(environ: Mapping[str, str], payload: _Payload, run: Run | None) -> Target:
+def _target(environ: Mapping[str, str], payload: _Payload, run: Attempt | None) -> Target:
     if pull := payload.pull_request:
         # Under pull_request_target, GITHUB_SHA is a commit of the base.
         merge_commit = environ.get("GITHUB_SHA") if environ.get("GITHUB_EVENT_NAME") == "pull_request" else None
@@ -91,7 +91,7 @@ def _target(environ: Mapping[str, str], payload: _Payload, run: Run | None) -> T
     if group := payload.merge_group:
         return Target(group.head_sha, queued_pull(group.head_ref), queued=True, run=run)
     if followed := payload.workflow_run:
-        return Target(followed.head_sha, run=Run(followed.id, followed.run_attempt))
+        return Target(followed.head_sha, run=Attempt(followed.id, followed.run_attempt))
     return Target(_required(environ, "GITHUB_SHA"), run=run)
 
 
@@ -109,9 +109,9 @@ def _payload(environ: Mapping[str, str], event_name: str) -> _Payload:
     return payload
 
 
-def _run(environ: Mapping[str, str]) -> Run | None:
+def _run(environ: Mapping[str, str]) -> Attempt | None:
     number, attempt = environ.get("GITHUB_RUN_ID", ""), environ.get("GITHUB_RUN_ATTEMPT", "")
-    return Run(int(number), int(attempt) if attempt.isdecimal() else 1) if number.isdecimal() else None
+    return Attempt(int(number), int(attempt) if attempt.isdecimal() else 1) if number.isdecimal() else None
 
 
 def _required(environ: Mapping[str, str], name: str) -> str:

@@ -3,29 +3,27 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernelbot.github.outcome import Outcome
+from kernelbot.github.news import News
 from kernelbot.model.errors import BadSettings
 
 _MESSAGE_ESCAPES = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | {":": "%3A", ",": "%2C"}
 
 
-def write(
-    environ: Mapping[str, str], outcome: Outcome, check_url: str | None = None, comment_url: str | None = None
-) -> None:
+def write(environ: Mapping[str, str], news: News, check_url: str | None = None, comment_url: str | None = None) -> None:
     outputs = {
-        "verdict": outcome.verdict,
-        "base-kernels": outcome.kernel_count.base,
-        "head-kernels": outcome.kernel_count.head,
-        "regressed": outcome.regressed,
+        "verdict": news.verdict,
+        "base-kernels": news.kernel_count.base,
+        "head-kernels": news.kernel_count.head,
+        "regressed": news.regressed,
         "comment-url": comment_url,
         "check-url": check_url,
     }
     lines = (f"{name}={'' if value is None else value}\n" for name, value in outputs.items())
     _append(environ, "GITHUB_OUTPUT", "".join(lines))
-    _append(environ, "GITHUB_STEP_SUMMARY", outcome.summary + "\n")
+    _append(environ, "GITHUB_STEP_SUMMARY", news.summary + "\n")
     if check_url is None:  # Otherwise the check carries them, and the diff would show each twice.
-        _annotate(outcome)
+        _annotate(news)
 
 
 def log(level: str, message: str, **properties: object) -> None:
@@ -34,10 +32,10 @@ def log(level: str, message: str, **properties: object) -> None:
     print(f"::{level} {settings}".rstrip() + f"::{_escaped(message, _MESSAGE_ESCAPES)}", flush=True)
 
 
-def _annotate(outcome: Outcome) -> None:
-    if outcome.verdict != "pass":
-        log("warning" if outcome.verdict == "warn" else "error", outcome.title, title="kernelbot")
-    for note in outcome.annotations:
+def _annotate(news: News) -> None:
+    if news.verdict != "pass":
+        log("warning" if news.verdict == "warn" else "error", news.title, title="kernelbot")
+    for note in news.annotations:
         level = "error" if note.level == "failure" else note.level
         log(level, note.message, file=note.file, line=note.line, title=note.title)
 

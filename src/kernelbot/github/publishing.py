@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import accept, figures
-from kernelbot.github import checks, comments, outcome, repository, standing
+from kernelbot.github import checks, comments, news, repository, standing
 from kernelbot.github.checks import Button, Check, Draft
 from kernelbot.github.client import Client
 from kernelbot.github.errors import Forbidden, GitHubError, WrongCommit
-from kernelbot.github.outcome import Outcome
+from kernelbot.github.news import News
 from kernelbot.github.state import MAX_SUMMARY_BYTES, State
 from kernelbot.github.target import Target
 from kernelbot.model.errors import KernelbotError
@@ -35,7 +35,7 @@ class Options(Struct, frozen=True):
 
 
 class Published(Struct, frozen=True):
-    outcome: Outcome
+    news: News
     target: Target
     check_url: str | None = None
     comment_url: str | None = None
@@ -46,7 +46,7 @@ class Published(Struct, frozen=True):
     @property
     def exit_code(self) -> int:
         """Where there is no check, the job has to be the gate."""
-        return EXIT_CODES[self.outcome.verdict] if self.check_url is None else 0
+        return EXIT_CODES[self.news.verdict] if self.check_url is None else 0
 
 
 class Unpublished(GitHubError):
@@ -72,7 +72,7 @@ def start(client: Client, target: Target, options: Options) -> None:
 
 def publish(client: Client, target: Target, result: Result, options: Options) -> Published:
     """Conclude the check with a result. One of another commit raises WrongCommit, and nothing is written."""
-    result = outcome.believable(result)
+    result = news.believable(result)
     _require_commit(client, target, result)
     record = State(verdict=result.verdict, finished=_now())
     if result.verdict == "fail":
@@ -89,7 +89,7 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
     def decide(check: Check | None) -> State | None:
         return None if check and _is_later(check.state, target) else _state(target, options, check, record)
 
-    published = deliver(client, target, outcome.of_result(result, options.links), options, decide)
+    published = deliver(client, target, news.of_result(result, options.links), options, decide)
     return structs.replace(published, result=result)
 
 
@@ -114,7 +114,7 @@ def conclude(client: Client, target: Target, reason: str, options: Options, *, w
     With `waiting`, it blocks as a check that needs someone's approval.
     """
     record = State(verdict="error", finished=_now())
-    failure = outcome.awaiting_approval(reason) if waiting else outcome.unmeasured(reason, options.links)
+    failure = news.awaiting_approval(reason) if waiting else news.unmeasured(reason, options.links)
 
     def decide(check: Check | None) -> State | None:
         if check and (_is_later(check.state, target) or _has_result_of(check, target)):
@@ -125,23 +125,23 @@ def conclude(client: Client, target: Target, reason: str, options: Options, *, w
 
 
 def deliver(
-    client: Client, target: Target, news: Outcome, options: Options, decide: Callable[[Check | None], State | None]
+    client: Client, target: Target, told: News, options: Options, decide: Callable[[Check | None], State | None]
 ) -> Published:
     """Write the check, then the comment. `decide` gives the state to keep, or None to leave things as they stand."""
 
     def draft(check: Check | None) -> Draft | None:
         state = decide(check)
-        return None if state is None else Draft(state, news, options.details_url, options.buttons)
+        return None if state is None else Draft(state, told, options.details_url, options.buttons)
 
-    published, refusals = Published(news, target), list[str]()
+    published, refusals = Published(told, target), list[str]()
     try:
         # Each needs a permission of its own, so one can get through without the other.
         with _noting(refusals):
             check, written = checks.write(client, target, draft)
-            published = Published(news, target, check.url if check else None, superseded=not written)
+            published = Published(told, target, check.url if check else None, superseded=not written)
         if options.comment != "never" and not published.superseded:
             with _noting(refusals):
-                url = comments.write(client, target, news.summary, create=options.comment == "always" or not news.quiet)
+                url = comments.write(client, target, told.summary, create=options.comment == "always" or not told.quiet)
                 published = structs.replace(published, comment_url=url)
     except GitHubError as error:
         raise Unpublished(error, published) from error

@@ -11,7 +11,7 @@ from kernelbot.github.client import Client
 from kernelbot.github.errors import GitHubError
 from kernelbot.github.payloads import Artifact, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
-from kernelbot.github.target import Run, Target, queued_pull
+from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, KernelbotError
 from kernelbot.model.paths import affects_kernels
 from kernelbot.model.result import Result
@@ -23,7 +23,7 @@ _NEVER_BEGAN = ("skipped", "action_required")
 
 def target_of(client: Client, run: WorkflowRun) -> tuple[Target, PullRequest | None]:
     """The pull request is None for a run of another event, and once it is closed."""
-    target = Target(run.head_sha, queued=run.event == "merge_group", run=Run(run.id, run.run_attempt))
+    target = Target(run.head_sha, queued=run.event == "merge_group", run=Attempt(run.id, run.run_attempt))
     pull = None
     if target.queued and (number := queued_pull(run.head_branch or "")):
         pull = repository.pull_request(client, number)

@@ -8,7 +8,7 @@ import msgspec
 import zstandard
 from msgspec import Struct, structs
 
-from kernelbot.github.target import Run
+from kernelbot.github.target import Attempt
 from kernelbot.model.result import Acceptance, Figure, Verdict
 
 MAX_BYTES = 60_000
@@ -21,7 +21,7 @@ _HIDDEN = re.compile(r"<!-- kernelbot-state 1 ([A-Za-z0-9+/=]+) -->")
 
 
 class State(Struct, frozen=True, omit_defaults=True):
-    run: Run | None = None
+    run: Attempt | None = None
     pull: int | None = None
     relayed: bool = False  # Published from the run's artifact, not by the run itself.
     finished: datetime | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from github import Auth
 
-from kernelbot.github import accepting, artifacts, job, outcome, publishing, repository, runs
+from kernelbot.github import accepting, artifacts, job, news, publishing, repository, runs
 from kernelbot.github.client import Client, connect
 from kernelbot.github.errors import Forbidden, GitHubError, Unavailable
 from kernelbot.github.events import Event, read_event
@@ -53,7 +53,7 @@ def publish(
     def read(client: Client, target: Target) -> Result:
         if missing and not path.exists():
             raise BadInput(missing)
-        return outcome.read_result(path)
+        return news.read_result(path)
 
     command = shlex.join(["kernelbot", "publish", str(path), *(["--key", key] if key else [])])
     later = f"The result stays in {path}. To publish it later, run `{command}` with the same GITHUB_* variables."
@@ -167,6 +167,6 @@ def _comment_setting(client: Client, event: Event) -> CommentMode | None:
 
 
 def _tell(environ: Mapping[str, str], published: Published) -> None:
-    job.write(environ, published.outcome, published.check_url, published.comment_url)
+    job.write(environ, published.news, published.check_url, published.comment_url)
     if published.superseded:
         job.log("notice", "The check is left as it stands: it has a result already, or a later run has taken it over.")

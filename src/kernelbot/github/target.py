@@ -18,7 +18,7 @@ KEY = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9 _.,+=()-]{0,62}[A-Za-z0-9_+)-])?")
 _QUEUE_BRANCH = re.compile(r"(?:refs/heads/)?gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
 
 
-class Run(NamedTuple):
+class Attempt(NamedTuple):
     """Orders the runs that report on one commit."""
 
     id: int
@@ -30,7 +30,7 @@ class Target(Struct, frozen=True):
     pull: int | None = None
     queued: bool = False  # The commit is a merge group's, so the pull request lends its acceptance and gets no comment.
     merge_commit: str | None = None  # GitHub's test merge of the commit, where the event names it.
-    run: Run | None = None
+    run: Attempt | None = None
     key: str = ""  # Keeps the jobs of a matrix apart.
 
     def with_key(self, key: str) -> Self:

@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from kernelbot.model.result import Finding, Result
+from kernelbot.model.text import plain
 from kernelbot.report.links import in_repository
-from kernelbot.report.text import plain
 
 Level = Literal["notice", "warning", "failure"]
 

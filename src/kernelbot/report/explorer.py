@@ -12,10 +12,10 @@ from kernelbot.model.names import readable, short_names
 from kernelbot.model.occupancy import Step, savings, staircase
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel
+from kernelbot.model.text import plain
 from kernelbot.report.inventory import cuts
 from kernelbot.report.sections import STATUSES, Context, remarks, tone
 from kernelbot.report.table import place
-from kernelbot.report.text import plain
 
 _MOST_ROWS = 50_000
 _MOST_UNCHANGED = 5_000

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from kernelbot.model.result import Result
+from kernelbot.model.text import plain
 from kernelbot.model.wording import counted
-from kernelbot.report.text import plain
 
 COUNT_WARNINGS = ("kernel-count-changed", "kernel-set-changed")
 

@@ -10,13 +10,14 @@ import msgspec
 from markupsafe import Markup
 
 from kernelbot.model.result import Result
+from kernelbot.model.text import plain
 from kernelbot.report.explorer import explorer
 from kernelbot.report.headline import title
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import outline
 from kernelbot.report.sections import Context
-from kernelbot.report.text import plain, spans
+from kernelbot.report.text import spans
 
 
 class Embedded(NamedTuple):

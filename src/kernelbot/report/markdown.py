@@ -6,13 +6,14 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kernelbot.model.result import Finding, Result
+from kernelbot.model.text import plain
 from kernelbot.model.wording import counted
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import Outline, outline
 from kernelbot.report.sections import Context, table
 from kernelbot.report.table import Cell, Column, Table
-from kernelbot.report.text import plain, spans
+from kernelbot.report.text import spans
 
 _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "error": "⛔"}
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from kernelbot.model.result import Finding, FlagState, Result, Side
 from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.model.text import plain
 from kernelbot.model.wording import code
 from kernelbot.report.headline import COUNT_WARNINGS, heading
 from kernelbot.report.links import Links
 from kernelbot.report.sections import Section, sections
-from kernelbot.report.text import plain
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",

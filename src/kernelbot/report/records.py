@@ -13,7 +13,7 @@ from kernelbot.model.metrics import METRICS
 from kernelbot.model.names import readable
 from kernelbot.model.result import Pair, Result
 from kernelbot.model.snapshot import Kernel, Snapshot
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
 
 _BATCH = 2000
 _IDENTITY = ("name", "symbol", "binary", "target", "file", "line")

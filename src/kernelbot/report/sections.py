@@ -10,10 +10,11 @@ from kernelbot.model.metrics import COUNTERS, METRICS, Metric, counters
 from kernelbot.model.names import readable, short_names
 from kernelbot.model.result import Pair, Result, Status
 from kernelbot.model.symbols import stable_name
+from kernelbot.model.text import plain
 from kernelbot.model.wording import counted
 from kernelbot.report.links import Links
 from kernelbot.report.table import Cell, Column, Table, Tone, column, figure_columns, kernel_cells, target_column
-from kernelbot.report.text import MISSING, figures, plain
+from kernelbot.report.text import MISSING, figures
 
 STATUSES: tuple[Status, ...] = ("regressed", "added", "removed", "improved", "changed", "unchanged")
 _MOST_ROWS: dict[Status, int] = {"regressed": 20, "added": 10, "removed": 10, "improved": 10, "changed": 10}

@@ -8,7 +8,8 @@ from kernelbot.model import symbols
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
 from kernelbot.model.names import short_names
 from kernelbot.model.snapshot import Kernel
-from kernelbot.report.text import figures, plain, some_of
+from kernelbot.model.text import plain
+from kernelbot.report.text import figures, some_of
 
 Tone = Literal["", "bad", "good"]
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from kernelbot.model.result import Finding, Result
+from kernelbot.model.text import plain
 from kernelbot.model.wording import counted
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS
 from kernelbot.report.outline import outline
 from kernelbot.report.sections import Context, table
 from kernelbot.report.table import Cell, Column, Table
-from kernelbot.report.text import plain
 
 _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"}
 _COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")

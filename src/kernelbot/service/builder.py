@@ -6,7 +6,7 @@ from msgspec import structs
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernelbot.build.git import GitError
+from kernelbot.git.repository import GitError
 from kernelbot.github import publishing, repository
 from kernelbot.github import target as targets
 from kernelbot.github.checks import Button
@@ -131,7 +131,7 @@ def _stored_result(work: Work) -> Result | None:
 
 def _target(run: Run, task: Build, attempt: int = 1) -> Target:
     # Runs on one commit are ordered by their time, since a new database would count from 1 again.
-    order = targets.Run(int(run.created * 1e6), attempt)
+    order = targets.Attempt(int(run.created * 1e6), attempt)
     return Target(task.commit, task.pull, queued=task.queued_on is not None, run=order)
 
 

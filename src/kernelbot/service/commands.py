@@ -17,9 +17,9 @@ from kernelbot.github.payloads import PullRequest, User
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance, Result
+from kernelbot.model.text import plain
 from kernelbot.report import headline
 from kernelbot.report.markdown import prose
-from kernelbot.report.text import plain
 from kernelbot.service import builder, runs
 from kernelbot.service.database import unpack
 from kernelbot.service.runs import Next

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from kernelbot.build.container import Container
 from kernelbot.github.target import Target
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import seconds
+from kernelbot.pipeline.sandbox.container import Container
 
 REPOSITORY_NAME = r"^[\w.-]{1,100}/[\w.-]{1,100}$"
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import xxhash
 from msgspec import Struct
 
-from kernelbot.compare.binaries import stable_path
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.binaries import stable_path
+from kernelbot.compare.matching.match import match
 from kernelbot.model import symbols
 from kernelbot.model.metrics import counters
 from kernelbot.model.snapshot import Kernel, Snapshot

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from waitress.server import create_server
 
-from kernelbot.build import signals
+from kernelbot.build.shell import signals
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.model.settings import seconds
 from kernelbot.model.wording import counted

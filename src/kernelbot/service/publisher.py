@@ -78,7 +78,7 @@ def close(work: Work, task: Workflow | Follow) -> None:
     found = {check.key: check for check in checks.of_every_key(work.client, run.head_sha)}
     for key in dict.fromkeys([*work.publisher.keys, *found] or [""]):
         pull = found[key].state.pull if key in found else None
-        target = Target(run.head_sha, pull, run=targets.Run(run.id, run.run_attempt), key=key)
+        target = Target(run.head_sha, pull, run=targets.Attempt(run.id, run.run_attempt), key=key)
         options = structs.replace(work.options(key, log=run.html_url), relayed=True)
         publishing.conclude(work.client, target, work.run.problem or "", options)
 

@@ -14,7 +14,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Insert, bindparam, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
 from kernelbot.service.queue import Lane
 from kernelbot.service.tables import UNFINISHED, Run, Stage, State
 from kernelbot.service.tasks import Build, Follow, Poll, Task, Workflow, kind_of

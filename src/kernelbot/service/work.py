@@ -10,14 +10,14 @@ from urllib.parse import urlencode
 import msgspec
 from sqlalchemy.orm import Session
 
-from kernelbot.build.process import Stopped
-from kernelbot.github import outcome
+from kernelbot.build.shell.job import Stopped
+from kernelbot.github import news
 from kernelbot.github.checks import Button
 from kernelbot.github.client import Client
 from kernelbot.github.publishing import Options, Published
 from kernelbot.model.settings import CommentMode
+from kernelbot.model.text import plain
 from kernelbot.report.links import Links
-from kernelbot.report.text import plain
 from kernelbot.service import runs
 from kernelbot.service.app import App
 from kernelbot.service.config import Builder, Config, Publisher
@@ -91,11 +91,11 @@ class Work:
 
     def keep(self, published: Published) -> None:
         """Stores what was published, for the run's page."""
-        result, news, target = published.result, published.outcome, published.target
-        title = news.title if result or not published.problem else f"{news.title}: {published.problem}"
-        report = Report(run_id=self.run.id, key=target.key, verdict=news.verdict, title=plain(title, 500))
+        result, told, target = published.result, published.news, published.target
+        title = told.title if result or not published.problem else f"{told.title}: {published.problem}"
+        report = Report(run_id=self.run.id, key=target.key, verdict=told.verdict, title=plain(title, 500))
         if result:
-            report.result = pack(outcome.believable(result))
+            report.result = pack(news.believable(result))
             report.acceptance = msgspec.json.encode(result.acceptance).decode() if result.acceptance else None
         with self.write() as session:
             session.merge(report)

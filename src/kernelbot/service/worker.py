@@ -10,7 +10,7 @@ from functools import partial
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from kernelbot.build.process import Stopped
+from kernelbot.build.shell.job import Stopped
 from kernelbot.github.errors import Forbidden, GitHubError, Unauthorized, Unavailable
 from kernelbot.github.publishing import Unpublished
 from kernelbot.model.errors import KernelbotError

@@ -8,14 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kernelbot.build import cache, isolated
-from kernelbot.build.fetch import Clone
-from kernelbot.build.isolated import Site, inert
-from kernelbot.build.process import Stopped
-from kernelbot.build.workspace import remove
+from kernelbot.build import cache
+from kernelbot.build.shell.job import Stopped
+from kernelbot.git.clone import Clone
+from kernelbot.git.workspace import remove
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
+from kernelbot.pipeline.sandbox import isolated
+from kernelbot.pipeline.sandbox.isolated import Site, inert
 from kernelbot.service import runs
 from kernelbot.service.config import Builder
 from kernelbot.service.environment import state_folder

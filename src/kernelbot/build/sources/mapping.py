@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from kernelbot.build.sources.c_family import CFamily
 from kernelbot.build.sources.fortran import Fortran
 from kernelbot.build.sources.text import Extent, Text
-from kernelbot.build.workspace import Checkout
+from kernelbot.git.workspace import Checkout
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Failure

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from kernelbot.compare.binaries import stable_path
 from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed
+from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.result import Finding, Stabilize

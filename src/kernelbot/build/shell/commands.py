@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelbot.build import logs, stabilize
-from kernelbot.build.plan import Recipe
-from kernelbot.build.process import Ending, Job, evaluated
 from kernelbot.build.progress import Progress, clock
+from kernelbot.build.recipe import Recipe
+from kernelbot.build.shell.job import Ending, Job, evaluated
 from kernelbot.model.result import Failure
 from kernelbot.model.settings import seconds
 

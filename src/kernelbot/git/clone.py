@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from kernelbot.build.git import GITLINK, GitError, Repository
+from kernelbot.git.repository import GITLINK, GitError, Repository
 
 _WHOLE_HISTORY = 2**31 - 1
 _CREDENTIAL_SETTINGS = r"^(http\..*extraheader|core\.sshcommand|includeif\..*\.path|remote\..*\.url)$"

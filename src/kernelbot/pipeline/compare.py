@@ -9,23 +9,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kernelbot.build import changes
-from kernelbot.build import plan as planning
 from kernelbot.build.builder import Builder
 from kernelbot.build.cache import Cache, Handover
-from kernelbot.build.environment import refuse_privileged_event
-from kernelbot.build.git import Repository
-from kernelbot.build.outcome import Outcome, Treatment
-from kernelbot.build.plan import Plan, Request
+from kernelbot.build.measurement import Measurement, Treatment
 from kernelbot.build.progress import Progress
-from kernelbot.build.sides import Measured, Sides
-from kernelbot.build.workspace import Workspace, remove, scratch_folder
+from kernelbot.build.shell.environment import refuse_privileged_event
 from kernelbot.compare import profile as profiles
 from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching import match
+from kernelbot.compare.matching.match import match
+from kernelbot.git import changes
+from kernelbot.git.repository import Repository
+from kernelbot.git.workspace import Workspace, remove, scratch_folder
 from kernelbot.model.errors import BadInput, KernelbotError
 from kernelbot.model.result import Comparison, Failure, Pair, Result, Side, Stabilize
+from kernelbot.pipeline import plan as planning
+from kernelbot.pipeline.plan import Plan, Request
+from kernelbot.pipeline.sides import Measured, Sides
 
 _RUNS_OF_LOGS_KEPT = 20
 
@@ -58,7 +58,7 @@ def compare(request: Request, progress: Progress) -> Result:
         return _confirmed(result, sides, measured.treatment) if gate.confirm else result
 
 
-def baseline(request: Request, progress: Progress, *, promote: bool = False) -> Outcome | None:
+def baseline(request: Request, progress: Progress, *, promote: bool = False) -> Measurement | None:
     """Puts the base into the cache, or gives None. With no `request.head`, there is no change for `paths` to skip."""
     with _prepared(request, default_head=request.base) as (workspace, plan):
         if request.cache is None:
@@ -155,7 +155,7 @@ def _confirmed(result: Result, sides: Sides, treatment: Treatment) -> Result:
 
 
 def _described(comparison: Comparison, measured: Measured) -> Comparison:
-    def side(named: Side, outcome: Outcome) -> Side:
+    def side(named: Side, outcome: Measurement) -> Side:
         return replace(
             named,
             binaries=outcome.snapshot.binaries,
@@ -165,7 +165,7 @@ def _described(comparison: Comparison, measured: Measured) -> Comparison:
             cached=outcome.cached,
         )
 
-    base = measured.base or Outcome(flag="off" if measured.treatment == "off" else "unknown")
+    base = measured.base or Measurement(flag="off" if measured.treatment == "off" else "unknown")
     return replace(
         comparison,
         base=side(comparison.base, base),

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from kernelbot.compare.alignment import join_equal, unmatched
-from kernelbot.compare.evidence import Candidate, Evidence, likeness
+from kernelbot.compare.matching.alignment import join_equal, unmatched
+from kernelbot.compare.matching.evidence import Candidate, Evidence, likeness
 from kernelbot.model.snapshot import Region
 
 

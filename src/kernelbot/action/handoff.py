@@ -14,7 +14,7 @@ from kernelbot.github.target import RESULT_FILE
 from kernelbot.model.errors import KernelbotError
 
 
-class Plan(Struct, frozen=True):
+class Brief(Struct, frozen=True):
     inputs: Inputs
     source: str  # The action's own folder.
     variables: tuple[str, ...]  # The names that the workflow's `env:` sets.
@@ -22,7 +22,7 @@ class Plan(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Run:
+class Handoff:
     folder: Path
 
     @property
@@ -38,11 +38,11 @@ class Run:
         """The baseline that a push stored."""
         return self.folder / "scan.json"
 
-    def save(self, plan: Plan) -> None:
-        (self.folder / "plan.json").write_bytes(msgspec.json.encode(plan))
+    def save(self, brief: Brief) -> None:
+        (self.folder / "brief.json").write_bytes(msgspec.json.encode(brief))
 
-    def plan(self) -> Plan:
-        return msgspec.json.decode((self.folder / "plan.json").read_bytes(), type=Plan)
+    def brief(self) -> Brief:
+        return msgspec.json.decode((self.folder / "brief.json").read_bytes(), type=Brief)
 
     def problem(self) -> str | None:
         """The error that stopped an earlier step."""

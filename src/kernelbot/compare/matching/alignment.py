@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from kernelbot.compare.evidence import Candidate, Key, join
+from kernelbot.compare.matching.evidence import Candidate, Key, join
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from kernelbot.action.inputs import ContainerChoice
 from kernelbot.github.target import CHECK_NAME
 
 _templates = Environment(
-    loader=PackageLoader("kernelbot.action"),
+    loader=PackageLoader("kernelbot.onboard"),
     variable_start_string="<<",
     variable_end_string=">>",
     trim_blocks=True,

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.build.git import GITLINK, GitError, Repository
+from kernelbot.git.repository import GITLINK, GitError, Repository
 from kernelbot.model.errors import KernelbotError
 
 COMPILED = (".o", ".obj", ".bc", ".mod", ".smod")

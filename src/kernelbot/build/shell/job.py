@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kernelbot.build.environment import without_secrets
+from kernelbot.build.shell.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
 _GRACE_SECONDS = 5

@@ -12,19 +12,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.build import container as runtimes
-from kernelbot.build import signals
 from kernelbot.build.cache import Cache
-from kernelbot.build.container import Container, Launch, User
-from kernelbot.build.environment import without_secrets
-from kernelbot.build.git import Repository
-from kernelbot.build.process import Stopped
+from kernelbot.build.shell import signals
+from kernelbot.build.shell.environment import without_secrets
+from kernelbot.build.shell.job import Stopped
+from kernelbot.git.repository import Repository
 from kernelbot.model import documents
 from kernelbot.model.documents import Document
 from kernelbot.model.errors import BadInput, KernelbotError
 from kernelbot.model.result import EXIT_CODES, Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
+from kernelbot.pipeline.sandbox import container as runtimes
+from kernelbot.pipeline.sandbox.container import Container, Launch, User
 
 _MAX_DOCUMENT_BYTES = 512 << 20
 _MAX_LINE = 4000

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelbot.build.git import GITLINK, Repository
+from kernelbot.git.repository import GITLINK, Repository
 from kernelbot.model.edits import Edits, FileEdit, Hunk
 from kernelbot.model.paths import affects_kernels
 

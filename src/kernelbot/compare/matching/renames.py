@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from kernelbot.compare.alignment import group, join_equal, unmatched
-from kernelbot.compare.evidence import Candidate, Evidence, machine_code
-from kernelbot.compare.lineage import join_by_source
-from kernelbot.compare.siblings import Family, match_family
+from kernelbot.compare.matching.alignment import group, join_equal, unmatched
+from kernelbot.compare.matching.evidence import Candidate, Evidence, machine_code
+from kernelbot.compare.matching.lineage import join_by_source
+from kernelbot.compare.matching.siblings import Family, match_family
 from kernelbot.model import names
 from kernelbot.model.metrics import DYNAMIC_STACK, SCRATCH, VGPR_SPILLS
 

@@ -5,7 +5,7 @@ import pytest
 
 from kernelbot.binary.scan import scan
 from kernelbot.build.cache import Cache, Shelf, default_folder
-from kernelbot.build.outcome import Outcome
+from kernelbot.build.measurement import Measurement
 from tests.support import git, kernelbot
 from tests.support.projects import BASE, REGRESSED
 
@@ -79,7 +79,7 @@ def test_damaged_entry_is_rebuilt(project):
 
 
 def test_no_flipped_byte_gives_other_figures(tmp_path):
-    shelf, outcome = Shelf(tmp_path), Outcome(scan([BASE]))
+    shelf, outcome = Shelf(tmp_path), Measurement(scan([BASE]))
     shelf.put(key(0), outcome)
     good = (tmp_path / key(0)).read_bytes()
     for position in range(len(good)):
@@ -100,7 +100,7 @@ def test_cache_that_cannot_be_written_costs_only_a_note(project):
 
 
 def test_entries_used_longest_ago_go_first(tmp_path):
-    outcome = Outcome(scan([BASE]))
+    outcome = Measurement(scan([BASE]))
     Shelf(tmp_path).put(key(0), outcome)
     shelf = Shelf(tmp_path, capacity=2 * (tmp_path / key(0)).stat().st_size)
     (tmp_path / "notes").write_text("Not an entry.")
@@ -113,7 +113,7 @@ def test_entries_used_longest_ago_go_first(tmp_path):
 
 
 def test_readers_never_see_half_an_entry(tmp_path):
-    shelf, outcome = Shelf(tmp_path), Outcome(scan([BASE]))
+    shelf, outcome = Shelf(tmp_path), Measurement(scan([BASE]))
 
     def write_and_read(_):
         shelf.put(key(0), outcome)
@@ -154,7 +154,7 @@ def test_filed_head_is_no_baseline_off_the_default_branch(project):
 
 
 def test_link_in_a_handover_is_not_followed(tmp_path):
-    Shelf(tmp_path / "elsewhere").put(key(0), Outcome(scan([BASE])))
+    Shelf(tmp_path / "elsewhere").put(key(0), Measurement(scan([BASE])))
     (tmp_path / "handover").mkdir()
     (tmp_path / "handover/heads").symlink_to(tmp_path / "elsewhere")
     assert not Cache(tmp_path / "cache").file_head(tmp_path / "handover", "a" * 40)

@@ -20,7 +20,7 @@ MAX_RESULT_BYTES = 512 << 20
 _MAX_REASON = 2000
 
 
-class Outcome(Struct, frozen=True):
+class News(Struct, frozen=True):
     verdict: Verdict
     title: str  # Plain text.
     summary: str  # Markdown.
@@ -31,9 +31,9 @@ class Outcome(Struct, frozen=True):
     waiting: bool = False  # Nothing is built until someone approves.
 
 
-def of_result(result: Result, links: Links) -> Outcome:
+def of_result(result: Result, links: Links) -> News:
     measured = result.verdict != "error" and not result.skipped
-    return Outcome(
+    return News(
         result.verdict,
         headline.title(result),
         markdown(result, links),
@@ -44,16 +44,16 @@ def of_result(result: Result, links: Links) -> Outcome:
     )
 
 
-def unmeasured(reason: str, links: Links) -> Outcome:
+def unmeasured(reason: str, links: Links) -> News:
     """`reason` is plain text, in whole sentences."""
     title = "GPU kernels were not compared"
     log = f" See [the run's log]({links.run})." if links.run else ""
-    return Outcome("error", title, f"### ⛔ {title}\n\n{prose(reason, _MAX_REASON)}{log}\n")
+    return News("error", title, f"### ⛔ {title}\n\n{prose(reason, _MAX_REASON)}{log}\n")
 
 
-def awaiting_approval(reason: str) -> Outcome:
+def awaiting_approval(reason: str) -> News:
     title = "Waiting for approval"
-    return Outcome("error", title, f"### ⏸️ {title}\n\n{prose(reason, _MAX_REASON)}\n", waiting=True)
+    return News("error", title, f"### ⏸️ {title}\n\n{prose(reason, _MAX_REASON)}\n", waiting=True)
 
 
 def believable(result: Result) -> Result:

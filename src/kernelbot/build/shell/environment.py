@@ -3,20 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from kernelbot.git.repository import GIT_LOCATIONS
 from kernelbot.model.errors import KernelbotError
 
 _PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
-
-GIT_LOCATIONS = (
-    "GIT_DIR",
-    "GIT_COMMON_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_PREFIX",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-)
-"""Git sets these for its hooks. They would turn every git command back to the user's repository."""
 
 _WITHHELD_NAME = re.compile(
     r"""(.*_)?(\w*TOKENS?|SECRETS?|\w*PASSWORD|PASSWD|CREDENTIALS?|PAT|ASKPASS|(API|ACCESS|PRIVATE)_?KEY)(_.*)?

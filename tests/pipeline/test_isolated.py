@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
-from kernelbot.build import isolated
-from kernelbot.build.container import Container
-from kernelbot.build.isolated import Site, Task
-from kernelbot.build.process import Stopped
+from kernelbot.build.shell.job import Stopped
 from kernelbot.model.errors import KernelbotError
+from kernelbot.pipeline.sandbox import isolated
+from kernelbot.pipeline.sandbox.container import Container
+from kernelbot.pipeline.sandbox.isolated import Site, Task
 from tests.support import commit
 from tests.support.projects import eventually, is_running
 
@@ -50,7 +50,7 @@ def test_build_ends_when_the_caller_is_killed_outright(task, tmp_path):
     script = f"""
 import os
 from pathlib import PosixPath
-from kernelbot.build.isolated import Site, Task, compare
+from kernelbot.pipeline.sandbox.isolated import Site, Task, compare
 compare({task._replace(options=options)!r}, Site({tmp_path / "site"!r}, os.environ, print))
 """
     with subprocess.Popen([sys.executable, "-c", script]) as caller:

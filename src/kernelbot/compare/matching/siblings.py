@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from kernelbot.compare.alignment import align, facing_runs, group, join_equal, mirrored_runs, unmatched
-from kernelbot.compare.evidence import Candidate, Evidence, Key, join, machine_code, outline
-from kernelbot.compare.lineage import join_by_source
+from kernelbot.compare.matching.alignment import align, facing_runs, group, join_equal, mirrored_runs, unmatched
+from kernelbot.compare.matching.evidence import Candidate, Evidence, Key, join, machine_code, outline
+from kernelbot.compare.matching.lineage import join_by_source
 
 Family = list[Candidate]
 """The kernels of one stable name and one source file, in source order."""

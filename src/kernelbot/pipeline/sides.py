@@ -10,15 +10,16 @@ from msgspec.structs import replace
 from kernelbot.build import cache as caching
 from kernelbot.build.builder import Builder
 from kernelbot.build.cache import Cache, Handover, Shelf
-from kernelbot.build.outcome import Outcome, Treatment
-from kernelbot.build.plan import Plan, Recipe, SideName
+from kernelbot.build.measurement import Measurement, Treatment
 from kernelbot.build.probe import Toolchain
+from kernelbot.build.recipe import Recipe, SideName
 from kernelbot.model.errors import KernelbotError
+from kernelbot.pipeline.plan import Plan
 
 
 class Measured(NamedTuple):
-    base: Outcome | None  # None where head failed first.
-    head: Outcome
+    base: Measurement | None  # None where head failed first.
+    head: Measurement
     treatment: Treatment
 
 
@@ -30,7 +31,7 @@ class Sides:
     handover: Handover | None
     store_base: bool
     _toolchains: dict[SideName, Toolchain] = field(default_factory=dict)
-    _built: dict[tuple[SideName, Treatment], Outcome] = field(default_factory=dict)
+    _built: dict[tuple[SideName, Treatment], Measurement] = field(default_factory=dict)
     _refusers: set[SideName] = field(default_factory=set)  # The sides whose compiler is known to lack the option.
 
     def measure(self) -> Measured:
@@ -53,7 +54,7 @@ class Sides:
         self._built.clear()
         return self._build_both(treatment)
 
-    def store_baseline(self, promote: bool) -> Outcome:
+    def store_baseline(self, promote: bool) -> Measurement:
         """Builds the base unless it is cached. Runs nothing of head's."""
         assert self.cache is not None
         base = self.plan.base
@@ -127,7 +128,7 @@ class Sides:
             self.builder.progress.note("The base is in the cache.")
         return Measured(base, head, treatment)
 
-    def _is_from_another_compiler(self, base: Outcome, head: Outcome) -> bool:
+    def _is_from_another_compiler(self, base: Measurement, head: Measurement) -> bool:
         identities = [toolchain.identity for toolchain in self._toolchains.values()]
         if not head.snapshot.kernels or (all(identities) and identities[0] != identities[1]):
             return False  # Head has nothing to compare, or changes the compiler on purpose.
@@ -148,7 +149,7 @@ class Sides:
             finally:
                 stop.set()
 
-    def _build(self, recipe: Recipe, treatment: Treatment, stop: threading.Event | None = None) -> Outcome:
+    def _build(self, recipe: Recipe, treatment: Treatment, stop: threading.Event | None = None) -> Measurement:
         if (recipe.side, treatment) not in self._built:
             outcome = self.builder.build(recipe, self._toolchains[recipe.side], treatment, stop or threading.Event())
             self._built[recipe.side, treatment] = outcome
@@ -161,21 +162,21 @@ class Sides:
         base, head, _ = measured
         differ = base is not None and base.has_another_compiler_than(head)
 
-        def settled(side: SideName, outcome: Outcome) -> Outcome:
+        def settled(side: SideName, outcome: Measurement) -> Measurement:
             lacks = side in self._refusers or not (differ or self._toolchains[side].takes_option)
             return replace(outcome, flag="unsupported") if lacks else outcome
 
         return Measured(base and settled("base", base), settled("head", head), "withheld")
 
-    def _stored(self, treatment: Treatment) -> Outcome | None:
+    def _stored(self, treatment: Treatment) -> Measurement | None:
         just_built = self.handover and self.handover.bases.get(self._key(self.plan.base, treatment))
         return just_built or self._cached(treatment)
 
-    def _cached(self, treatment: Treatment) -> Outcome | None:
+    def _cached(self, treatment: Treatment) -> Measurement | None:
         outcome = self.cache and self.cache.baselines.get(self._key(self.plan.base, treatment))
         return replace(outcome, cached=True) if outcome else None
 
-    def _store(self, shelf: Shelf, recipe: Recipe, treatment: Treatment, outcome: Outcome) -> None:
+    def _store(self, shelf: Shelf, recipe: Recipe, treatment: Treatment, outcome: Measurement) -> None:
         if outcome.failure or outcome.cached:
             return
         try:

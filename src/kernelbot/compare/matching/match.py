@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import repeat
 
-from kernelbot.compare.alignment import group, unmatched
-from kernelbot.compare.binaries import pair_by_content, pair_by_path
-from kernelbot.compare.evidence import Candidate, Evidence
-from kernelbot.compare.renames import match_renamed
-from kernelbot.compare.siblings import Family, families, match_siblings
+from kernelbot.compare.matching.alignment import group, unmatched
+from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path
+from kernelbot.compare.matching.evidence import Candidate, Evidence
+from kernelbot.compare.matching.renames import match_renamed
+from kernelbot.compare.matching.siblings import Family, families, match_siblings
 from kernelbot.model import symbols
 from kernelbot.model.edits import Edits
 from kernelbot.model.metrics import counters

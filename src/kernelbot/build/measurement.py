@@ -11,7 +11,7 @@ Treatment = Literal["flagged", "withheld", "off"]
 """What is done with the stabilizing option. It is withheld from both sides when either's compiler refuses it."""
 
 
-class Outcome(Struct, frozen=True):
+class Measurement(Struct, frozen=True):
     snapshot: Snapshot = field(default_factory=lambda: Snapshot(kernels=[]))
     failure: Failure | None = None
     flag: FlagState = "unknown"
@@ -24,6 +24,6 @@ class Outcome(Struct, frozen=True):
     def compilers(self) -> set[str]:
         return {compiler for binary in self.snapshot.binaries for compiler in binary.compilers}
 
-    def has_another_compiler_than(self, other: "Outcome") -> bool:
+    def has_another_compiler_than(self, other: "Measurement") -> bool:
         """A device library brings the line of its own compiler, which comes and goes with what the kernels call."""
         return bool(self.compilers - other.compilers and other.compilers - self.compilers)

@@ -7,16 +7,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.build.git import GitError, Repository
+from kernelbot.build.recipe import Recipe, SideName
+from kernelbot.git.repository import GitError, Repository
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-
-SideName = Literal["base", "head"]
 
 _OWN_COMMANDS = ("build", "setup", "prepare", "compiler")
 _LOCAL_TO_THE_MACHINE = ("launcher", "work_dir", "parallel", "profile")
@@ -35,16 +34,6 @@ class Request:
     handover: Path | None = None  # Where the steps of one run leave outcomes for each other.
     store_base: bool = True  # Whether `compare` may write to the cache.
     logs: Path | None = None
-
-
-class Recipe(NamedTuple):
-    """How one side is built."""
-
-    side: SideName
-    commit: str
-    tree: str
-    settings: Settings  # The gate's, with this side's own commands.
-    own_binaries: tuple[str, ...]  # Where this side's file says that its binaries are.
 
 
 class Plan(NamedTuple):

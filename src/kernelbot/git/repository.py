@@ -7,12 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from kernelbot.build.environment import GIT_LOCATIONS
 from kernelbot.model.errors import KernelbotError
-from kernelbot.report.text import plain
+from kernelbot.model.text import plain
 
 GITLINK = "160000"
 """The mode of a submodule's entry in a tree."""
+
+GIT_LOCATIONS = (
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_PREFIX",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+)
+"""Git sets these for its hooks. They would turn every git command back to the user's repository."""
 
 # No program of the repository's choosing runs, and nothing is written on the side.
 _CONFIG = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")

@@ -1,0 +1,1 @@
+"""Runs shell commands: their environment, their output and their end."""

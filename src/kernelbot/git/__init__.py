@@ -1,0 +1,1 @@
+"""Repositories, clones, checkouts, changes and submodules."""

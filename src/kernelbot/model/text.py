@@ -1,0 +1,22 @@
+"""The cleaning that every untrusted string goes through."""
+
+import re
+
+# A runner obeys `::name::` at the start of a line and `##[name]` anywhere. `<!--` could forge a hidden comment.
+_COMMAND = re.compile(r"(?<!\S)(?=::)|(?<=##)(?=\[)|(?<=<)(?=!--)")
+
+
+def plain(text: str, width: int | None = None) -> str:
+    """One line, on which no terminal or runner will act, of at most `width` characters."""
+    text = text[: None if width is None else width + 1]
+    if not text.isprintable():
+        text = "".join(map(_visible, text))
+    if "::" in text or "##[" in text or "<!--" in text:
+        text = _COMMAND.sub(r"\\", text)
+    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def _visible(character: str) -> str:
+    if character.isprintable():
+        return character
+    return " " if character.isspace() else character.encode("unicode_escape").decode()

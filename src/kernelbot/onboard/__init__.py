@@ -1,0 +1,1 @@
+"""What `kernelbot init` and `kernelbot doctor` know."""

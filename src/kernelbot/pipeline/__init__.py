@@ -1,0 +1,1 @@
+"""The one way from a request to a result. Every front end goes through it."""
