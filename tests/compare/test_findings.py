@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from kernelbot.compare.diagnoses import in_order
 from kernelbot.compare.judge import judge
-from kernelbot.model.findings import SEVERITIES
+from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Comparison, Diagnostic, Failure, KernelCount, Side, Stabilize
 from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary
@@ -25,7 +26,8 @@ def said(result, code):
 
 
 def test_every_finding_is_documented():
-    assert set(re.findall(r"^### `(.+)`", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)) == set(SEVERITIES)
+    pages = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    assert {kind.code for kind, _ in in_order()} <= set(re.findall(r"^### `(.+)`", pages, re.MULTILINE)) <= set(KINDS)
 
 
 class TestWideFindings:

@@ -14,6 +14,6 @@ DOCUMENTS = [
 
 @pytest.mark.parametrize("document", sorted({*DOCUMENTS} - {Struct}, key=str))
 def test_every_json_key_is_documented(document):
-    page = (ROOT / "docs/reports.md").read_text().partition("\n## JSON\n")[2]
+    page = "".join(path.read_text().partition("\n## JSON\n")[2] for path in ROOT.glob("docs/*.md"))
 
     assert [key for key in document.__struct_fields__ if f"`{key}`" not in page] == []

@@ -16,7 +16,8 @@ from kernelbot.binary.reading import Contents, blaming
 from kernelbot.binary.span import Span
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
-from kernelbot.model.snapshot import Binary, Kernel, Region, Snapshot
+from kernelbot.model.regions import Region
+from kernelbot.model.snapshot import Binary, Kernel, Snapshot
 
 _HEAD = 256
 _LFS_POINTER = b"version https://git-lfs."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kernelbot.compare.matching.binaries import pair_by_path
-from kernelbot.model.result import Comparison, Pair
+from kernelbot.model.result import Comparison, Finding, Pair
 from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary, Image
 
@@ -32,6 +32,7 @@ class Survey:
     comparison: Comparison
     policy: Policy
     pairs: list[Pair]  # Assessed under the policy.
+    findings: list[Finding] = field(default_factory=list)  # Those made so far.
 
     @cached_property
     def head_paths(self) -> dict[str, str]:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.code import CodeChange, Reading
+from kernelbot.model.regions import Array, Edit
 from kernelbot.model.snapshot import FORMAT, Binary, Kernel
 
 Verdict = Literal["pass", "warn", "fail", "error"]
@@ -69,12 +71,21 @@ class Stabilize(Struct, frozen=True):
     head: FlagState = "unknown"
 
 
+class FlagChange(Struct, frozen=True):
+    """A compiler flag that the change adds to the build, or drops from it."""
+
+    flag: str
+    dropped: bool
+    file: str
+    line: int | None = None  # In head.
+
+
 class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     status: Status
     base: Kernel | None
     head: Kernel | None
     # Evidence, which judging keeps.
-    edited: bool | None = None  # Whether the change touched the kernel's source.
+    edited: bool | None = None  # Whether the change reached the kernel's source, in its own lines or elsewhere.
     directive: str | None = None  # Head's OpenMP directive, where the counters moved.
     share: float | None = None  # Percent of GPU time. None is unknown, not cold.
     unstable: tuple[str, ...] = ()  # Keys of the metrics whose difference a second build did not repeat.
@@ -82,6 +93,12 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     breaches: tuple[str, ...] = ()  # Keys of the metrics that break the policy.
     waiver: Waiver | None = None
     explained_by: str | None = None  # The code of the wide finding that stands in for this row.
+    # More evidence.
+    edited_through: tuple[Edit, ...] = ()
+    arrays: tuple[Array, ...] = ()
+    copy: str | None = None  # Tells apart the kernels that one line expands to, such as "copy 2 of 3".
+    origin: str | None = None  # For an added copy or variant, the symbol of the base's kernel that it was split from.
+    code: CodeChange | None = None  # None where the machine code is equal, or was not read.
 
     @property
     def kernel(self) -> Kernel:
@@ -108,6 +125,7 @@ class Finding(Struct, frozen=True):
     line: int | None = None
     log: tuple[str, ...] = ()
     accepted: bool = False
+    lead: str = ""  # The words that `message` begins with, where they are to stand out.
 
 
 class Figure(Struct, frozen=True, array_like=True):
@@ -145,6 +163,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     settings_edited: bool = False
     skipped: bool = False  # Nothing was built, because the change touches none of `paths`.
     reproduce: str | None = None  # A command line.
+    flag_changes: tuple[FlagChange, ...] = ()
+    reading: Reading | None = None  # None where no machine code was looked at.
     pairs: list[Pair]
 
 

@@ -16,6 +16,7 @@ Limits = dict[str, Annotated[int, Meta(ge=0)]]
 Allowances = dict[str, Annotated[int, Meta(ge=0)] | Literal["any"]]
 ChosenSeverity = Literal["off", "advice", "warn", "fail"]
 StabilizeMode = Literal["auto", "require", "off"]
+ShippedMode = Literal["auto", "always", "never"]
 CommentMode = Literal["always", "on-change", "never"]
 
 
@@ -60,6 +61,7 @@ class Settings(_Table, frozen=True):
     paths: tuple[str, ...] = ()
     stabilize: StabilizeMode = "auto"
     stabilize_option: str = DEFAULT_STABILIZE_OPTION
+    as_shipped: ShippedMode = "auto"
     confirm: bool = False
     profile: str | None = None
     comment: CommentMode = "always"

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import fields
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.findings import SEVERITIES
+from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import METRICS
 from kernelbot.model.settings import (
     SETTINGS_FILE,
@@ -20,6 +20,7 @@ from kernelbot.model.settings import (
     Policy,
     Rule,
     Settings,
+    ShippedMode,
     StabilizeMode,
     seconds,
 )
@@ -33,9 +34,9 @@ _KEYS = {prefix: [field.encode_name for field in fields(table)] for prefix, tabl
 _METRIC_KEYS = [key.replace("_", "-") for key in METRICS]
 _KEYS |= {f"{prefix}{name}.": _METRIC_KEYS for prefix in ("policy.", "policy.rule.") for name in ("allow", "budget")}
 # What could not be measured stays an error, whatever the settings say.
-_KEYS["policy.severity."] = [code for code, severity in SEVERITIES.items() if severity != "error"]
-_CHOICES = {"stabilize": get_args(StabilizeMode), "comment": get_args(CommentMode)}
-_CHOICES |= {f"policy.severity.{code}": get_args(ChosenSeverity) for code in SEVERITIES}
+_KEYS["policy.severity."] = [kind.code for kind in KINDS.values() if kind.severity != "error"]
+_CHOICES = {"stabilize": get_args(StabilizeMode), "comment": get_args(CommentMode), "as-shipped": get_args(ShippedMode)}
+_CHOICES |= {f"policy.severity.{code}": get_args(ChosenSeverity) for code in KINDS}
 _COMMANDS = {"build", "setup", "prepare", "compiler", "launcher"}
 _LISTS = {"binaries", "paths", "policy.rule"}
 
@@ -141,7 +142,7 @@ def _checked_limit(value: object, path: str) -> object:
 
 
 def _suggestion(key: str, prefix: str) -> str:
-    if prefix == "policy.severity." and key in SEVERITIES:
+    if prefix == "policy.severity." and key in KINDS:
         return "It means that nothing was measured, so its severity is fixed."
     # In TOML a key typed at the end of the file lands in the last table, so look in the others too.
     if homes := [other for other, keys in _KEYS.items() if key in keys]:

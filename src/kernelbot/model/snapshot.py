@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kernelbot.model.regions import Region
+
 FORMAT = 1
 """The version of saved scans and results."""
 
@@ -57,17 +59,6 @@ class Binary(Struct, frozen=True):
     compilers: tuple[str, ...] = ()  # The version lines of its code objects, sorted and distinct.
     registered: tuple[str, ...] = ()  # Symbols of the OpenMP kernels that its host code launches.
     marks: tuple[str, ...] = ()  # The `MARK_PREFIX` symbols that every one of its code objects defines.
-
-
-class Region(Struct, frozen=True):
-    """The source of the kernels at one file and line."""
-
-    file: str
-    line: int
-    last_line: int
-    directive: str  # The OpenMP directive on one line, or empty.
-    # A checksum for each line of the region and of the declarations it uses, blind to layout and comments.
-    statements: tuple[int, ...]
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

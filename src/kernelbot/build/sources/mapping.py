@@ -17,8 +17,9 @@ from kernelbot.build.sources.text import Extent, Text
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
+from kernelbot.model.regions import Region
 from kernelbot.model.result import Failure
-from kernelbot.model.snapshot import Kernel, Region, Snapshot
+from kernelbot.model.snapshot import Kernel, Snapshot
 
 _MAX_SOURCE_BYTES = 1 << 25
 _INODE_MASK = 0xFFFFFFFF  # Some compilers keep only these bits.

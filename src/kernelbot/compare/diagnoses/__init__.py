@@ -1,11 +1,52 @@
-"""Each diagnosis is one function from a survey to its findings, with its advice beside it.
+"""Each diagnosis is one function from a survey to what it has to say, with its advice beside it.
 
-To add one, give its code a row in `model/findings.py` and a section in docs/findings.md, and list it in `judge.py`.
+To add one, write it under `@diagnosis` in any module here. Its code has a row in `model/findings.py`, and a section in
+the docs.
 """
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
 
 from kernelbot.compare.survey import Survey
-from kernelbot.model.result import Finding
+from kernelbot.model.findings import KINDS, Kind
+from kernelbot.model.result import Severity
 
-Diagnosis = Callable[[Survey], Iterable[Finding]]
+
+class Note(NamedTuple):
+    """A `Finding` before the judge gives it its code and its severity."""
+
+    message: str
+    advice: str | None = None
+    subject: str = ""
+    pairs: tuple[int, ...] = ()
+    file: str | None = None
+    line: int | None = None
+    log: tuple[str, ...] = ()
+    lead: str = ""
+    # Where the evidence makes it graver or milder than its kind. The settings cannot raise a milder one.
+    severity: Severity | None = None
+
+
+Diagnosis = Callable[[Survey], Iterable[Note]]
+
+_found: dict[str, Diagnosis] = {}
+
+
+def diagnosis(code: str) -> Callable[[Diagnosis], Diagnosis]:
+    def register(function: Diagnosis) -> Diagnosis:
+        _found[KINDS[code].code] = function
+        return function
+
+    return register
+
+
+@cache
+def in_order() -> list[tuple[Kind, Diagnosis]]:
+    """Each sees what those before it found."""
+    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+        importlib.import_module(module.name)
+    kinds = sorted(KINDS.values(), key=lambda kind: not kind.wide)
+    return [(kind, _found[kind.code]) for kind in kinds if kind.code in _found]

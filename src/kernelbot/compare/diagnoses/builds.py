@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import image_names, kernel_name, listed
 from kernelbot.compare.survey import Survey
-from kernelbot.model.result import Cause, Failure, Finding, Severity
+from kernelbot.model.result import Cause, Failure
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.wording import code, counted
 
@@ -30,36 +31,38 @@ _OTHER_FAULTS: dict[Cause, str] = {
 }
 
 
-def head_failed(survey: Survey) -> Iterator[Finding]:
-    if not (failure := survey.comparison.head.failure):
-        return
-    if failure.cause == "device-runtime-symbol":
+@diagnosis("device-runtime-symbol")
+def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause == "device-runtime-symbol":
         caller = kernel_name(failure.kernel) if failure.kernel else "A kernel"
         callee = code(failure.missing_symbol) if failure.missing_symbol else "the Fortran runtime"
         message = f"Head did not link: {caller}{_place(failure)} calls {callee}, which the device image lacks."
-        yield _failed("device-runtime-symbol", "error", message, failure)
-    elif failure.cause == "unreadable":
-        yield _failed("not-measured", "error", f"Head could not be read: {_sentence(failure)}", failure)
-    else:
-        yield _failed("build-failed", "error", f"Head did not build: {_sentence(failure)}", failure)
+        yield _failed(message, failure)
 
 
-def base_failed(survey: Survey) -> Iterator[Finding]:
+@diagnosis("build-failed")
+def build_failed(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause not in ("device-runtime-symbol", "unreadable"):
+        yield _failed(f"Head did not build: {_sentence(failure)}", failure)
+
+
+@diagnosis("base-build-failed")
+def base_build_failed(survey: Survey) -> Iterator[Note]:
     """A change that mends a broken base must be able to merge. A time-out proves nothing of the kind."""
     if not (failure := survey.comparison.base.failure):
         return
     if failure.cause in _COMPILER_FAULTS:
         message = f"The base did not build, so head's kernels were compared with nothing: {_sentence(failure)}"
-        yield Finding("base-build-failed", "warn", message, "Read head's figures yourself.", log=failure.log)
+        yield Note(message, "Read head's figures yourself.", log=failure.log)
     else:
         problem = "could not be read" if failure.cause == "unreadable" else "did not build"
         message = f"The base {problem}: {_sentence(failure)}"
-        yield Finding("base-build-failed", "error", message, _OTHER_FAULTS.get(failure.cause), log=failure.log)
+        yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
 
 
-def _failed(kind: str, severity: Severity, message: str, failure: Failure) -> Finding:
+def _failed(message: str, failure: Failure) -> Note:
     advice = (_COMPILER_FAULTS | _OTHER_FAULTS).get(failure.cause)
-    return Finding(kind, severity, message, advice, file=failure.file, line=failure.line, log=failure.log)
+    return Note(message, advice, file=failure.file, line=failure.line, log=failure.log)
 
 
 def _sentence(failure: Failure) -> str:
@@ -72,20 +75,22 @@ def _place(failure: Failure) -> str:
     return f" (line {failure.line})" if failure.line else ""
 
 
-def no_kernels(survey: Survey) -> Iterator[Finding]:
+@diagnosis("not-measured")
+def not_measured(survey: Survey) -> Iterator[Note]:
     comparison = survey.comparison
+    if (failure := comparison.head.failure) and failure.cause == "unreadable":
+        yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
     unexplained = not comparison.base.failure or comparison.base.failure.cause in _COMPILER_FAULTS
     if not (survey.pairs or comparison.skipped or comparison.head.failure) and unexplained:
         empty = "Head has no" if comparison.base.failure else "Neither side has"
-        yield Finding(
-            "not-measured",
-            "error",
+        yield Note(
             f"{empty} AMD GPU kernels, so nothing was compared.",
             "Check that the build passes `--offload-arch`, and that these are the linked programs or libraries.",
         )
 
 
-def loop_serialized(survey: Survey) -> Iterator[Finding]:
+@diagnosis("loop-serialized")
+def loop_serialized(survey: Survey) -> Iterator[Note]:
     """The compiler runs some `do concurrent` loops serially, with only a warning."""
     base, head = survey.comparison.base.serialized, survey.comparison.head.serialized
     grown = Counter(warning.file for warning in head) - Counter(warning.file for warning in base)
@@ -93,9 +98,7 @@ def loop_serialized(survey: Survey) -> Iterator[Finding]:
     if len(head) > len(base):
         new = [warning for warning in head if warning.file in grown and warning not in base] or list(head)
         places = listed(code(f"{warning.file}:{warning.line}") for warning in new if warning.file)
-        yield Finding(
-            "loop-serialized",
-            "warn",
+        yield Note(
             f"The compiler serialized {counted(len(head) - len(base), 'more `do concurrent` loop')} than in the base"
             + (f": {places}." if places else "."),
             "Nest the loops perfectly, or merge their ranges into one `do concurrent`.",
@@ -106,7 +109,8 @@ def loop_serialized(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def flag_missing_in_project(survey: Survey) -> Iterator[Finding]:
+@diagnosis("flag-missing-in-project")
+def flag_missing_in_project(survey: Survey) -> Iterator[Note]:
     """A project that does not pass the flag itself ships another binary than the one measured."""
     comparison = survey.comparison
     if comparison.stabilize.head != "applied" or comparison.head.project_flag is not False:
@@ -119,32 +123,30 @@ def flag_missing_in_project(survey: Survey) -> Iterator[Finding]:
         cause = f"An image grew to {largest:,} kernels ({image_names(grown)}), and only kernelbot passes the flag"
     else:
         return
-    yield Finding(
-        "flag-missing-in-project",
-        "warn",
+    yield Note(
         f"{cause}. Near 512 kernels the real build can be several times slower than the one measured here.",
         f"Link the project with {code(f'-Xoffload-linker -mllvm -Xoffload-linker {comparison.stabilize.option}')}.",
         subject="dropped" if comparison.base.project_flag else "grown",
     )
 
 
-def flag_not_applied(survey: Survey) -> Iterator[Finding]:
+@diagnosis("flag-not-applied")
+def flag_not_applied(survey: Survey) -> Iterator[Note]:
     stabilize = survey.comparison.stabilize
     # A side with no kernels has no image to carry the proof.
     sides = ("the base", stabilize.base, survey.base_count), ("head", stabilize.head, survey.head_count)
     states = {name: state for name, state, count in sides if count}
     unguarded = [name for name, state in states.items() if state != "applied"]
     if "not-applied" in states.values() or 0 < len(unguarded) < len(states):
-        yield Finding(
-            "flag-not-applied",
-            "warn",
+        yield Note(
             f"The stabilizing flag did not reach the device link of {listed(unguarded)}, "
             "so kernels may have moved for no reason in the sources.",
             "If the build clears its environment, put `$KERNELBOT_LINK_FLAGS` on its link line.",
         )
 
 
-def toolchain_differs(survey: Survey) -> Iterator[Finding]:
+@diagnosis("toolchain-differs")
+def toolchain_differs(survey: Survey) -> Iterator[Note]:
     """A compiler alone can double a kernel's registers."""
     old: set[str] = set()
     new: set[str] = set()
@@ -156,9 +158,7 @@ def toolchain_differs(survey: Survey) -> Iterator[Finding]:
         before, after = (listed(map(_version, sorted(side))) for side in (old, new))
         if before == after:
             before, after = (listed(map(code, sorted(side))) for side in (old, new))
-        yield Finding(
-            "toolchain-differs",
-            "warn",
+        yield Note(
             f"The base was compiled by {before}, and head by {after}. Any difference here may be the compiler's.",
             "To judge the sources, build both sides with one compiler.",
         )
@@ -169,11 +169,10 @@ def _version(compiler: str) -> str:
     return code(compiler.partition(" (")[0])
 
 
-def settings_edited(survey: Survey) -> Iterator[Finding]:
+@diagnosis("settings-edited")
+def settings_edited(survey: Survey) -> Iterator[Note]:
     if survey.comparison.settings_edited:
-        yield Finding(
-            "settings-edited",
-            "advice",
+        yield Note(
             f"This change edits {code(SETTINGS_FILE)}.",
             "Until it is merged, the policy, `paths` and `binaries` are those of the target branch, if it has any.",
         )

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
-from kernelbot.model.result import Finding, Stabilize
+from kernelbot.model.result import Stabilize
 from kernelbot.model.snapshot import Binary, Kernel
 from kernelbot.model.wording import code, counted
 
 
-def offload_lost(survey: Survey) -> Iterator[Finding]:
+@diagnosis("offload-lost")
+def offload_lost(survey: Survey) -> Iterator[Note]:
     """A binary that had kernels has none, so its work now runs on the CPU."""
     present = {binary.path for binary in survey.comparison.head.binaries}
     lost = {
@@ -21,9 +23,7 @@ def offload_lost(survey: Survey) -> Iterator[Finding]:
         if (binary in present or not survey.head_count) and not any(image.head_count for image in images.values())
     }
     if positions := [at for removed in lost.values() for at in removed]:
-        yield Finding(
-            "offload-lost",
-            "fail",
+        yield Note(
             f"{listed(map(code, lost))} had {counted(len(positions), 'GPU kernel')}, and none is left: "
             "that work now runs on the CPU.",
             "Check that the build still passes `--offload-arch`, "
@@ -33,7 +33,8 @@ def offload_lost(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def target_set_changed(survey: Survey) -> Iterator[Finding]:
+@diagnosis("target-set-changed")
+def target_set_changed(survey: Survey) -> Iterator[Note]:
     """A target came or went, with all of its kernels."""
     if not survey.retargeted:
         return
@@ -45,9 +46,7 @@ def target_set_changed(survey: Survey) -> Iterator[Finding]:
         for verb, images in (("gained", came), ("lost", went))
         if images
     ]
-    yield Finding(
-        "target-set-changed",
-        "warn",
+    yield Note(
         f"{listed(code(name.binary) for name in survey.retargeted)} {' and '.join(changes)}. "
         "Those kernels have nothing to be compared with.",
         "If that was not meant, check the build's list of GPU targets.",
@@ -56,7 +55,8 @@ def target_set_changed(survey: Survey) -> Iterator[Finding]:
     )
 
 
-def kernel_count_changed(survey: Survey) -> Iterator[Finding]:
+@diagnosis("kernel-count-changed")
+def kernel_count_changed(survey: Survey) -> Iterator[Note]:
     """amdflang generates the code of a whole image at link time, so its size affects every kernel in it."""
     resized = {
         name: image
@@ -65,12 +65,13 @@ def kernel_count_changed(survey: Survey) -> Iterator[Finding]:
     }
     if not resized and survey.base_count == survey.head_count:
         return
-    message = f"Kernel count changed, {survey.base_count:,} → {survey.head_count:,}"
+    lead = message = f"Kernel count changed, {survey.base_count:,} → {survey.head_count:,}"
     if survey.base_count == survey.head_count:
         moves = (
             f"{image.base_count:,} → {image.head_count:,} in {code(name.binary)}" for name, image in resized.items()
         )
-        message = f"Kernel count changed within an equal total: {listed(moves)}"
+        lead = "Kernel count changed"
+        message = f"{lead} within an equal total: {listed(moves)}"
     elif resized:
         message += f" ({image_names(list(resized))})"
     if any(image.matched for image in resized.values()):
@@ -78,12 +79,11 @@ def kernel_count_changed(survey: Survey) -> Iterator[Finding]:
     else:
         message += ". Whole images came or went, and the others keep their count."
     changes = sorted((stable_path(n.binary), n.target, i.head_count - i.base_count) for n, i in resized.items())
-    yield Finding(
-        "kernel-count-changed", "warn", message, subject=str((changes, survey.head_count - survey.base_count))
-    )
+    yield Note(message, subject=str((changes, survey.head_count - survey.base_count)), lead=lead)
 
 
-def kernel_set_changed(survey: Survey) -> Iterator[Finding]:
+@diagnosis("kernel-set-changed")
+def kernel_set_changed(survey: Survey) -> Iterator[Note]:
     """An image is as large as before, but kernels came and went."""
     swapped = {
         name: image for name, image in survey.images.items() if image.added and len(image.added) == len(image.removed)
@@ -92,12 +92,11 @@ def kernel_set_changed(survey: Survey) -> Iterator[Finding]:
         return
     came = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.added]
     went = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.removed]
-    yield Finding(
-        "kernel-set-changed",
-        "warn",
+    yield Note(
         f"Kernel set changed ({image_names(list(swapped))}): {kernel_names(came)} came, and {kernel_names(went)} went. "
         + _relinked(survey.comparison.stabilize),
         subject=str([sorted(map(symbols.stable_name, side)) for side in (came, went)]),
+        lead="Kernel set changed",
     )
 
 
@@ -111,7 +110,8 @@ def _relinked(stabilize: Stabilize) -> str:
     return f"The device link regenerates the whole image, so untouched kernels can move too. {guard}"
 
 
-def kernel_missing_from_image(survey: Survey) -> Iterator[Finding]:
+@diagnosis("kernel-missing-from-image")
+def kernel_missing_from_image(survey: Survey) -> Iterator[Note]:
     """The host launches a kernel that the image lacks, which aborts the program."""
     for base, head in survey.binaries:
         if not head.registered:
@@ -128,12 +128,11 @@ def kernel_missing_from_image(survey: Survey) -> Iterator[Finding]:
             f"{code(head.path)} launches {kernel_names(culprits)}{f' (line {lines})' if lines else ''}, "
             "which its device image lacks. The launch will abort with `HSA_STATUS_ERROR_INVALID_SYMBOL_NAME`."
         )
-        yield Finding(
-            "kernel-missing-from-image",
-            "fail" if new and not survey.comparison.base.failure else "warn",
+        yield Note(
             message + ("" if new else " The base had this fault too."),
             "Move the region out of any `block` construct, and out of any `#ifdef` that the device pass skips.",
             subject=str((stable_path(head.path), sorted(new.elements()))),
+            severity=None if new and not survey.comparison.base.failure else "warn",
         )
 
 

@@ -4,14 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from kernelbot.compare import policy
+from kernelbot.compare import policy, rules
+from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import NOUNS, amount, kernel_name, kernel_names, listed, move
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
-from kernelbot.model.result import Finding, Pair, Severity
+from kernelbot.model.result import Pair, Severity
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.wording import counted
 
@@ -37,7 +38,8 @@ def _breaking(survey: Survey, status: str) -> list[int]:
     ]
 
 
-def regression(survey: Survey) -> Iterator[Finding]:
+@diagnosis("regression")
+def regression(survey: Survey) -> Iterator[Note]:
     """A kernel regressed, and no wider finding explains it. Its targets and duplicates share one finding."""
     by_kernel = defaultdict(list)
     for at in worst_first(survey, (at for at in _breaking(survey, "regressed") if not survey.pairs[at].explained_by)):
@@ -55,16 +57,16 @@ def regression(survey: Survey) -> Iterator[Finding]:
             message += f" It takes {pair.share:.2g}% of GPU time, so this only warns."
         advice = _advice(pair, f" on {targets[0]}" if targets[1:] else "")
         severity = severity_of(survey, positions)
-        yield Finding("regression", severity, message, advice, pairs=tuple(positions), file=head.file, line=head.line)
+        yield Note(message, advice, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
     if rest := [at for positions in groups[_MOST_EXPLAINED:] for at in positions]:
         message = f"{counted(len(groups) - _MOST_EXPLAINED, 'more kernel')} regressed."
-        yield Finding("regression", severity_of(survey, rest), message, pairs=tuple(rest))
+        yield Note(message, pairs=tuple(rest), severity=severity_of(survey, rest))
 
 
 def evidence(pair: Pair, survey: Survey) -> str:
     """Each breach of a regressed pair, such as `waves 3 → 2, scratch 28 → 140 B`."""
     assert pair.base
-    terms = policy.terms(survey.policy, pair.kernel)
+    terms = rules.terms(survey.policy, pair.kernel)
     return ", ".join(
         move(key, pair.base, pair.kernel)
         + (f" (budget {terms.budget[key]:,})" if policy.over_budget(METRICS[key], pair.kernel, terms) else "")
@@ -104,11 +106,12 @@ def _cause(metric: Metric, base: Kernel, head: Kernel) -> str | None:
     return None
 
 
-def over_budget(survey: Survey) -> Iterator[Finding]:
+@diagnosis("over-budget")
+def over_budget(survey: Survey) -> Iterator[Note]:
     """An added kernel breaks an absolute limit."""
     if positions := worst_first(survey, _breaking(survey, "added")):
         pair = survey.pairs[positions[0]]
-        head, budget = pair.kernel, policy.terms(survey.policy, pair.kernel).budget
+        head, budget = pair.kernel, rules.terms(survey.policy, pair.kernel).budget
         excess = listed(
             f"{amount(METRICS[key], METRICS[key].of(head) or 0)} against a budget of {budget[key]:,}"
             for key in pair.breaches
@@ -118,10 +121,11 @@ def over_budget(survey: Survey) -> Iterator[Finding]:
             message += f" {counted(len(positions), 'new kernel')} in all are over budget."
         advice = "Lighten it, or give it a rule with its own budget."
         severity = severity_of(survey, positions)
-        yield Finding("over-budget", severity, message, advice, pairs=tuple(positions), file=head.file, line=head.line)
+        yield Note(message, advice, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
 
 
-def heavy_new_kernel(survey: Survey) -> Iterator[Finding]:
+@diagnosis("heavy-new-kernel")
+def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
     """An added kernel has no base to regress from, so it is held against what is slow anywhere."""
     heavy = [
         at
@@ -134,9 +138,7 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Finding]:
         message = f"The new kernel {kernel_name(worst.symbol)} has {burdens} on {worst.target}."
         if others := [kernel.symbol for kernel in kernels if kernel.symbol != worst.symbol]:
             message += f" Also new and heavy: {kernel_names(others)}."
-        yield Finding(
-            "heavy-new-kernel",
-            "warn",
+        yield Note(
             message,
             "If it runs often, shrink its private arrays or split it.",
             subject=str(sorted((symbols.stable_name(k.symbol), k.target, _burdens(k)) for k in kernels)),
@@ -156,7 +158,8 @@ def _burdens(kernel: Kernel) -> list[str]:
     return [amount(metric, metric.of(kernel) or 0) for metric, applies in heavy if applies]
 
 
-def conditional_parallel(survey: Survey) -> Iterator[Finding]:
+@diagnosis("conditional-parallel")
+def conditional_parallel(survey: Survey) -> Iterator[Note]:
     """On a combined construct a bare `if` also governs `parallel`, so the kernel carries a serial path too."""
     by_place = defaultdict(list)
     for at in worst_first(survey, _breaking(survey, "regressed")):
@@ -169,9 +172,7 @@ def conditional_parallel(survey: Survey) -> Iterator[Finding]:
         cost = (
             f", consistent with {move(VGPR.key, pair.base, pair.kernel)}" if VGPR.harm(pair.base, pair.kernel) else ""
         )
-        yield Finding(
-            "conditional-parallel",
-            "advice",
+        yield Note(
             f"The `if` clause of {kernel_name(pair.kernel.symbol)} also governs `parallel`{cost}.",
             "Write `if(target: …)` instead. The host fallback then runs in parallel.",
             subject=symbols.stable_name(pair.kernel.symbol),
@@ -181,21 +182,21 @@ def conditional_parallel(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def unstable_build(survey: Survey) -> Iterator[Finding]:
+@diagnosis("unstable-build")
+def unstable_build(survey: Survey) -> Iterator[Note]:
     """A second build of the same sources did not repeat a regression."""
     if positions := [at for at, pair in enumerate(survey.pairs) if pair.unstable and pair.waiver != "ignored"]:
         pairs = [survey.pairs[at] for at in worst_first(survey, positions)]
         figures = listed(NOUNS[key] for pair in pairs for key in pair.unstable if key in NOUNS)
-        yield Finding(
-            "unstable-build",
-            "warn",
+        yield Note(
             f"A second build did not repeat the change in {figures} of {kernel_names(p.kernel.symbol for p in pairs)}.",
             "The compiler's output varies from build to build here. If it keeps doing so, widen the allowance.",
             pairs=tuple(positions),
         )
 
 
-def figure_unknown(survey: Survey) -> Iterator[Finding]:
+@diagnosis("figure-unknown")
+def figure_unknown(survey: Survey) -> Iterator[Note]:
     """A kernel changed, and a figure that the policy would have judged is missing."""
     missing = {
         at: keys for at, pair in enumerate(survey.pairs) if pair.status != "unchanged" and (keys := _unknown(pair))
@@ -203,9 +204,7 @@ def figure_unknown(survey: Survey) -> Iterator[Finding]:
     if missing:
         kernels = [survey.pairs[at].kernel for at in missing]
         figures = listed(NOUNS[key] for keys in missing.values() for key in keys)
-        yield Finding(
-            "figure-unknown",
-            "warn",
+        yield Note(
             f"{kernel_names(kernel.symbol for kernel in kernels)} changed on {listed(k.target for k in kernels)}, "
             f"where {figures} could not be compared.",
             "Read the other figures yourself. For a new processor, upgrade kernelbot.",

@@ -3,22 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, kernel_names
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
-from kernelbot.model.result import Finding, Pair
+from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Image
-
-CODES = ("image-wide-shift", "shared-registers")
 
 _SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 _MOST_FINDINGS = 3
 _SMALLEST_BLOCK = 4  # VGPRs are allocated in blocks.
 
 
-def image_wide_shift(survey: Survey) -> Iterator[Finding]:
+@diagnosis("image-wide-shift")
+def image_wide_shift(survey: Survey) -> Iterator[Note]:
     """At least three matched kernels of an image, and more than half, moved by the same amount."""
     shifts: dict[tuple[Metric, int], dict[Image, list[int]]] = defaultdict(dict)
     for name, image in survey.images.items():
@@ -41,7 +41,7 @@ def image_wide_shift(survey: Survey) -> Iterator[Finding]:
             if metric is LDS
             else "Look for one cause: a build flag, or a routine or module that they all use."
         )
-        yield Finding("image-wide-shift", severity_of(survey, explained), message, advice, pairs=tuple(explained))
+        yield Note(message, advice, pairs=tuple(explained), severity=severity_of(survey, explained))
 
 
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
@@ -56,7 +56,8 @@ def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] 
     return None
 
 
-def shared_registers(survey: Survey) -> Iterator[Finding]:
+@diagnosis("shared-registers")
+def shared_registers(survey: Survey) -> Iterator[Note]:
     """Different kernels rose to the very same register counts: one cause, not several."""
     signatures: dict[tuple[int | None, int | None], dict[Image, list[int]]] = defaultdict(dict)
     for name, image in survey.images.items():
@@ -84,7 +85,7 @@ def _beyond_chance(survey: Survey, positions: list[int], risen: int) -> bool:
     return len({(names.split(names.readable(pair.kernel.symbol))[0], pair.kernel.line) for pair in pairs}) > 1
 
 
-def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Finding:
+def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
     positions = worst_first(survey, (at for positions in images.values() for at in positions))
     head = survey.pairs[positions[0]].kernel
     registers = f"{head.vgpr} VGPRs" + (f" with {head.agpr} AGPRs" if head.agpr else "")
@@ -98,7 +99,7 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Finding
         f"{kernel_names(survey.pairs[at].kernel.symbol for at in positions)} ({image_names(list(images))}) "
         f"each rose to {registers}. {cause}{_toll(survey, positions)}"
     )
-    return Finding("shared-registers", severity_of(survey, positions), message, advice, pairs=tuple(positions))
+    return Note(message, advice, pairs=tuple(positions), severity=severity_of(survey, positions))
 
 
 def _moved(survey: Survey, positions: list[int]) -> list[int]:

@@ -8,7 +8,8 @@ from functools import cache
 from kernelbot.model import symbols
 from kernelbot.model.edits import Edits, follow
 from kernelbot.model.metrics import counters
-from kernelbot.model.snapshot import Kernel, Region, Snapshot
+from kernelbot.model.regions import Region
+from kernelbot.model.snapshot import Kernel, Snapshot
 
 
 @dataclass(slots=True, eq=False)

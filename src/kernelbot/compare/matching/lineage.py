@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from kernelbot.compare.matching.alignment import join_equal, unmatched
 from kernelbot.compare.matching.evidence import Candidate, Evidence, likeness
-from kernelbot.model.snapshot import Region
+from kernelbot.model.regions import Region
 
 
 def join_by_source(

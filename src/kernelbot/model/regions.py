@@ -1,0 +1,36 @@
+"""The source of kernels, and how a change reached it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Region(Struct, frozen=True):
+    """The source of the kernels at one file and line."""
+
+    file: str
+    line: int
+    last_line: int
+    directive: str  # The OpenMP directive on one line, or empty.
+    # A checksum for each line of the region and of the declarations it uses, blind to layout and comments.
+    statements: tuple[int, ...]
+
+
+class Edit(Struct, frozen=True):
+    """An edited place outside a kernel's own lines, through which the change reached the kernel."""
+
+    name: str  # For people, such as `util::eos` or `nw`.
+    file: str
+    line: int
+    kind: Literal["function", "macro", "list", "parameter", "type"] = "function"
+
+
+class Array(Struct, frozen=True, omit_defaults=True):
+    """An array of which each work-item has its own copy, and which the change added or resized."""
+
+    declaration: str  # Such as `w(64)` or `t[100]`.
+    file: str
+    line: int
+    was: str | None = None  # Its declaration in the base. None for a new one.
+    owner: str | None = None  # The `Edit.name` of the function that declares it. None is the kernel itself.
+    sized_at_run_time: bool = False
