@@ -70,3 +70,13 @@ def compare(base, head, settings="", edits=None, **more):
 
 def codes(result):
     return [finding.code for finding in result.findings]
+
+
+def image(count, moved=0, **figures):
+    """`count` kernels, of which the first `moved` have these figures."""
+    return [kernel(f"k{at}", **figures if at < moved else {}) for at in range(count)]
+
+
+def said(result, code):
+    [finding] = [finding for finding in result.findings if finding.code == code]
+    return f"{finding.message} {finding.advice}"
