@@ -20,7 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from kernelbot.service.tables import Repository
+from kernelbot.service.store.tables import KnownRepository
 from tests.support.postgres import postgres
 from tests.support.service import Rig, eventually, finished
 from tests.support.verdicts import failing
@@ -63,7 +63,7 @@ def main():
         repositories = [rig.repository(f"org/solver-{number}") for number in range(REPOSITORIES)]
         server = rig.start("serve")
         # The first poll must be over, or it would find the runs without their deliveries.
-        eventually(lambda: len(rig.rows(Repository, Repository.polled > 0)) == REPOSITORIES)
+        eventually(lambda: len(rig.rows(KnownRepository, KnownRepository.polled > 0)) == REPOSITORIES)
         pulls = [repository.open_pull(fork=True) for repository in repositories]
         events = (finished(pulls[number % REPOSITORIES].run(), failing()) for number in range(DELIVERIES))
         deliveries = [rig.hub.bot.delivery("workflow_run", padded(event)) for event in events]

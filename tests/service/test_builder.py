@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from kernelbot.service.tables import Decision, Point
+from kernelbot.service.store.tables import Decision, Point
 from kernelbot.service.worker import Worker
 from tests.support import SOURCES, docker, git
 from tests.support.built import BUILDER, REGRESSION, Built, conclusion, said

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from kernelbot.github.target import ACCEPT_LABEL
-from kernelbot.service.tables import Decision, Report
+from kernelbot.service.store.tables import Decision, Report
 from tests.support.built import conclusion, said
 from tests.support.service import finished
 from tests.support.verdicts import broken, failing, passing

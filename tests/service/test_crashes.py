@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from kernelbot.service.runs import MAX_FAULTS
-from kernelbot.service.tables import UNFINISHED, Decision, Report, Run
+from kernelbot.service.store.runs import MAX_FAULTS
+from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
 from tests.support.built import BUILDER, Built, conclusion, said
 from tests.support.fake_github import Fault
 from tests.support.postgres import postgres

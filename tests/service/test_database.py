@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text, update
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.service import retention
-from kernelbot.service.database import Database
-from kernelbot.service.tables import Base, Decision, Delivery, Report, Repository, Run
+from kernelbot.service.store import retention
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.tables import Base, Decision, Delivery, KnownRepository, Report, Run
 from tests.support.service import finished
 from tests.support.verdicts import failing, passing
 
@@ -38,7 +38,9 @@ def test_migrations_give_the_tables_that_the_code_declares(rig, database):
 
 
 def test_processes_that_start_together_set_the_database_up_once(rig, database):
-    program = "import sys; from kernelbot.service.database import Database; print(); input(); Database(sys.argv[1])"
+    program = (
+        "import sys; from kernelbot.service.store.database import Database; print(); input(); Database(sys.argv[1])"
+    )
     command = [sys.executable, "-u", "-c", program, rig.environ["KERNELBOT_DATABASE_URL"]]
     processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for _ in range(3)]
     for process in processes:
@@ -107,6 +109,6 @@ def test_data_goes_a_week_after_the_app_is_uninstalled(rig, database):
     rig.hub.bot.installations.clear()
     rig.poll()
     assert len(rig.rows(Report)) == 1
-    age(rig, Repository.confirmed, 8)
+    age(rig, KnownRepository.confirmed, 8)
     trim(rig)
-    assert [rig.rows(table) for table in (Repository, Run, Report)] == [[], [], []]
+    assert [rig.rows(table) for table in (KnownRepository, Run, Report)] == [[], [], []]

@@ -12,10 +12,10 @@ from kernelbot.binary.scan import scan
 from kernelbot.model.errors import BadInput
 from kernelbot.model.names import readable
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.service import history
 from kernelbot.service.config import Config
-from kernelbot.service.history_tracks import LONGEST_ABSENCE
-from kernelbot.service.tables import Point, Step
+from kernelbot.service.history import timeline
+from kernelbot.service.history.tracks import LONGEST_ABSENCE
+from kernelbot.service.store.tables import Point, TrackStep
 from tests.support import case
 from tests.support.history import Branch
 from tests.support.results import kernel
@@ -41,9 +41,9 @@ def build(**vgprs):
 def stories(branch, key=""):
     """For each track, its steps as (commit number, name, VGPRs), or the number alone where it went."""
     with branch.database.read() as session:
-        line = history.line(session, branch.id, key)
-        numbers = {number for entry in line for number in history.contents(session, entry).tracks.numbers}
-        found = {number: history.track(session, branch.id, number)[1] for number in numbers}
+        line = timeline.line(session, branch.id, key)
+        numbers = {number for entry in line for number in timeline.contents(session, entry).tracks.numbers}
+        found = {number: timeline.track(session, branch.id, number)[1] for number in numbers}
 
     def told(entry, step):
         number = int(entry.commit[:7])
@@ -193,7 +193,7 @@ def test_retention_drops_old_commits_and_keeps_the_figures_that_still_hold(branc
     assert told(branch) == [[(2, "a", 9), (3, "a", 10)], [(2, "b", 8)]]
     assert set(stories(branch)) < tracks
     with branch.database.read() as session:
-        assert [session.scalar(select(func.count()).select_from(table)) for table in (Point, Step)] == [2, 3]
+        assert [session.scalar(select(func.count()).select_from(table)) for table in (Point, TrackStep)] == [2, 3]
 
 
 @pytest.mark.parametrize("number", [3, 1])
@@ -220,7 +220,7 @@ def test_key_that_is_no_longer_built_is_dropped(branch):
 def test_subject_is_the_first_line_of_the_message(branch):
     branch.record(0, build(), subject="\nTune\0the solver\r\n\r\nIt was slow.")
     with branch.database.read() as session:
-        assert history.line(session, branch.id, "")[0].subject == "Tune the solver"
+        assert timeline.line(session, branch.id, "")[0].subject == "Tune the solver"
 
 
 def test_too_many_kernels_are_refused(branch):

@@ -8,9 +8,9 @@ from kernelbot.binary.scan import scan
 from kernelbot.model import documents
 from kernelbot.model.result import Result, Side
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.service import repositories, runs
-from kernelbot.service.tables import Decision, Point, Run
-from kernelbot.service.tasks import Build, Poll
+from kernelbot.service.store import repositories, runs
+from kernelbot.service.store.tables import Decision, Point, Run
+from kernelbot.service.store.tasks import Build, Poll
 from kernelbot.service.web import run_page
 from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401

@@ -4,7 +4,7 @@ import math
 import time
 
 from kernelbot.github.target import ACCEPT_LABEL
-from kernelbot.service.tables import Decision, Point, Repository
+from kernelbot.service.store.tables import Decision, KnownRepository, Point
 from tests.support import kernelbot
 from tests.support.built import REGRESSION, Built, conclusion, said
 from tests.support.fake_github import Fault
@@ -108,7 +108,7 @@ def test_poll_follows_renames_privacy_and_removal(rig):
     rig.hub.repositories["org/new"] = rig.hub.repositories.pop("org/old")
     rig.hub.bot.installations["org"].repositories.remove(removed)
     rig.poll()
-    stored = rig.rows(Repository)
+    stored = rig.rows(KnownRepository)
     assert [(it.name, it.private, it.installed) for it in stored] == [
         ("org/new", True, True),
         ("org/removed", False, False),

@@ -10,7 +10,7 @@ from msgspec import structs
 from kernelbot.binary.scan import scan
 from kernelbot.github import step
 from kernelbot.model.settings import Policy
-from kernelbot.service.tables import Point, Report
+from kernelbot.service.store.tables import Point, Report
 from tests.support import case
 from tests.support.fake_github import Fault, apps
 from tests.support.fake_github.world import new_sha

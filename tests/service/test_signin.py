@@ -6,7 +6,7 @@ import requests
 from sqlalchemy import update
 
 from kernelbot.binary.scan import scan
-from kernelbot.service.tables import Repository
+from kernelbot.service.store.tables import KnownRepository
 from kernelbot.service.web import create_app, signin
 from tests.support import case, results
 from tests.support.fake_github import oauth
@@ -120,7 +120,7 @@ def test_repository_that_turns_private_is_hidden_at_once(rig, secret):
 
 def test_repository_is_not_shown_on_an_old_word_that_it_is_public(rig, secret):
     with rig.service.database.write() as session:
-        session.execute(update(Repository).values(confirmed=time.time() - 86401))
+        session.execute(update(KnownRepository).values(confirmed=time.time() - 86401))
     assert browser(rig).get("/repos/org/open").status_code == 404
     rig.poll()
     assert browser(rig).get("/repos/org/open").status_code == 200

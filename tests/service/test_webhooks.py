@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from kernelbot.service import deliveries
-from kernelbot.service.tables import Delivery, Repository, Run
+from kernelbot.service.store.tables import Delivery, KnownRepository, Run
+from kernelbot.service.web import deliveries
 from kernelbot.service.web.webhooks import MAX_BYTES
 from tests.support.fake_github.apps import MANIFEST
 
@@ -117,7 +117,7 @@ def test_late_delivery_cannot_make_a_private_repository_public(rig):
     repository.private = True
     rig.deliver("repository", repository.event(action="privatized"))
     rig.deliver("push", while_public)
-    assert rig.rows(Repository)[0].private
+    assert rig.rows(KnownRepository)[0].private
 
 
 def test_repository_that_is_taken_from_the_app_goes_at_once(rig):
@@ -126,7 +126,7 @@ def test_repository_that_is_taken_from_the_app_goes_at_once(rig):
     installation = rig.hub.bot.installations["org"].json()
     removal = {"action": "removed", "installation": installation, "repositories_removed": [repositories[1].json()]}
     rig.deliver("installation_repositories", removal)
-    assert [repository.installed for repository in rig.rows(Repository)] == [True, False]
+    assert [repository.installed for repository in rig.rows(KnownRepository)] == [True, False]
 
 
 def test_manifest_asks_for_exactly_the_events_that_are_handled():

@@ -14,8 +14,9 @@ from kernelbot.github.state import recover
 from kernelbot.model import documents, settings_file
 from kernelbot.model.result import Result
 from kernelbot.model.settings import Policy
-from kernelbot.service import config, repositories, runs
-from kernelbot.service.tables import Run
+from kernelbot.service import config
+from kernelbot.service.store import repositories, runs
+from kernelbot.service.store.tables import Run
 from tests.support import ROOT, kernelbot
 from tests.support.history import words
 from tests.support.service import Rig

@@ -3,7 +3,8 @@
 import html
 import re
 
-from kernelbot.service import history, repositories
+from kernelbot.service.history import timeline
+from kernelbot.service.store import repositories
 from tests.support.service import finished
 
 START = 1_767_268_800  # 2026-01-01 12:00 UTC.
@@ -23,8 +24,8 @@ class Branch:
 
     def record(self, number, snapshot, key="", subject=None, pushed=None):
         times = (START + day * 86400 for day in (number, pushed or number))
-        commit = history.Commit(sha(number), subject or f"Change {number}", *times)
-        history.record(self.database, self.config, self.id, key, commit, snapshot)
+        commit = timeline.Commit(sha(number), subject or f"Change {number}", *times)
+        timeline.record(self.database, self.config, self.id, key, commit, snapshot)
 
     def record_all(self, snapshots, key=""):
         for number, snapshot in enumerate(snapshots):

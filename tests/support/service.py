@@ -24,10 +24,10 @@ from sqlalchemy.orm import undefer
 from kernelbot.model import documents
 from kernelbot.model.result import Result
 from kernelbot.service import config as configuration
+from kernelbot.service.context import Service
 from kernelbot.service.environment import read_environment
-from kernelbot.service.tables import Run
+from kernelbot.service.store.tables import Run
 from kernelbot.service.web import create_app
-from kernelbot.service.work import Service
 from kernelbot.service.worker import Worker
 from tests.support import hosting
 from tests.support.fake_github import FakeGitHub, apps

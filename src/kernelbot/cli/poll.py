@@ -22,4 +22,4 @@ def poll(once: bool, config: Path | None, builds: int) -> None:
     if once:
         launch.poll_once(config, builds)
     else:
-        launch.work(config, builds, beside_webhooks=False)
+        launch.run_worker(config, builds, beside_webhooks=False)

@@ -17,4 +17,4 @@ def worker(config: Path | None, builds: int) -> None:
     with service_extra():
         from kernelbot.service import launch
 
-    launch.work(config, builds, beside_webhooks=True)
+    launch.run_worker(config, builds, beside_webhooks=True)

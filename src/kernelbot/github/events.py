@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kernelbot.github.payloads import Label, MergeGroup, PullRequest, Repository, User, WorkflowRun
+from kernelbot.github.payloads import Account, Label, MergeGroup, PullRequest, Repo, WorkflowRun
 from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, BadSettings
 
@@ -35,8 +35,8 @@ class Event(Struct, frozen=True, kw_only=True):
 
 class _Payload(Struct, frozen=True):
     action: str | None = None
-    repository: Repository = Repository()
-    sender: User = User()
+    repository: Repo = Repo()
+    sender: Account = Account()
     label: Label | None = None
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None

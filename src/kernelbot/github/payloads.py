@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 
-class User(Struct, frozen=True):
+class Account(Struct, frozen=True):
     login: str = ""
 
 
-class Repository(Struct, frozen=True):
+class Repo(Struct, frozen=True):
     id: int | None = None
     full_name: str = ""
     default_branch: str | None = None
@@ -20,7 +20,7 @@ class Label(Struct, frozen=True):
 class Branch(Struct, frozen=True):
     sha: str = ""
     ref: str = ""
-    repo: Repository | None = None  # None once a fork is deleted.
+    repo: Repo | None = None  # None once a fork is deleted.
 
 
 class PullRequest(Struct, frozen=True):
@@ -49,7 +49,7 @@ class WorkflowRun(Struct, frozen=True):
     event: str
     head_sha: str
     head_branch: str | None = None
-    head_repository: Repository | None = None
+    head_repository: Repo | None = None
     run_attempt: int = 1
     conclusion: str | None = None
     html_url: str | None = None
@@ -63,7 +63,7 @@ class Artifact(Struct, frozen=True):
 class Comment(Struct, frozen=True):
     id: int
     body: str = ""
-    user: User | None = None
+    user: Account | None = None
     html_url: str = ""
 
 

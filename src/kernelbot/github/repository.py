@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from kernelbot.github.client import Client
 from kernelbot.github.errors import NotFound
-from kernelbot.github.payloads import Label, PullRequest, User
+from kernelbot.github.payloads import Account, Label, PullRequest
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
@@ -62,7 +62,7 @@ class IssueEvent(Struct):
     event: str
     created_at: datetime
     id: int = 0
-    actor: User | None = None
+    actor: Account | None = None
     label: Label | None = None
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kernelbot.github import payloads
 from kernelbot.github.client import APP_ADVICE, Client, connect
 from kernelbot.service.environment import Environment
-from kernelbot.service.tables import Repository
+from kernelbot.service.store.tables import KnownRepository
 
 Sleep = Callable[[float], None]
 
@@ -22,7 +22,7 @@ class _Token(Struct, frozen=True):
     expires_at: datetime
 
 
-class App:
+class GitHubApp:
     """Shared by threads. A client is not, so each task makes its own."""
 
     def __init__(self, environment: Environment) -> None:
@@ -38,13 +38,13 @@ class App:
         auth = _Renewing(lambda: self._token(installation, sleep))
         return connect(self._api_url, auth, repository, self._login, sleep, APP_ADVICE)
 
-    def client(self, repository: Repository, sleep: Sleep) -> Client:
+    def client(self, repository: KnownRepository, sleep: Sleep) -> Client:
         """One that knows its own login, and so its own checks and comments."""
         if self._login is None:
             self._login = f"{self.itself(sleep).get('/app', payloads.App).slug}[bot]"
         return self.installation(repository.installation, sleep, repository.name)
 
-    def reading_token(self, repository: Repository, others: Sequence[str], sleep: Sleep) -> str:
+    def reading_token(self, repository: KnownRepository, others: Sequence[str], sleep: Sleep) -> str:
         """A change chooses which submodules are fetched, so this token opens no repository but those named."""
         names = [name.partition("/")[2] for name in (repository.name, *others)]
         scope = {"repositories": names, "permissions": {"contents": "read"}}

@@ -5,12 +5,12 @@ import time
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from kernelbot.service import repositories, runs
 from kernelbot.service.app import Sleep
-from kernelbot.service.database import Database
-from kernelbot.service.tables import Chore, Repository
-from kernelbot.service.tasks import Poll
-from kernelbot.service.work import Service
+from kernelbot.service.context import Service
+from kernelbot.service.store import repositories, runs
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.tables import Chore, KnownRepository
+from kernelbot.service.store.tasks import Poll
 
 POLL, TRIM = "poll", "trim"
 
@@ -39,5 +39,5 @@ def poll(service: Service, sleep: Sleep) -> None:
     """Finds the repositories, and queues a look at each."""
     repositories.discover(service.database, service.app, sleep)
     with service.database.write() as session:
-        for repository in session.scalars(select(Repository.id).where(Repository.installed)).all():
+        for repository in session.scalars(select(KnownRepository.id).where(KnownRepository.installed)).all():
             runs.add(session, repository, Poll())

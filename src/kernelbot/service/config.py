@@ -26,7 +26,7 @@ class _Table(Struct, frozen=True, rename="kebab"):
     pass
 
 
-class Publisher(_Table, frozen=True):
+class PublisherConfig(_Table, frozen=True):
     """A repository whose workflow builds. One that is not listed has these defaults."""
 
     repository: str
@@ -34,7 +34,7 @@ class Publisher(_Table, frozen=True):
     keys: tuple[str, ...] = ()
 
 
-class Builder(_Table, frozen=True):
+class BuilderConfig(_Table, frozen=True):
     """A repository that the workers build."""
 
     repository: str
@@ -63,22 +63,22 @@ class Config(_Table, frozen=True):
     keep_commits: _Count = 1000
     work_dir: str | None = None
     cache_dir: str | None = None
-    publishers: tuple[Publisher, ...] = msgspec.field(default=(), name="publisher")
-    builders: tuple[Builder, ...] = msgspec.field(default=(), name="builder")
+    publishers: tuple[PublisherConfig, ...] = msgspec.field(default=(), name="publisher")
+    builders: tuple[BuilderConfig, ...] = msgspec.field(default=(), name="builder")
 
-    def builder(self, repository: str) -> Builder | None:
+    def builder(self, repository: str) -> BuilderConfig | None:
         return next((each for each in self.builders if each.repository.lower() == repository.lower()), None)
 
-    def publisher(self, repository: str) -> Publisher:
+    def publisher(self, repository: str) -> PublisherConfig:
         listed = (each for each in self.publishers if each.repository.lower() == repository.lower())
-        return next(listed, Publisher(repository))
+        return next(listed, PublisherConfig(repository))
 
     def follows(self, repository: str) -> bool:
         """Only for a listed repository is it known beforehand which checks a workflow run will have."""
         return self.publisher(repository) in self.publishers
 
 
-_TABLES: dict[str, type[Struct]] = {"": Config, "publisher.": Publisher, "builder.": Builder}
+_TABLES: dict[str, type[Struct]] = {"": Config, "publisher.": PublisherConfig, "builder.": BuilderConfig}
 _KEYS = {prefix: [field.encode_name for field in structs.fields(table)] for prefix, table in _TABLES.items()}
 _LISTS = {"publisher", "builder", "publisher.keys", "builder.toolchain", "builder.variables", "builder.submodules"}
 
@@ -136,7 +136,7 @@ def _suggestion(key: str, prefix: str) -> str:
     return f"Did you mean `{prefix}{settings_file.nearest(key, _KEYS[prefix])}`?"
 
 
-def _check_builder(builder: Builder) -> None:
+def _check_builder(builder: BuilderConfig) -> None:
     name = f"`builder` for {builder.repository}"
     owner = builder.repository.lower().partition("/")[0]
     if foreign := next((each for each in builder.submodules if not each.lower().startswith(f"{owner}/")), None):

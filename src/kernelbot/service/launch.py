@@ -20,9 +20,9 @@ from kernelbot.model.settings import seconds
 from kernelbot.model.wording import counted
 from kernelbot.service import config as configuration
 from kernelbot.service.config import Config
+from kernelbot.service.context import Service
 from kernelbot.service.environment import read_environment
 from kernelbot.service.web import create_app, webhooks
-from kernelbot.service.work import Service
 from kernelbot.service.worker import Worker
 
 _POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
@@ -48,7 +48,7 @@ def serve(config: Path | None, host: str, port: int, builds: int, *, with_worker
             server.run()
 
 
-def work(config: Path | None, builds: int, *, beside_webhooks: bool) -> None:
+def run_worker(config: Path | None, builds: int, *, beside_webhooks: bool) -> None:
     with _opened(config) as service:
         interval = service.config.poll or (_POLL_BESIDE_WEBHOOKS if beside_webhooks else _POLL_ALONE)
         with Worker(service, builds).running(seconds(interval)):

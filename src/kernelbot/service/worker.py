@@ -15,11 +15,14 @@ from kernelbot.github.errors import Forbidden, GitHubError, Unauthorized, Unavai
 from kernelbot.github.publishing import Unpublished
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.settings import seconds
-from kernelbot.service import chores, retention, runs, stages
+from kernelbot.service import chores
+from kernelbot.service.context import Service
 from kernelbot.service.queue import Lane
-from kernelbot.service.runs import Next
-from kernelbot.service.tables import Repository, Run
-from kernelbot.service.work import Service, Work
+from kernelbot.service.stages import dispatch
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import retention, runs
+from kernelbot.service.store.runs import Next
+from kernelbot.service.store.tables import KnownRepository, Run
 
 _QUICK_THREADS = 4
 _TICK = 0.5
@@ -35,7 +38,7 @@ class Worker:
         self._service, self._database, self._builds = service, service.database, builds
         self._lease = seconds(service.config.lease)
         self._renewed = 0.0
-        self._active: dict[str | None, Work] = {}  # By holder.
+        self._active: dict[str | None, Claim] = {}  # By holder.
         self._stop = threading.Event()
 
     @contextmanager
@@ -59,13 +62,13 @@ class Worker:
     def drain(self) -> None:
         """Returns when no run is due."""
 
-        def work() -> None:
+        def work_off() -> None:
             with self._logging_errors():
                 while self._step("quick") or self._step("build"):
                     pass
 
         self._take_over()
-        with self._threads(*max(self._builds, 1) * [work]) as threads:
+        with self._threads(*max(self._builds, 1) * [work_off]) as threads:
             for thread in threads:
                 thread.join()
 
@@ -76,17 +79,17 @@ class Worker:
 
     def _step(self, lane: Lane) -> bool:
         """Takes one run through one stage."""
-        work = self._claim(lane)
-        if work is None:
+        claim = self._claim(lane)
+        if claim is None:
             return False
         self._database.queues[lane].call()  # There may be more.
         try:
-            self._perform(work)
+            self._perform(claim)
         finally:
-            del self._active[work.run.holder]
+            del self._active[claim.run.holder]
         return True
 
-    def _claim(self, lane: Lane) -> Work | None:
+    def _claim(self, lane: Lane) -> Claim | None:
         with self._database.read() as session:  # Most calls find nothing, and need not keep writers waiting.
             if runs.first_due(session, lane, self._builds) is None:
                 return None
@@ -95,18 +98,18 @@ class Worker:
             if run is None:
                 return None
             runs.claim(run, self._lease)
-            work = Work(self._service, session.get_one(Repository, run.repository_id), run)
-        self._active[run.holder] = work
-        return work
+            claim = Claim(self._service, session.get_one(KnownRepository, run.repository_id), run)
+        self._active[run.holder] = claim
+        return claim
 
-    def _perform(self, work: Work) -> None:
-        name = f"{work.repository.name}, run {work.run.id} ({work.run.kind}, {work.run.stage})"
+    def _perform(self, claim: Claim) -> None:
+        name = f"{claim.repository.name}, run {claim.run.id} ({claim.run.kind}, {claim.run.stage})"
         end: Callable[[Session, Run], None]
         try:
             if self._stop.is_set():
                 raise Stopped
-            to = stages.perform(work)
-            _log.log(logging.INFO if work.run.identity else logging.DEBUG, "%s: %s", name, _described(to))
+            to = dispatch.perform(claim)
+            _log.log(logging.INFO if claim.run.identity else logging.DEBUG, "%s: %s", name, _described(to))
             end = partial(runs.move, to=to)
         except Stopped:
             _log.info("%s was stopped.", name)
@@ -118,10 +121,10 @@ class Worker:
             _log.warning("%s failed. %s", name, error, exc_info=not is_known)
             self.failures += 1
             if isinstance(error, GitHubError):
-                self._service.app.forget_token(work.repository.installation)
+                self._service.app.forget_token(claim.repository.installation)
             end = partial(runs.retry, cause=message, is_fault=not isinstance(cause, _OUTAGES))
         with self._database.write() as session:
-            if run := runs.held(session, work.run):
+            if run := runs.held(session, claim.run):
                 end(session, run)
 
     def _keep_watch(self) -> None:
@@ -174,8 +177,8 @@ class Worker:
             yield threads[:-1]
         finally:
             self._stop.set()
-            for work in self._active.copy().values():
-                work.cancel.set()
+            for claim in self._active.copy().values():
+                claim.cancel.set()
             for thread in threads:
                 thread.join()
             self._stop.clear()

@@ -6,8 +6,8 @@ from flask import Flask, Response
 from prometheus_client import CollectorRegistry
 from sqlalchemy.exc import OperationalError
 
+from kernelbot.service.context import Service
 from kernelbot.service.web import monitoring, pages, webhooks
-from kernelbot.service.work import Service
 
 _log = logging.getLogger(__name__)
 

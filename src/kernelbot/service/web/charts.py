@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from kernelbot.model.metrics import Metric
 from kernelbot.report.table import Tone
 from kernelbot.report.text import figures
-from kernelbot.service.history import Entry
+from kernelbot.service.history.timeline import Entry
 
 _MOST_INTERVALS = 5
 _MOST_DOTS = 100  # More would cover the line and each other.

@@ -9,13 +9,13 @@ from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Kernel
 from kernelbot.report.table import Cell, place
 from kernelbot.report.text import MISSING, figures
-from kernelbot.service.history import Entry
+from kernelbot.service.history.timeline import Entry
 from kernelbot.service.web.charts import Chart, chart, tone
 
 _CHARTED = (OCCUPANCY, VGPR, SCRATCH)
 
 
-class Row(NamedTuple):
+class HistoryRow(NamedTuple):
     entry: Entry
     previous: Entry | None  # The commit that was measured before it.
     event: str
@@ -29,7 +29,7 @@ class Story(NamedTuple):
     gone: Entry | None  # The commit that removed it.
     charts: list[tuple[str, Chart]]  # Each with the last value.
     metrics: list[Metric]
-    rows: list[Row]  # The latest first.
+    rows: list[HistoryRow]  # The latest first.
 
 
 def story(line: list[Entry], steps: Mapping[int, Kernel | None], now: Kernel | None) -> Story | None:
@@ -41,11 +41,11 @@ def story(line: list[Entry], steps: Mapping[int, Kernel | None], now: Kernel | N
     kernel = now or seen[-1]
     family = family_of(kernel.target)
     metrics = [metric for metric in COUNTERS if metric in _CHARTED or any(map(metric.of, seen))]
-    rows, before = list[Row](), None
+    rows, before = list[HistoryRow](), None
     for index, after in by_index.items():
         event = _event(before, after, "Oldest commit kept" if index == 0 else "Back" if rows else "Added")
         cells = [_cell(metric, before, after) for metric in metrics]
-        rows.append(Row(line[index], line[index - 1] if index else None, event, cells))
+        rows.append(HistoryRow(line[index], line[index - 1] if index else None, event, cells))
         before = after
 
     def plot(metric: Metric) -> tuple[str, Chart]:

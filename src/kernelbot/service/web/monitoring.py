@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
-from kernelbot.service.database import Database
-from kernelbot.service.tables import Repository, Run
-from kernelbot.service.work import Service
+from kernelbot.service.context import Service
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.tables import KnownRepository, Run
 
 
 def blueprint(service: Service, metrics: CollectorRegistry) -> Blueprint:
@@ -48,9 +48,9 @@ class _Tables(Collector):
                 runs.add_metric([kind, state], count)
             retrying = session.scalar(select(func.count()).where(Run.state == "queued", Run.attempts > 0))
             due = session.scalar(select(func.min(Run.due)).where(Run.state == "queued", Run.due < now))
-            last_poll = func.coalesce(Repository.polled, Repository.watched_since)
+            last_poll = func.coalesce(KnownRepository.polled, KnownRepository.watched_since)
             installed, polled = session.execute(
-                select(func.count(), func.min(last_poll)).where(Repository.installed)
+                select(func.count(), func.min(last_poll)).where(KnownRepository.installed)
             ).one()
         yield runs
         yield GaugeMetricFamily("kernelbot_runs_retrying", "Runs that wait to be tried again.", retrying)

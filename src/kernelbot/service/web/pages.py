@@ -18,12 +18,12 @@ from kernelbot.github.errors import GitHubError
 from kernelbot.model.result import Verdict
 from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
-from kernelbot.service import history
 from kernelbot.service.config import REPOSITORY_NAME
-from kernelbot.service.tables import Point, Report, Repository, Run
+from kernelbot.service.context import Service
+from kernelbot.service.history import timeline
+from kernelbot.service.store.tables import KnownRepository, Point, Report, Run
 from kernelbot.service.web import kernel_page, layout, repository_page, run_page
 from kernelbot.service.web.signin import SignIn
-from kernelbot.service.work import Service
 
 _PUBLIC_FOR = 86400  # The webhook that makes a repository private can be lost, so GitHub's word does not last.
 _REFRESH_SECONDS = 30
@@ -63,7 +63,9 @@ class _Pages:
         with suppress(GitHubError):
             readable = self._signin.readable()
         with self._read() as session:
-            installed = session.scalars(select(Repository).where(Repository.installed).order_by(Repository.name))
+            installed = session.scalars(
+                select(KnownRepository).where(KnownRepository.installed).order_by(KnownRepository.name)
+            )
             shown = [each for each in installed if _is_public(each) or each.id in (readable or ())]
             totals = select(Point.repository_id, func.count(Point.commit.distinct()), func.max(Point.committed))
             kept = {row[0]: row[1:] for row in session.execute(totals.group_by(Point.repository_id))}
@@ -73,10 +75,10 @@ class _Pages:
         repository = self._repository(owner, name)
         search = request.args.get("q", "").strip()[:_LONGEST_SEARCH]
         with self._read() as session:
-            keys = history.keys(session, repository.id)
+            keys = timeline.keys(session, repository.id)
             key = _chosen_key(keys)
-            line = history.line(session, repository.id, key) if keys else []
-            latest = history.contents(session, line[-1]) if line else None
+            line = timeline.line(session, repository.id, key) if keys else []
+            latest = timeline.contents(session, line[-1]) if line else None
             recent = run_page.recent(session, repository.id)
         return self._render(
             "repository.html",
@@ -95,9 +97,9 @@ class _Pages:
     def kernel(self, owner: str, name: str, track: str) -> Response:
         repository, number = self._repository(owner, name), _number(track, 16)
         with self._read() as session:
-            key, steps = history.track(session, repository.id, number) or abort(404)
-            line = history.line(session, repository.id, key) or abort(404)
-            now = history.contents(session, line[-1]).kernels().get(number)
+            key, steps = timeline.track(session, repository.id, number) or abort(404)
+            line = timeline.line(session, repository.id, key) or abort(404)
+            now = timeline.contents(session, line[-1]).kernels().get(number)
         story = kernel_page.story(line, steps, now) or abort(404)
         source = now and Links(self._home(repository)).source(line[-1].commit, now.file, now.line)
         return self._render("kernel.html", repository, key=key, line=line, story=story, source=source)
@@ -146,33 +148,37 @@ class _Pages:
     def overtaken(self, _: NoResultFound) -> Response:
         return self.error(ServiceUnavailable("This page's data changed while it was being read. Load it again."))
 
-    def _repository(self, owner: str, name: str) -> Repository:
+    def _repository(self, owner: str, name: str) -> KnownRepository:
         if not re.fullmatch(REPOSITORY_NAME, full_name := f"{owner}/{name}"):
             abort(404)
         with self._read() as session:
-            named = select(Repository).where(Repository.installed, func.lower(Repository.name) == full_name.lower())
+            named = select(KnownRepository).where(
+                KnownRepository.installed, func.lower(KnownRepository.name) == full_name.lower()
+            )
             repository = session.scalar(named)
         return self._admitted(repository)
 
-    def _run(self, number: str) -> tuple[Repository, Run]:
+    def _run(self, number: str) -> tuple[KnownRepository, Run]:
         with self._read() as session:
-            of_number = select(Repository, Run).join(Run).where(Run.id == _number(number, 10))
-            found = session.execute(of_number.where(Repository.installed, Run.kind.in_(run_page.SHOWN_KINDS))).first()
+            of_number = select(KnownRepository, Run).join(Run).where(Run.id == _number(number, 10))
+            found = session.execute(
+                of_number.where(KnownRepository.installed, Run.kind.in_(run_page.SHOWN_KINDS))
+            ).first()
         repository = self._admitted(found[0] if found else None)
         assert found
         return repository, found[1]
 
-    def _admitted(self, repository: Repository | None) -> Repository:
+    def _admitted(self, repository: KnownRepository | None) -> KnownRepository:
         """GitHub is asked whether or not there is such a repository, so an outage gives none away."""
         if repository and _is_public(repository):
             return repository
         readable = self._signin.readable()
         return repository if repository and repository.id in readable else abort(404)
 
-    def _home(self, repository: Repository) -> str:
+    def _home(self, repository: KnownRepository) -> str:
         return f"{self._service.environment.server_url}/{repository.name}"
 
-    def _render(self, template: str, repository: Repository | None = None, **values: Any) -> Response:
+    def _render(self, template: str, repository: KnownRepository | None = None, **values: Any) -> Response:
         return layout.render(
             template,
             repository=repository,
@@ -190,7 +196,7 @@ def _guarded(response: Response) -> Response:
     return response
 
 
-def _is_public(repository: Repository) -> bool:
+def _is_public(repository: KnownRepository) -> bool:
     return not repository.private and time.time() - repository.confirmed < _PUBLIC_FOR
 
 

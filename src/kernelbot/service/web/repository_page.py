@@ -11,8 +11,8 @@ from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.wording import counted
 from kernelbot.report.ranking import named, worst_records
 from kernelbot.report.table import Column, Table, column, figure_columns, kernel_cells
-from kernelbot.service.history import Entry
-from kernelbot.service.history_tracks import Tracked
+from kernelbot.service.history.timeline import Entry
+from kernelbot.service.history.tracks import Tracked
 from kernelbot.service.web.charts import Chart, chart
 
 CLIFF = 512

@@ -11,10 +11,10 @@ from sqlalchemy.orm import Session
 
 from kernelbot.compare.acceptance import accept
 from kernelbot.model.result import Acceptance, Result
-from kernelbot.service import runs
-from kernelbot.service.database import unpack
-from kernelbot.service.tables import UNFINISHED, Decision, Report, Run
-from kernelbot.service.tasks import Build, Workflow, kind_of
+from kernelbot.service.store import runs
+from kernelbot.service.store.database import unpack
+from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
+from kernelbot.service.store.tasks import Build, Workflow, kind_of
 
 SHOWN_KINDS = (kind_of(Workflow), kind_of(Build))
 MAX_SHOWN_BYTES = 64 << 20  # Anyone can ask for a public page, and drawing a larger result would hold up webhooks.

@@ -25,7 +25,7 @@ from werkzeug import Response
 
 from kernelbot.github.client import TIMEOUT, Client, connect
 from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unauthorized, Unavailable
-from kernelbot.github.payloads import User
+from kernelbot.github.payloads import Account
 from kernelbot.service.environment import Environment
 
 RECHECK_SECONDS = 5 * 60
@@ -131,7 +131,7 @@ class SignIn:
         if request.args.get("error") == "access_denied":
             abort(403, "You cancelled the sign-in on GitHub, so only public repositories are shown.")
         token = self._exchange(request.args.get("code", ""), attempt)
-        visitor = Visitor(self._client(Auth.Token(token)).get("/user", User).login, token)
+        visitor = Visitor(self._client(Auth.Token(token)).get("/user", Account).login, token)
         response = redirect(request.script_root + attempt.destination)
         self._attempt.write(response, None)
         self._session.write(response, visitor)

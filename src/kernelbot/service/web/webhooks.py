@@ -8,9 +8,9 @@ import msgspec
 from flask import Blueprint, Response, request
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from kernelbot.service import deliveries
-from kernelbot.service.inbox import Inbox
-from kernelbot.service.work import Service
+from kernelbot.service.context import Service
+from kernelbot.service.web import deliveries
+from kernelbot.service.web.inbox import Inbox
 
 MAX_BYTES = 25 << 20  # GitHub sends nothing larger.
 

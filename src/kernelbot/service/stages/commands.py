@@ -13,19 +13,20 @@ from sqlalchemy.orm import Session
 from kernelbot.compare import acceptance as acceptances
 from kernelbot.github import accepting, checks, comments, repository
 from kernelbot.github.errors import Forbidden, Refused
-from kernelbot.github.payloads import PullRequest, User
+from kernelbot.github.payloads import Account, PullRequest
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance, Result
 from kernelbot.model.text import plain
 from kernelbot.report import headline
 from kernelbot.report.markdown import prose
-from kernelbot.service import builder, runs
-from kernelbot.service.database import unpack
-from kernelbot.service.runs import Next
-from kernelbot.service.tables import Decision, Report, Run
-from kernelbot.service.tasks import Build, Command, Id, ListedRun, Verb
-from kernelbot.service.work import Work
+from kernelbot.service.stages import builder
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import runs
+from kernelbot.service.store.database import unpack
+from kernelbot.service.store.runs import Next
+from kernelbot.service.store.tables import Decision, Report, Run
+from kernelbot.service.store.tasks import Build, Command, Id, ListedRun, Verb
 
 _COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
 _COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
@@ -34,16 +35,16 @@ _MAX_REPLY = 2000
 _HELP = "The commands are `/kernelbot accept REASON`, `/kernelbot rerun` and `/kernelbot approve`."
 
 
-class Comment(Struct, frozen=True):
+class ListedComment(Struct, frozen=True):
     id: Id
     created_at: datetime
     body: str | None = None
-    user: User | None = None
+    user: Account | None = None
     updated_at: datetime | None = None
     html_url: str = ""
 
 
-def notice(session: Session, repository_id: int, pull: int, comment: Comment) -> None:
+def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
     """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
     match = _COMMAND.fullmatch(comment.body or "")
     if not match or not comment.user or comment.updated_at not in (None, comment.created_at):
@@ -55,12 +56,12 @@ def notice(session: Session, repository_id: int, pull: int, comment: Comment) ->
     runs.add(session, repository_id, command, f"comment {comment.id}")
 
 
-def carry_out(work: Work, command: Command) -> Next:
+def carry_out(claim: Claim, command: Command) -> Next:
     """Only people with write access are answered, so that nobody else can make the App comment."""
-    client = work.client
+    client = claim.client
     if command.verb != "withdraw" and not repository.can_write(client, command.by):
         return Next("ignored", f"{command.by} has no write access.")
-    number = command.pull or _pull_of_check(work, command)
+    number = command.pull or _pull_of_check(claim, command)
     if number is None:
         return Next("ignored", "The check belongs to no pull request.")
     pull = repository.pull_request(client, number)
@@ -69,50 +70,50 @@ def carry_out(work: Work, command: Command) -> Next:
             raise Refused("This pull request is closed.")
         if command.commit not in (None, pull.head.sha):
             raise Refused(f"That check is no longer the head's. Use the one on {pull.head.sha[:7]}.")
-        _VERBS[command.verb](work, command, pull)
+        _VERBS[command.verb](claim, command, pull)
     except Refused as refusal:
-        question = re.sub(r"\W+", "-", work.run.identity or "")
+        question = re.sub(r"\W+", "-", claim.run.identity or "")
         comments.reply(client, number, question, prose(f"`{command.by}`: {refusal}", _MAX_REPLY))
         return Next("ignored", str(refusal))
     return Next()
 
 
-def _accept(work: Work, command: Command, pull: PullRequest) -> None:
+def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
     if not (command.argument or command.commit or command.is_label):
         raise Refused("Say why the regression is acceptable: `/kernelbot accept REASON`.")
     target = Target(pull.head.sha, pull.number, key=checks.key_of(command.check or ""))
-    at, options = command.at.isoformat(), _options(work, pull)
+    at, options = command.at.isoformat(), _options(claim, pull)
     try:
-        accepted = accepting.accept(work.client, target, command.by, at, command.argument or None, options)
+        accepted = accepting.accept(claim.client, target, command.by, at, command.argument or None, options)
     except Refused:  # One key's refusal leaves the others accepted.
-        _copy_acceptances(work, command, pull)
+        _copy_acceptances(claim, command, pull)
         raise
-    _copy_acceptances(work, command, pull)
+    _copy_acceptances(claim, command, pull)
     if not (accepted or command.is_label):
         raise Refused(f"Nothing fails on {pull.head.sha[:7]}, so there is nothing to accept.")
 
 
-def _withdraw(work: Work, command: Command, pull: PullRequest) -> None:
-    accepting.withdraw(work.client, Target(pull.head.sha, pull.number), _options(work, pull))
-    _copy_acceptances(work, command, pull)
-    with work.write() as session:
-        _record(session, work, command, pull)
+def _withdraw(claim: Claim, command: Command, pull: PullRequest) -> None:
+    accepting.withdraw(claim.client, Target(pull.head.sha, pull.number), _options(claim, pull))
+    _copy_acceptances(claim, command, pull)
+    with claim.write() as session:
+        _record(session, claim, command, pull)
 
 
-def _rerun(work: Work, command: Command, pull: PullRequest) -> None:
-    if work.builder is None:
-        _rerun_workflows(work, pull)
-    with work.write() as session:
-        if work.builder and not session.get(Decision, work.run.id):
+def _rerun(claim: Claim, command: Command, pull: PullRequest) -> None:
+    if claim.builder is None:
+        _rerun_workflows(claim, pull)
+    with claim.write() as session:
+        if claim.builder and not session.get(Decision, claim.run.id):
             task = Build.of(pull)
-            if not builder.is_approved(session, work.repository.id, task):
+            if not builder.is_approved(session, claim.repository.id, task):
                 raise Refused(f"This commit of the fork is not approved. Comment `/kernelbot approve {task.commit}`.")
-            builder.replace_builds(session, work, pull.number, task, "The build was started again.")
-        _record(session, work, command, pull)
+            builder.replace_builds(session, claim, pull.number, task, "The build was started again.")
+        _record(session, claim, command, pull)
 
 
-def _rerun_workflows(work: Work, pull: PullRequest) -> None:
-    client = work.client
+def _rerun_workflows(claim: Claim, pull: PullRequest) -> None:
+    client = claim.client
     shown = {check.state.run for check in checks.of_every_key(client, pull.head.sha) if check.state.run}
     if not shown:
         raise Refused(f"No workflow run has reported on {pull.head.sha[:7]} yet, so there is none to run again.")
@@ -129,32 +130,32 @@ def _rerun_workflows(work: Work, pull: PullRequest) -> None:
         raise Refused(f"The workflow cannot be run again. {error}") from error
 
 
-def _approve(work: Work, command: Command, pull: PullRequest) -> None:
+def _approve(claim: Claim, command: Command, pull: PullRequest) -> None:
     """The approval must be for a commit that the person named, or that was known to be the head when they spoke."""
     task, found = Build.of(pull), _COMMIT.search(command.commit or command.argument.lower())
     named = found[0] if found else ""
     how = f"Read {task.commit[:7]}, and comment `/kernelbot approve {task.commit}`."
-    if not (work.builder and task.from_fork):
+    if not (claim.builder and task.from_fork):
         raise Refused("Nothing here waits for kernelbot's approval.")
     if not task.commit.startswith(named):
         raise Refused(f"`{named}` is not the head of this pull request. {how}")
-    with work.write() as session:
-        current = builder.current_build(session, work.repository.id, task)
+    with claim.write() as session:
+        current = builder.current_build(session, claim.repository.id, task)
         # GitHub gives a comment's time in whole seconds.
         if named != task.commit and not (current and int(current.created) <= command.at.timestamp()):
             raise Refused(f"The head may have changed since you wrote that. {how}")
-        _record(session, work, command, pull)
+        _record(session, claim, command, pull)
         if current is None:
-            builder.replace_builds(session, work, pull.number, task, builder.OVERTAKEN)
+            builder.replace_builds(session, claim, pull.number, task, builder.OVERTAKEN)
         elif current.state == "waiting":
             runs.move(session, current, Next("queued", stage="start"))
 
 
-def _help(work: Work, command: Command, pull: PullRequest) -> None:
+def _help(claim: Claim, command: Command, pull: PullRequest) -> None:
     raise Refused(_HELP)
 
 
-_VERBS: dict[Verb, Callable[[Work, Command, PullRequest], None]] = {
+_VERBS: dict[Verb, Callable[[Claim, Command, PullRequest], None]] = {
     "accept": _accept,
     "withdraw": _withdraw,
     "rerun": _rerun,
@@ -163,42 +164,42 @@ _VERBS: dict[Verb, Callable[[Work, Command, PullRequest], None]] = {
 }
 
 
-def _pull_of_check(work: Work, command: Command) -> int | None:
+def _pull_of_check(claim: Claim, command: Command) -> int | None:
     """GitHub names no pull request for a check on a fork's commit, but the check remembers it."""
-    found = checks.of_every_key(work.client, command.commit or "")
+    found = checks.of_every_key(claim.client, command.commit or "")
     return next((check.state.pull for check in found if command.check in (None, check.run.name)), None)
 
 
-def _options(work: Work, pull: PullRequest) -> Options:
+def _options(claim: Claim, pull: PullRequest) -> Options:
     """Each check keeps its link to its own run."""
-    comment = builder.comment_mode(work, pull.base.ref, pull.head.sha)
-    return structs.replace(work.options(comment=comment), details_url=None)
+    comment = builder.comment_mode(claim, pull.base.ref, pull.head.sha)
+    return structs.replace(claim.options(comment=comment), details_url=None)
 
 
-def _record(session: Session, work: Work, command: Command, pull: PullRequest) -> None:
-    where = {"run_id": work.run.id, "repository_id": work.repository.id, "pull": pull.number, "commit": pull.head.sha}
+def _record(session: Session, claim: Claim, command: Command, pull: PullRequest) -> None:
+    where = {"run_id": claim.run.id, "repository_id": claim.repository.id, "pull": pull.number, "commit": pull.head.sha}
     at, reason = command.at.timestamp(), command.argument or None
     session.merge(Decision(**where, verb=command.verb, by=command.by, at=at, reason=reason))
 
 
-def _copy_acceptances(work: Work, command: Command, pull: PullRequest) -> None:
+def _copy_acceptances(claim: Claim, command: Command, pull: PullRequest) -> None:
     """The checks hold what is accepted, and the stored reports follow them."""
-    for check in checks.of_every_key(work.client, pull.head.sha):
+    for check in checks.of_every_key(claim.client, pull.head.sha):
         if check.state.verdict != "fail":
             continue
         acceptance = check.state.acceptance
-        report = _report_under(work, acceptance, pull.head.sha, check.key)
-        with work.write() as session:
+        report = _report_under(claim, acceptance, pull.head.sha, check.key)
+        with claim.write() as session:
             if acceptance and (acceptance.by, acceptance.at) == (command.by, command.at.isoformat()):
-                _record(session, work, command, pull)
+                _record(session, claim, command, pull)
             if report:
                 session.add(report)
 
 
-def _report_under(work: Work, acceptance: Acceptance | None, commit: str, key: str) -> Report | None:
+def _report_under(claim: Claim, acceptance: Acceptance | None, commit: str, key: str) -> Report | None:
     """The commit's newest report, changed but not stored."""
-    same = (Run.repository_id == work.repository.id, Run.commit == commit, Report.key == key)
-    with work.read() as session:
+    same = (Run.repository_id == claim.repository.id, Run.commit == commit, Report.key == key)
+    with claim.read() as session:
         report = session.scalar(select(Report).join(Run).where(*same).order_by(Run.id.desc()).limit(1))
         if report is None or report.result is None:
             return None

@@ -1,4 +1,4 @@
-"""What the parts of a process share, and what a task has at hand."""
+"""What a stage has at hand."""
 
 import threading
 from collections.abc import Iterator
@@ -18,12 +18,11 @@ from kernelbot.github.publishing import Options, Published
 from kernelbot.model.settings import CommentMode
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
-from kernelbot.service import runs
-from kernelbot.service.app import App
-from kernelbot.service.config import Builder, Config, Publisher
-from kernelbot.service.database import Database, pack
-from kernelbot.service.environment import Environment
-from kernelbot.service.tables import Report, Repository, Run
+from kernelbot.service.config import BuilderConfig, PublisherConfig
+from kernelbot.service.context import Service
+from kernelbot.service.store import runs
+from kernelbot.service.store.database import pack
+from kernelbot.service.store.tables import KnownRepository, Report, Run
 
 BUTTONS = (
     Button("Accept", "Accept these regressions", "accept", ("fail",)),
@@ -33,23 +32,11 @@ _HOW_TO_ACCEPT = "To accept this regression, someone with write access comments 
 
 
 @dataclass(frozen=True)
-class Service:
-    environment: Environment
-    config: Config
-    database: Database
-    app: App
-
-    @classmethod
-    def open(cls, environment: Environment, config: Config) -> "Service":
-        return cls(environment, config, Database(environment.database_url), App(environment))
-
-
-@dataclass(frozen=True)
-class Work:
+class Claim:
     """One stage of one run, while this process holds it."""
 
     service: Service
-    repository: Repository
+    repository: KnownRepository
     run: Run
     cancel: threading.Event = field(default_factory=threading.Event)
 
@@ -58,11 +45,11 @@ class Work:
         return self.service.app.client(self.repository, self.sleep)
 
     @property
-    def builder(self) -> Builder | None:
+    def builder(self) -> BuilderConfig | None:
         return self.service.config.builder(self.repository.name)
 
     @property
-    def publisher(self) -> Publisher:
+    def publisher(self) -> PublisherConfig:
         return self.service.config.publisher(self.repository.name)
 
     def sleep(self, seconds: float) -> None:

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from kernelbot.service.deliveries import Event
-from kernelbot.service.tables import Delivery
-from kernelbot.service.work import Service
+from kernelbot.service.context import Service
+from kernelbot.service.store.tables import Delivery
+from kernelbot.service.web.deliveries import Webhook
 
 
 @dataclass
 class _Letter:
     id: str
-    event: Event
+    event: Webhook
     stored: bool = False
 
 
@@ -25,7 +25,7 @@ class Inbox:
         self._waiting: deque[_Letter] = deque()
         self._turn = threading.Lock()
 
-    def store(self, delivery: str, event: Event) -> None:
+    def store(self, delivery: str, event: Webhook) -> None:
         """Returns once the delivery's id and its work are on disk. If another's batch fails, it gets its own try."""
         self._waiting.append(letter := _Letter(delivery, event))
         with self._turn:

@@ -17,12 +17,14 @@ from kernelbot.model.errors import BadInput, BadSettings, KernelbotError
 from kernelbot.model.result import Result
 from kernelbot.model.settings import CommentMode
 from kernelbot.report import headline
-from kernelbot.service import history, runs, workshop
-from kernelbot.service.database import pack, unpack
-from kernelbot.service.runs import Next
-from kernelbot.service.tables import UNFINISHED, Decision, Report, Run
-from kernelbot.service.tasks import Build
-from kernelbot.service.work import Work
+from kernelbot.service.history import timeline
+from kernelbot.service.stages import build_folder
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import runs
+from kernelbot.service.store.database import pack, unpack
+from kernelbot.service.store.runs import Next
+from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
+from kernelbot.service.store.tasks import Build
 
 OVERTAKEN = "The pull request changed, so this build was cancelled."
 
@@ -36,18 +38,18 @@ def current_build(session: Session, repository_id: int, task: Build) -> Run | No
     return next((run for run, its_task in standing if its_task == task), None)
 
 
-def replace_builds(session: Session, work: Work, pull: int, task: Build | None, reason: str) -> None:
-    for run, older in runs.builds(session, work.repository.id, Run.pull == pull, ~Run.superseded):
+def replace_builds(session: Session, claim: Claim, pull: int, task: Build | None, reason: str) -> None:
+    for run, older in runs.builds(session, claim.repository.id, Run.pull == pull, ~Run.superseded):
         # A result still stands when its pull request is reopened.
         if not older.queued_on and (task or run.state in UNFINISHED):
             runs.cancel(session, run, reason)
     if task:
-        runs.add(session, work.repository.id, task, f"build {uuid4()}")
+        runs.add(session, claim.repository.id, task, f"build {uuid4()}")
 
 
-def comment_mode(work: Work, branch: str, commit: str) -> CommentMode:
+def comment_mode(claim: Claim, branch: str, commit: str) -> CommentMode:
     try:
-        return repository.settings(work.client, branch, commit).comment
+        return repository.settings(claim.client, branch, commit).comment
     except BadSettings:  # A build fails on them too, and says so.
         return "always"
 
@@ -57,75 +59,75 @@ def is_approved(session: Session, repository_id: int, task: Build) -> bool:
     return not task.from_fork or bool(session.scalar(select(Decision.run_id).where(*same, Decision.verb == "approve")))
 
 
-def start(work: Work, task: Build) -> Next:
+def start(claim: Claim, task: Build) -> Next:
     if task.pull is None:
         return Next("queued", stage="build")
-    with work.read() as session:
-        approved = is_approved(session, work.repository.id, task)
+    with claim.read() as session:
+        approved = is_approved(session, claim.repository.id, task)
     if approved:
-        publishing.start(work.client, _target(work.run, task), _options(work, task))
+        publishing.start(claim.client, _target(claim.run, task), _options(claim, task))
         return Next("queued", stage="build")
     reason = (
         "This commit comes from a fork, and building it runs its code. Someone with write access reads it, and then "
         f"presses Approve or comments `/kernelbot approve {task.commit}`."
     )
-    options = structs.replace(work.options(), buttons=(_APPROVE,))
-    publishing.conclude(work.client, _target(work.run, task, attempt=0), reason, options, waiting=True)
+    options = structs.replace(claim.options(), buttons=(_APPROVE,))
+    publishing.conclude(claim.client, _target(claim.run, task, attempt=0), reason, options, waiting=True)
     return Next("waiting", "It waits for someone with write access to approve the fork's commit.")
 
 
-def build(work: Work, task: Build) -> Next:
-    if _stored_result(work):  # The worker died just after storing it.
+def build(claim: Claim, task: Build) -> Next:
+    if _stored_result(claim):  # The worker died just after storing it.
         return Next("queued", stage="publish")
     try:
-        with workshop.opened(work) as shop:
-            return _compare(work, task, shop) if task.pull else _record(work, task, shop)
+        with build_folder.opened(claim) as folder:
+            return _compare(claim, task, folder) if task.pull else _record(claim, task, folder)
     except KernelbotError as error:
-        work.sleep(1)  # A service manager signals the build along with the worker, which then gives the run back.
-        may_pass = isinstance(error, GitError) and work.run.faults + 1 < _FETCH_ATTEMPTS
+        claim.sleep(1)  # A service manager signals the build along with the worker, which then gives the run back.
+        may_pass = isinstance(error, GitError) and claim.run.faults + 1 < _FETCH_ATTEMPTS
         if may_pass or isinstance(error, GitHubError):
             raise
         return Next("queued", stage="publish", problem=str(error)) if task.pull else Next("failed", str(error))
 
 
-def publish(work: Work, task: Build) -> Next:
+def publish(claim: Claim, task: Build) -> Next:
     def obtain() -> Result:
-        if result := _stored_result(work):
+        if result := _stored_result(claim):
             return result
-        raise BadInput(work.run.problem or "The build left no result.")
+        raise BadInput(claim.run.problem or "The build left no result.")
 
-    comment = comment_mode(work, task.branch, task.commit)
-    work.keep(publishing.settle(work.client, _target(work.run, task), obtain, _options(work, task, comment)))
+    comment = comment_mode(claim, task.branch, task.commit)
+    claim.keep(publishing.settle(claim.client, _target(claim.run, task), obtain, _options(claim, task, comment)))
     return Next()
 
 
-def close(work: Work, task: Build) -> None:
+def close(claim: Claim, task: Build) -> None:
     if task.pull:
-        publishing.conclude(work.client, _target(work.run, task), work.run.problem or "", _options(work, task))
+        publishing.conclude(claim.client, _target(claim.run, task), claim.run.problem or "", _options(claim, task))
 
 
-def _compare(work: Work, task: Build, shop: workshop.Workshop) -> Next:
-    result = shop.compare(task)
+def _compare(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Next:
+    result = folder.compare(task)
     report = Report(
-        run_id=work.run.id, key="", verdict=result.verdict, title=headline.title(result), result=pack(result)
+        run_id=claim.run.id, key="", verdict=result.verdict, title=headline.title(result), result=pack(result)
     )
-    with work.write() as session:
+    with claim.write() as session:
         session.add(report)
     return Next("queued", stage="publish")
 
 
-def _record(work: Work, task: Build, shop: workshop.Workshop) -> Next:
-    snapshot = shop.baseline(task.commit)
+def _record(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Next:
+    snapshot = folder.baseline(task.commit)
     if snapshot is None:
         return Next("ignored", "The commit has no `build` and `binaries` in .kernelbot.toml.")
-    commit = history.Commit(task.commit, *shop.subject_and_time(task.commit), work.run.created)
-    history.record(work.service.database, work.service.config, work.repository.id, "", commit, snapshot)
+    commit = timeline.Commit(task.commit, *folder.subject_and_time(task.commit), claim.run.created)
+    timeline.record(claim.service.database, claim.service.config, claim.repository.id, "", commit, snapshot)
     return Next()
 
 
-def _stored_result(work: Work) -> Result | None:
-    with work.read() as session:
-        packed = session.scalar(select(Report.result).where(Report.run_id == work.run.id))
+def _stored_result(claim: Claim) -> Result | None:
+    with claim.read() as session:
+        packed = session.scalar(select(Report.result).where(Report.run_id == claim.run.id))
     return unpack(packed, Result) if packed else None
 
 
@@ -135,6 +137,6 @@ def _target(run: Run, task: Build, attempt: int = 1) -> Target:
     return Target(task.commit, task.pull, queued=task.queued_on is not None, run=order)
 
 
-def _options(work: Work, task: Build, comment: CommentMode = "never") -> Options:
-    options = work.options(comment=comment)
+def _options(claim: Claim, task: Build, comment: CommentMode = "never") -> Options:
+    options = claim.options(comment=comment)
     return structs.replace(options, buttons=()) if task.queued_on else options

@@ -16,8 +16,8 @@ from sqlalchemy.orm import Session, aliased
 
 from kernelbot.model.text import plain
 from kernelbot.service.queue import Lane
-from kernelbot.service.tables import UNFINISHED, Run, Stage, State
-from kernelbot.service.tasks import Build, Follow, Poll, Task, Workflow, kind_of
+from kernelbot.service.store.tables import UNFINISHED, Run, Stage, State
+from kernelbot.service.store.tasks import Build, Follow, Poll, Task, Workflow, kind_of
 
 WEEK = 7 * 86400
 """How far back polling looks."""

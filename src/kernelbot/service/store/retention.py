@@ -5,19 +5,21 @@ import time
 from sqlalchemy import delete, select, update
 
 from kernelbot.service.config import Config
-from kernelbot.service.database import Database
-from kernelbot.service.runs import WEEK
-from kernelbot.service.tables import UNFINISHED, Delivery, Report, Repository, Run
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.runs import WEEK
+from kernelbot.service.store.tables import UNFINISHED, Delivery, KnownRepository, Report, Run
 
 
 def trim(database: Database, config: Config) -> None:
     now = time.time()
     with database.write() as session:
         session.execute(delete(Delivery).where(Delivery.received < now - WEEK))
-        session.execute(delete(Repository).where(~Repository.installed, Repository.confirmed < now - WEEK))
+        session.execute(
+            delete(KnownRepository).where(~KnownRepository.installed, KnownRepository.confirmed < now - WEEK)
+        )
         is_old = Run.created < now - config.keep_days * 86400
         session.execute(delete(Run).where(is_old, Run.state.not_in(("queued", "running"))))
-        repositories = session.scalars(select(Repository.id)).all()
+        repositories = session.scalars(select(KnownRepository.id)).all()
     for repository in repositories:
         # The runs themselves stay, or polling would do them again.
         finished = select(Run.id).where(Run.repository_id == repository, Run.state.not_in(UNFINISHED))

@@ -17,27 +17,27 @@ from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline.sandbox import isolated
 from kernelbot.pipeline.sandbox.isolated import Site, inert
-from kernelbot.service import runs
-from kernelbot.service.config import Builder
+from kernelbot.service.config import BuilderConfig
 from kernelbot.service.environment import state_folder
-from kernelbot.service.tables import Run
-from kernelbot.service.tasks import Build
-from kernelbot.service.work import Work
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import runs
+from kernelbot.service.store.tables import Run
+from kernelbot.service.store.tasks import Build
 
 _KEPT_LINES = 200
 _KEPT_LOG_BYTES = 256 << 10
 _END_A_STALLED_FETCH = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
 
 
-class Workshop:
-    def __init__(self, work: Work, builder: Builder, folder: Path) -> None:
-        service, repository = work.service, work.repository
+class BuildFolder:
+    def __init__(self, claim: Claim, builder: BuilderConfig, folder: Path) -> None:
+        service, repository = claim.service, claim.repository
         self._builder = builder
         self._said: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._site = Site(folder / "site", os.environ, self._said.append, builder.sandbox, work.cancel)
+        self._site = Site(folder / "site", os.environ, self._said.append, builder.sandbox, claim.cancel)
         self._cache = Path(service.config.cache_dir or cache.default_folder() / "service") / str(repository.id)
         server = service.environment.server_url
-        token = service.app.reading_token(repository, builder.submodules, work.sleep)
+        token = service.app.reading_token(repository, builder.submodules, claim.sleep)
         url = repository.clone_url or f"{server}/{repository.name}.git"
         clone = Clone.create(folder / "repository", url, server, token)
         self._clone = replace(clone, environment=clone.environment | _END_A_STALLED_FETCH)
@@ -82,25 +82,25 @@ class Workshop:
 
 
 @contextmanager
-def opened(work: Work) -> Iterator[Workshop]:
+def opened(claim: Claim) -> Iterator[BuildFolder]:
     """Afterwards the log is stored and the folder removed."""
-    if work.builder is None:
-        raise BadSettings(f"The worker's configuration has no [[builder]] for {work.repository.name}. Add one.")
-    parent = Path(work.service.config.work_dir or state_folder() / "work")
-    _remove_leftovers(work, parent)
-    folder, shop = parent / _folder_name(work.run), None
+    if claim.builder is None:
+        raise BadSettings(f"The worker's configuration has no [[builder]] for {claim.repository.name}. Add one.")
+    parent = Path(claim.service.config.work_dir or state_folder() / "work")
+    _remove_leftovers(claim, parent)
+    folder, opened_folder = parent / _folder_name(claim.run), None
     try:
         folder.mkdir(0o700, parents=True)
     except OSError as error:
         raise BadSettings(f"{folder} cannot be made: {error.strerror}. Check the service's `work-dir`.") from error
     try:
-        yield (shop := Workshop(work, work.builder, folder.resolve()))
+        yield (opened_folder := BuildFolder(claim, claim.builder, folder.resolve()))
     finally:
         try:
-            if shop:
-                log = shop.log()
-                with suppress(Stopped), work.write() as session:
-                    session.get_one(Run, work.run.id).log = log
+            if opened_folder:
+                log = opened_folder.log()
+                with suppress(Stopped), claim.write() as session:
+                    session.get_one(Run, claim.run.id).log = log
         finally:
             remove(folder)
 
@@ -110,10 +110,10 @@ def _folder_name(run: Run) -> str:
     return f"kernelbot-run-{run.id}-{hashlib.sha256(f'{run.holder}'.encode()).hexdigest()[:8]}"
 
 
-def _remove_leftovers(work: Work, parent: Path) -> None:
+def _remove_leftovers(claim: Claim, parent: Path) -> None:
     """Those of killed workers. The folders are listed first, so that none is taken from a run that starts just now."""
     folders = list(parent.glob("kernelbot-run-*"))
-    with work.read() as session:
+    with claim.read() as session:
         in_use = set(map(_folder_name, runs.running(session)))
     for folder in folders:
         if folder.name not in in_use:

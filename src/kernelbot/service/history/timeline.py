@@ -16,9 +16,9 @@ from sqlalchemy.orm import Session
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.service.config import Config
-from kernelbot.service.database import Database, pack, unpack
-from kernelbot.service.history_tracks import NOTHING, Tracked, Tracks, follow, inherited, steps
-from kernelbot.service.tables import Point, Step
+from kernelbot.service.history.tracks import NOTHING, Tracked, Tracks, follow, inherited, steps
+from kernelbot.service.store.database import Database, pack, unpack
+from kernelbot.service.store.tables import Point, TrackStep
 
 MAX_KERNELS = 50_000
 _MAX_SUBJECT = 200
@@ -104,7 +104,7 @@ def contents(session: Session, entry: Entry) -> Tracked:
 
 def track(session: Session, repository_id: int, number: int) -> tuple[str, dict[int, Kernel | None]] | None:
     """The key that a track belongs to, and its steps by the id of their point."""
-    of_track = select(Point.key, Point.id, Step.kernel).join(Step).where(Step.track == number)
+    of_track = select(Point.key, Point.id, TrackStep.kernel).join(TrackStep).where(TrackStep.track == number)
     rows = session.execute(of_track.where(Point.repository_id == repository_id)).all()
     found = {point: msgspec.json.decode(kernel, type=Kernel) if kernel else None for _, point, kernel in rows}
     return (rows[0].key, found) if rows else None
@@ -159,13 +159,13 @@ def _store(session: Session, repository_id: int, key: str, rewrites: dict[str, _
     for commit, rewrite in rewrites.items():
         which = update(Point).where(*_at(repository_id, key, commit))
         point = session.scalar(which.values(tracks=msgspec.msgpack.encode(rewrite.tracks)).returning(Point.id))
-        session.execute(delete(Step).where(Step.point_id == point))
+        session.execute(delete(TrackStep).where(TrackStep.point_id == point))
         rows = [
             {"track": number, "point_id": point, "kernel": kernel and msgspec.json.encode(kernel).decode()}
             for number, kernel in rewrite.steps.items()
         ]
         if rows:
-            session.connection().execute(insert(Step), rows)
+            session.connection().execute(insert(TrackStep), rows)
 
 
 def _at(repository_id: int, key: str, commit: str) -> tuple[ColumnElement[bool], ...]:

@@ -10,18 +10,19 @@ from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.errors import BadInput
 from kernelbot.model.settings import Settings
-from kernelbot.service import history, runs
 from kernelbot.service.config import Config
-from kernelbot.service.runs import Next
-from kernelbot.service.tables import Repository
-from kernelbot.service.tasks import Follow, HeadCommit, ListedRun, Workflow
-from kernelbot.service.work import Work
+from kernelbot.service.history import timeline
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import runs
+from kernelbot.service.store.runs import Next
+from kernelbot.service.store.tables import KnownRepository
+from kernelbot.service.store.tasks import Follow, HeadCommit, ListedRun, Workflow
 
 _CHECKED_EVENTS = ("pull_request", "merge_group")
 _FOLLOW_SECONDS = 600
 
 
-def notice(session: Session, config: Config, repository: Repository, run: ListedRun) -> None:
+def notice(session: Session, config: Config, repository: KnownRepository, run: ListedRun) -> None:
     """Queues the work that a workflow run calls for, if any."""
     file = (run.path or "").partition("@")[0].removeprefix(".github/workflows/")
     if config.builder(repository.name) or file != config.publisher(repository.name).workflow:
@@ -34,76 +35,76 @@ def notice(session: Session, config: Config, repository: Repository, run: Listed
         runs.add(session, repository.id, Follow(run), f"follow {name}")
 
 
-def follow(work: Work, task: Follow) -> Next:
+def follow(claim: Claim, task: Follow) -> Next:
     """Whoever opens a check sees it ended, although the delivery that would say so may be lost."""
-    client = work.client
+    client = claim.client
     run = client.get(f"actions/runs/{task.run.id}", ListedRun)
     if run.status == "completed" or run.run_attempt != task.run.run_attempt:
-        with work.write() as session:
-            notice(session, work.service.config, work.repository, run)
+        with claim.write() as session:
+            notice(session, claim.service.config, claim.repository, run)
         return Next()
-    if work.run.stage == "start":
+    if claim.run.stage == "start":
         target, pull = relay.target_of(client, run)
         if pull is None:
             return Next("ignored", "The run belongs to no open pull request.")
-        for key in work.publisher.keys or ("",):
+        for key in claim.publisher.keys or ("",):
             publishing.start(client, target.with_key(key), Options(details_url=run.html_url, relayed=True))
     return Next("queued", stage="publish", delay=_FOLLOW_SECONDS)
 
 
-def publish(work: Work, task: Workflow) -> Next:
-    client, run = work.client, task.run
+def publish(claim: Claim, task: Workflow) -> Next:
+    client, run = claim.client, task.run
     if run.event not in _CHECKED_EVENTS:
-        return _record(work, run)
+        return _record(claim, run)
     second = checks.written_by_a_workflow(client, run.head_sha)
     if second and all(check.run.completed for check in checks.of_every_key(client, run.head_sha)):
         return Next("ignored", "The workflow publishes by itself. Give the action `publisher: service`.")
 
     def options_for(target: Target, settings: Settings) -> Options:
-        options = work.options(target.key, "never" if second else settings.comment, run.html_url)
+        options = claim.options(target.key, "never" if second else settings.comment, run.html_url)
         return structs.replace(options, buttons=()) if target.queued else options
 
     outcome = Next("ignored", "The run never began, or belongs to no open pull request.")
-    for published in relay.publish_run(client, run, options_for, work.publisher.keys):
-        work.keep(published)
+    for published in relay.publish_run(client, run, options_for, claim.publisher.keys):
+        claim.keep(published)
         outcome = Next()
     return outcome
 
 
-def close(work: Work, task: Workflow | Follow) -> None:
+def close(claim: Claim, task: Workflow | Follow) -> None:
     """Fails the checks that the run leaves without a result."""
     run = task.run
     if run.event not in _CHECKED_EVENTS:
         return
-    found = {check.key: check for check in checks.of_every_key(work.client, run.head_sha)}
-    for key in dict.fromkeys([*work.publisher.keys, *found] or [""]):
+    found = {check.key: check for check in checks.of_every_key(claim.client, run.head_sha)}
+    for key in dict.fromkeys([*claim.publisher.keys, *found] or [""]):
         pull = found[key].state.pull if key in found else None
         target = Target(run.head_sha, pull, run=targets.Attempt(run.id, run.run_attempt), key=key)
-        options = structs.replace(work.options(key, log=run.html_url), relayed=True)
-        publishing.conclude(work.client, target, work.run.problem or "", options)
+        options = structs.replace(claim.options(key, log=run.html_url), relayed=True)
+        publishing.conclude(claim.client, target, claim.run.problem or "", options)
 
 
-def _is_on_default_branch(repository: Repository, run: ListedRun) -> bool:
+def _is_on_default_branch(repository: KnownRepository, run: ListedRun) -> bool:
     is_own = run.head_repository is not None and run.head_repository.id == repository.id
     return run.event == "push" and is_own and run.head_branch == repository.default_branch
 
 
-def _record(work: Work, run: ListedRun) -> Next:
-    uploads = artifacts.by_key(work.client, run.id)
+def _record(claim: Claim, run: ListedRun) -> Next:
+    uploads = artifacts.by_key(claim.client, run.id)
     if not uploads:
         return Next("ignored", "The run uploaded no scan. Give the action `publisher: service`.")
     if len(uploads) > relay.MAX_KEYS:
         return Next("failed", f"The run uploaded more than {relay.MAX_KEYS} scans. Use fewer keys.")
-    pushed = run.created_at.timestamp() if run.created_at else work.run.created
+    pushed = run.created_at.timestamp() if run.created_at else claim.run.created
     head = run.head_commit or HeadCommit()
-    commit = history.Commit(
+    commit = timeline.Commit(
         run.head_sha, head.message, head.timestamp.timestamp() if head.timestamp else pushed, pushed
     )
-    service, problems = work.service, []
+    service, problems = claim.service, []
     for key, artifact in uploads.items():
         try:
-            snapshot = artifacts.read_scan(work.client, artifact)
-            history.record(service.database, service.config, work.repository.id, key, commit, snapshot)
+            snapshot = artifacts.read_scan(claim.client, artifact)
+            timeline.record(service.database, service.config, claim.repository.id, key, commit, snapshot)
         except BadInput as error:
             problems.append(str(error))
     return Next("failed", " ".join(problems)) if problems else Next()

@@ -108,7 +108,7 @@ def _prepare_sqlite(connection: Connection, _: object) -> None:
 
 def _migrate(session: Session) -> None:
     config = Config(attributes={"connection": session.connection()})
-    config.set_main_option("script_location", "kernelbot.service:migrations")
+    config.set_main_option("script_location", "kernelbot.service.store:migrations")
     try:
         command.upgrade(config, "head")
     except CommandError as error:

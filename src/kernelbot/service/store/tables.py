@@ -34,7 +34,7 @@ def _owner(table: str) -> ForeignKey:
     return ForeignKey(f"{table}.id", ondelete="CASCADE")
 
 
-class Repository(Base):
+class KnownRepository(Base):
     __tablename__ = "repositories"
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)  # GitHub's, which outlasts a rename.
@@ -142,7 +142,7 @@ class Point(Base):
     tracks: Mapped[bytes] = mapped_column(deferred=True)  # For each kernel, the number that it keeps across commits.
 
 
-class Step(Base):
+class TrackStep(Base):
     """A kernel at a point where it appeared, moved, was renamed or went."""
 
     __tablename__ = "steps"

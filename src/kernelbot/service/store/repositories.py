@@ -13,11 +13,11 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from kernelbot.github.errors import GitHubError
-from kernelbot.service.app import App, Sleep
+from kernelbot.service.app import GitHubApp, Sleep
 from kernelbot.service.config import REPOSITORY_NAME
-from kernelbot.service.database import Database
-from kernelbot.service.tables import UNFINISHED, Repository, Run
-from kernelbot.service.tasks import Id
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.tables import UNFINISHED, KnownRepository, Run
+from kernelbot.service.store.tasks import Id
 
 _log = logging.getLogger(__name__)
 
@@ -35,26 +35,26 @@ class Installation(Struct, frozen=True):
     suspended_at: datetime | None = None
 
 
-def heard_of(session: Session, described: Described, installation: int) -> Repository:
-    known = session.get(Repository, described.id)
+def heard_of(session: Session, described: Described, installation: int) -> KnownRepository:
+    known = session.get(KnownRepository, described.id)
     if known is None or installation > known.installation:  # A later installation has a higher id.
         _store(session, described, installation)
     elif described.private and not known.private:
         known.private, known.confirmed = True, time.time()
     # A session forgets what nobody holds, and would read it again for each delivery of a batch.
-    session.info[described.id] = repository = session.get_one(Repository, described.id)
+    session.info[described.id] = repository = session.get_one(KnownRepository, described.id)
     return repository
 
 
 def remove(session: Session, *which: ColumnElement[bool]) -> None:
     """Its pages go at once, and its data after a while."""
-    for repository in session.scalars(select(Repository).where(Repository.installed, *which)).all():
+    for repository in session.scalars(select(KnownRepository).where(KnownRepository.installed, *which)).all():
         repository.installed, repository.confirmed = False, time.time()
         # If the App comes back, polling finds these again.
         session.execute(delete(Run).where(Run.repository_id == repository.id, Run.state.in_(UNFINISHED)))
 
 
-def discover(database: Database, app: App, sleep: Sleep) -> None:
+def discover(database: Database, app: GitHubApp, sleep: Sleep) -> None:
     asked, listed, unanswered = time.time(), {}, []
     for installation in app.itself(sleep).pages("/app/installations", Installation):
         if installation.suspended_at:
@@ -68,18 +68,18 @@ def discover(database: Database, app: App, sleep: Sleep) -> None:
             app.forget_token(installation.id)
             unanswered.append(installation.id)
     with database.write() as session:
-        overtaken = set(session.scalars(select(Repository.id).where(Repository.confirmed >= asked)))
+        overtaken = set(session.scalars(select(KnownRepository.id).where(KnownRepository.confirmed >= asked)))
         for number in listed.keys() - overtaken:
             _store(session, *listed[number])
-        remove(session, Repository.confirmed < asked, Repository.installation.not_in(unanswered))
+        remove(session, KnownRepository.confirmed < asked, KnownRepository.installation.not_in(unanswered))
 
 
 def _store(session: Session, described: Described, installation: int) -> None:
     # Access is asked for by name, so a repository must not keep a name that another has taken.
-    namesakes = (func.lower(Repository.name) == described.full_name.lower(), Repository.id != described.id)
-    session.execute(update(Repository).where(*namesakes).values(installed=False))
+    namesakes = (func.lower(KnownRepository.name) == described.full_name.lower(), KnownRepository.id != described.id)
+    session.execute(update(KnownRepository).where(*namesakes).values(installed=False))
     now = time.time()
-    repository = session.get(Repository, described.id) or Repository(id=described.id)
+    repository = session.get(KnownRepository, described.id) or KnownRepository(id=described.id)
     if not repository.installed:
         repository.watched_since, repository.polled = now, None
     repository.name, repository.private = described.full_name, described.private

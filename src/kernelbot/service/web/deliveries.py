@@ -7,15 +7,17 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy.orm import Session
 
-from kernelbot.github.payloads import User
-from kernelbot.service import chores, commands, polling, publisher, repositories, runs
+from kernelbot.github.payloads import Account
+from kernelbot.service import chores
 from kernelbot.service.config import Config
-from kernelbot.service.repositories import Described, Installation
-from kernelbot.service.tables import Repository
-from kernelbot.service.tasks import Branches, Command, Id, ListedRun, Pull, Sha, Verb
+from kernelbot.service.stages import commands, polling, publisher
+from kernelbot.service.store import repositories, runs
+from kernelbot.service.store.repositories import Described, Installation
+from kernelbot.service.store.tables import KnownRepository
+from kernelbot.service.store.tasks import Branches, Command, Id, ListedRun, Pull, Sha, Verb
 
 
-class Event(Struct, frozen=True, kw_only=True):
+class Webhook(Struct, frozen=True, kw_only=True):
     installation: Installation
     action: str = ""
 
@@ -27,20 +29,20 @@ class _Removed(Struct, frozen=True):
     id: Id
 
 
-class _InstallationEvent(Event, frozen=True):
+class _InstallationWebhook(Webhook, frozen=True):
     """What is taken away goes at once. What is given, a poll confirms."""
 
     repositories_removed: tuple[_Removed, ...] = ()
 
     def apply(self, session: Session, config: Config, delivery: str) -> None:
-        which = [Repository.installation == self.installation.id]
+        which = [KnownRepository.installation == self.installation.id]
         if self.action not in ("deleted", "suspend"):
-            which.append(Repository.id.in_([each.id for each in self.repositories_removed]))
+            which.append(KnownRepository.id.in_([each.id for each in self.repositories_removed]))
         repositories.remove(session, *which)
         chores.poll_soon(session)
 
 
-class _InRepository(Event, frozen=True):
+class _InRepository(Webhook, frozen=True):
     repository: Described
 
     def apply(self, session: Session, config: Config, delivery: str) -> None:
@@ -48,15 +50,15 @@ class _InRepository(Event, frozen=True):
         if repository.installed:
             self.queue(session, config, repository, delivery)
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         """By default the event is about the repository itself."""
         chores.poll_soon(session)
 
 
-class _WorkflowRunEvent(_InRepository, frozen=True):
+class _WorkflowRunWebhook(_InRepository, frozen=True):
     workflow_run: ListedRun
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         publisher.notice(session, config, repository, self.workflow_run)
 
 
@@ -65,29 +67,29 @@ class _Numbered(Struct, frozen=True):
     pull_request: dict[str, object] | None = None  # An issue has it if it is a pull request.
 
 
-class _PullRequestEvent(_InRepository, frozen=True):
+class _PullRequestWebhook(_InRepository, frozen=True):
     pull_request: _Numbered
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         moves = self.action in ("opened", "reopened", "synchronize", "edited", "closed")
         if (moves and config.builder(repository.name)) or self.action in ("labeled", "unlabeled"):
             runs.add(session, repository.id, Pull(self.pull_request.number))
 
 
-class _BranchEvent(_InRepository, frozen=True):
+class _BranchWebhook(_InRepository, frozen=True):
     ref: str = polling.QUEUE_BRANCHES  # The event of a merge group has none.
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         is_built = self.ref == f"refs/heads/{repository.default_branch}" or self.ref.startswith(polling.QUEUE_BRANCHES)
         if is_built and config.builder(repository.name):
             runs.add(session, repository.id, Branches())
 
 
-class _CommentEvent(_InRepository, frozen=True):
+class _CommentWebhook(_InRepository, frozen=True):
     issue: _Numbered
-    comment: commands.Comment
+    comment: commands.ListedComment
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         if self.action == "created" and self.issue.pull_request is not None:
             commands.notice(session, repository.id, self.issue.number, self.comment)
 
@@ -101,15 +103,15 @@ class _Button(Struct, frozen=True):
     identifier: str
 
 
-class _CheckEvent(_InRepository, frozen=True):
+class _CheckWebhook(_InRepository, frozen=True):
     """One of the App's buttons, or GitHub's own Re-run."""
 
-    sender: User
+    sender: Account
     check_run: _Checked | None = None
     check_suite: _Checked | None = None
     requested_action: _Button | None = None
 
-    def queue(self, session: Session, config: Config, repository: Repository, delivery: str) -> None:
+    def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         verb = "rerun" if self.action == "rerequested" else self.requested_action and self.requested_action.identifier
         if verb in ("accept", "rerun", "approve") and (check := self.check_run or self.check_suite):
             at = datetime.now(UTC).replace(microsecond=0)
@@ -117,21 +119,21 @@ class _CheckEvent(_InRepository, frozen=True):
             runs.add(session, repository.id, command, f"button {delivery}")
 
 
-EVENTS: dict[str, type[Event]] = {
-    "check_run": _CheckEvent,
-    "check_suite": _CheckEvent,
-    "installation": _InstallationEvent,
-    "installation_repositories": _InstallationEvent,
-    "issue_comment": _CommentEvent,
-    "merge_group": _BranchEvent,
-    "pull_request": _PullRequestEvent,
-    "push": _BranchEvent,
+EVENTS: dict[str, type[Webhook]] = {
+    "check_run": _CheckWebhook,
+    "check_suite": _CheckWebhook,
+    "installation": _InstallationWebhook,
+    "installation_repositories": _InstallationWebhook,
+    "issue_comment": _CommentWebhook,
+    "merge_group": _BranchWebhook,
+    "pull_request": _PullRequestWebhook,
+    "push": _BranchWebhook,
     "repository": _InRepository,
-    "workflow_run": _WorkflowRunEvent,
+    "workflow_run": _WorkflowRunWebhook,
 }
 
 
-def decode(name: str, body: bytes) -> Event | None:
+def decode(name: str, body: bytes) -> Webhook | None:
     """None for an event of no use. Raises msgspec.DecodeError."""
     if name in EVENTS:
         return msgspec.json.decode(body, type=EVENTS[name])

@@ -1,0 +1,1 @@
+"""How the default branch's kernels changed from commit to commit."""

@@ -1,0 +1,132 @@
+"""Catches up with GitHub by asking. A webhook only says where to look, so the order of deliveries cannot matter."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from kernelbot.github import repository
+from kernelbot.github.errors import NotFound
+from kernelbot.github.payloads import PullRequest
+from kernelbot.github.target import ACCEPT_LABEL, queued_pull
+from kernelbot.service.stages import builder, commands, publisher
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store import runs
+from kernelbot.service.store.runs import WEEK, Next
+from kernelbot.service.store.tables import UNFINISHED, KnownRepository, Run
+from kernelbot.service.store.tasks import Branches, Build, Command, ListedRun, Poll, Pull, Sha, Verb
+
+QUEUE_BRANCHES = "refs/heads/gh-readonly-queue/"
+
+_OVERLAP = 120  # Clocks differ, and GitHub's lists lag.
+_ON_PULL = re.compile(r"/pull/(\d+)#")
+_GROUP = re.compile(rf"{QUEUE_BRANCHES}(?P<branch>.+)/pr-\d+-(?P<base>[0-9a-f]{{40,64}})")
+
+
+class _Object(Struct):
+    sha: Sha
+
+
+class _Ref(Struct):
+    ref: str
+    object: _Object
+
+
+def poll(claim: Claim, _: Poll) -> Next:
+    """Results go into the queue before the commands that may be about them."""
+    began = time.time()
+    since = max((claim.repository.polled or 0) - _OVERLAP, began - WEEK)
+    if claim.builder:
+        with claim.write() as session:
+            runs.add(session, claim.repository.id, Branches())
+    else:
+        _poll_workflow(claim)
+    _poll_pulls(claim, since)
+    _poll_comments(claim, since)
+    with claim.write() as session:
+        session.get_one(KnownRepository, claim.repository.id).polled = began
+    return Next()
+
+
+def pull(claim: Claim, task: Pull) -> Next:
+    now = repository.pull_request(claim.client, task.number)
+    labelled = repository.label_events(claim.client, task.number, ACCEPT_LABEL) if now.state == "open" else []
+    with claim.write() as session:
+        if now.state != "open":
+            builder.replace_builds(session, claim, now.number, None, "The pull request was closed.")
+        elif claim.builder and not builder.current_build(session, claim.repository.id, Build.of(now)):
+            builder.replace_builds(session, claim, now.number, Build.of(now), builder.OVERTAKEN)
+        for event in labelled:
+            if event.actor and _is_new(claim, event.created_at):
+                verb: Verb = "accept" if event.event == "labeled" else "withdraw"
+                command = Command(verb, event.actor.login, event.created_at, now.number, is_label=True)
+                runs.add(session, claim.repository.id, command, f"label {event.id}")
+    return Next()
+
+
+def branches(claim: Claim, _: Branches) -> Next:
+    client, default = claim.client, claim.repository.default_branch
+    wanted = [
+        Build(ref.object.sha, group["branch"], queued_pull(ref.ref), queued_on=group["base"])
+        for ref in client.get(f"git/matching-refs/{QUEUE_BRANCHES.removeprefix('refs/')}", list[_Ref])
+        if (group := _GROUP.fullmatch(ref.ref))
+    ]
+    with suppress(NotFound):
+        wanted.append(Build(client.get(f"git/ref/heads/{quote(default)}", _Ref).object.sha, default))
+    with claim.write() as session:
+        for run, task in runs.builds(session, claim.repository.id, Run.state.in_(UNFINISHED)):
+            if task.queued_on and task not in wanted:
+                runs.cancel(session, run, "The merge group was dissolved.")
+            # One that has begun goes on, or a busy branch would never get a baseline.
+            elif task.pull is None and task not in wanted and run.state == "queued":
+                runs.cancel(session, run, "The branch moved on before this commit was built.")
+        for task in wanted:
+            runs.add(session, claim.repository.id, task, f"{'group' if task.pull else 'push'} {task.commit}")
+    return Next()
+
+
+def _poll_workflow(claim: Claim) -> None:
+    """The list goes by when a run was created, which may be long before it ends or is run again."""
+    path, listed = f"actions/workflows/{quote(claim.publisher.workflow)}/runs", []
+    with suppress(NotFound):
+        created = f">={_timestamp(time.time() - WEEK + _OVERLAP)}"
+        listed = list(claim.client.pages(path, ListedRun, "workflow_runs", created=created))
+    with claim.write() as session:
+        for run in reversed(listed):
+            publisher.notice(session, claim.service.config, claim.repository, run)
+
+
+def _poll_pulls(claim: Claim, since: float) -> None:
+    listed = {each.number: each for each in claim.client.pages("pulls", PullRequest, state="open")}
+    with claim.write() as session:
+        unfinished = runs.builds(session, claim.repository.id, Run.state.in_(UNFINISHED))
+        numbers = {task.pull for _, task in unfinished if task.pull} - listed.keys()
+        for number, each in listed.items():
+            updated = datetime.fromisoformat(each.updated_at).timestamp() if each.updated_at else since
+            to_build = claim.builder and updated > time.time() - WEEK
+            if updated >= since or (
+                to_build and not builder.current_build(session, claim.repository.id, Build.of(each))
+            ):
+                numbers.add(number)
+        for number in sorted(numbers):
+            runs.add(session, claim.repository.id, Pull(number))
+
+
+def _poll_comments(claim: Claim, since: float) -> None:
+    listed = list(claim.client.pages("issues/comments", commands.ListedComment, since=_timestamp(since)))
+    with claim.write() as session:
+        for comment in listed:
+            if (on_pull := _ON_PULL.search(comment.html_url)) and _is_new(claim, comment.created_at):
+                commands.notice(session, claim.repository.id, int(on_pull[1]), comment)
+
+
+def _is_new(claim: Claim, at: datetime) -> bool:
+    """Of an older command there may be no record, although it was carried out."""
+    return at.timestamp() >= max(int(claim.repository.watched_since), time.time() - WEEK)
+
+
+def _timestamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,1 @@
+"""The database: its tables, and the life of the rows in them."""
