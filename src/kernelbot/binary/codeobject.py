@@ -1,27 +1,23 @@
 """The kernels of one code object: its metadata, joined with its descriptors and machine code."""
 
-from itertools import starmap
+from itertools import repeat, starmap
 from math import prod
-from struct import Struct
 from typing import Any, NamedTuple
 
 from msgspec.structs import astuple
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest as digest
 
-from kernelbot.binary import elf, metadata
+from kernelbot.binary import elf, gcc, metadata, symboltable
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.metadata import Record
 from kernelbot.binary.problems import Corrupt
+from kernelbot.binary.symboltable import DESCRIPTOR
 from kernelbot.model import symbols
 from kernelbot.model.occupancy import FREE_SGPRS, occupancy
 from kernelbot.model.processors import family_of
-from kernelbot.model.snapshot import MARK_PREFIX, Kernel
+from kernelbot.model.snapshot import LONGEST_STUB, MARK_PREFIX, Kernel
 
-_OBJECT, _FUNCTION, _VERSION_2_KERNEL = 1, 2, 10
-_DESCRIPTOR = Struct("<16xq24xI12x")  # The distance to the code, and `rsrc1`. Version 2 has them in the same places.
-_VERSION_2_HEADER = 256
 _VGPR_BLOCKS, _WGP_MODE = 0x3F, 1 << 29
-_LONGEST_STUB = 16
 
 
 class CodeObject(NamedTuple):
@@ -61,31 +57,33 @@ class Reader:
 
     def read(self, image: Elf) -> CodeObject:
         compilers = _compilers(image)
-        kernels = self._kernels(image, compiled=bool(compilers))
+        kernels = self._kernels(image, compiled=bool(compilers), by_gcc=gcc.compiled(compilers))
         if kernels and self._marks != set():
             self._marks = _marks(image) if self._marks is None else self._marks & _marks(image)
         image.span.release()
         return CodeObject(kernels, compilers, self._marks or set())
 
-    def _kernels(self, image: Elf, compiled: bool) -> list[Kernel]:
+    def _kernels(self, image: Elf, compiled: bool, by_gcc: bool) -> list[Kernel]:
         """A scan spends most of its time in this loop, so it makes few calls and passes no keywords."""
         target, records = metadata.read(image)
-        descriptors, functions = _symbols(image)
+        places = descriptors, functions, modes = symboltable.read(image, with_locals=by_gcc)
         if len(descriptors) > len(records):
             raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
         binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
+        whole = gcc.Fingerprints(data, places) if by_gcc else None
+        needs = metadata.needs(image, len(records)) if self._fingerprints and compiled and not by_gcc else None
         kernels = []
-        for record in records:
+        for record, (calls_host, uses_heap) in zip(records, needs or repeat((None, None)), strict=False):
             name = record.name
             rsrc1 = size = fingerprint = None
             if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
                 offset, address = descriptor
-                distance, rsrc1 = _DESCRIPTOR.unpack_from(data, offset)
+                distance, rsrc1 = DESCRIPTOR.unpack_from(data, offset)
                 rsrc1 &= _VGPR_BLOCKS | _WGP_MODE
-                if code := functions.get(address + distance) or functions.get(name):
+                if code := functions.get(name) or functions.get(address + distance):
                     offset, size = code
-                    if size > _LONGEST_STUB and self._fingerprints:
-                        fingerprint = xxh3_64_hexdigest(data[offset : offset + size])
+                    if size > LONGEST_STUB and self._fingerprints:
+                        fingerprint = whole.of(address + distance) if whole else digest(data[offset : offset + size])
                     elif not size and not (compiled and record.vgpr_spills is not None):
                         size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
             vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
@@ -95,15 +93,16 @@ class Reader:
             )  # fmt: skip
             fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
             lds, waves, allocated, smallest, largest, wgp_mode = fit
+            mode = modes.get(name) if modes else None
             name = record.name
             name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
             kernel = Kernel(
                 name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
                 lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
-                largest, wgp_mode,
+                largest, wgp_mode, mode, calls_host, uses_heap,
             )  # fmt: skip
             kernels.append(kernel)
-        return kernels
+        return gcc.corrected(kernels) if by_gcc else kernels
 
 
 def _line(symbol: str) -> int | None:
@@ -126,43 +125,6 @@ def _fit(target: str, record: Record, rsrc1: int | None) -> _Fit:
         max_workgroup=record.max_workgroup,
     )  # fmt: skip
     return _Fit(record.lds, occupancy(kernel), allocated, smallest, record.max_workgroup, wgp_mode)
-
-
-def _symbols(image: Elf) -> tuple[dict[str, tuple[int, int]], dict[int | str, tuple[int, int]]]:
-    """The offset and address of each descriptor by name, and the offset and size of each function.
-
-    Names are long, so functions go by address wherever a linker has given them one.
-    """
-    descriptors: dict[str, tuple[int, int]] = {}
-    functions: dict[int | str, tuple[int, int]] = {}
-    tables = image.of_kind(elf.DYNSYM) or image.of_kind(elf.SYMTAB)
-    if not tables:
-        return descriptors, functions
-    strings, linked = str(image.section(tables[0].link).data.view, "latin-1"), image.linked
-    places = {
-        index: (each.data.start - image.span.start - each.address, each.address, each.address + each.data.size)
-        for index, each in enumerate(image.sections)
-        if each.kind == elf.PROGBITS
-    }
-    for name, info, section, address, size in tables[0].data.table(elf.SYMBOL):
-        if section not in places:
-            continue
-        shift, start, end = places[section]
-        kind = info & 15
-        if kind == _FUNCTION:
-            functions[address if linked else strings[name : strings.find("\0", name)]] = address + shift, size
-        elif kind == _OBJECT and strings[(stop := strings.find("\0", name) - 3) : stop + 3] == ".kd":
-            descriptors[strings[name:stop]] = address + shift, address
-            size = _DESCRIPTOR.size
-        elif kind == _VERSION_2_KERNEL:
-            text, size = strings[name : strings.find("\0", name)], max(size, _VERSION_2_HEADER)
-            descriptors[text] = address + shift, address
-            functions[text] = address + shift + _VERSION_2_HEADER, size - _VERSION_2_HEADER
-        else:
-            continue
-        if address < start or address + size > end:
-            raise Corrupt(f"a symbol of the code object at byte {image.span.position:,} lies outside its section")
-    return descriptors, functions
 
 
 def _compilers(image: Elf) -> set[str]:

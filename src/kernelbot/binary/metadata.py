@@ -16,6 +16,8 @@ Count = Annotated[int, Meta(ge=0, le=1 << 40)]
 _MSGPACK_NOTE = (b"AMDGPU", 32)
 _YAML_NOTE = (b"AMD", 10)
 _ISA_NOTE = (b"AMD", 3)
+_HOSTCALL, _HEAP, _EITHER = b"hidden_hostcall_buffer", b"hidden_heap_v1", b"hidden_h"
+_FIRST_VERSION_WITH_HEAP = 5
 _ISA = Layout("<4xIII")
 _FEATURE_BITS = {"sramecc": 10, "xnack": 8}  # Two bits each of `e_flags`: unsupported, any, off, on.
 _VERSION_2_KEYS = {
@@ -58,6 +60,14 @@ class _Note(Struct):
     target: str = field(name="amdhsa.target", default="")
 
 
+class _Arguments(Struct, gc=False):
+    encoded: Raw = field(name=".args", default=Raw())
+
+
+class _ArgumentsNote(Struct):
+    records: list[_Arguments] = field(name="amdhsa.kernels", default_factory=list)
+
+
 class _YamlKernel(Struct):
     Name: str
     CodeProps: dict[str, object] = {}
@@ -70,6 +80,7 @@ class _YamlNote(Struct):
 
 
 _decode = msgspec.msgpack.Decoder(_Note, strict=False).decode
+_decode_arguments = msgspec.msgpack.Decoder(_ArgumentsNote).decode
 
 
 def read(image: Elf) -> tuple[str, list[Record]]:
@@ -88,6 +99,19 @@ def read(image: Elf) -> tuple[str, list[Record]]:
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise Corrupt(f"the code object at byte {image.span.position:,} has bad metadata ({error})") from error
     return _processor(image, stated) + _features(image), records
+
+
+def needs(image: Elf, count: int) -> list[tuple[bool, bool | None]] | None:
+    """Whether each of the `count` records that `read` gave has the hidden argument for host calls, and for the heap."""
+    notes = [content.head(content.size) for owner, kind, content in image.notes() if (owner, kind) == _MSGPACK_NOTE]
+    if not notes:
+        return None
+    no_heap = False if image.abi_version + 2 >= _FIRST_VERSION_WITH_HEAP else None
+    if not any(_EITHER in note for note in notes):
+        return [(False, no_heap)] * count
+    arguments = [bytes(record.encoded) for note in notes for record in _decode_arguments(note).records]
+    found = [(_HOSTCALL in each, _HEAP in each or no_heap) for each in arguments]
+    return found if len(found) == count else None
 
 
 def function_of(record: Record) -> str:

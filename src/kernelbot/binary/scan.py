@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import containers, folders, reading
+from kernelbot.binary import containers, folders, gcc, reading
 from kernelbot.binary.codeobject import Reader
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.reading import Contents, blaming
@@ -40,7 +40,7 @@ def scan(
 ) -> Snapshot:
     """Read binaries, folders and saved scans. `progress` is told the bytes done and their total.
 
-    Only matching needs `fingerprints`, and without them the machine code is never read.
+    Only a comparison needs `fingerprints`. Without them neither the machine code nor the hidden arguments are read.
     """
     files = [file for path in paths for file in _files(path, root)]
     files = _each_once(files) if len(paths) > 1 else files
@@ -103,7 +103,7 @@ def _read(file: _File, reader: Reader, reached: Callable[[int], None]) -> Conten
         if containers.recognises(span.head(_HEAD)):
             return reading.read(span, reader, reached)
         if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
-            return documents.decode(span.head(span.size), Snapshot, str(file.path))
+            return gcc.corrected_scan(documents.decode(span.head(span.size), Snapshot, str(file.path)))
         _refuse_other(span, file)
         return None
 

@@ -1,6 +1,6 @@
 """What one build holds."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,6 +11,12 @@ FORMAT = 1
 
 MARK_PREFIX = "__kernelbot_"
 """Starts the symbols that kernelbot has the device linker define, as proof that its flags arrived."""
+
+LONGEST_STUB = 16
+"""In bytes. Code no longer than this only ends the kernel."""
+
+ExecutionMode = Literal["no-loop", "spmd", "generic-spmd", "generic"]
+"""How an OpenMP kernel runs, the fastest first."""
 
 
 class Image(NamedTuple):
@@ -46,6 +52,14 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     min_workgroup: int | None = None
     max_workgroup: int | None = None
     wgp_mode: bool | None = None
+    execution_mode: ExecutionMode | None = None
+    # From the hidden arguments. The compiler passes both wherever it cannot rule out their use, as at `-O0`.
+    calls_host: bool | None = None
+    uses_heap: bool | None = None
+
+    @property
+    def is_stub(self) -> bool:
+        return self.code_size is not None and self.code_size <= LONGEST_STUB
 
     @property
     def image(self) -> Image:

@@ -7,7 +7,7 @@ from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, kernel_names
 from kernelbot.compare.survey import Survey
-from kernelbot.model import names
+from kernelbot.model import names, symbols
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Image
@@ -15,6 +15,18 @@ from kernelbot.model.snapshot import Image
 _SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 _MOST_FINDINGS = 3
 _SMALLEST_BLOCK = 4  # VGPRs are allocated in blocks.
+_CAP_LDS = 512  # The OpenMP runtime's shared state, which the Attributor removes until it gives up.
+_FEWEST_AT_THE_CAP = 8  # Each kernel adds a few accesses at most, so a handful never reach the cap.
+
+
+def fits_the_cap(pairs: Sequence[Pair]) -> bool:
+    """Whether an image's matched pairs moved as they do when the Attributor gives up on it."""
+    untouched = [pair for pair in pairs if not pair.edited and symbols.parse(pair.kernel.symbol).inode is not None]
+    shifted = [pair for pair in untouched if _rise(LDS, pair) == _CAP_LDS]
+    # A kernel that needed the runtime's state before has nothing to gain.
+    return len(shifted) >= max(_FEWEST_AT_THE_CAP, 0.75 * len(untouched)) and 2 * sum(
+        _rise(SCRATCH, pair) > 0 for pair in shifted
+    ) > len(shifted)
 
 
 @diagnosis("image-wide-shift")

@@ -1,0 +1,85 @@
+"""What a scan learns beside the counters."""
+
+import subprocess
+
+import msgspec
+import pytest
+
+from kernelbot.binary.scan import scan
+from kernelbot.model import documents
+from tests.support import BINARIES, SOURCES
+
+GCC = "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12"
+HIP = """
+#define KERNEL extern "C" __attribute__((global)) void
+KERNEL empty() { __builtin_unreachable(); }
+KERNEL plain(float *x) { x[__builtin_amdgcn_workitem_id_x()] *= 2; }
+KERNEL calls(long *x) { *x = ((long *)__builtin_amdgcn_implicitarg_ptr())[10]; }
+KERNEL allocates(long *x) { *x = ((long *)__builtin_amdgcn_implicitarg_ptr())[12]; }
+"""
+OPENMP = """
+void step(int n, double *x) {
+#pragma omp target teams distribute parallel for
+  for (int i = 0; i < n; i++) x[i] *= 2;
+#pragma omp target teams distribute
+  for (int i = 0; i < n; i++) x[i] *= 3;
+}
+"""
+
+
+def built(folder, name, source, *command):
+    (folder / name).write_text(source)
+    subprocess.run([*command, "-O3", "--offload-arch=gfx90a", name, "-o", "app"], cwd=folder, check=True)
+    return scan([folder / "app"]).kernels
+
+
+@pytest.mark.needs("gpu-hip")
+def test_hidden_arguments_and_the_size_of_an_empty_kernel(tmp_path):
+    empty, plain, calls, allocates = built(tmp_path, "k.hip", HIP, "gpu-hip", "--offload-device-only")
+
+    assert [(k.calls_host, k.uses_heap) for k in (plain, calls, allocates)] == [(0, 0), (1, 0), (0, 1)]
+    assert (empty.code_size, empty.fingerprint) == (0, None)
+    assert plain.code_size > 16
+
+
+@pytest.mark.needs("gpu-clang")
+def test_execution_modes(tmp_path):
+    kernels = built(tmp_path, "k.c", OPENMP, "gpu-clang", "-fopenmp", "-fPIC", "-shared")
+
+    assert [kernel.execution_mode for kernel in kernels] == ["spmd", "generic-spmd"]
+
+
+@pytest.mark.parametrize(("name", "traits"), [("v2", (None, None)), ("v4", (False, None)), ("v5", (False, False))])
+def test_what_an_old_code_object_cannot_say_is_unknown(name, traits):
+    (kernel,) = scan([BINARIES / f"versions/app-{name}.co"]).kernels
+
+    assert (kernel.execution_mode, kernel.calls_host, kernel.uses_heap) == (None, *traits)
+
+
+@pytest.fixture(scope="module")
+def by_gcc(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gcc")
+    for side in "base", "head":
+        sources = [SOURCES / "scratch-grows" / side / name for name in ("flow.f90", "main.f90")]
+        flags = "-O3", "-fopenmp", "-foffload=amdgcn-amdhsa", "-foffload-options=amdgcn-amdhsa=-march=gfx906 -lm"
+        subprocess.run(["gfortran", *flags, *sources, "-o", side], cwd=folder, check=True, capture_output=True)
+    return folder / "base", folder / "head"
+
+
+@pytest.mark.needs("gfortran", GCC)
+def test_gcc_gives_no_scratch_and_its_fingerprints_cover_the_region(by_gcc):
+    base, head = (scan([path]).kernels for path in by_gcc)
+
+    assert [kernel.symbol for kernel in head] == [f"__m_flow_MOD_step._omp_fn.{number}" for number in (4, 2, 0)]
+    assert {(kernel.scratch, kernel.lds, kernel.vgpr_spills) for kernel in base + head} == {(None, None, None)}
+    assert [old.fingerprint == new.fingerprint for old, new in zip(base, head, strict=True)] == [True, False, True]
+
+
+@pytest.mark.needs("gfortran", GCC)
+def test_gccs_constants_in_an_old_scan_are_unknown_too(by_gcc, tmp_path):
+    today = scan(by_gcc[:1])
+    old = [msgspec.structs.replace(kernel, scratch=512, lds=1536) for kernel in today.kernels]
+    old.append(msgspec.structs.replace(old[0], symbol="_init_array"))
+    (tmp_path / "scan.json").write_bytes(documents.encode(msgspec.structs.replace(today, kernels=old)))
+
+    assert scan([tmp_path / "scan.json"]) == today
