@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+EditKind = Literal["function", "macro", "list", "parameter", "type", "variable"]
+
 
 class Region(Struct, frozen=True):
     """The source of the kernels at one file and line."""
@@ -22,7 +24,10 @@ class Edit(Struct, frozen=True):
     name: str  # For people, such as `util::eos` or `nw`.
     file: str
     line: int
-    kind: Literal["function", "macro", "list", "parameter", "type"] = "function"
+    kind: EditKind = "function"
+    # Of a parameter, a short macro or a list, as written. Both are None unless both are known and they differ.
+    was: str | None = None
+    value: str | None = None
 
 
 class Array(Struct, frozen=True, omit_defaults=True):
@@ -34,3 +39,5 @@ class Array(Struct, frozen=True, omit_defaults=True):
     was: str | None = None  # Its declaration in the base. None for a new one.
     owner: str | None = None  # The `Edit.name` of the function that declares it. None is the kernel itself.
     sized_at_run_time: bool = False
+    elements: int | None = None  # None where the bounds could not be worked out.
+    elements_was: int | None = None

@@ -1,9 +1,11 @@
 """Which binary of head is which binary of the base."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from pathlib import PurePosixPath
+
+from kernelbot.model.result import Pair
 
 _HASH_OR_VERSION = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{7,}|[0-9a-z]{32})(?![A-Za-z0-9])|(?<=\.so)(?:\.\d+)+$")
 
@@ -48,3 +50,15 @@ def pair_by_content(base: Mapping[str, Set[str]], head: Mapping[str, Set[str]]) 
             pairs[old] = new
             taken.add(new)
     return pairs
+
+
+def head_paths(base: Collection[str], head: Collection[str], pairs: Iterable[Pair]) -> dict[str, str]:
+    """Head's path for each binary of the base that head still has. A kernel that moved takes no binary along."""
+    paths = pair_by_path(base, head)
+    taken = set(paths.values())
+    routes = Counter((pair.base.binary, pair.head.binary) for pair in pairs if pair.base and pair.head)
+    for (old, new), _ in routes.most_common():
+        if old not in paths and new not in taken:
+            paths[old] = new
+            taken.add(new)
+    return paths

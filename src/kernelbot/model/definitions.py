@@ -1,0 +1,57 @@
+"""What the source of each kernel depends on. It outlives the checkout, so it holds checksums in place of text."""
+
+import zlib
+
+from msgspec import Struct
+
+from kernelbot.model.regions import EditKind
+
+
+class PrivateArray(Struct, frozen=True, omit_defaults=True):
+    """An array of which each work-item has its own copy."""
+
+    name: str
+    bounds: str  # With their brackets, such as `(nw)` or `[100]`.
+    file: str
+    line: int
+    elements: int | None = None  # None where the bounds could not be worked out.
+    sized_at_run_time: bool = False
+    sized_by: tuple[int, ...] = ()  # The definitions that the bounds name.
+
+
+class Definition(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A kernel's own lines, or something that kernels use. It refers to others by position in the graph."""
+
+    name: str
+    kind: EditKind
+    file: str | None  # None in a file that the build wrote from no known template.
+    line: int
+    checksum: int  # Of what the compiler read, blind to layout and comments.
+    value: str | None = None  # Of a parameter, a short macro or a list. For a kernel, its template's loop values.
+    uses: tuple[int, ...] = ()
+    may_use: tuple[int, ...] = ()  # Overloads and namesakes, among which only a compiler can choose.
+    arrays: tuple[PrivateArray, ...] = ()
+    opaque: bool = False  # It uses something that could not be followed.
+    # Where the compiler read a template's output: the checksum of the template's lines, and their macros and lists.
+    written: int | None = None
+    expands: tuple[int, ...] = ()
+
+
+class SourceGraph(Struct, frozen=True):
+    definitions: list[Definition]
+    kernels: dict[str, dict[str, int]]  # Each kernel's own definition, by binary and symbol.
+    # These two tell a definition that a change added from an old one that no kernel used.
+    files: dict[str, int]  # The checksum of each source file.
+    names: frozenset[int]  # The `name_checksum` of all that is defined in the files that kernels lead to.
+
+    def __post_init__(self) -> None:
+        positions = [position for symbols in self.kernels.values() for position in symbols.values()]
+        for one in self.definitions:
+            positions += (*one.uses, *one.may_use, *one.expands)
+            positions += (position for array in one.arrays for position in array.sized_by)
+        if positions and not 0 <= min(positions) <= max(positions) < len(self.definitions):
+            raise ValueError("the source graph refers to a definition that it lacks")
+
+
+def name_checksum(name: str) -> int:
+    return zlib.crc32(name.encode())
