@@ -51,6 +51,8 @@ class Failure(Struct, frozen=True):
     kernel: str | None = None  # A symbol.
     file: str | None = None
     line: int | None = None
+    repeated: bool | None = None  # Whether a second build failed in the same way. None where there was none.
+    clause: str | None = None  # The OpenMP clause that makes the call to `missing_symbol`.
 
 
 class Side(Struct, frozen=True):
@@ -63,12 +65,15 @@ class Side(Struct, frozen=True):
     serialized: tuple[Diagnostic, ...] = ()
     project_flag: bool | None = None  # Whether the project passes the stabilizing option itself.
     cached: bool = False
+    logged: Failure | None = None  # An error in the log of a build that exited 0 all the same.
 
 
 class Stabilize(Struct, frozen=True):
     option: str | None = None
     base: FlagState = "unknown"
     head: FlagState = "unknown"
+    needed: bool = True  # The cliff comes from OpenMP's device runtime, so HIP kernels alone do without the flag.
+    required: bool = False
 
 
 class FlagChange(Struct, frozen=True):
@@ -110,6 +115,29 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:
             raise ValueError("a pair needs a base or a head kernel")
+
+
+class Paste(Struct, frozen=True):
+    """The stabilizing flag, written for the project's build system."""
+
+    text: str
+    file: str | None = None  # Where it goes. None is the link command, wherever that stands.
+
+
+class Shipped(Struct, frozen=True):
+    """The builds without kernelbot's flag. Their pairs are unjudged, and leave out the images where nothing moved."""
+
+    cost: tuple[Pair, ...] = ()  # From head with the flag to head without it.
+    change: tuple[Pair, ...] | None = None  # From the base to head, both without it. None if that base is lacking.
+    base_failure: Failure | None = None
+    head_failure: Failure | None = None
+
+
+class Repair(Struct, frozen=True):
+    """A setting that fails on the target branch's own commit, and that the change mends."""
+
+    key: str
+    problem: str
 
 
 class Finding(Struct, frozen=True):
@@ -163,6 +191,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     settings_edited: bool = False
     skipped: bool = False  # Nothing was built, because the change touches none of `paths`.
     reproduce: str | None = None  # A command line.
+    settings_file: str | None = None  # The one that `diff` took its policy from.
+    repairs: tuple[Repair, ...] = ()
+    unmatched_paths: tuple[str, ...] = ()  # The patterns of `paths` that match no tracked file.
+    missing_binaries: tuple[str, ...] = ()  # The base built them and head did not, with no sign that this was meant.
+    shipped: Shipped | None = None
+    paste: Paste | None = None
     flag_changes: tuple[FlagChange, ...] = ()
     reading: Reading | None = None  # None where no machine code was looked at.
     pairs: list[Pair]
