@@ -151,3 +151,14 @@ def test_the_command_exits_2_with_one_line(tmp_path):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "kernelbot: solver does not exist. Check the path, and that the build has finished.\n"
+
+
+@pytest.mark.parametrize(("content", "problem"), [(b"", "is empty"), (bytes(4096), "nothing but zeros")])
+def test_what_a_failed_link_leaves_in_a_folder_is_refused(tmp_path, content, problem):
+    (tmp_path / "app.hsaco").write_bytes(CODE_OBJECT)
+    (tmp_path / "solver").write_bytes(content)
+    assert scan([tmp_path]).kernels
+
+    (tmp_path / "solver").chmod(0o755)
+    with pytest.raises(BadInput, match=f"solver .*{problem}"):
+        scan([tmp_path])

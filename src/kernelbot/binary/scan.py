@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from kernelbot.model.snapshot import Binary, Kernel, Snapshot
 
 _HEAD = 256
 _LFS_POINTER = b"version https://git-lfs."
+_PROGRAM_SUFFIXES = ("", ".x", ".exe", ".out")
 _LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|a|co|hsaco|hipfb)$")
 
 
@@ -113,8 +115,13 @@ def _refuse_other(span: Span, file: _File) -> None:
     expected = file.folder is None or _LIBRARY_NAME.search(file.path.name)
     if span.head(len(_LFS_POINTER)) == _LFS_POINTER and (expected or not file.path.suffix):
         raise Unreadable("is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    if expected and not span.size:
-        raise Unreadable("is empty. Check that the build or the download finished.")
+    # A link that fails can leave such a program behind. Empty scripts and markers often have the same mode.
+    is_program = (
+        file.path.suffix in _PROGRAM_SUFFIXES and file.path.name[0] != "."
+    ) and file.path.stat().st_mode & stat.S_IXUSR
+    if (expected or is_program) and not any(span.head(_HEAD)):
+        problem = "starts with nothing but zeros" if span.size else "is empty"
+        raise Unreadable(f"{problem}. Check that the build or the download finished.")
     if file.folder is None or file.path.suffix == ".hsaco":
         raise Unreadable(
             "is not an ELF binary, an archive, an offload bundle or a saved scan in UTF-8. "

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kernelbot.compare.matching.binaries import pair_by_path
+from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.model.result import Comparison, Finding, Pair
 from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary, Image
@@ -17,10 +17,12 @@ class ImagePairs:
     matched: list[int] = field(default_factory=list)
     added: list[int] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
+    arrived: list[int] = field(default_factory=list)  # Those of `matched` that the base has in another binary.
+    left: list[int] = field(default_factory=list)  # Those that head has in another binary.
 
     @property
     def base_count(self) -> int:
-        return len(self.matched) + len(self.removed)
+        return len(self.matched) - len(self.arrived) + len(self.removed) + len(self.left)
 
     @property
     def head_count(self) -> int:
@@ -38,8 +40,7 @@ class Survey:
     def head_paths(self) -> dict[str, str]:
         """Head's path for each binary of the base that head still has."""
         base, head = self.comparison.base, self.comparison.head
-        by_path = pair_by_path([binary.path for binary in base.binaries], [binary.path for binary in head.binaries])
-        return by_path | {pair.base.binary: pair.head.binary for pair in self.pairs if pair.base and pair.head}
+        return head_paths([one.path for one in base.binaries], [one.path for one in head.binaries], self.pairs)
 
     @cached_property
     def binaries(self) -> list[tuple[Binary | None, Binary]]:
@@ -52,11 +53,16 @@ class Survey:
         """Under head's name for the binary, where head has it."""
         images: dict[tuple[str, str], ImagePairs] = defaultdict(ImagePairs)
         for at, pair in enumerate(self.pairs):
-            if pair.head:
-                image = images[pair.head.binary, pair.head.target]
-                (image.matched if pair.base else image.added).append(at)
-            elif pair.base:
-                images[self.head_paths.get(pair.base.binary, pair.base.binary), pair.base.target].removed.append(at)
+            base, head = pair.base, pair.head
+            home = base and self.head_paths.get(base.binary, base.binary)
+            if head:
+                image = images[head.binary, head.target]
+                (image.matched if base else image.added).append(at)
+                if home and home != head.binary:
+                    image.arrived.append(at)
+                    images[home, head.target].left.append(at)
+            else:
+                images[home or "", pair.kernel.target].removed.append(at)
         return {Image(*name): image for name, image in images.items()}
 
     @cached_property

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from kernelbot.model.definitions import SourceGraph
 from kernelbot.model.regions import Region
 
 FORMAT = 1
@@ -82,3 +83,4 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     binaries: tuple[Binary, ...] = ()
     kernels: list[Kernel]
     regions: tuple[Region, ...] = ()
+    graph: SourceGraph | None = None  # Like `regions`, known only where the sources were at hand.
