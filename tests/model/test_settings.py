@@ -4,7 +4,7 @@ import pytest
 
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import Policy, Rule, Settings, seconds
-from kernelbot.model.settings_file import override, parse
+from kernelbot.model.settings_file import override, parse, salvage
 from tests.support import ROOT
 
 CLEAN = """\
@@ -100,3 +100,70 @@ def test_capitals_in_a_choice_and_quotes_around_a_number_change_nothing():
 def test_a_command_pasted_with_a_non_breaking_space_is_refused_before_any_build():
     with pytest.raises(BadSettings, match="`setup` holds a non-breaking space"):
         parse('setup = "module\N{NO-BREAK SPACE}load rocm"'.encode())
+
+
+DAMAGED = """\
+build = "make"
+biuld = "ninja"
+timeout = 90
+work_dir = "a"
+work-dir = "b"
+binaries = ["app", 3]
+
+[policy]
+min-share = 1
+report_only = "yes"
+allow = { scrach = 64, vgpr-spills = 20 }
+budget = { lds = -1, occupancy = 2 }
+severity = { regression = "warning", trade = "fail" }
+
+[[policy.rule]]
+kernl = "m_flow::*"
+target = "gfx90a"
+ignore = true
+
+[[policy.rule]]
+file = "tests"
+"""
+
+
+def test_salvage_keeps_what_is_sound_and_drops_a_damaged_rule_whole():
+    settings, broken = salvage(DAMAGED.encode(), "gate.toml")
+
+    policy = Policy({"vgpr_spills": 20}, {"occupancy": 2}, {"trade": "fail"}, (Rule(file="tests"),), min_share=1)
+    assert settings == Settings(build="make", policy=policy)
+    assert list(broken) == [
+        *("biuld", "timeout", "work-dir", "binaries", "policy.report-only", "policy.allow.scrach"),
+        *("policy.budget.lds", "policy.severity.regression", "policy.rule.1"),
+    ]
+    assert broken["biuld"] == "gate.toml: `biuld` is not a setting. Did you mean `build`?"
+    assert "[[policy.rule]] number 1: `policy.rule.kernl` is not a setting" in broken["policy.rule.1"]
+
+
+@pytest.mark.parametrize(
+    "data", [b"build: make", CLEAN.encode("utf-16"), b"a = " + b"1" * 5000, b"#" * (2 << 20)], ids=len
+)
+def test_salvage_keeps_nothing_of_what_is_no_toml(data):
+    settings, broken = salvage(data)
+
+    assert (settings, list(broken)) == (Settings(), [""])
+
+
+@pytest.mark.parametrize("text", ["policy = 3", "policy.allow = []", "policy.rule = ['a']", "build = {}", "'' = 1"])
+def test_salvage_and_parse_agree_on_a_value_of_the_wrong_shape(text):
+    settings, broken = salvage(f"confirm = true\n{text}".encode())
+
+    with pytest.raises(BadSettings) as refusal:
+        parse(text.encode())
+    assert (settings, list(broken.values())) == (Settings(confirm=True), [str(refusal.value)])
+    assert "" not in broken
+
+
+def test_salvage_of_a_sound_file_is_the_file():
+    assert salvage(CLEAN.encode()) == (EXPECTED, {})
+
+
+def test_the_manual_has_a_row_for_every_setting():
+    page = (ROOT / "docs/settings.md").read_text()
+
+    assert [key for key in Settings.__struct_encode_fields__ if f"| `{key}` |" not in page] == ["policy"]
