@@ -87,3 +87,18 @@ def test_regressions_rank_by_share_of_time():
     pairs = compare([kernel("rare"), kernel("hot")], [kernel("rare", scratch=21_000), kernel("hot", scratch=64)]).pairs
     result = judge(Comparison(pairs=with_shares(pairs, {"rare": 2, "hot": 98})), Policy())
     assert "`hot`" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("timed", "expected"),
+    [
+        ([(5, 0), (5, 1)], [None, 1, 2, None]),
+        ([(105, 1), (115, 0)], [None, None, 1, 2]),
+        ([(5, 0), (15, 0)], [None] * 4),
+        ([(5, 0), (999_999_999, 0)], [None] * 4),
+    ],
+)
+def test_regions_that_share_a_line_are_placed_only_where_their_spacing_fits_once(timed, expected):
+    own = [(10, 0), (20, 0), (20, 1), (30, 0)]
+    profile = {region("step", line, counter=rank).symbol: share for share, (line, rank) in enumerate(timed, 1)}
+    assert shares([region("step", line, f"{line} {rank}", counter=rank) for line, rank in own], profile) == expected

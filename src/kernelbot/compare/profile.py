@@ -3,15 +3,15 @@
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from msgspec.structs import replace
 
+from kernelbot.compare.profile_regions import Place, lay_over, place_of
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Pair
-from kernelbot.model.snapshot import Kernel
 
 Profile = dict[str, float]
 """Percent of GPU time, by the name that the profiler gave."""
@@ -44,20 +44,25 @@ def parse(data: bytes, name: str) -> Profile:
 
 
 def _rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str]]:
+    """The line, name and duration of each kernel."""
+    start, delimiter, header, duration = _header(lines, name)
+    rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    for row in rows:
+        line, cells = start + rows.line_num, dict(zip(header, map(str.strip, row), strict=False))
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise BadInput(f"{name}, line {line} has more cells than the header. Quote its name.")
+        if cells.get("name", "").lower() not in ("", "name", "total"):
+            yield line, cells["name"], cells.get(duration, "")
+
+
+def _header(lines: list[str], name: str) -> tuple[int, str, list[str], str]:
+    """Its position, its delimiter, its columns, and which of them holds the durations."""
     for start, line in enumerate(lines):
         for delimiter in ",;\t":
-            header = _columns(next(csv.reader([line], delimiter=delimiter), []))
-            if "name" in header and (duration := next((c for c in _DURATION_COLUMNS if c in header), None)):
-                rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-                for row in rows:
-                    cells = dict(zip(header, map(str.strip, row), strict=False))
-                    if any(cell.strip() for cell in row[len(header) :]):
-                        raise BadInput(
-                            f"{name}, line {start + rows.line_num} has more cells than the header. Quote its name."
-                        )
-                    if cells.get("name", "").lower() not in ("", "name", "total"):
-                        yield start + rows.line_num, cells["name"], cells.get(duration, "")
-                return
+            columns = _columns(next(csv.reader([line], delimiter=delimiter), []))
+            durations = [column for column in _DURATION_COLUMNS if column in columns]
+            if "name" in columns and durations:
+                return start, delimiter, columns, durations[0]
     raise BadInput(f"{name} has no `Name` and `TotalDurationNs` columns. {_NEXT_STEP}")
 
 
@@ -75,24 +80,15 @@ def _nanoseconds(text: str, place: str) -> float:
 
 def with_shares(pairs: list[Pair], profile: Profile) -> list[Pair]:
     """The profile came from another build. Where it could mean several kernels, their shares stay unknown."""
-    regions: dict[str, Counter[tuple[int, int]]] = defaultdict(Counter)
+    regions: dict[str, dict[Place, float]] = defaultdict(lambda: defaultdict(float))
     others: dict[str, float] = defaultdict(float)
     for name, share in profile.items():
-        if (symbol := symbols.parse(name)).line is None:
+        if symbols.parse(name).line is None:
             others[_squeezed(names.readable(name))] += share
         else:
-            regions[symbols.stable_name(name)].update({(symbol.line, symbol.counter): share})
-
+            regions[symbols.stable_name(name)][place_of(name)] += share
     shares = _by_name(pairs, others) if others else {}
-    siblings = defaultdict(list)
-    stable_name = cache(symbols.stable_name)
-    for at, pair in enumerate(pairs):
-        for name in {stable_name(kernel.symbol) for kernel in (pair.base, pair.head) if kernel} & regions.keys():
-            siblings[name, pair.kernel.image].append(at)
-    for (name, _), positions in siblings.items():
-        base = {at: kernel for at in positions if (kernel := pairs[at].base)}
-        head = {at: kernel for at in positions if (kernel := pairs[at].head)}
-        shares |= _by_place((base, head), regions[name])
+    shares |= _by_region(pairs, regions) if regions else {}
     return [replace(pair, share=shares[at]) if at in shares else pair for at, pair in enumerate(pairs)]
 
 
@@ -102,42 +98,45 @@ def _squeezed(name: str) -> str:
 
 
 def _by_name(pairs: list[Pair], shares: dict[str, float]) -> dict[int, float]:
-    """`--truncate-kernels` leaves only the function's own name, which counts where one kernel has it."""
+    """The profile is more likely of the base than of head, so a renamed kernel goes by its old name first."""
     whole = cache(lambda symbol: _squeezed(names.readable(symbol)))
-    found = {
-        at: share
-        for at, pair in enumerate(pairs)
-        if (share := shares.get(whole((pair.base or pair.kernel).symbol), shares.get(whole(pair.kernel.symbol))))
-        is not None
-    }
-    bare = {name for name in shares if name.isidentifier()}
-    bearers: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    own_name = cache(
-        lambda symbol: re.split(r"[<(]", whole(symbol).replace("(anonymousnamespace)", ""))[0].split("::")[-1]
-    )
-    for at, pair in enumerate(pairs if bare else ()):
-        if pair.head and pair.head.symbol.startswith("_Z") and (name := own_name(pair.head.symbol)) in bare:
-            bearers[name][pair.head.symbol].append(at)
-    unique = {at: shares[name] for name, of in bearers.items() if len(of) == 1 for ats in of.values() for at in ats}
-    return unique | found
+    found = _by_truncated_name(pairs, shares, whole)
+    for at, pair in enumerate(pairs):
+        for kernel in (pair.base, pair.head):
+            if kernel and whole(kernel.symbol) in shares:
+                found[at] = shares[whole(kernel.symbol)]
+                break
+    return found
 
 
-def _by_place(sides: Sequence[dict[int, Kernel]], timed: Counter[tuple[int, int]]) -> dict[int, float]:
-    """Lay a procedure's timed regions over its regions in the base and in head, and keep what the readings agree on."""
-    places = sorted(timed)
-    ranked: dict[int, list[dict[int, float]]] = defaultdict(list)
-    for kernels in sides:
-        own = {
-            ((symbol := symbols.parse(kernel.symbol)).line or 0, symbol.counter): at for at, kernel in kernels.items()
-        }
-        if len(own) < len(kernels):  # Static procedures of several files.
-            return {}
-        # Best is the very same lines, then as many regions, then the same spacing further down the file.
-        for shift in {line - places[0][0] for line, _ in own}:
-            if all((line + shift, counter) in own for line, counter in places):
-                rank = 2 * (len(own) != len(places)) + (shift != 0)
-                ranked[rank].append({own[line + shift, counter]: timed[line, counter] for line, counter in places})
-        if len(own) == len(places):
-            ranked[1].append({own[mine]: timed[theirs] for mine, theirs in zip(sorted(own), places, strict=True)})
-    first, *rest = ranked[min(ranked)] if ranked else [{}]
-    return {at: share for at, share in first.items() if all(reading.get(at) == share for reading in rest)}
+def _by_truncated_name(pairs: list[Pair], shares: dict[str, float], whole: Callable[[str], str]) -> dict[int, float]:
+    """`--truncate-kernels` leaves only the function's own name, which counts where one kernel has it."""
+    truncated = {name for name in shares if name.isidentifier()}
+    if not truncated:
+        return {}
+    mangled = {at: pair.head.symbol for at, pair in enumerate(pairs) if pair.head and pair.head.symbol.startswith("_Z")}
+    own_names = {symbol: _own_name(whole(symbol)) for symbol in set(mangled.values())}
+    bearers = Counter(own_names.values())
+    usable = {name for name in truncated if bearers[name] == 1}
+    return {at: shares[own_names[symbol]] for at, symbol in mangled.items() if own_names[symbol] in usable}
+
+
+def _own_name(squeezed: str) -> str:
+    """`solver::axpy<float>(float*)` gives `axpy`."""
+    qualified = re.split(r"[<(]", squeezed.replace("(anonymousnamespace)", ""))[0]
+    return qualified.rpartition("::")[2]
+
+
+def _by_region(pairs: list[Pair], regions: dict[str, dict[Place, float]]) -> dict[int, float]:
+    siblings = defaultdict(list)
+    stable_name = cache(symbols.stable_name)
+    for at, pair in enumerate(pairs):
+        for name in {stable_name(kernel.symbol) for kernel in (pair.base, pair.head) if kernel}:
+            if name in regions:
+                siblings[name, pair.kernel.image].append(at)
+    found: dict[int, float] = {}
+    for (name, _), positions in siblings.items():
+        base = {at: kernel for at in positions if (kernel := pairs[at].base)}
+        head = {at: kernel for at in positions if (kernel := pairs[at].head)}
+        found |= lay_over((base, head), regions[name])
+    return found
