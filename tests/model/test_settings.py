@@ -167,3 +167,39 @@ def test_the_manual_has_a_row_for_every_setting():
     page = (ROOT / "docs/settings.md").read_text()
 
     assert [key for key in Settings.__struct_encode_fields__ if f"| `{key}` |" not in page] == ["policy"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "setup = module load rocm",
+        'setup = "module load rocm',
+        'setup = """\nmodule load rocm',
+        "setup = “module load rocm”",
+        'paths = [\n  "src",\n  "include"',
+        'paths = [\n  "src"\n  "include"\n]',
+        "<<<<<<< HEAD\n=======\n>>>>>>> topic",
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_salvage_reads_around_a_syntax_error(damage, newline):
+    settings, broken = salvage(f"{damage}\n{CLEAN}".replace("\n", newline).encode())
+
+    assert (settings, list(broken)) == (EXPECTED, [""])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "[[policy.rule]]\nkernel = m_*\ntarget = 'gfx90a'\nignore = true\n[policy.rule.budget]\nlds = 9",
+        "[[policy.rule]\nfile = 'tests'\nignore = true",
+        "policy.rule]]\nfile = 'tests'\nallow = { scratch = 'any' }",
+        "[policy.allow\nscratch = 'any'",
+        "[policy]\nreport-only = true",
+    ],
+)
+def test_what_follows_a_syntax_error_never_lands_in_another_rule_or_table(damage):
+    before, header, after = CLEAN.partition("[[policy.rule]]")
+
+    assert salvage(f"{CLEAN}{damage}".encode()).settings == EXPECTED
+    assert salvage(f"{before}{damage}\n{header}{after}".encode()).settings == EXPECTED

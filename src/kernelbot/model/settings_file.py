@@ -13,13 +13,14 @@ from kernelbot.model.errors import BadSettings
 from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS
 from kernelbot.model.settings import SETTINGS_FILE, Rule, Settings, seconds
+from kernelbot.model.settings_syntax import readable_part
 from kernelbot.model.toml_checker import MAX_BYTES, Broken, Checker
 
 
 class Salvaged(NamedTuple):
     settings: Settings
     # The error for each key that was left out, such as `timeout`, `policy.allow.scrach`, or `policy.rule.2` for the
-    # second rule. The key "" stands for a file that is no TOML at all.
+    # second rule. The key "" stands for whatever is no TOML at all.
     broken: Broken
 
 
@@ -30,14 +31,16 @@ def parse(data: bytes, name: str = SETTINGS_FILE) -> Settings:
 
 def salvage(data: bytes, name: str = SETTINGS_FILE) -> Salvaged:
     """All that is sound in a file which `parse` may refuse."""
+    unreadable = {}
     try:
         table = toml_checker.decode(data, name)
     except BadSettings as error:
-        return Salvaged(Settings(), {"": str(error)})
+        unreadable[""] = str(error)
+        table = readable_part(data.decode("utf-8-sig", errors="replace")) if len(data) <= MAX_BYTES else {}
     broken: Broken = {}
     settings = _CHECKER.convert(table, broken)
     # TOML allows an empty key, which must not pass for the whole file.
-    return Salvaged(settings, {key or '""': f"{name}: {problem}" for key, problem in broken.items()})
+    return Salvaged(settings, unreadable | {key or '""': f"{name}: {problem}" for key, problem in broken.items()})
 
 
 def load(path: Path) -> Settings:
