@@ -1,31 +1,80 @@
 """What the machine code of a kernel does. A result carries this, so that it can be judged again with no binary."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
-class Function(Struct, frozen=True, omit_defaults=True):
+class Function(Struct, frozen=True, omit_defaults=True, gc=False):
     """One function of a kernel's call tree."""
 
-    name: str  # Its symbol. Empty for code that has none.
+    name: str  # Its symbol. Empty for code that has none, and for the kernel's own function.
     code_size: int
-    frame: int = 0  # Its own scratch in bytes, spills included.
-    spill_bytes: int = 0
+    frame: int = 0  # Its own scratch in bytes, spills included. A lower bound for a callee that is not `deepest`.
+    spill_bytes: int = 0  # The registers that it saves for its caller count too.
+    deepest: bool = False  # It is on the chain of calls whose frames add up to the most.
+    work: int = 0  # As in `Facts`.
 
 
-class Facts(Struct, frozen=True, omit_defaults=True):
-    """Of a kernel's whole call tree."""
+class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Of a kernel's whole call tree. The numbers count instructions in the code, not how often they run."""
 
     functions: tuple[Function, ...] = ()  # The kernel's own comes first.
+    more_functions: int = 0  # Those of a large tree that are not listed, which are the lightest.
+    code_size: int = 0
+    unoptimized_size: int = 0  # Of the functions that look like `-O0`.
+    allocates: bool = False  # It reaches the device's allocator.
+    open_calls: bool = False  # It calls code that could not be followed, so the tree is not whole.
+
+    work: int = 0  # Vector instructions, but for those that only move a value.
+    half: int = 0  # Arithmetic of each precision, without what integer division takes.
+    single: int = 0
+    double: int = 0
+    widenings: int = 0  # Conversions from single to double precision.
+    matrix: int = 0
+    fast_math: int = 0  # Divisions and square roots that go by the hardware's approximation.
+    precise_math: int = 0  # Those that go by the correctly rounded sequence.
+    special: int = 0  # Exponentials, logarithms, sines and cosines.
+
+    loads: int = 0  # Through global and flat addresses.
+    loaded_bytes: int = 0
+    stores: int = 0
+    stored_bytes: int = 0
+    flat: int = 0  # Loads, stores and atomics through a flat address.
+    direct: int = 0  # Those that say whether they go to global memory or to LDS.
+
+    atomics: int = 0  # Native ones.
+    float_atomics: int = 0  # Those of them on floating-point values.
+    swap_loops: int = 0
+    device_syncs: int = 0  # Atomics and fences that stay within the device.
+    system_flushes: int = 0  # Write-backs and invalidations of a cache, for the sake of the whole system.
+
+    waterfalls: int = 0
+    uniform_uses: int = 0  # Instructions outside a waterfall that need one value for the whole wave.
 
 
-class CodeChange(Struct, frozen=True):
+class CodeChange(Struct, frozen=True, gc=False):
     """A kernel whose code, or whose callees' code, differs between the sides."""
 
     base: Facts
     head: Facts
 
 
+Obstacle = Literal["no-disassembler", "disassembler-failed", "unknown-target", "saved-scan", "objects-lost", "budget"]
+
+
+class Unread(Struct, frozen=True, omit_defaults=True):
+    """Kernels whose code differs, or may differ, and was not read."""
+
+    obstacle: Obstacle
+    pairs: tuple[int, ...]  # Positions in `Comparison.pairs`.
+    detail: str = ""  # What the disassembler did, as a clause.
+
+
 class Reading(Struct, frozen=True):
     """How much of the changed machine code was read."""
 
-    bytes_read: int = 0
+    bytes_read: int = 0  # Of both sides. Functions with equal code count once.
+    budget: int = 0
+    disassembler: str | None = None  # Its file's name.
+    unread: tuple[Unread, ...] = ()

@@ -1,0 +1,118 @@
+"""How each family of processors spells the things that are looked for. A new spelling goes here and nowhere else."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+
+class Dialect(NamedTuple):
+    """Bytes are little-endian machine code. Texts are patterns for the lines of a listing."""
+
+    getpc: bytes  # The opcode of `s_getpc_b64`, which starts every reference to a function or a variable.
+    entry: bytes  # The wait that starts every function but a kernel.
+    # The stack goes through buffer instructions, and its pointer counts the bytes of a whole wave.
+    buffer_stack: bool
+    device_fence: str
+    system_flush: str | None = None  # None where the system's scope costs no more than the device's.
+    system_atomic: str | None = None
+
+
+_WAITS = r"(?:\ts_(?:wait|nop).*\n)*"
+_GFX9 = Dialect(b"\x1c", b"\0\0\x8c\xbf", True, r"\tbuffer_wbinvl1")
+_GFX90A = _GFX9._replace(
+    # The system's invalidation is the device's with one more before it. An atomic does not state its scope.
+    device_fence=r"\t(?!buffer_invl2).*\n\tbuffer_wbinvl1",
+    system_flush=r"\tbuffer_(?:wbl2|invl2)\b",
+    system_atomic=rf"\tbuffer_wbl2.*\n{_WAITS}\t\w+_atomic_|_atomic_.*\n{_WAITS}\tbuffer_invl2",
+)
+_GFX942 = _GFX9._replace(
+    buffer_stack=False,
+    device_fence=r"\tbuffer_(?:wbl2|inv) (?!sc0 sc1)",
+    system_flush=r"\tbuffer_(?:wbl2|inv) sc0 sc1",
+    system_atomic=r"_atomic_.* sc1",
+)
+_GFX10 = Dialect(b"\x1f", b"\0\0\x8c\xbf", True, r"\tbuffer_gl[01]_inv")
+_GFX11 = Dialect(b"\x47", b"\0\0\x89\xbf", False, r"\tbuffer_gl[01]_inv")
+_GFX12 = Dialect(
+    getpc=b"\x47",
+    entry=b"\0\0\xc8\xbf",
+    buffer_stack=False,
+    device_fence=r"\tglobal_(?:wb|inv|wbinv) (?!scope:SCOPE_SYS)",
+    system_flush=r"\tglobal_(?:wb|inv|wbinv) scope:SCOPE_SYS",
+    system_atomic=r"_atomic_.* scope:SCOPE_SYS",
+)
+_DIALECTS = {
+    r"gfx90a": _GFX90A,
+    r"gfx9[45].|gfx9-4-generic": _GFX942,
+    r"gfx[89]..|gfx9-generic": _GFX9,
+    r"gfx10..|gfx10-.-generic": _GFX10,
+    r"gfx11..|gfx11-generic": _GFX11,
+    r"gfx12..|gfx12-(.-)?generic": _GFX12,
+}
+
+PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
+
+# Each mnemonic counts under every name whose pattern matches its start. The halves of a `v_dual_` count apart.
+_FLOAT = r"(?:v|s)_(?!cvt|cmp|s?[mw]?mfma|s?wmma)\w*?_"
+_MEMORY = r"(?:global|flat|buffer)"
+_SWAP = r"(?:cmpswap|cmpst)"
+_MNEMONICS = {
+    "work": r"v_(?!(?:dual_|pk_)?mov_|accvgpr|readlane|writelane|readfirstlane|nop)",
+    "half": rf"{_FLOAT}b?f16",
+    "single": rf"{_FLOAT}f32(?!_b?f16)",
+    "double": rf"{_FLOAT}f64",
+    "packed": r"v_pk_\w+_f32",
+    "widenings": r"v_cvt_f64_f32",
+    "matrix": r"v_(?:mfma|smfmac|wmma|swmmac)_",
+    "special": r"v_(?:s_)?(?:exp|log|sin|cos)_f",
+    "reciprocals": r"v_(?:s_)?rcp_f(?:32|64)",
+    "single_roots": r"v_(?:s_)?(?:sqrt|rsq)_f32",
+    "precise_divisions": r"v_div_fixup_f(?:32|64)",
+    "integer_divisions": r"v_rcp_iflag_f32",
+    "truncations": r"[vs]_trunc_f32",
+    "loads": rf"{_MEMORY}_load_",
+    "stores": rf"{_MEMORY}_store_",
+    "flat": r"flat_(?:load|store|atomic)_",
+    "direct": r"(?:global|buffer)_(?:load|store|atomic)_|ds_(?!b?permute|swizzle|nop)",
+    "memory_atomics": rf"{_MEMORY}_atomic_",
+    "atomics": rf"{_MEMORY}_atomic_(?!f?{_SWAP})|ds_(?:pk_)?(?:add|sub|min|max|and|or|xor|inc|dec)_",
+    "float_atomics": rf"(?:{_MEMORY}_atomic|ds)_(?:f(?:min|max)|(?:pk_)?(?:add|min|max)_\w*f(?:16|32|64))",
+    "swaps": rf"\w+_f?{_SWAP}",
+    "first_lanes": r"v_readfirstlane",
+    "uniform_uses": r"t?buffer_(?:load|store|atomic)_|image_|v_movrel|s_set_gpr_idx_on|s_swap_?pc",
+    "calls": r"s_swap_?pc|s_call",
+    "stack": r"scratch_|buffer_(?:load|store)_",
+    # Without optimization no instruction is shrunk from its long encoding.
+    "long": r"v_(?:(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev|cndmask)_(?:co_|nc_)?[fbiu]32|cmp_\w+)_e64",
+    "short": r"v_(?:dual_(?!mov)|(?:(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev|cndmask)_|cmp_)\w+_e32)",
+}
+_WIDTHS = {r"dwordx4|b128": 16, r"dwordx3|b96": 12, r"dwordx2|b64": 8, r"short|[biu]16(?<!d16)": 2, r"byte|[biu]8": 1}
+
+# Constants that give a sequence away.
+LONG_DIVISION = "0x5f7ffffc"  # Just under 2**64, which scales the reciprocal of a 64-bit divisor.
+PRECISE_ROOT = "0xf800000"  # 2**-96, under which a correctly rounded square root scales its input.
+
+SWAP = re.compile(rf"\t\w+_f?{_SWAP}")
+UNIFORM_USE = re.compile(rf"\t(?:{_MNEMONICS['uniform_uses']})")
+LANES_DONE = re.compile(r"\ts_xor_b(?:32|64) exec(?:_lo)?, exec|\ts_and(?:n2|_not1)_wrexec")
+ALLOCATORS = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|__omp_rtl_device_memory_pool|_Zn[wa]m")
+
+
+@cache
+def dialect_of(processor: str) -> Dialect | None:
+    return next((dialect for pattern, dialect in _DIALECTS.items() if re.fullmatch(pattern, processor)), None)
+
+
+@cache
+def meaning(mnemonic: str) -> dict[str, int]:
+    """What one such instruction adds to each count."""
+    counts = {name: 1 for name, pattern in _MNEMONICS.items() if re.match(pattern, mnemonic)}
+    if "loads" in counts or "stores" in counts:
+        counts["loaded_bytes" if "loads" in counts else "stored_bytes"] = width(mnemonic)
+    return counts
+
+
+@cache
+def width(mnemonic: str) -> int:
+    """The bytes that a load or a store moves for each lane."""
+    return next((size for pattern, size in _WIDTHS.items() if re.search(pattern, mnemonic)), 4)
