@@ -104,6 +104,8 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     copy: str | None = None  # Tells apart the kernels that one line expands to, such as "copy 2 of 3".
     origin: str | None = None  # For an added copy or variant, the symbol of the base's kernel that it was split from.
     code: CodeChange | None = None  # None where the machine code is equal, or was not read.
+    edited_itself: bool | None = None  # Whether the change edits the kernel's own lines or declarations.
+    base_directive: str | None = None  # The base's OpenMP directive, where it differs from `directive`.
 
     @property
     def kernel(self) -> Kernel:
