@@ -29,11 +29,8 @@ def trim(rig):
 
 
 def test_migrations_give_the_tables_that_the_code_declares(rig, database):
-    def is_ours(name, kind, _):
-        return kind != "table" or not name.startswith("huey_")
-
     with rig.service.database.engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": is_ours})
+        context = MigrationContext.configure(connection)
         assert compare_metadata(context, Base.metadata) == []
 
 

@@ -23,7 +23,7 @@ from tests.support.fake_github import apps
 EXAMPLES = ROOT / "examples/service"
 WITHOUT_THE_EXTRA = """
 import sys
-for name in ("alembic", "flask", "huey", "prometheus_client", "psycopg", "sqlalchemy", "waitress"):
+for name in ("alembic", "flask", "prometheus_client", "psycopg", "sqlalchemy", "waitress"):
     sys.modules[name] = None
 from kernelbot.cli import main
 main()

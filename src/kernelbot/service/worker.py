@@ -17,15 +17,14 @@ from kernelbot.model.errors import KernelbotError
 from kernelbot.model.settings import seconds
 from kernelbot.service import chores
 from kernelbot.service.context import Service
-from kernelbot.service.queue import Lane
 from kernelbot.service.stages import dispatch
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import retention, runs
-from kernelbot.service.store.runs import Next
+from kernelbot.service.store.runs import Lane, Next
 from kernelbot.service.store.tables import KnownRepository, Run
 
 _QUICK_THREADS = 4
-_TICK = 0.5
+_TICK = 0.2  # The longest that an idle worker takes to notice a run.
 _HOUR = 3600
 _OUTAGES = (Unavailable, Unauthorized, Forbidden, OperationalError)
 
@@ -40,16 +39,14 @@ class Worker:
         self._renewed = 0.0
         self._active: dict[str | None, Claim] = {}  # By holder.
         self._stop = threading.Event()
+        # Only the watch keeps asking the table. It tells the idle threads of a lane when a run is due.
+        self._due: dict[Lane, threading.Event] = {"quick": threading.Event(), "build": threading.Event()}
 
     @contextmanager
     def running(self, poll_seconds: float) -> Iterator[None]:
         """Works in the background. At the end, builds are stopped and their runs given back."""
-
-        def consumer(lane: Lane) -> Callable[[], None]:
-            return partial(self._database.queues[lane].consume, partial(self._work_off, lane), self._stop)
-
-        consumers = _QUICK_THREADS * [consumer("quick")] + self._builds * [consumer("build")]
-        with self._threads(*consumers, partial(self._repeat, partial(self._do_chores, poll_seconds))):
+        lanes = _QUICK_THREADS * [partial(self._serve, "quick")] + self._builds * [partial(self._serve, "build")]
+        with self._threads(*lanes, partial(self._repeat, partial(self._do_chores, poll_seconds))):
             yield
 
     def once(self) -> None:
@@ -72,17 +69,20 @@ class Worker:
             for thread in threads:
                 thread.join()
 
-    def _work_off(self, lane: Lane) -> None:
-        with self._logging_errors():
-            while self._step(lane):
-                pass
+    def _serve(self, lane: Lane) -> None:
+        while not self._stop.is_set():
+            if self._due[lane].wait(_TICK):
+                self._due[lane].clear()
+                with self._logging_errors():
+                    while self._step(lane):
+                        pass
 
     def _step(self, lane: Lane) -> bool:
         """Takes one run through one stage."""
         claim = self._claim(lane)
         if claim is None:
             return False
-        self._database.queues[lane].call()  # There may be more.
+        self._due[lane].set()  # There may be more.
         try:
             self._perform(claim)
         finally:
@@ -135,13 +135,13 @@ class Worker:
             self._renewed = time.monotonic()
         with self._database.read() as session:
             running = runs.running(session)
-            due = [lane for lane in self._database.queues if runs.first_due(session, lane, self._builds)]
+            due = [lane for lane in self._due if runs.first_due(session, lane, self._builds)]
         for holder in active.keys() - {run.holder for run in running}:
             active[holder].cancel.set()
         if any(map(runs.is_abandoned, running)):
             self._take_over()
         for lane in due:
-            self._database.queues[lane].call()
+            self._due[lane].set()
 
     def _take_over(self) -> None:
         with self._database.write() as session:

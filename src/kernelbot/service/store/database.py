@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 import zstandard
 from alembic import command
@@ -20,7 +20,6 @@ from kernelbot.model import documents
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.service.queue import Lane, Queue
 
 Document = TypeVar("Document", Snapshot, Result)
 
@@ -52,7 +51,6 @@ class Database:
                     self._file.touch(0o600)
             with self.write() as session:
                 _migrate(session)
-                self.queues: dict[Lane, Queue] = {lane: Queue(self.url, lane) for lane in get_args(Lane)}
         except (DBAPIError, OSError) as error:
             cause = " ".join(str(getattr(error, "orig", error)).split())
             raise BadSettings(f"The database {self.url} cannot be opened: {cause}. Check {_VARIABLE}.") from error
@@ -68,8 +66,6 @@ class Database:
             yield session
 
     def close(self) -> None:
-        for queue in self.queues.values():
-            queue.close()
         self.engine.dispose()
 
 

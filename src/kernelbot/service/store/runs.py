@@ -8,16 +8,18 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Insert, bindparam, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from kernelbot.model.text import plain
-from kernelbot.service.queue import Lane
 from kernelbot.service.store.tables import UNFINISHED, Run, Stage, State
 from kernelbot.service.store.tasks import Build, Follow, Poll, Task, Workflow, kind_of
+
+Lane = Literal["quick", "build"]
+"""Builds have threads of their own, so that a command never waits behind one."""
 
 WEEK = 7 * 86400
 """How far back polling looks."""

@@ -29,10 +29,8 @@ class Inbox:
         """Returns once the delivery's id and its work are on disk. If another's batch fails, it gets its own try."""
         self._waiting.append(letter := _Letter(delivery, event))
         with self._turn:
-            if letter.stored:
-                return
-            self._store_waiting(letter)
-        self._service.database.queues["quick"].call()
+            if not letter.stored:
+                self._store_waiting(letter)
 
     def _store_waiting(self, own: _Letter) -> None:
         batch = [*(self._waiting.popleft() for _ in range(len(self._waiting))), own]
