@@ -181,7 +181,6 @@ def test_line_without_a_region_has_none():
 def test_kernel_function_keeps_its_checksums_when_renamed_but_not_when_its_bounds_change():
     source = "__global__ void other();\ntemplate <int N>\n__global__ __launch_bounds__(256)\n"
     source += "void step(int *x) {\n*x = N;\n}\n"
-    assert list(CFamily(source).kernel_functions()) == [("step", 4)]
     function = CFamily(source).function(4)
     assert function.last_line == 6
     assert CFamily(source.replace("step", "advance")).function(4) == function

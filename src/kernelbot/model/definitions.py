@@ -44,6 +44,14 @@ class SourceGraph(Struct, frozen=True):
     files: dict[str, int]  # The checksum of each source file.
     names: frozenset[int]  # The `name_checksum` of all that is defined in the files that kernels lead to.
 
+    def position(self, binary: str, symbol: str) -> int | None:
+        """Of a kernel's own definition."""
+        return self.kernels.get(binary, {}).get(symbol)
+
+    def of(self, binary: str, symbol: str) -> Definition | None:
+        position = self.position(binary, symbol)
+        return None if position is None else self.definitions[position]
+
     def __post_init__(self) -> None:
         positions = [position for symbols in self.kernels.values() for position in symbols.values()]
         for one in self.definitions:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from kernelbot.build.sources.text import Declaration, Extent, checksums, split_at_commas
 
@@ -17,10 +18,11 @@ _TOKEN = re.compile(
 _TARGET = re.compile(
     r"""(# ?pragma |_Pragma\(")omp (target\b(?! (data|enter|exit|update))|metadirective.*\btarget\b)"""
 )
+_LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
+_DIRECTIVE = re.compile(rf"{_COMMENT}|{_STRING}|'(?:\\.|[^'\\\n])'|\#(?:\\\n|{_STRING}|{_COMMENT}|[^\n])*", re.DOTALL)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _HEADED = ("for", "while", "if", "switch")
 _NOT_A_TYPE = {*_HEADED, "return", "else", "do", "goto", "case", "delete", "throw", "new", "using", "namespace"}
-_KERNEL_MARKS = ("__global__", "global")  # The second is inside an attribute.
 _NOT_ITS_NAME = ("__launch_bounds__", "__attribute__", "decltype", "alignas")
 
 _Scope = defaultdict[str, list[Declaration]]
@@ -28,74 +30,73 @@ _Scope = defaultdict[str, list[Declaration]]
 
 class CFamily:
     def __init__(self, source: str) -> None:
-        self._tokens: list[str] = []
-        self._lines: list[int] = []
+        self.tokens: list[str] = []
+        self.lines: list[int] = []
         line, position = 1, 0
         for match in _TOKEN.finditer(source):
             line += source.count("\n", position, match.start())
             position = match.start()
-            if not (match["comment"] or re.match(r"#\s*(line\s+)?\d", match[0])):
-                self._tokens.append(_one_line(match[0]) if match[0][0] == "#" else match[0])
-                self._lines.append(line)
-        self._partners = _partners(self._tokens)
-        self._scopes = list(_scopes(self._tokens))
+            token = match[0]
+            if match["comment"] or (token[0] == "#" and _LINE_MARKER.match(token)):
+                continue
+            self.tokens.append(_one_line(token) if token[0] == "#" else token)
+            self.lines.append(line)
+        self.partners = bracket_partners(self.tokens)
+
+    @cached_property
+    def scopes(self) -> list[tuple[_Scope, ...]]:
+        return list(block_scopes(self.tokens))
 
     def region(self, line: int) -> Extent | None:
-        start = bisect_left(self._lines, line)
-        if self._lines[start : start + 1] != [line]:
+        start = bisect_left(self.lines, line)
+        if self.lines[start : start + 1] != [line]:
             return None
-        first = self._tokens[start]
-        directive = "".join(self._tokens[start : start + 4]) if first == "_Pragma" else first
+        first = self.tokens[start]
+        directive = "".join(self.tokens[start : start + 4]) if first == "_Pragma" else first
         if _TARGET.match(directive):
             directive = re.sub(r'^_Pragma\("(.*)"\)$', r"#pragma \1", directive)
         elif first.isidentifier() and first not in _NOT_A_TYPE:
             directive = ""  # A macro stands for it.
         else:
             return None
-        end = self._end_of_statement(start)
-        tokens = self._tokens[start : end + 1]
+        end = self.end_of_statement(start)
+        tokens = self.tokens[start : end + 1]
         used = {name for token in tokens for name in re.findall(r"[A-Za-z_]\w*", token)}
-        return Extent(self._lines[end], directive, checksums(_statements(tokens), used, self._scopes[start]))
+        return Extent(self.lines[end], directive, checksums(_statements(tokens), used, self.scopes[start]))
 
     def function(self, line: int) -> Extent | None:
         """The function whose heading is at a line, without its name."""
-        start = bisect_left(self._lines, line)
-        while 0 < start < len(self._tokens) and self._tokens[start - 1][0] not in ";{}#":
+        start = bisect_left(self.lines, line)
+        while 0 < start < len(self.tokens) and self.tokens[start - 1][0] not in ";{}#":
             start -= 1
         if (heading := self._heading(start)) is None:
             return None
         name, end = heading
-        return Extent(self._lines[end], "", checksums(_statements(self._without(name, start, end)), (), ()))
-
-    def kernel_functions(self) -> Iterator[tuple[str, int]]:
-        """The name and line of each `__global__` function that is defined here."""
-        for index, token in enumerate(self._tokens):
-            if token in _KERNEL_MARKS and (heading := self._heading(index + 1)):
-                yield self._tokens[heading[0]], self._lines[heading[0]]
+        return Extent(self.lines[end], "", checksums(_statements(self._without(name, start, end)), (), ()))
 
     def _without(self, name: int, start: int, end: int) -> list[str]:
-        return [*self._tokens[start:name], *self._tokens[name + 1 : end + 1]]
+        return [*self.tokens[start:name], *self.tokens[name + 1 : end + 1]]
 
     def _heading(self, index: int) -> tuple[int, int] | None:
         """Where the name and the closing brace are of the definition that goes on at `index`."""
         name = None
-        while index < len(self._tokens) and self._tokens[index] not in ";}":
-            token = self._tokens[index]
+        while index < len(self.tokens) and self.tokens[index] not in ";}":
+            token = self.tokens[index]
             if token == "{":
-                return None if name is None else (name, self._partners.get(index, index))
-            if token == "(" and self._tokens[index - 1].isidentifier() and self._tokens[index - 1] not in _NOT_ITS_NAME:
+                return None if name is None else (name, self.partners.get(index, index))
+            if token == "(" and self.tokens[index - 1].isidentifier() and self.tokens[index - 1] not in _NOT_ITS_NAME:
                 name = index - 1
-            index = self._partners.get(index, index) + 1
+            index = self.partners.get(index, index) + 1
         return None
 
-    def _end_of_statement(self, index: int) -> int:
-        last = len(self._tokens) - 1
+    def end_of_statement(self, index: int) -> int:
+        last = len(self.tokens) - 1
         open_ifs = 0
         while index < last:
-            token, end = self._tokens[index], self._partners.get(index, index)
+            token, end = self.tokens[index], self.partners.get(index, index)
             open_ifs += token == "if"
             if token in ("{", ";"):
-                if not (open_ifs and self._tokens[end + 1 : end + 2] == ["else"]):
+                if not (open_ifs and self.tokens[end + 1 : end + 2] == ["else"]):
                     return end
                 open_ifs -= 1
             elif token == "}":
@@ -104,11 +105,21 @@ class CFamily:
         return last
 
 
+def directives(source: str) -> Iterator[tuple[int, str]]:
+    """The preprocessor's lines alone, which take a tenth of the time of all the tokens."""
+    line, position = 1, 0
+    for match in _DIRECTIVE.finditer(source):
+        if match[0][0] == "#":
+            line += source.count("\n", position, match.start())
+            position = match.start()
+            yield line, _one_line(match[0])
+
+
 def _one_line(directive: str) -> str:
     return " ".join(re.sub(rf"\\\n|{_COMMENT}", " ", directive, flags=re.DOTALL).split())
 
 
-def _partners(tokens: Sequence[str]) -> dict[int, int]:
+def bracket_partners(tokens: Sequence[str]) -> dict[int, int]:
     """Where each bracket closes."""
     partners, stack = {}, defaultdict[str, list[int]](list)
     for index, token in enumerate(tokens):
@@ -127,7 +138,7 @@ def _statements(tokens: Sequence[str]) -> Iterator[str]:
             start = index
 
 
-def _scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
+def block_scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
     """For each token, the blocks of the function that it is in."""
     outer: list[tuple[_Scope, ...]] = []
     scopes: tuple[_Scope, ...] = ()
@@ -147,13 +158,14 @@ def _scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
         elif token == ";" and not parentheses:
             _declare(scopes, [sentence])
         else:
-            sentence += [] if token[0] == "#" else [token]
+            if token[0] != "#":
+                sentence.append(token)
             continue
         sentence, parentheses = [], 0
 
 
 def _parameters(heading: list[str]) -> list[list[str]]:
-    partners = _partners(heading)
+    partners = bracket_partners(heading)
     groups = [start for start in sorted(partners) if heading[start] == "("]
     if not groups or heading[0] in _HEADED:
         return []
@@ -163,13 +175,15 @@ def _parameters(heading: list[str]) -> list[list[str]]:
 
 def _declare(scopes: tuple[_Scope, ...], sentences: list[list[str]]) -> None:
     for sentence in sentences if scopes else ():
-        for name, declaration in _declarations(sentence):
+        for name, declaration in declarations(sentence):
             if declaration not in scopes[-1][name]:
                 scopes[-1][name].append(declaration)
 
 
-def _declarations(sentence: list[str]) -> Iterator[tuple[str, Declaration]]:
+def declarations(sentence: list[str]) -> Iterator[tuple[str, Declaration]]:
     """A type and then names. The value that a variable starts with is the host's affair, unless it is a constant."""
+    if sentence[:1] == ["using"] and sentence[2:3] == ["="]:
+        yield sentence[1], Declaration(" ".join(sentence), frozenset(sentence))
     depth, first_name = 0, 0
     for index, token in enumerate(sentence):
         if not depth and token in ("=", "(", "[", ","):

@@ -1,8 +1,11 @@
 """What the readers of each language have in common."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
+
+from kernelbot.model import names
 
 
 class Declaration(NamedTuple):
@@ -20,11 +23,6 @@ class Extent(NamedTuple):
     last_line: int
     directive: str
     statements: tuple[int, ...]
-
-
-class Text(Protocol):
-    def region(self, line: int) -> Extent | None:
-        """The offloaded region that starts at a line. None if none does."""
 
 
 def checksums(statements: Iterable[str], used: Iterable[str], scopes: Scopes) -> tuple[int, ...]:
@@ -52,3 +50,11 @@ def split_at_commas(pieces: Iterable[str], opening: str = "([{", closing: str = 
         else:
             parts[-1].append(piece)
     return parts
+
+
+def plain_name(symbol: str) -> str:
+    """The procedure's own name, without scopes, template arguments and parameters."""
+    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
+    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]

@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from kernelbot.compare.matching.evidence import Candidate, Key, join
+from kernelbot.compare.matching.evidence import Candidate, Evidence, Key, join
 
 T = TypeVar("T")
 
 _MOST_CELLS = 40_000  # Of an alignment table. Longer sequences are searched only near their diagonal.
 _NARROWEST_BAND = 8
+_MOST_RIVALS = 16
 
 
 def unmatched(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -33,6 +34,18 @@ def join_equal(base: Iterable[Candidate], head: Iterable[Candidate], key: Key, *
         if len(old) == len(new) or not evenly:
             for pair in zip(old, new, strict=False):
                 join(*pair)
+
+
+def join_nearest(base: Candidate, head: Sequence[Candidate], evidence: Evidence) -> None:
+    """Of the kernels that one was split into, the one most like it takes its place."""
+    join(base, max(head, key=lambda candidate: evidence.affinity(base, candidate)))
+
+
+def around(items: Sequence[T], rank: int, among: int) -> Sequence[T]:
+    """Of many equal offers, those near one's own place in the order. To weigh them all would take quadratic time."""
+    centre = rank * len(items) // max(among, 1)
+    start = max(min(centre - _MOST_RIVALS // 2, len(items) - _MOST_RIVALS), 0)
+    return items[start : start + _MOST_RIVALS]
 
 
 def facing_runs(

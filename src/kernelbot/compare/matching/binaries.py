@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from pathlib import PurePosixPath
 
+from kernelbot.compare.matching.alignment import around
 from kernelbot.model.result import Pair
 
 _HASH_OR_VERSION = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{7,}|[0-9a-z]{32})(?![A-Za-z0-9])|(?<=\.so)(?:\.\d+)+$")
+_MOST_MET = 32
+_ROUNDS = 3  # One whose few offers all went to others tries again.
 
 
 def stable_path(path: str) -> str:
@@ -33,23 +36,37 @@ def pair_by_path(base: Collection[str], head: Collection[str]) -> dict[str, str]
 
 def pair_by_content(base: Mapping[str, Set[str]], head: Mapping[str, Set[str]]) -> dict[str, str]:
     """Pair binaries that share over half the kernels of the smaller one. Each path comes with its kernels' marks."""
-    holders = defaultdict(list)
-    for path, marks in head.items():
-        for mark in marks:
-            holders[mark].append(path)
-    offers = [
-        (-len(shared) / len(marks | head[new]), stable_path(old) != stable_path(new), old, new)
-        for old, marks in base.items()
-        for new in {path for mark in marks for path in holders[mark]}
-        if 2 * len(shared := marks & head[new]) > min(len(marks), len(head[new]))
-    ]
     pairs: dict[str, str] = {}
-    taken = set()
-    for *_, old, new in sorted(offers):
-        if old not in pairs and new not in taken:
-            pairs[old] = new
-            taken.add(new)
+    taken: set[str] = set()
+    for _ in range(_ROUNDS):
+        unpaired = {path: marks for path, marks in base.items() if path not in pairs}
+        free = {path: marks for path, marks in head.items() if path not in taken}
+        for *_, old, new in sorted(_offers(unpaired, free)):
+            if old not in pairs and new not in taken:
+                pairs[old] = new
+                taken.add(new)
     return pairs
+
+
+def _offers(base: Mapping[str, Set[str]], head: Mapping[str, Set[str]]) -> Iterator[tuple[float, bool, str, str]]:
+    """Each binary meets those that hold its rarest marks: a library's kernels may be in thousands."""
+    holders = defaultdict(list)
+    for path in sorted(head):
+        for mark in head[path]:
+            holders[mark].append(path)
+    stable = {path: stable_path(path) for path in (*base, *head)}
+    sharers = Counter(mark for marks in base.values() for mark in marks)
+    ranks: Counter[str] = Counter()
+    for old, marks in sorted(base.items()):
+        met: set[str] = set()
+        for mark in sorted(marks & holders.keys(), key=lambda mark: (len(holders[mark]), mark)):
+            if len(met) < _MOST_MET:
+                met.update(around(holders[mark], ranks[mark], sharers[mark]))
+            ranks[mark] += 1
+        for new in met:
+            shared = len(marks & head[new])
+            if 2 * shared > min(len(marks), len(head[new])):
+                yield -shared / (len(marks) + len(head[new]) - shared), stable[old] != stable[new], old, new
 
 
 def head_paths(base: Collection[str], head: Collection[str], pairs: Iterable[Pair]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from kernelbot.model import symbols
+from kernelbot.model.definitions import Definition, SourceGraph
 from kernelbot.model.edits import Edits, follow
 from kernelbot.model.metrics import counters
 from kernelbot.model.regions import Region
@@ -20,7 +21,14 @@ class Candidate:
     symbol: symbols.Symbol
     region: Region | None
     file: str | None  # As head calls it.
+    definition: Definition | None
     partner: "Candidate | None" = field(default=None, repr=False)
+    origin: "Candidate | None" = field(default=None, repr=False)  # For an added one, what it was split from.
+
+    @property
+    def values(self) -> frozenset[str]:
+        """Those of the template's loops in this copy, such as `D=2`."""
+        return frozenset(self.definition.value.split(", ") if self.definition and self.definition.value else ())
 
 
 Key = Callable[[Candidate], Hashable | None]
@@ -45,20 +53,24 @@ class Evidence:
 
     def __init__(self, base: Snapshot, head: Snapshot, edits: Edits | None) -> None:
         self._edits = edits
+        self._graphs = base.graph, head.graph
         self.base_regions = {(region.file, region.line): region for region in base.regions}
         self.head_regions = {(region.file, region.line): region for region in head.regions}
         self._uses = Counter(statement for region in base.regions for statement in set(region.statements))
-        self._parse = cache(symbols.parse)
+        self.parse = cache(symbols.parse)
         self.rarest = cache(self._rarest)
         self.landings = cache(self._landings)
 
     def base_candidate(self, kernel: Kernel) -> Candidate:
         edit = self._edits.get(kernel.file) if self._edits and kernel.file else None
         file = (edit and edit.head_path) or kernel.file
-        return Candidate(kernel, self._parse(kernel.symbol), self.base_region(kernel), file)
+        return Candidate(
+            kernel, self.parse(kernel.symbol), self.base_region(kernel), file, _own(self._graphs[0], kernel)
+        )
 
     def head_candidate(self, kernel: Kernel) -> Candidate:
-        return Candidate(kernel, self._parse(kernel.symbol), self.head_region(kernel), kernel.file)
+        definition = _own(self._graphs[1], kernel)
+        return Candidate(kernel, self.parse(kernel.symbol), self.head_region(kernel), kernel.file, definition)
 
     def base_region(self, kernel: Kernel) -> Region | None:
         return self.base_regions.get((kernel.file or "", kernel.line or 0))
@@ -77,6 +89,7 @@ class Evidence:
         if base.region and head.region:
             score += 8 * self.kept(base.region, head.region) + 4 * likeness(base.region, head.region)
             score += 2 * self.overlap(base.region, head.region)
+            score += 2 * bool(base.values and base.values <= head.values)
         return score
 
     def kept(self, base: Region, head: Region) -> float:
@@ -98,6 +111,10 @@ class Evidence:
             return []
         places = (follow(self._edits, region.file, line) for line in range(region.line, region.last_line + 1))
         return [place for place in places if place]
+
+
+def _own(graph: SourceGraph | None, kernel: Kernel) -> Definition | None:
+    return graph.of(kernel.binary, kernel.symbol) if graph else None
 
 
 def likeness(base: Region, head: Region) -> float:

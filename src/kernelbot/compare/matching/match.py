@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import repeat
 
 from kernelbot.compare.matching.alignment import group, unmatched
 from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path
-from kernelbot.compare.matching.evidence import Candidate, Evidence
+from kernelbot.compare.matching.describer import Describer
+from kernelbot.compare.matching.evidence import Evidence
+from kernelbot.compare.matching.moves import with_moves
 from kernelbot.compare.matching.renames import match_renamed
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
+from kernelbot.compare.matching.variants import name_origins
 from kernelbot.model import symbols
 from kernelbot.model.edits import Edits
 from kernelbot.model.metrics import counters
@@ -23,6 +25,7 @@ def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pa
     """Matched pairs come out `unchanged` or `changed`. It takes a policy to say more."""
     stable_name = cache(symbols.stable_name)
     evidence = Evidence(base, head, edits)
+    describer = Describer(base, head, evidence)
     binaries = _pair_binaries(base, head, stable_name)
     images: dict[tuple[str | tuple[str], str], tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
     for kernel in head.kernels:
@@ -30,7 +33,8 @@ def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pa
     for kernel in base.kernels:
         # A binary with no partner must not meet one of head's that took over its path.
         images[binaries.get(kernel.binary) or (kernel.binary,), kernel.target][0].append(kernel)
-    return [pair for old, new in images.values() for pair in _match_image(old, new, stable_name, evidence)]
+    pairs = [pair for old, new in images.values() for pair in _match_image(old, new, stable_name, evidence, describer)]
+    return with_moves(pairs, binaries, stable_name, evidence, describer)
 
 
 def _pair_binaries(base: Snapshot, head: Snapshot, stable_name: StableName) -> dict[str, str]:
@@ -54,16 +58,18 @@ def _marks(snapshot: Snapshot, paths: set[str], stable_name: StableName) -> dict
     return marks
 
 
-def _match_image(base: list[Kernel], head: list[Kernel], stable_name: StableName, evidence: Evidence) -> Iterator[Pair]:
+def _match_image(
+    base: list[Kernel], head: list[Kernel], stable_name: StableName, evidence: Evidence, describer: Describer
+) -> Iterator[Pair]:
     if not base or not head:
-        yield from (Pair("removed", kernel, None) for kernel in base)
-        yield from (Pair("added", None, kernel) for kernel in head)
+        yield from map(describer.removed, base)
+        yield from map(describer.added, head)
         return
     old_families: list[Family] = []
     new_families: list[Family] = []
     for old, new in group(base, head, lambda kernel: stable_name(kernel.symbol)):
         if len(old) == len(new) and (len(old) == 1 or _in_step(old, new)):
-            yield from map(_pair, old, new, repeat(evidence))
+            yield from map(describer.matched, old, new)
             continue
         before = families([evidence.base_candidate(kernel) for kernel in old])
         after = families([evidence.head_candidate(kernel) for kernel in new])
@@ -73,10 +79,15 @@ def _match_image(base: list[Kernel], head: list[Kernel], stable_name: StableName
         new_families += after
 
     match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), evidence)
-    for family in new_families:
-        yield from (_pair_of(candidate, evidence) for candidate in family)
+    arrivals = [candidate for family in new_families for candidate in family]
+    name_origins([candidate for family in old_families for candidate in family], arrivals)
+    for new_one in arrivals:
+        if new_one.partner:
+            yield describer.matched(new_one.partner.kernel, new_one.kernel)
+        else:
+            yield describer.added(new_one.kernel, new_one.origin.kernel if new_one.origin else None)
     for family in old_families:
-        yield from (Pair("removed", candidate.kernel, None) for candidate in unmatched(family))
+        yield from (describer.removed(candidate.kernel) for candidate in unmatched(family))
 
 
 def _in_step(base: list[Kernel], head: list[Kernel]) -> bool:
@@ -86,18 +97,3 @@ def _in_step(base: list[Kernel], head: list[Kernel]) -> bool:
         counters(old) == counters(new) and (old.fingerprint == new.fingerprint or old.fingerprint not in codes)
         for old, new in zip(base, head, strict=True)
     )
-
-
-def _pair_of(head: Candidate, evidence: Evidence) -> Pair:
-    return _pair(head.partner.kernel, head.kernel, evidence) if head.partner else Pair("added", None, head.kernel)
-
-
-def _pair(base: Kernel, head: Kernel, evidence: Evidence) -> Pair:
-    unchanged = counters(base) == counters(head)
-    if head.file is None:
-        return Pair("unchanged" if unchanged else "changed", base, head)
-    old, new = evidence.base_region(base), evidence.head_region(head)
-    edited = old.statements != new.statements if old and new else None
-    if unchanged:
-        return Pair("unchanged", base, head, edited)
-    return Pair("changed", base, head, edited, directive=(new and new.directive) or None)

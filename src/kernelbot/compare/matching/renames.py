@@ -9,6 +9,7 @@ from kernelbot.compare.matching.alignment import group, join_equal, unmatched
 from kernelbot.compare.matching.evidence import Candidate, Evidence, machine_code
 from kernelbot.compare.matching.lineage import join_by_source
 from kernelbot.compare.matching.siblings import Family, match_family
+from kernelbot.compare.matching.variants import join_generated, join_instances
 from kernelbot.model import names
 from kernelbot.model.metrics import DYNAMIC_STACK, SCRATCH, VGPR_SPILLS
 
@@ -22,16 +23,18 @@ def match_renamed(base: list[Family], head: list[Family], evidence: Evidence) ->
     old, new = ([candidate for family in side for candidate in unmatched(family)] for side in (base, head))
     gone, come = ([family for family in side if len(unmatched(family)) == len(family)] for side in (base, head))
 
-    for before, after in group(gone, come, lambda family: _bare_name(family[0].kernel.symbol)):
+    for before, after in group(gone, come, lambda family: bare_name(family[0].kernel.symbol)):
         if len(before) == len(after) == 1:
             match_family(before[0], after[0], evidence)
+    join_instances(old, new, evidence)
     join_equal(old, new, machine_code, evenly=False)
     join_by_source(old, new, evidence, _replaces)
     _follow_siblings(gone, come, evidence)
+    join_generated(gone, come, evidence)
 
 
 @lru_cache(maxsize=1 << 16)
-def _bare_name(symbol: str) -> int:
+def bare_name(symbol: str) -> int:
     """Stays when a procedure moves to another module or namespace, or its parameters change."""
     function, arguments, _ = names.split(names.readable(symbol))
     return hash((_SCOPES.sub("", function), arguments))

@@ -80,8 +80,11 @@ def _keys(base: Family, head: Family) -> list[Key]:
         return (region.statements, code) if region and code else None
 
     def source(candidate: Candidate) -> Hashable | None:
-        # A template line that expands to several kernels does not say which is which.
-        return candidate.region.statements if candidate.region and candidate in alone else None
+        if candidate.region and candidate in alone:
+            return candidate.region.statements
+        # A template line that expands to several kernels does not say which is which, but its output does.
+        copy = candidate.definition
+        return copy.checksum if copy and copy.written is not None else None
 
     return [source_and_code, source, machine_code, outline]
 

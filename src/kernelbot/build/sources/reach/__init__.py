@@ -1,0 +1,1 @@
+"""What the source of a kernel depends on. Start at `tracer.py`."""

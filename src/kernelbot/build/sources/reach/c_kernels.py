@@ -1,0 +1,138 @@
+"""Finds the source of each C, C++ or HIP kernel, with the lambdas and classes that its template was given."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cache, partial
+
+from kernelbot.build.sources.built import Built
+from kernelbot.build.sources.c_family import bracket_partners
+from kernelbot.build.sources.files import Files
+from kernelbot.build.sources.reach.c_bodies import Bodies, Passage
+from kernelbot.build.sources.reach.c_names import KEYWORDS, parameters
+from kernelbot.build.sources.reach.c_outline import Entity
+from kernelbot.build.sources.reach.c_units import Units
+from kernelbot.build.sources.reach.graph import Body, Node, Origin
+from kernelbot.build.sources.text import split_at_commas
+from kernelbot.model import names
+
+_LAMBDA = re.compile(r"::(?:'lambda\d*'|\$_\d+)")
+_TYPE_NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*\b(?!::|')")
+_KERNEL_MARK = re.compile(r"global|kernel", re.IGNORECASE)
+
+
+class CKernels:
+    def __init__(self, files: Files, built: Built) -> None:
+        self._units = Units(files, built)
+        self._bodies = Bodies(self._units)
+        self._root = cache(self._make_root)
+        self._anywhere = cache(self._units.anywhere)
+        self._lambdas = cache(self._find_lambdas)
+
+    def definition(self, binary: str, symbol: str) -> Origin | None:
+        """Of a `__global__` function, where one alone fits its symbol."""
+        whole, arguments, taken = names.split(names.readable(symbol))
+        *scope, name = whole.split("::")
+        found = [one for one in self._anywhere(name, binary) if one.kind == "function" and self._is_kernel(one)]
+        count = len(split_at_commas(taken[1:-1], "(<", ")>")) if taken[1:-1] else 0
+        for fits in (
+            lambda one: one.scope[-1:] == tuple(scope[-1:]),
+            lambda one: ("template" in one.tokens[: one.name_at]) == bool(arguments),
+            lambda one: len(parameters(one)) == count,
+        ):
+            if len(found) > 1:
+                found = list(filter(fits, found)) or found
+        return Origin(found[0].file, found[0].line) if len(found) == 1 else None
+
+    def root(self, binary: str, symbol: str, origin: Origin | None, is_region: bool) -> Node | None:
+        """A kernel with no origin may still run a lambda of this project, as those of Kokkos and RAJA do."""
+        readable = names.readable(symbol).replace("(anonymous namespace)::", "")
+        hosts = tuple(dict.fromkeys(_name_before(readable, found.start()) for found in _LAMBDA.finditer(readable)))
+        if origin is None:
+            is_ours = any(self._anywhere(host, binary) for host in hosts)
+            return self._root(binary, None, hosts, ()) if is_ours else None
+        function, arguments, _ = names.split(readable)
+        passage = self._passage(origin, function.rpartition("::")[2], is_region)
+        types = tuple(sorted(set(_TYPE_NAME.findall(arguments)) - KEYWORDS))
+        return self._root(binary, passage, () if is_region else hosts, types) if passage else None
+
+    def defined(self) -> set[str]:
+        found = {entity.qualified for entities in self._units.entities.values() for entity in entities}
+        return found | self._units.macros_named.keys()
+
+    def _is_kernel(self, function: Entity) -> bool:
+        words = function.tokens[: function.name_at]
+        macros = (macro for word in words for macro in self._units.macros_for(function.file, word))
+        return any(_KERNEL_MARK.search(text) for text in (*words, *(macro.text for macro in macros)))
+
+    def _passage(self, origin: Origin, name: str, is_region: bool) -> Passage | None:
+        around = [
+            entity
+            for entity in self._units.outline(origin.file)
+            if entity.kind == "function" and entity.lines[0] <= origin.line <= entity.lines[-1]
+        ]
+        function = next((entity for entity in around if entity.name == name), around[0] if around else None)
+        if function is None:
+            return None
+        if not is_region or function.macro:
+            return Passage(function, range(len(function.tokens)))
+        text = self._units.text(origin.file)
+        start = bisect_left(text.lines, origin.line)
+        length = text.end_of_statement(start) - start + 1
+        first = bisect_left(function.lines, origin.line)
+        return Passage(function, range(first, min(first + length, len(function.tokens))))
+
+    def _make_root(self, binary: str, passage: Passage | None, hosts: tuple[str, ...], types: tuple[str, ...]) -> Node:
+        def body() -> Body:
+            made = self._bodies.passage(passage) if passage else Body()
+            for host in hosts:
+                functions = [one for one in self._anywhere(host, binary) if one.kind == "function"]
+                lambdas = [node for function in functions for node in self._lambdas(function)]
+                made.link(lambdas)
+                made.opaque |= not lambdas and (bool(functions) or passage is not None)
+            for name in types:
+                classes = [one for one in self._anywhere(name, binary) if one.kind == "class"]
+                made.link([self._bodies.node(one) for one in classes])
+            return made
+
+        if passage is None:
+            return Node("", "function", None, body)
+        function, span = passage
+        return Node(function.qualified, "function", Origin(function.file, function.lines[span.start]), body)
+
+    def _find_lambdas(self, function: Entity) -> list[Node]:
+        return [
+            Node(
+                f"{function.qualified}::lambda",
+                "function",
+                Origin(function.file, function.lines[span.start]),
+                partial(self._bodies.passage, Passage(function, span)),
+            )
+            for span in _lambda_spans(function)
+        ]
+
+
+def _lambda_spans(function: Entity) -> Iterator[range]:
+    """The outermost ones. Portability layers spell the captures as a macro, such as `KOKKOS_LAMBDA`."""
+    tokens, partners = function.tokens, bracket_partners(function.tokens)
+    at = function.name_at + 1
+    while at < len(tokens):
+        captures = tokens[at] == "[" and tokens[at - 1] in ("(", ",", "=", "return")
+        if captures or tokens[at].endswith("LAMBDA"):
+            body = at
+            while body < len(tokens) and tokens[body] not in "{;)":
+                body = partners.get(body, body) + 1
+            if body in partners:
+                yield range(at, partners[body] + 1)
+                at = partners[body]
+        at += 1
+
+
+def _name_before(readable: str, end: int) -> str:
+    """`step` for the end of `flow::step<int>(double*) const`."""
+    text, depth = readable[:end].removesuffix(" const"), 0
+    at = len(text)
+    while at and (depth or text[at - 1] in ")>"):
+        at -= 1
+        depth += (text[at] in ")>") - (text[at] in "(<")
+    return re.split(r"\W", text[max(at - 200, 0) : at])[-1]

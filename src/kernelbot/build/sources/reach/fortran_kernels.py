@@ -1,0 +1,77 @@
+"""Finds each Fortran kernel's region in the text that the compiler read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kernelbot.build.sources import fortran
+from kernelbot.build.sources.built import Built
+from kernelbot.build.sources.files import Files, nearest
+from kernelbot.build.sources.reach import loops
+from kernelbot.build.sources.reach.fortran_bodies import Bodies
+from kernelbot.build.sources.reach.fortran_units import Unit, Units
+from kernelbot.build.sources.reach.graph import Node, Origin
+from kernelbot.model import names
+
+_CONCURRENT = re.compile(r"(\w+ *: *)?do *concurrent\b")
+
+
+class FortranKernels:
+    def __init__(self, files: Files, built: Built) -> None:
+        self._units = Units(files, built)
+        self._bodies = Bodies(self._units)
+
+    def roots(self, binary: str, origin: Origin, procedure: str, count: int) -> list[Node]:
+        """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart."""
+        for unit in self._candidates(binary, origin, procedure):
+            starts = _starts(unit, origin)
+            own = [start for start in starts if _procedure(unit, start) == procedure] or starts
+            if not unit.template and len(starts) == 1:
+                # The build left no output of the template, so its one text stands for every copy.
+                return list(self._roots(unit, starts * count, range(count)))
+            if len(own) == count:
+                return list(self._roots(unit, starts, [starts.index(start) for start in own]))
+        return []
+
+    def defined(self) -> set[str]:
+        found = set()
+        for unit in self._units.read.values():
+            for scope in unit.outline.scopes:
+                found |= {scope.qualified(name) for name in (*scope.declared, *scope.inner)}
+            found |= {macro.node.name for macros in unit.macros.values() for macro in macros}
+        return found
+
+    def _candidates(self, binary: str, origin: Origin, procedure: str) -> Iterator[Unit]:
+        """One template may have been expanded for several programs, each in a folder of its own."""
+        outputs = self._units.outputs.get(origin.file, [])
+        yield from map(self._units.unit, nearest(outputs, binary))
+        own = self._units.unit(origin.file)
+        if not outputs and any(own.outline.scope_at[start].kind == "file" for start in _starts(own, origin)):
+            includers = nearest(self._units.mentioning(procedure), binary)
+            yield from map(self._units.unit, includers)
+        if not outputs:
+            yield own
+
+    def _roots(self, unit: Unit, starts: list[int], wanted: Sequence[int]) -> Iterator[Node]:
+        origin = unit.origins[starts[0]]
+        lists = [macro for macro in self._units.macros(origin.file).governors(origin.line) if macro.node.kind == "list"]
+        turns = loops.turns(lists, len(starts), lambda name: unit.macros.get(name, ()))
+        for copy in wanted:
+            start, turn = starts[copy], turns[copy] if turns else None
+            body = partial(self._bodies.region, unit, range(start, unit.text.end(start) + 1), turn)
+            values = ", ".join(item.value or "" for item in turn or ())
+            yield Node(_procedure(unit, start), "function", origin, body, values or None)
+
+
+def _starts(unit: Unit, origin: Origin) -> list[int]:
+    """A macro may expand to many statements on one line, of which the directives start the regions."""
+    statements = unit.at_origin.get(origin, [])
+    for opening in (fortran.TARGET, _CONCURRENT):
+        if starts := [index for index in statements if opening.match(unit.statements[index].text)]:
+            return starts
+    return [index for index in statements if unit.text.starts_a_region(index, unit.statements[index].line)]
+
+
+def _procedure(unit: Unit, statement: int) -> str:
+    scope = unit.outline.scope_at[statement].owner
+    return names.MAIN_PROGRAM if unit.statements[scope.start].text.startswith("program") else scope.name

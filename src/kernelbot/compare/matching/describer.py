@@ -1,0 +1,84 @@
+"""Makes a pair of two kernels, with what their sources say."""
+
+from collections import defaultdict
+
+from kernelbot.compare.matching.evidence import Evidence
+from kernelbot.compare.matching.reach import Reach, Trace
+from kernelbot.model.metrics import counters
+from kernelbot.model.result import Pair, Status
+from kernelbot.model.snapshot import Kernel, Snapshot
+
+
+class Describer:
+    def __init__(self, base: Snapshot, head: Snapshot, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._base, self._head = base.graph, head.graph
+        self._reach = Reach(base.graph, head.graph) if base.graph and head.graph else None
+        self._copies = _copies(base, evidence) | _copies(head, evidence)
+
+    def matched(self, base: Kernel, head: Kernel) -> Pair:
+        status: Status = "unchanged" if counters(base) == counters(head) else "changed"
+        if head.line is None and not self._reach:
+            return Pair(status, base, head)
+        return self._with_sources(status, base, head, base)
+
+    def added(self, head: Kernel, origin: Kernel | None = None) -> Pair:
+        if origin:
+            return self._with_sources("added", None, head, origin)
+        region = self._evidence.head_region(head)
+        return Pair(
+            "added", None, head, directive=(region and region.directive) or None, copy=self._copies.get(id(head))
+        )
+
+    def removed(self, base: Kernel) -> Pair:
+        return Pair("removed", base, None, copy=self._copies.get(id(base)))
+
+    def _with_sources(self, status: Status, base: Kernel | None, head: Kernel, forebear: Kernel) -> Pair:
+        old, new = self._evidence.base_region(forebear), self._evidence.head_region(head)
+        was, directive = (region.directive if region else "" for region in (old, new))
+        is_reworded = bool(was and directive) and "".join(was.lower().split()) != "".join(directive.lower().split())
+        is_shown = status != "unchanged" or is_reworded or forebear.execution_mode != head.execution_mode
+        trace = self._trace(forebear, head)
+        return Pair(
+            status,
+            base,
+            head,
+            edited=trace.edited,
+            edited_itself=trace.itself,
+            edited_through=trace.through,
+            arrays=trace.arrays,
+            directive=directive if directive and is_shown else None,
+            base_directive=was if is_reworded else None,
+            copy=self._copies.get(id(head)),
+            origin=None if base else forebear.symbol,
+        )
+
+    def _trace(self, base: Kernel, head: Kernel) -> Trace:
+        if self._reach and self._base and self._head:
+            roots = self._base.position(base.binary, base.symbol), self._head.position(head.binary, head.symbol)
+            if roots[0] is not None and roots[1] is not None:
+                code_changed = counters(base) != counters(head) or base.code_size != head.code_size
+                return self._reach.trace(*roots, code_changed)
+        old, new = self._evidence.base_region(base), self._evidence.head_region(head)
+        if not old or not new:
+            return Trace(None)
+        if old.statements != new.statements:
+            return Trace(True, True)
+        # A scan from before there were graphs knows a kernel's own lines and no more.
+        return Trace(None if self._base or self._head else False, False)
+
+
+def _copies(snapshot: Snapshot, evidence: Evidence) -> dict[int, str]:
+    """Labels by `id`, for the kernels that share their procedure and line."""
+    lines = defaultdict(list)
+    for kernel in snapshot.kernels:
+        if kernel.line is not None and (symbol := evidence.parse(kernel.symbol)).line is not None:
+            lines[kernel.binary, kernel.target, symbol._replace(counter=0)].append((symbol.counter, kernel))
+    labels = {}
+    for copies in lines.values():
+        ranks = {counter: rank for rank, counter in enumerate(sorted({counter for counter, _ in copies}), 1)}
+        for counter, kernel in copies if len(ranks) > 1 else ():
+            own = snapshot.graph.of(kernel.binary, kernel.symbol) if snapshot.graph else None
+            values = f": {own.value}" if own and own.value else ""
+            labels[id(kernel)] = f"copy {ranks[counter]} of {len(ranks)}{values}"
+    return labels

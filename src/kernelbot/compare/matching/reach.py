@@ -1,0 +1,162 @@
+"""Whether a change reached a kernel's source, and through what."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from kernelbot.compare.matching.alignment import group
+from kernelbot.model.definitions import Definition, PrivateArray, SourceGraph, name_checksum
+from kernelbot.model.regions import Array, Edit
+
+_MOST_LISTED = 32  # Of each kernel's edits and arrays, the nearest first.
+
+_Counterparts = tuple[Definition | None, Definition]
+
+
+class Trace(NamedTuple):
+    edited: bool | None
+    itself: bool | None = None
+    through: tuple[Edit, ...] = ()
+    arrays: tuple[Array, ...] = ()
+
+
+class Reach:
+    def __init__(self, base: SourceGraph, head: SourceGraph) -> None:
+        self._base, self._head = base, head
+        self.trace = cache(self._trace)
+
+    def _trace(self, base_root: int, head_root: int, code_changed: bool) -> Trace:
+        """An edit to one of several overloads counts only if the code changed, and no other edit explains that."""
+        old, new = self._base.definitions[base_root], self._head.definitions[head_root]
+        if head_root not in self._touched and _signature(old, self._base)[2:] == _signature(new, self._head)[2:]:
+            return Trace(False, False)
+        certain = self._compare(old, new, lambda one: one.uses)
+        if certain.edited:
+            return certain
+        possible = self._compare(old, new, lambda one: (*one.uses, *one.may_use))
+        if possible.edited is False and certain.edited is False:
+            return possible
+        return possible if possible.edited and code_changed else Trace(None, certain.itself)
+
+    def _compare(self, old: Definition, new: Definition, edges: Callable[[Definition], Iterable[int]]) -> Trace:
+        before, after = _reached(self._base, old, edges), _reached(self._head, new, edges)
+        pairs = _counterparts(before, after)
+        edited = self._is_edited(old, new)
+        itself = edited and (new.written is None or old.written != new.written)
+        through = list(self._template_edits(old, new))
+        in_doubt = old.checksum != new.checksum or len(before) != len(after) or old.opaque or new.opaque
+        for was, now in pairs:
+            in_doubt |= now.opaque or was is None or was.checksum != now.checksum
+            if self._is_edited(was, now):
+                through += [_edit(was, now), *self._template_edits(was, now)]
+        if not edited and not through:
+            return Trace(None if in_doubt else False, itself)
+        arrays = list(self._arrays(old, new, None))
+        arrays += (array for was, now in pairs if now.arrays for array in self._arrays(was, now, now.name))
+        return Trace(True, itself, tuple(dict.fromkeys(through))[:_MOST_LISTED], tuple(arrays[:_MOST_LISTED]))
+
+    def _is_edited(self, was: Definition | None, now: Definition) -> bool:
+        """Text that differs with no edit to its template comes from the build's flags."""
+        if now.file is None:
+            return False
+        if was is None:
+            is_new = name_checksum(now.name) not in self._base.names
+            return is_new and self._base.files.get(now.file) != self._head.files.get(now.file)
+        if was.checksum == now.checksum:
+            return False
+        return was.written != now.written or now.written is None or any(self._template_edits(was, now))
+
+    def _template_edits(self, was: Definition | None, now: Definition) -> Iterator[Edit]:
+        if was and was.checksum != now.checksum:
+            before = [self._base.definitions[at] for at in was.expands]
+            after = [self._head.definitions[at] for at in now.expands]
+            yield from (_edit(*pair) for pair in _counterparts(before, after) if self._is_edited(*pair))
+
+    def _arrays(self, was: Definition | None, now: Definition, owner: str | None) -> Iterator[Array]:
+        before = {array.name: array for array in was.arrays} if was else {}
+        names = {array.name for array in now.arrays}
+        renamed = [_size(array, self._base) for name, array in before.items() if name not in names]
+        sizes = {(array.name, _size(array, self._base)) for array in was.arrays} if was else set()
+        for array in now.arrays:
+            old, size = before.get(array.name), _size(array, self._head)
+            if old is None and size in renamed:
+                renamed.remove(size)
+            elif (array.name, size) not in sizes:
+                yield Array(
+                    array.name + array.bounds,
+                    array.file,
+                    array.line,
+                    was=old.name + old.bounds if old else None,
+                    owner=owner,
+                    sized_at_run_time=array.sized_at_run_time,
+                    elements=array.elements,
+                    elements_was=old.elements if old else None,
+                )
+
+    @cached_property
+    def _touched(self) -> set[int]:
+        """Head's definitions from which a difference can be reached. The others need no walk."""
+        known = {_signature(one, self._base) for one in self._base.definitions}
+        users = defaultdict(list)
+        waiting = []
+        for at, one in enumerate(self._head.definitions):
+            for used in (*one.uses, *one.may_use):
+                users[used].append(at)
+            if one.opaque or _signature(one, self._head) not in known:
+                waiting.append(at)
+        touched = set(waiting)
+        while waiting:
+            fresh = set(users[waiting.pop()]) - touched
+            touched |= fresh
+            waiting += fresh
+        return touched
+
+
+def _signature(definition: Definition, graph: SourceGraph) -> tuple[Hashable, ...]:
+    used = (graph.definitions[at] for at in (*definition.uses, *definition.may_use))
+    links = frozenset((one.file, one.name, one.checksum) for one in used)
+    return definition.file, definition.name, definition.checksum, definition.opaque, links
+
+
+def _reached(graph: SourceGraph, root: Definition, edges: Callable[[Definition], Iterable[int]]) -> list[Definition]:
+    """The nearest first."""
+    found, seen = [root], set()
+    for one in found:  # It grows on the way.
+        for at in edges(one):
+            if at not in seen:
+                seen.add(at)
+                found.append(graph.definitions[at])
+    return found[1:]
+
+
+def _counterparts(base: list[Definition], head: list[Definition]) -> list[_Counterparts]:
+    """Each of head's, after the base's that it was. A definition may have moved to another module or namespace."""
+    keys: list[Callable[[Definition], Hashable]] = [
+        lambda one: (one.name, one.checksum),
+        lambda one: (one.name, one.kind),
+        lambda one: (one.name.rpartition("::")[2], one.checksum),
+        lambda one: one.name.rpartition("::")[2],
+    ]
+    partners: dict[int, Definition] = {}
+    left = head
+    for key in keys:
+        for old, new in group(base, left, key):
+            partners.update(zip(map(id, new), old, strict=False))
+        taken = set(map(id, partners.values()))
+        base, left = [one for one in base if id(one) not in taken], [one for one in left if id(one) not in partners]
+    return [(partners.get(id(one)), one) for one in head]
+
+
+def _edit(was: Definition | None, now: Definition) -> Edit:
+    values = (was.value, now.value) if was and was.value and now.value and was.value != now.value else ()
+    return Edit(now.name, now.file or "", now.line, now.kind, *values)
+
+
+def _size(array: PrivateArray, graph: SourceGraph) -> Hashable:
+    """Equal for arrays of one size."""
+    if array.elements is not None:
+        return array.elements
+    named = [graph.definitions[at] for at in array.sized_by]
+    constants = [other for one in named for other in (one, *_reached(graph, one, lambda one: one.uses))]
+    return "".join(array.bounds.split()), array.sized_at_run_time, frozenset(one.checksum for one in constants)

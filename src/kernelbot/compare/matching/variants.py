@@ -1,0 +1,147 @@
+"""Kernels whose template changed its parameters, or that a template or macro split into several."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations, islice
+
+from kernelbot.compare.matching.alignment import group, join_nearest, unmatched
+from kernelbot.compare.matching.evidence import Candidate, Evidence, join
+from kernelbot.compare.matching.siblings import Family
+from kernelbot.model import names
+
+_SUFFIX = re.compile(r"_|(?<!\d)\d")
+_MOST_TRIALS = 64  # Of ways to drop template arguments.
+
+_Arguments = dict[Candidate, tuple[str, ...]]
+
+
+def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], evidence: Evidence) -> None:
+    """Instances of one template pair where the arguments that both have agree, or where only numbers differ."""
+    base, head = unmatched(base), unmatched(head)
+    if not base or not head:
+        return
+    for old, new in group(base, head, _template):
+        if old and new:
+            arguments = {candidate: _arguments(candidate) for candidate in (*old, *new)}
+            _join_across_lengths(old, new, arguments, evidence)
+            _join_retuned(unmatched(old), [one for one in unmatched(new) if not one.origin], arguments)
+
+
+def join_generated(gone: Sequence[Family], come: Sequence[Family], evidence: Evidence) -> None:
+    """`step` became `step_x` and `step_y`, each with all of its regions, as when a macro or a list writes both."""
+    procedures = {
+        _function(old[0][0]): old[0] for old, _ in group(gone, (), lambda old: _function(old[0])) if len(old) == 1
+    }
+    heirs = defaultdict(list)
+    for family in come:
+        name = _function(family[0])
+        stems = [name[: cut.start()] for cut in _SUFFIX.finditer(name)]
+        stem = next((stem for stem in reversed(stems) if stem in procedures), None)
+        if stem and len(family) == len(procedures[stem]):
+            heirs[stem].append(family)
+    for stem, copies in heirs.items():
+        if len(copies) > 1:
+            for old, *new in zip(procedures[stem], *copies, strict=True):
+                _split(old, new, evidence)
+
+
+def _split(base: Candidate, head: Family, evidence: Evidence) -> None:
+    if not base.partner and unmatched(head):
+        join_nearest(base, unmatched(head), evidence)
+    if base.partner in head:
+        for variant in unmatched(head):
+            variant.origin = base
+
+
+def name_origins(base: Sequence[Candidate], head: Sequence[Candidate]) -> None:
+    """An added kernel was split off from the one that another kernel of its line paired with.
+
+    A list that only grew adds work and splits nothing, and neither does a new instance of an old template.
+    """
+    sharing = Counter(map(_line, base))
+    for _, copies in group((), head, _line):
+        added = [copy for copy in unmatched(copies) if not copy.origin]
+        forebears = [copy.partner for copy in copies if copy.partner] if added else []
+        for copy in added:
+            if len(forebears) == 1 and sharing[_line(forebears[0])] == 1:
+                copy.origin = forebears[0] if _is_split(forebears[0], copy) else None
+            elif copy.values:
+                copy.origin = next((old for old in forebears if old.values and old.values < copy.values), None)
+
+
+def _line(candidate: Candidate) -> Hashable | None:
+    symbol = candidate.symbol
+    if symbol.line is not None:
+        return symbol.device, symbol.inode or symbol.procedure, symbol.line, symbol.variant
+    return (candidate.kernel.file, candidate.kernel.line) if candidate.kernel.file else None
+
+
+def _is_split(base: Candidate, head: Candidate) -> bool:
+    is_instance = _template(base) == _template(head) and len(_arguments(base)) == len(_arguments(head))
+    return not is_instance or base.symbol.procedure == head.symbol.procedure
+
+
+def _template(candidate: Candidate) -> Hashable:
+    return _function(candidate), candidate.symbol.line is None
+
+
+def _function(candidate: Candidate) -> str:
+    """Without its template's arguments and its parameters."""
+    return _split_name(candidate.kernel.symbol)[0]
+
+
+@lru_cache(maxsize=4096)
+def _split_name(symbol: str) -> tuple[str, str, str]:
+    return names.split(names.readable(symbol))
+
+
+def _arguments(candidate: Candidate) -> tuple[str, ...]:
+    text = _split_name(candidate.kernel.symbol)[1][1:-1]
+    arguments: list[str] = []
+    depth = 0
+    for piece in text.split(", ") if text else ():
+        arguments.append(f"{arguments.pop()}, {piece}" if depth else piece)
+        depth += piece.count("<") + piece.count("(") - piece.count(">") - piece.count(")")
+    return tuple(arguments)
+
+
+def _join_across_lengths(base: Family, head: Family, arguments: _Arguments, evidence: Evidence) -> None:
+    lengths = [Counter(len(arguments[one]) for one in side).most_common(1)[0][0] for side in (base, head)]
+    if lengths[0] == lengths[1]:
+        return
+    base, head = (
+        [one for one in side if len(arguments[one]) == n] for side, n in zip((base, head), lengths, strict=True)
+    )
+    for old, new in max(_groupings(base, head, arguments, *sorted(lengths)), key=len):
+        if len(old) == len(new):
+            for pair in zip(old, new, strict=True):
+                join(*pair)
+        elif len(old) == 1:
+            _split(old[0], new, evidence)
+        elif len(new) == 1:  # The merged kernel does the work of each, so it is held to the heaviest at least.
+            join(max(old, key=lambda one: (one.kernel.scratch or 0, one.kernel.vgpr or 0)), new[0])
+
+
+def _groupings(
+    base: Family, head: Family, arguments: _Arguments, fewer: int, more: int
+) -> Iterator[list[tuple[Family, Family]]]:
+    """For each choice of the arguments that stayed, the instances of both sides that agree in them."""
+    for kept in islice(combinations(range(more), fewer), _MOST_TRIALS):
+        common = {
+            one: tuple(arguments[one][at] for at in kept) if len(arguments[one]) == more else arguments[one]
+            for one in (*base, *head)
+        }
+        yield [(old, new) for old, new in group(base, head, common.get) if old and new]
+
+
+def _join_retuned(base: Family, head: Family, arguments: _Arguments) -> None:
+    """A new tile size is the same kernel, and a new type is not."""
+
+    def types(candidate: Candidate) -> Hashable | None:
+        return tuple("" if word.lstrip("-").isdigit() else word for word in arguments[candidate]) or None
+
+    for old, new in group(base, head, types):
+        if len(old) == len(new) == 1 and arguments[old[0]] != arguments[new[0]]:
+            join(old[0], new[0])
