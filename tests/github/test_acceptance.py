@@ -9,8 +9,9 @@ from kernelbot.github import accepting, publishing, step
 from kernelbot.github.errors import Refused
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
-from kernelbot.model.result import Acceptance, Comparison
+from kernelbot.model.result import Acceptance, Comparison, Side
 from kernelbot.model.settings import Policy
+from tests.support import results
 from tests.support.fake_github import Fault
 from tests.support.fake_github.routing import timestamp
 from tests.support.fake_github.world import new_sha
@@ -244,3 +245,46 @@ def test_a_check_that_a_push_event_wrote_can_be_accepted(pull, publish, handle):
     handle(pull.label(ACCEPT_LABEL))
 
     assert pull.check()["conclusion"] == "neutral"
+
+
+def test_a_label_set_just_after_a_new_result_shows_what_it_accepted(pull, publish, handle):
+    publish(pull.event(), failing())
+    pull.push()
+    publish(pull.event(), failing(500))
+
+    handle(pull.label(ACCEPT_LABEL))
+
+    for text in (pull.comments[0]["body"], pull.check()["output"]["summary"]):
+        assert f"at {pull.head[:7]}.\n\n- `m_flow::step` (line 12) in " in text
+        assert "on gfx90a: scratch 4,604 B\n" in text
+        assert "Check that it is the one that you read." in text
+
+
+def test_a_result_that_had_time_to_be_read_gets_no_such_caution(hub, pull, publish, handle):
+    publish(pull.event(), failing())
+    hub.sleep(600)
+
+    handle(pull.label(ACCEPT_LABEL))
+
+    assert "scratch 4,104 B" in pull.comments[0]["body"]
+    assert "that you read" not in pull.comments[0]["body"]
+
+
+@pytest.mark.parametrize("more_scratch", [0, 100])
+def test_a_later_report_shows_the_figure_that_was_accepted_and_not_its_own(accepted, publish, more_scratch):
+    then = accepted.head
+    accepted.push()
+
+    publish(accepted.event(), failing(more_scratch))
+
+    receipt = accepted.comments[0]["body"].partition(f"What was accepted at {then[:7]}")[2]
+    assert "on gfx90a: scratch 4,168 B" in receipt
+
+
+def test_what_a_crowd_of_regressions_was_accepted_for_is_listed_and_counted(pull, publish, handle):
+    publish(pull.event(), results.judged(results.crowd(1000), head=Side()))
+
+    handle(pull.label(ACCEPT_LABEL))
+
+    assert pull.check()["conclusion"] == "neutral"
+    assert "- … and 160 more" in pull.comments[0]["body"]

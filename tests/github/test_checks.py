@@ -6,8 +6,8 @@ from msgspec import structs
 
 from kernelbot.compare.judge import judge
 from kernelbot.github import publishing, state, step
-from kernelbot.github.checks import Button
 from kernelbot.github.client import connect
+from kernelbot.github.drafts import Button
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Attempt, Target

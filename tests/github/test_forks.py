@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec import structs
 
 from kernelbot.compare import acceptance
 from kernelbot.github import artifacts, news, runs, step
@@ -9,7 +10,7 @@ from kernelbot.github.events import read_event
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL
 from kernelbot.model.documents import encode
-from kernelbot.model.result import Acceptance
+from kernelbot.model.result import Acceptance, Repair
 from kernelbot.model.settings import Policy, Rule
 from tests.support.fake_github import Fault
 from tests.support.fake_github.server import WRITE
@@ -225,3 +226,24 @@ def test_a_download_that_breaks_off_is_tried_with_a_fresh_url(hub, client, pull,
     [published] = runs.publish_run(client, finished, lambda *_: Options())
 
     assert (published.news.verdict, pull.check()["conclusion"]) == ("pass", "success")
+
+
+@pytest.mark.parametrize("typo", ["polcy = 1", "build: make"])
+@pytest.mark.parametrize(("more_scratch", "blocks"), [(0, False), (500, True)])
+def test_a_repair_of_the_bases_settings_is_judged_under_what_is_sound_of_them(
+    repository, pull, follow, typo, more_scratch, blocks
+):
+    repository.files = {"main": {".kernelbot.toml": f"{typo}\npolicy.allow.scratch = 4200"}}
+    repository.files[pull.head] = {".kernelbot.toml": LAX}
+
+    follow(pull.run(), structs.replace(failing(more_scratch), repairs=(Repair("polcy", "It is not a setting."),)))
+
+    assert (pull.check()["conclusion"] == "failure") == blocks
+
+
+def test_no_build_may_be_skipped_under_broken_settings(repository, pull, follow):
+    repository.files["main"], pull.files = {".kernelbot.toml": 'polcy = 1\npaths = ["src/"]'}, ["README.md"]
+
+    follow(pull.run(), structs.replace(skipped(), repairs=(Repair("polcy", "It is not a setting."),)))
+
+    assert pull.check()["conclusion"] == "failure"

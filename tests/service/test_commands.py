@@ -8,6 +8,7 @@ import pytest
 from kernelbot.github.target import ACCEPT_LABEL
 from kernelbot.service.store.tables import Decision, Report
 from tests.support.built import conclusion, said
+from tests.support.fake_github.rejections import CHECK_FAULTS, reject
 from tests.support.service import finished
 from tests.support.verdicts import broken, failing, passing
 
@@ -179,3 +180,44 @@ def test_app_that_may_only_read_actions_publishes_and_explains_why_it_cannot_rer
     say("/kernelbot rerun")
     assert conclusion(pull) == "success"
     assert "`actions: write`" in said(pull)[-1]
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("{short} It pays", "It pays"),
+        ("`{short}`: It pays", "It pays"),
+        ("{upper} It pays", "It pays"),
+        ("https://github.com/org/solver/pull/1/commits/{head} It pays", "It pays"),
+        ("{head}", None),
+        ("1234567 is the ticket", "1234567 is the ticket"),
+        ("Effaced by the next change", "Effaced by the next change"),
+    ],
+)
+def test_accept_may_name_the_head(rig, pull, publish, say, words, reason):
+    publish(failing())
+    assert f"`/kernelbot accept {pull.head[:7]} REASON`" in said(pull)[0]
+    say("/kernelbot accept " + words.format(head=pull.head, short=pull.head[:7], upper=pull.head.upper()))
+    assert (conclusion(pull), [decision.reason for decision in rig.rows(Decision)]) == ("neutral", [reason])
+    assert "on gfx90a: scratch 4,104 B" in said(pull)[0]
+    assert "REASON" not in said(pull)[0]
+
+
+@pytest.mark.parametrize("read", ["1a2b3c4", "1234567", "defaced"])
+def test_accept_that_names_an_earlier_head_is_refused(rig, publish, say, pull, read):
+    pull.push(read.ljust(40, "0"))
+    publish(failing())
+    pull.push()
+    publish(failing(more_scratch=400))
+    say(f"/kernelbot accept {read} It pays")
+    assert (conclusion(pull), rig.rows(Decision)) == ("failure", [])
+    assert f"`{read}` is not the head" in said(pull)[-1]
+
+
+@pytest.mark.parametrize("fault", CHECK_FAULTS)
+def test_check_that_github_rejects_ends_plainer_and_can_be_accepted(rig, pull, publish, say, fault):
+    reject(rig.hub, "check-runs", CHECK_FAULTS[fault])
+    publish(failing())
+    assert (conclusion(pull), [run.state for run in rig.runs("workflow")]) == ("failure", ["done"])
+    say("/kernelbot accept It pays")
+    assert conclusion(pull) == "neutral"

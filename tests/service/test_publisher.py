@@ -44,7 +44,7 @@ def test_forks_pull_request_gets_the_apps_check_and_comment(rig, pull, database)
     assert check["details_url"] == f"http://kernelbot.test/runs/{run.id}"
     assert comment["user"]["login"] == "kernelbot[bot]"
     assert "1 GPU kernel regressed" in comment["body"]
-    assert "/kernelbot accept REASON" in comment["body"]
+    assert f"/kernelbot accept {pull.head[:7]} REASON" in comment["body"]
     assert (run.state, run.pull, [report.verdict for report in rig.rows(Report)]) == ("done", pull.number, ["fail"])
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from msgspec.structs import replace
@@ -11,17 +11,28 @@ from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.policy import blocks
 from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import symbols
+from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import METRICS, SCRATCH
 from kernelbot.model.result import Acceptance, Figure, Finding, Pair, Result
 
 # Figures are stored with check runs. A change to how their subjects are made voids the acceptances that stand.
 
+_MOST_NAMED = 200  # A check run holds only so many figures, so a finding about more kernels is bound by their number.
+
 
 def figures(result: Result) -> tuple[Figure, ...]:
     """Everything that fails the result, accepted or not."""
-    failing = [finding for finding in result.findings if finding.severity == "fail"]
-    by_pair = _pair_figures(result.pairs) if failing else {}
-    return tuple(dict.fromkeys(figure for finding in failing for figure in _finding_figures(finding, by_pair)))
+    return tuple(sources(result))
+
+
+def sources(result: Result) -> dict[Figure, Pair | Finding]:
+    """Each figure, with the pair whose breach it is or else with its finding."""
+    ledger = _Ledger(result)
+    found: dict[Figure, Pair | Finding] = {}
+    for finding in ledger.failing:
+        found |= {figure: result.pairs[at] for at in finding.pairs for figure in ledger.breaches.get(at, ())}
+        found |= dict.fromkeys(ledger.own_figures(finding), finding)
+    return found
 
 
 def accept(result: Result, acceptance: Acceptance | None) -> Result:
@@ -34,13 +45,17 @@ def accept(result: Result, acceptance: Acceptance | None) -> Result:
     def covered(owed: Iterable[Figure]) -> bool:
         return all(_within(figure, limits.get((figure.subject, figure.target, figure.metric))) for figure in owed)
 
-    by_pair = _pair_figures(result.pairs)
-    waived = {at for at, owed in by_pair.items() if covered(owed)}
+    ledger = _Ledger(result)
+    waived = {at for at, owed in ledger.breaches.items() if covered(owed)}
+    unwaived = ledger.breaches.keys() - waived
+
+    def is_accepted(finding: Finding) -> bool:
+        if finding.severity != "fail" or not unwaived.isdisjoint(finding.pairs):
+            return False
+        return covered(ledger.own_figures(finding)) or covered([_as_a_whole(finding)])
+
     pairs = [replace(pair, waiver="accepted") if at in waived else pair for at, pair in enumerate(result.pairs)]
-    findings = tuple(
-        replace(finding, accepted=finding.severity == "fail" and covered(_finding_figures(finding, by_pair)))
-        for finding in result.findings
-    )
+    findings = tuple(replace(finding, accepted=is_accepted(finding)) for finding in result.findings)
     if not waived and not any(finding.accepted for finding in findings):
         return result
     accepted = replace(result, pairs=pairs, findings=findings, acceptance=acceptance)
@@ -56,36 +71,69 @@ def withdraw(result: Result) -> Result:
 
 
 def _within(figure: Figure, limit: int | None) -> bool:
-    if limit is None or figure.metric not in METRICS:
-        return limit is not None
+    if limit is None:
+        return False
+    if figure.metric not in METRICS:  # A number of kernels, where 0 leaves it open.
+        return limit == 0 or figure.value <= limit
     # The next build of the same source must not fail on the noise in scratch.
     noise = SCRATCH.allowance if figure.metric == SCRATCH.key else 0
     return METRICS[figure.metric].worsening(limit, figure.value) <= (noise or 0)
 
 
-def _finding_figures(finding: Finding, by_pair: dict[int, list[Figure]]) -> list[Figure]:
-    """A finding with a subject stands for itself. Any other stands for the breaches of its kernels."""
-    of_pairs = [] if finding.subject else [figure for at in finding.pairs for figure in by_pair.get(at, ())]
-    return of_pairs or [Figure(_digest(finding.subject or finding.message), "", finding.code, 0)]
+class _Ledger:
+    """The figures of one result."""
+
+    def __init__(self, result: Result) -> None:
+        self._pairs = pairs = result.pairs
+        self.failing = [finding for finding in result.findings if finding.severity == "fail"]
+        blocking = [at for at, pair in enumerate(pairs) if blocks(pair)] if self.failing else []
+        named = [at for finding in self.failing if len(finding.pairs) <= _MOST_NAMED for at in finding.pairs]
+        self._names = _lasting_names(pairs, [*blocking, *named]) if blocking or named else {}
+        self.breaches = {at: list(self._breaches(at)) for at in blocking}
+
+    def own_figures(self, finding: Finding) -> list[Figure]:
+        """What a finding says beyond the breaches of its kernels: that its subject holds for each of them."""
+        if self._only_gathers_breaches(finding):
+            return []
+        if not 0 < len(finding.pairs) <= _MOST_NAMED:
+            return [_as_a_whole(finding)]
+        subject = finding.subject or finding.message
+        return [
+            Figure(_digest(f"{subject} {self._names[at]}"), self._pairs[at].kernel.target, finding.code, 0)
+            for at in finding.pairs
+        ]
+
+    def _only_gathers_breaches(self, finding: Finding) -> bool:
+        """How regressions are grouped may change from push to push, and must not void their acceptance."""
+        breaching = [self._pairs[at] for at in finding.pairs if self.breaches.get(at)]
+        if finding.code in KINDS and KINDS[finding.code].wide and any(pair.base or pair.origin for pair in breaching):
+            return True
+        return bool(breaching) and not finding.subject
+
+    def _breaches(self, at: int) -> Iterator[Figure]:
+        pair = self._pairs[at]
+        for metric in (METRICS[key] for key in pair.breaches if key in METRICS):
+            yield Figure(_digest(self._names[at]), pair.kernel.target, metric.key, int(metric.of(pair.kernel) or 0))
 
 
-def _pair_figures(pairs: list[Pair]) -> dict[int, list[Figure]]:
+def _as_a_whole(finding: Finding) -> Figure:
+    return Figure(_digest(finding.subject or finding.message), "", finding.code, len(finding.pairs))
+
+
+def _lasting_names(pairs: list[Pair], wanted: Iterable[int]) -> dict[int, str]:
     """A kernel is known by its name in the base and its rank among its siblings there, which head cannot change."""
     stable_name, path = cache(symbols.stable_name), cache(stable_path)
+    families = [stable_name((pair.base or pair.kernel).symbol) for pair in pairs]
+    wanted_families = {families[at] for at in wanted}
+    siblings = [at for at, family in enumerate(families) if family in wanted_families]
     seen: Counter[tuple[str, str]] = Counter()
-    found = {}
-    wanted = {stable_name((pair.base or pair.kernel).symbol) for pair in pairs if blocks(pair)}
-    siblings = [at for at, pair in enumerate(pairs) if stable_name((pair.base or pair.kernel).symbol) in wanted]
+    names = {}
     for at in sorted(siblings, key=lambda at: _source_order(pairs[at])):
-        pair = pairs[at]
-        kernel = pair.base or pair.kernel
-        name = f"{path(kernel.binary)} {kernel.file} {stable_name(kernel.symbol)} {'old' if pair.base else 'new'}"
+        kernel = pairs[at].base or pairs[at].kernel
+        name = f"{path(kernel.binary)} {kernel.file} {families[at]} {'old' if pairs[at].base else 'new'}"
         seen[name, kernel.target] += 1
-        if blocks(pair):
-            subject = _digest(f"{name} {seen[name, kernel.target]}")
-            metrics = [METRICS[key] for key in pair.breaches if key in METRICS]
-            found[at] = [Figure(subject, kernel.target, m.key, int(m.of(pair.kernel) or 0)) for m in metrics]
-    return found
+        names[at] = f"{name} {seen[name, kernel.target]}"
+    return names
 
 
 def _source_order(pair: Pair) -> tuple[int, int, str]:

@@ -1,5 +1,6 @@
 """A maintainer accepts a finished result's regressions, or takes that back. Neither needs more than the check run."""
 
+import re
 from datetime import datetime
 
 from msgspec import structs
@@ -8,13 +9,17 @@ from kernelbot.github import checks, publishing, repository, standing
 from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
 from kernelbot.github.errors import Refused
-from kernelbot.github.news import News
+from kernelbot.github.news import News, plainer
 from kernelbot.github.publishing import Options, Published
 from kernelbot.github.state import State
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.result import Acceptance
 from kernelbot.report.markdown import prose
 
+HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
+
+_HINT = re.compile("(?: · )?" + HOW_TO_ACCEPT.removesuffix("{}.") + r"[^<\n]*")
+_TIME_TO_READ = 60  # In seconds.
 _MAX_REASON = 500
 _MAX_TITLE = 255
 
@@ -73,7 +78,7 @@ def _obstacle(check: Check, at: datetime) -> str | None:
 
 def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance | None, options: Options) -> Published:
     state = structs.replace(check.state, acceptance=acceptance, pull=target.pull)
-    news = _accepted(state, acceptance, options) if acceptance else News("fail", state.title, state.summary)
+    news = _accepted(state, acceptance) if acceptance else _withdrawn(state)
 
     def decide(now: Check | None) -> State | None:
         # A rerun may have started since the check was read.
@@ -84,12 +89,25 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
     return publishing.deliver(client, target.with_key(check.key), news, options, decide)
 
 
-def _accepted(state: State, acceptance: Acceptance, options: Options) -> News:
+def _withdrawn(state: State) -> News:
+    news = News("fail", state.title, state.summary)
+    return news if state.summary else plainer(news, None)
+
+
+def _accepted(state: State, acceptance: Acceptance) -> News:
     """The result is gone by now, so its report is kept as it was, under a new heading."""
     _, _, report = state.summary.partition("\n")
-    if hint := options.links.how_to_accept:
-        report = report.replace(f" · {prose(hint, _MAX_REASON)}", "")
     who = f"Accepted by `{acceptance.by}` on {acceptance.at[:10]} at {acceptance.commit[:7]}"
     notice = prose(f"{who}: {acceptance.reason}" if acceptance.reason else f"{who}.", 2 * _MAX_REASON)
-    summary = f"### ☑️ Accepted: {prose(state.title, _MAX_TITLE)}\n\n{notice}\n{report}"
+    heading = f"### ☑️ Accepted: {prose(state.title, _MAX_TITLE)}"
+    blocks = heading, notice, "\n".join(state.owed), _haste(state, acceptance), _HINT.sub("", report).lstrip()
+    summary = "\n\n".join(filter(None, blocks))
     return News("warn", f"Accepted by {acceptance.by}: {state.title}"[:_MAX_TITLE], summary)
+
+
+def _haste(state: State, acceptance: Acceptance) -> str:
+    """A page that is open goes on showing the result that a newer one has replaced."""
+    at = datetime.fromisoformat(acceptance.at)
+    if state.finished is None or (age := (at - state.finished).total_seconds()) >= _TIME_TO_READ:
+        return ""
+    return f"This result was only {age:.0f} s old when it was accepted. Check that it is the one that you read."

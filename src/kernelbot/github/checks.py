@@ -1,33 +1,18 @@
 """The check runs that kernelbot wrote on a commit, and writing the next one."""
 
-import hashlib
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct, structs
-
 from kernelbot.github.client import ACTIONS_LOGIN, Client
-from kernelbot.github.errors import Forbidden, NotFound
-from kernelbot.github.news import News
+from kernelbot.github.drafts import ID_PREFIX, Body, Draft, bodies
+from kernelbot.github.errors import Forbidden, NotFound, Rejected
 from kernelbot.github.payloads import CheckOutput, CheckRun
-from kernelbot.github.state import State, hide, recover
+from kernelbot.github.state import State, recover
 from kernelbot.github.target import CHECK_NAME, Target
-from kernelbot.model.result import Verdict
-from kernelbot.report.annotations import Annotation
 
-CONCLUSIONS: dict[Verdict, str] = {"pass": "success", "warn": "neutral", "fail": "failure", "error": "failure"}
-_ID_PREFIX = "kernelbot-"
-_MOST_ANNOTATIONS = 50  # For one request. A second would append, and could not be repeated safely.
-
-
-class Button(NamedTuple):
-    label: str
-    description: str
-    identifier: str
-    verdicts: tuple[Verdict, ...]  # The check shows it for these.
+_log = logging.getLogger(__name__)
 
 
 class Check(NamedTuple):
@@ -47,21 +32,6 @@ class Check(NamedTuple):
     @property
     def output(self) -> CheckOutput:
         return self.run.output or CheckOutput()
-
-
-class Draft(Struct, frozen=True):
-    """A check run as it should be."""
-
-    state: State
-    news: News | None  # None is in progress.
-    details_url: str | None
-    buttons: tuple[Button, ...]
-
-    @property
-    def external_id(self) -> str:
-        """Equal for equal drafts, so a write whose answer was lost is found again, and nothing is written twice."""
-        timeless = structs.replace(self, state=structs.replace(self.state, finished=None))
-        return _ID_PREFIX + hashlib.sha256(msgspec.json.encode(timeless)).hexdigest()[:32]
 
 
 def key_of(check_name: str) -> str:
@@ -110,48 +80,28 @@ def _is_ours(client: Client, run: CheckRun) -> bool:
 
 
 def _is_marked(run: CheckRun) -> bool:
-    return (run.external_id or "").startswith(_ID_PREFIX)
+    return (run.external_id or "").startswith(ID_PREFIX)
 
 
 def _send(client: Client, target: Target, check: Check | None, draft: Draft) -> CheckRun:
     """GitHub neither reopens a completed run nor drops its annotations, but goes by the newest run of a name."""
-    body = _body(target, draft)
     if check and (not check.run.completed or (draft.news and not check.output.annotations_count)):
         # GitHub has been seen to refuse a workflow's token that changes a run which it did not create.
-        with suppress(Forbidden, NotFound):
-            return client.send("PATCH", f"check-runs/{check.run.id}", CheckRun, body)
-    return client.send("POST", "check-runs", CheckRun, body | {"head_sha": target.commit})
+        with suppress(Forbidden, NotFound, Rejected):
+            return _first_taken(client, "PATCH", f"check-runs/{check.run.id}", bodies(target.check_name, draft))
+    on_commit = (body | {"head_sha": target.commit} for body in bodies(target.check_name, draft))
+    return _first_taken(client, "POST", "check-runs", on_commit)
 
 
-def _body(target: Target, draft: Draft) -> dict[str, object]:
-    body: dict[str, object] = {"name": target.check_name, "external_id": draft.external_id}
-    if draft.details_url:
-        body["details_url"] = draft.details_url
-    text = hide(draft.state)
-    if not (news := draft.news):
-        summary = "The report follows when base and head are built."
-        return body | {
-            "status": "in_progress",
-            "output": {"title": "Comparing GPU kernels", "summary": summary, "text": text},
-        }
-    if draft.buttons:
-        shown = [button for button in draft.buttons if news.verdict in button.verdicts]
-        body["actions"] = [{name: getattr(it, name) for name in ("label", "description", "identifier")} for it in shown]
-    notes = [_annotation(note) for note in news.annotations[:_MOST_ANNOTATIONS]]
-    return body | {
-        "status": "completed",
-        "conclusion": "action_required" if news.waiting else CONCLUSIONS[news.verdict],
-        "completed_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "output": {"title": news.title, "summary": news.summary, "text": text, "annotations": notes},
-    }
-
-
-def _annotation(note: Annotation) -> dict[str, object]:
-    return {
-        "path": note.file,
-        "start_line": note.line,
-        "end_line": note.line,
-        "annotation_level": note.level,
-        "title": note.title,
-        "message": note.message,
-    }
+def _first_taken(client: Client, verb: str, path: str, offers: Iterable[Body]) -> CheckRun:
+    rejections = []
+    for body in offers:
+        try:
+            run = client.send(verb, path, CheckRun, body)
+        except Rejected as error:
+            rejections.append(error)
+            continue
+        if rejections:
+            _log.warning("The check is plainer than usual. %s", rejections[-1])
+        return run
+    raise rejections[-1]

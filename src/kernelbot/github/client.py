@@ -13,8 +13,9 @@ import msgspec
 import requests
 
 from kernelbot import __version__
-from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Unauthorized, Unavailable
+from kernelbot.github.errors import Forbidden, GitHubError, NotFound, Rejected, Unauthorized, Unavailable
 from kernelbot.model.errors import BadSettings
+from kernelbot.model.text import plain
 
 T = TypeVar("T")
 
@@ -191,6 +192,9 @@ def _explained(error: github.GithubException, verb: str, path: str, advice: Advi
         name = next((name for word, name in _PERMISSIONS.items() if word in path.split("/")), "contents")
         level = "write" if name in ("checks", "pull-requests") or path.endswith("/rerun") else "read"
         return Forbidden(f"{answer}. {advice.lacking.format(name=name, level=level)}")
+    if error.status in (400, 413, 422):
+        details = error.data.get("errors") if isinstance(error.data, dict) else None
+        return Rejected(plain(f"{answer}: {details}." if details else f"{answer}.", 500))
     return {403: Forbidden, 404: NotFound, 410: NotFound}.get(error.status, GitHubError)(f"{answer}.")
 
 

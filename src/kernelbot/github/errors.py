@@ -23,6 +23,10 @@ class NotFound(GitHubError):
     """What was asked for does not exist, has expired, or is hidden from the token."""
 
 
+class Rejected(GitHubError):
+    """GitHub will not take what the request holds, however often it is sent."""
+
+
 class WrongCommit(BadInput):
     """A result belongs to another commit than the one that would get its check."""
 

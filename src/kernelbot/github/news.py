@@ -7,10 +7,11 @@ from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import withdraw
 from kernelbot.compare.verdict import verdict_of
+from kernelbot.github import receipts
 from kernelbot.model import documents
 from kernelbot.model.documents import Document
 from kernelbot.model.errors import BadInput
-from kernelbot.model.result import KernelCount, Result, Verdict
+from kernelbot.model.result import Acceptance, KernelCount, Result, Verdict
 from kernelbot.report import headline
 from kernelbot.report.annotations import Annotation, annotations
 from kernelbot.report.links import Links
@@ -31,12 +32,13 @@ class News(Struct, frozen=True):
     waiting: bool = False  # Nothing is built until someone approves.
 
 
-def of_result(result: Result, links: Links) -> News:
+def of_result(result: Result, links: Links, acceptance: Acceptance | None = None) -> News:
+    """`acceptance` is the one that stands, whether or not it covers this result."""
     measured = result.verdict != "error" and not result.skipped
     return News(
         result.verdict,
         headline.title(result),
-        markdown(result, links),
+        markdown(result, links) + (receipts.carried_over(result, acceptance) if acceptance else ""),
         tuple(annotations(result)),
         result.kernel_count,
         regressed=sum(pair.status == "regressed" for pair in result.pairs) if measured else None,
@@ -54,6 +56,13 @@ def unmeasured(reason: str, links: Links) -> News:
 def awaiting_approval(reason: str) -> News:
     title = "Waiting for approval"
     return News("error", title, f"### ⏸️ {title}\n\n{prose(reason, _MAX_REASON)}\n", waiting=True)
+
+
+def plainer(news: News, report_url: str | None) -> News:
+    """For when GitHub rejects the report itself."""
+    where = f"It is with [the run]({report_url})." if report_url else "The run's log gives the reason."
+    summary = f"### {prose(news.title, 255)}\n\nGitHub did not take the full report here. {where}\n"
+    return structs.replace(news, summary=summary, annotations=())
 
 
 def believable(result: Result) -> Result:

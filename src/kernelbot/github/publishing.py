@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import accept, figures
-from kernelbot.github import checks, comments, news, repository, standing
-from kernelbot.github.checks import Button, Check, Draft
+from kernelbot.github import checks, comments, news, receipts, repository, standing
+from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
-from kernelbot.github.errors import Forbidden, GitHubError, WrongCommit
+from kernelbot.github.drafts import Button, Draft
+from kernelbot.github.errors import Forbidden, GitHubError, Rejected, WrongCommit
 from kernelbot.github.news import News
 from kernelbot.github.state import MAX_SUMMARY_BYTES, State
 from kernelbot.github.target import Target
@@ -79,6 +80,7 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
         record = structs.replace(
             record,
             figures=figures(result),
+            owed=receipts.lines(result),
             title=headline.title(result),
             summary=markdown(result, options.links, MAX_SUMMARY_BYTES),
             acceptance=_acceptance(client, target, options),
@@ -89,7 +91,7 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
     def decide(check: Check | None) -> State | None:
         return None if check and _is_later(check.state, target) else _state(target, options, check, record)
 
-    published = deliver(client, target, news.of_result(result, options.links), options, decide)
+    published = deliver(client, target, news.of_result(result, options.links, record.acceptance), options, decide)
     return structs.replace(published, result=result)
 
 
@@ -133,7 +135,7 @@ def deliver(
         state = decide(check)
         return None if state is None else Draft(state, told, options.details_url, options.buttons)
 
-    published, refusals = Published(told, target), list[str]()
+    published, refusals = Published(told, target), list[GitHubError]()
     try:
         # Each needs a permission of its own, so one can get through without the other.
         with _noting(refusals):
@@ -141,21 +143,31 @@ def deliver(
             published = Published(told, target, check.url if check else None, superseded=not written)
         if options.comment != "never" and not published.superseded:
             with _noting(refusals):
-                url = comments.write(client, target, told.summary, create=options.comment == "always" or not told.quiet)
-                published = structs.replace(published, comment_url=url)
+                published = structs.replace(published, comment_url=_comment(client, published, options))
     except GitHubError as error:
         raise Unpublished(error, published) from error
     if refusals:
-        raise Unpublished(Forbidden(" ".join(refusals)), published)
+        raise Unpublished(type(refusals[0])(" ".join(map(str, refusals))), published)
     return published
 
 
+def _comment(client: Client, published: Published, options: Options) -> str | None:
+    told, target = published.news, published.target
+    create = options.comment == "always" or not told.quiet
+    try:
+        return comments.write(client, target, told.summary, create=create)
+    except Rejected as error:  # The comment must not go on showing an earlier result.
+        _log.warning("The comment is plainer than usual. %s", error)
+        brief = news.plainer(told, published.check_url or options.details_url)
+        return comments.write(client, target, brief.summary, create=create)
+
+
 @contextmanager
-def _noting(refusals: list[str]) -> Iterator[None]:
+def _noting(refusals: list[GitHubError]) -> Iterator[None]:
     try:
         yield
-    except Forbidden as error:
-        refusals.append(str(error))
+    except (Forbidden, Rejected) as error:
+        refusals.append(error)
 
 
 def _require_commit(client: Client, target: Target, result: Result) -> None:

@@ -12,9 +12,9 @@ from msgspec import Struct
 from kernelbot.github.client import Client
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Account, Label, PullRequest
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
+from kernelbot.model.settings_file import Salvaged, salvage
 
 _SHA = re.compile(r"[0-9a-f]{40,64}")
 _MOST_FILES = 3000  # GitHub lists no more of a pull request's files.
@@ -70,16 +70,27 @@ def pull_request(client: Client, number: int) -> PullRequest:
     return client.get(f"pulls/{number}", PullRequest)
 
 
-def settings(client: Client, base_ref: str, head_commit: str) -> Settings:
-    """The settings at the tip of the base branch, so that a change cannot loosen its own gate, or else head's."""
-    for ref in (f"refs/heads/{base_ref}", head_commit):
-        with suppress(NotFound):
-            file = client.get(f"contents/{SETTINGS_FILE}", _Contents, ref=ref)
-            name = f"{SETTINGS_FILE} at {ref}"
-            if file.encoding != "base64":
-                raise BadSettings(f"{name} is not a plain file of up to 1 MiB. Check that it is the settings file.")
-            return settings_file.parse(base64.b64decode(file.content), name)
-    return Settings()
+def settings(client: Client, base_ref: str, head_commit: str) -> Salvaged:
+    """The settings at the tip of the base branch, so that a change cannot loosen its own gate, or else head's.
+
+    A fault in the base's is noted, for a change may be its repair. One in head's raises BadSettings.
+    """
+    with suppress(NotFound):
+        return _settings_at(client, f"refs/heads/{base_ref}")
+    with suppress(NotFound):
+        own = _settings_at(client, head_commit)
+        if own.broken:
+            raise BadSettings(next(iter(own.broken.values())))
+        return own
+    return Salvaged(Settings(), {})
+
+
+def _settings_at(client: Client, ref: str) -> Salvaged:
+    file, name = client.get(f"contents/{SETTINGS_FILE}", _Contents, ref=ref), f"{SETTINGS_FILE} at {ref}"
+    if file.encoding != "base64":
+        problem = f"{name} is not a plain file of up to 1 MiB. Check that it is the settings file."
+        return Salvaged(Settings(), {"": problem})
+    return salvage(base64.b64decode(file.content), name)
 
 
 def can_write(client: Client, login: str) -> bool:

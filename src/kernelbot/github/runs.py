@@ -12,10 +12,11 @@ from kernelbot.github.errors import GitHubError
 from kernelbot.github.payloads import Artifact, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.target import Attempt, Target, queued_pull
-from kernelbot.model.errors import BadInput, KernelbotError
+from kernelbot.model.errors import BadInput, BadSettings, KernelbotError
 from kernelbot.model.paths import affects_kernels
 from kernelbot.model.result import Result
 from kernelbot.model.settings import Settings
+from kernelbot.model.settings_file import Salvaged
 
 MAX_KEYS = 64
 _NEVER_BEGAN = ("skipped", "action_required")
@@ -32,8 +33,11 @@ def target_of(client: Client, run: WorkflowRun) -> tuple[Target, PullRequest | N
     return structs.replace(target, pull=pull.number if pull else None), pull
 
 
-def vet(client: Client, target: Target, pull: PullRequest, result: Result, settings: Settings) -> Result:
-    """Keep what was measured, and judge it under `settings`, which are the base's."""
+def vet(client: Client, target: Target, pull: PullRequest, result: Result, base: Salvaged) -> Result:
+    """Keep what was measured, and judge it under what is sound of the base's settings."""
+    settings, broken = base
+    if broken and (result.skipped or not result.repairs):
+        raise BadSettings(f"{next(iter(broken.values()))} A pull request that mends the file can be merged.")
     if result.skipped and not _may_skip(client, target, pull, settings):
         raise BadInput("The run built nothing, but `paths` on the base branch does not rule this change out.")
     return judge(result, settings.policy)
@@ -56,19 +60,19 @@ def publish_run(
             yield publishing.conclude(client, each, ended, silent)
         return
 
-    uploads, settings, obstacle = _gather(client, run, pull)
+    uploads, base, obstacle = _gather(client, run, pull)
 
     def obtain(each: Target) -> Result:
         if obstacle or each.key not in uploads:
             raise obstacle or BadInput(ended)
-        return vet(client, each, pull, artifacts.read(client, uploads[each.key]), settings)
+        return vet(client, each, pull, artifacts.read(client, uploads[each.key]), base)
 
     failure = None
     for key in dict.fromkeys([*keys, *own, *uploads] or [""]):
         if key in own and own[key].run.completed and not own[key].state.relayed:
             continue  # The run could write, and has had its say.
         each = target.with_key(key)
-        options = structs.replace(options_for(each, settings), relayed=True)
+        options = structs.replace(options_for(each, base.settings), relayed=True)
         try:
             published = publishing.settle(client, each, partial(obtain, each), options)
         except Unpublished as error:
@@ -82,16 +86,17 @@ def publish_run(
 
 def _gather(
     client: Client, run: WorkflowRun, pull: PullRequest
-) -> tuple[dict[str, Artifact], Settings, KernelbotError | None]:
+) -> tuple[dict[str, Artifact], Salvaged, KernelbotError | None]:
     """The run's artifacts by key and the settings to judge them under, or else what stands in the way."""
     uploads: dict[str, Artifact] = {}
+    unknown = Salvaged(Settings(), {})
     try:
         uploads = artifacts.by_key(client, run.id)
         if len(uploads) > MAX_KEYS:
-            return {}, Settings(), BadInput(f"The run uploaded more than {MAX_KEYS} results. Use fewer keys.")
+            return {}, unknown, BadInput(f"The run uploaded more than {MAX_KEYS} results. Use fewer keys.")
         return uploads, repository.settings(client, pull.base.ref, run.head_sha), None
     except KernelbotError as error:
-        return uploads, Settings(), error
+        return uploads, unknown, error
 
 
 def _pull_request_of(client: Client, run: WorkflowRun) -> PullRequest | None:

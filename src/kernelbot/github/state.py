@@ -31,13 +31,14 @@ class State(Struct, frozen=True, omit_defaults=True):
     title: str = ""
     summary: str = ""
     acceptance: Acceptance | None = None
+    owed: tuple[str, ...] = ()  # The figures in words, as lines of Markdown.
 
 
 def hide(state: State) -> str:
     """The check's text. Figures that do not fit are dropped, so they fail again on the next commit."""
     limit = MAX_FIGURES
     while True:
-        packed = zstandard.compress(msgspec.json.encode(_with_at_most(limit, state)), 9)
+        packed = zstandard.compress(msgspec.json.encode(with_at_most(limit, state)), 9)
         text = _TEXT.format(base64.b64encode(packed).decode())
         if len(text) <= MAX_BYTES or not limit:
             return text
@@ -52,6 +53,6 @@ def recover(text: str | None) -> State:
         return State()
 
 
-def _with_at_most(limit: int, state: State) -> State:
+def with_at_most(limit: int, state: State) -> State:
     acceptance = state.acceptance and structs.replace(state.acceptance, figures=state.acceptance.figures[:limit])
     return structs.replace(state, figures=state.figures[:limit], acceptance=acceptance)

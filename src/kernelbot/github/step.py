@@ -9,7 +9,7 @@ from github import Auth
 
 from kernelbot.github import accepting, artifacts, job, news, publishing, repository, runs
 from kernelbot.github.client import Client, connect
-from kernelbot.github.errors import Forbidden, GitHubError, Unavailable
+from kernelbot.github.errors import Forbidden, GitHubError, Rejected, Unavailable
 from kernelbot.github.events import Event, read_event
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.target import ACCEPT_LABEL, Target
@@ -18,7 +18,7 @@ from kernelbot.model.result import Result
 from kernelbot.model.settings import CommentMode, Settings
 from kernelbot.report.links import Links
 
-_HOW_TO_ACCEPT = f"To accept this regression, someone with write access adds the label `{ACCEPT_LABEL}`."
+_HOW_TO_ACCEPT = accepting.HOW_TO_ACCEPT.format(f"adds the label `{ACCEPT_LABEL}`")
 _READ_ONLY = (
     "This run's token is read-only, as for a fork or Dependabot, so there is no check or comment from it. "
     "The report is in the job's summary. A workflow on `workflow_run` can publish it."
@@ -37,7 +37,7 @@ def start(environ: Mapping[str, str], key: str = "") -> None:
     except Forbidden:
         if not event.read_only:
             raise
-    except Unavailable as error:
+    except (Unavailable, Rejected) as error:
         job.log("warning", f"The check does not show as in progress. {error}")
 
 
@@ -160,7 +160,7 @@ def _comment_setting(client: Client, event: Event) -> CommentMode | None:
     if event.base_ref is None or event.target.queued:
         return None
     try:
-        return repository.settings(client, event.base_ref, event.target.commit).comment
+        return repository.settings(client, event.base_ref, event.target.commit).settings.comment
     except (GitHubError, BadSettings) as error:
         job.log("notice", f"The `comment` setting is left at its default. {error}")
         return None

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from kernelbot.git.repository import GitError
 from kernelbot.github import publishing, repository
 from kernelbot.github import target as targets
-from kernelbot.github.checks import Button
+from kernelbot.github.drafts import Button
 from kernelbot.github.errors import GitHubError
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
@@ -49,7 +49,7 @@ def replace_builds(session: Session, claim: Claim, pull: int, task: Build | None
 
 def comment_mode(claim: Claim, branch: str, commit: str) -> CommentMode:
     try:
-        return repository.settings(claim.client, branch, commit).comment
+        return repository.settings(claim.client, branch, commit).settings.comment
     except BadSettings:  # A build fails on them too, and says so.
         return "always"
 
@@ -138,5 +138,5 @@ def _target(run: Run, task: Build, attempt: int = 1) -> Target:
 
 
 def _options(claim: Claim, task: Build, comment: CommentMode = "never") -> Options:
-    options = claim.options(comment=comment)
+    options = claim.options(comment=comment, head=None if task.queued_on else task.commit)
     return structs.replace(options, buttons=()) if task.queued_on else options

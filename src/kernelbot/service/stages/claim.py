@@ -12,8 +12,9 @@ from sqlalchemy.orm import Session
 
 from kernelbot.build.shell.job import Stopped
 from kernelbot.github import news
-from kernelbot.github.checks import Button
+from kernelbot.github.accepting import HOW_TO_ACCEPT
 from kernelbot.github.client import Client
+from kernelbot.github.drafts import Button
 from kernelbot.github.publishing import Options, Published
 from kernelbot.model.settings import CommentMode
 from kernelbot.model.text import plain
@@ -28,7 +29,6 @@ BUTTONS = (
     Button("Accept", "Accept these regressions", "accept", ("fail",)),
     Button("Rerun", "Build and compare again", "rerun", ("pass", "warn", "fail", "error")),
 )
-_HOW_TO_ACCEPT = "To accept this regression, someone with write access comments `/kernelbot accept REASON`."
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,18 @@ class Claim:
                 raise Stopped
             yield session
 
-    def options(self, key: str = "", comment: CommentMode = "never", log: str | None = None) -> Options:
+    def options(
+        self, key: str = "", comment: CommentMode = "never", log: str | None = None, head: str | None = None
+    ) -> Options:
         """For a check that reports on this run. `log` is the page of its workflow run, if it had one."""
         environment = self.service.environment
         page = environment.public_url and f"{environment.public_url}/runs/{self.run.id}"
         report = page and (f"{page}?{urlencode({'key': key})}" if key else page)
         repository = f"{environment.server_url}/{self.repository.name}"
-        links = Links(repository, log or (page and f"{page}/log"), report, _HOW_TO_ACCEPT)
+        command = f"/kernelbot accept {head[:7]} REASON" if head else "/kernelbot accept REASON"
+        links = Links(
+            repository, log or (page and f"{page}/log"), report, HOW_TO_ACCEPT.format(f"comments `{command}`")
+        )
         return Options(comment, links, details_url=report or log, buttons=BUTTONS, accept_by_command=True)
 
     def keep(self, published: Published) -> None:

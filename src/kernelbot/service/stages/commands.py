@@ -30,9 +30,10 @@ from kernelbot.service.store.tasks import Build, Command, Id, ListedRun, Verb
 
 _COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
 _COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
+_COMMIT_FIRST = re.compile(r"`?(?:https?://\S+/commits?/)?([0-9a-f]{7,64})`?[:,.]?(?: (.*))?", re.IGNORECASE)
 _MAX_ARGUMENT = 500
 _MAX_REPLY = 2000
-_HELP = "The commands are `/kernelbot accept REASON`, `/kernelbot rerun` and `/kernelbot approve`."
+_HELP = "The commands are `/kernelbot accept [COMMIT] REASON`, `/kernelbot rerun` and `/kernelbot approve`."
 
 
 class ListedComment(Struct, frozen=True):
@@ -81,6 +82,7 @@ def carry_out(claim: Claim, command: Command) -> Next:
 def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
     if not (command.argument or command.commit or command.is_label):
         raise Refused("Say why the regression is acceptable: `/kernelbot accept REASON`.")
+    command = structs.replace(command, argument=_reason(claim, command, pull))
     target = Target(pull.head.sha, pull.number, key=checks.key_of(command.check or ""))
     at, options = command.at.isoformat(), _options(claim, pull)
     try:
@@ -91,6 +93,24 @@ def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
     _copy_acceptances(claim, command, pull)
     if not (accepted or command.is_label):
         raise Refused(f"Nothing fails on {pull.head.sha[:7]}, so there is nothing to accept.")
+
+
+def _reason(claim: Claim, command: Command, pull: PullRequest) -> str:
+    """What follows the commit, if the command names one. That must be the head."""
+    found = _COMMIT_FIRST.fullmatch(command.argument)
+    if not found:
+        return command.argument
+    named, head = found[1].lower(), pull.head.sha
+    if head.startswith(named):
+        return found[2] or ""
+    # A reason can also begin with a ticket's number, or with a word such as "defaced".
+    may_be_a_word = named.isdecimal() or named.isalpha()
+    if may_be_a_word and not any(past.startswith(named) for past in repository.past_heads(claim.client, pull.number)):
+        return command.argument
+    raise Refused(
+        f"Not accepted: `{named}` is not the head of this pull request. "
+        f"Read the report on {head[:7]}, and comment `/kernelbot accept {head[:7]} REASON`."
+    )
 
 
 def _withdraw(claim: Claim, command: Command, pull: PullRequest) -> None:

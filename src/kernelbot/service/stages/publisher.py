@@ -61,7 +61,8 @@ def publish(claim: Claim, task: Workflow) -> Next:
         return Next("ignored", "The workflow publishes by itself. Give the action `publisher: service`.")
 
     def options_for(target: Target, settings: Settings) -> Options:
-        options = claim.options(target.key, "never" if second else settings.comment, run.html_url)
+        comment = "never" if second else settings.comment
+        options = claim.options(target.key, comment, run.html_url, head=None if target.queued else target.commit)
         return structs.replace(options, buttons=()) if target.queued else options
 
     outcome = Next("ignored", "The run never began, or belongs to no open pull request.")
