@@ -76,7 +76,7 @@ class Checker(Generic[Root]):
         if not isinstance(value, list | dict):
             value = self._checked(value, path)
         try:
-            return msgspec.convert(value, kind)
+            return msgspec.convert(value, kind, strict=False)  # People put numbers in quotes.
         except msgspec.ValidationError as error:
             raise BadSettings(f"`{path}` has a wrong value. {str(error).replace(' | null', '')}.") from error
 
