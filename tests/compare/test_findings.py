@@ -72,7 +72,7 @@ class TestKernels:
 
     def test_trade_shows_both_sides(self):
         result = compare([kernel("k", vgpr=128, vgpr_spills=40)], [kernel("k", vgpr=168)])
-        assert "makes a trade: waves 4 → 3, for VGPR spills 40 → 0" in said(result, "regression")
+        assert "waves 4 → 3, VGPR spills 40 → 0" in said(result, "trade")
 
     @pytest.mark.parametrize(
         ("clause", "advised"),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import astuple
 from xxhash import xxh3_64_hexdigest as digest
 
-from kernelbot.binary import elf, gcc, metadata, symboltable
+from kernelbot.binary import elf, gcc, guards, metadata, symboltable
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.metadata import Record
 from kernelbot.binary.problems import Corrupt
@@ -75,13 +75,15 @@ class Reader:
         kernels = []
         for record, (calls_host, uses_heap) in zip(records, needs or repeat((None, None)), strict=False):
             name = record.name
-            rsrc1 = size = fingerprint = None
+            rsrc1 = size = fingerprint = mode = one_thread = None
             if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
                 offset, address = descriptor
                 distance, rsrc1 = DESCRIPTOR.unpack_from(data, offset)
                 rsrc1 &= _VGPR_BLOCKS | _WGP_MODE
                 if code := functions.get(name) or functions.get(address + distance):
                     offset, size = code
+                    if modes and (mode := modes.get(name)) == "generic-spmd":
+                        one_thread = guards.one_thread(target, data[offset : offset + size])
                     if size > LONGEST_STUB and self._fingerprints:
                         fingerprint = whole.of(address + distance) if whole else digest(data[offset : offset + size])
                     elif not size and not (compiled and record.vgpr_spills is not None):
@@ -93,13 +95,12 @@ class Reader:
             )  # fmt: skip
             fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
             lds, waves, allocated, smallest, largest, wgp_mode = fit
-            mode = modes.get(name) if modes else None
             name = record.name
             name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
             kernel = Kernel(
                 name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
                 lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
-                largest, wgp_mode, mode, calls_host, uses_heap,
+                largest, wgp_mode, mode, calls_host, uses_heap, one_thread,
             )  # fmt: skip
             kernels.append(kernel)
         return gcc.corrected(kernels) if by_gcc else kernels

@@ -17,6 +17,8 @@ _MSGPACK_NOTE = (b"AMDGPU", 32)
 _YAML_NOTE = (b"AMD", 10)
 _ISA_NOTE = (b"AMD", 3)
 _HOSTCALL, _HEAP, _EITHER = b"hidden_hostcall_buffer", b"hidden_heap_v1", b"hidden_h"
+# A kernel that has all of these was given every hidden argument, as at `-O0` or beside an indirect call.
+_RARE = (b"hidden_completion_action", b"hidden_default_queue", b"hidden_multigrid_sync_arg")
 _FIRST_VERSION_WITH_HEAP = 5
 _ISA = Layout("<4xIII")
 _FEATURE_BITS = {"sramecc": 10, "xnack": 8}  # Two bits each of `e_flags`: unsupported, any, off, on.
@@ -101,7 +103,7 @@ def read(image: Elf) -> tuple[str, list[Record]]:
     return _processor(image, stated) + _features(image), records
 
 
-def needs(image: Elf, count: int) -> list[tuple[bool, bool | None]] | None:
+def needs(image: Elf, count: int) -> list[tuple[bool | None, bool | None]] | None:
     """Whether each of the `count` records that `read` gave has the hidden argument for host calls, and for the heap."""
     notes = [content.head(content.size) for owner, kind, content in image.notes() if (owner, kind) == _MSGPACK_NOTE]
     if not notes:
@@ -110,7 +112,10 @@ def needs(image: Elf, count: int) -> list[tuple[bool, bool | None]] | None:
     if not any(_EITHER in note for note in notes):
         return [(False, no_heap)] * count
     arguments = [bytes(record.encoded) for note in notes for record in _decode_arguments(note).records]
-    found = [(_HOSTCALL in each, _HEAP in each or no_heap) for each in arguments]
+    found: list[tuple[bool | None, bool | None]] = [
+        (None, None) if all(rare in each for rare in _RARE) else (_HOSTCALL in each, _HEAP in each or no_heap)
+        for each in arguments
+    ]
     return found if len(found) == count else None
 
 

@@ -23,6 +23,7 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
         for note in list(diagnose(survey)) if compared or kind.always else ():
             if severity := _severity(kind, note, policy):
                 _record(survey, kind, Finding(kind.code, **note._replace(severity=severity)._asdict()))
+    _withdraw_praise(survey)
 
     measured = {field.name: getattr(comparison, field.name) for field in fields(Comparison)}
     measured["pairs"] = survey.pairs
@@ -43,7 +44,8 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
 def _severity(kind: Kind, note: Note, policy: Policy) -> Severity | None:
     """None where the policy switches the kind off."""
     found = note.severity or kind.severity
-    chosen = found if found == "error" else policy.severity.get(kind.code, found)
+    graded = policy.severity.get(kind.code) or policy.severity.get(kind.graded_as or "")
+    chosen = found if found == "error" else graded or found
     if chosen == "off":
         return None
     # A note is milder than its kind when the kernel is cold or the base had the fault too. That reason stands.
@@ -53,6 +55,20 @@ def _severity(kind: Kind, note: Note, policy: Policy) -> Severity | None:
 
 
 def _record(survey: Survey, kind: Kind, finding: Finding) -> None:
+    if kind.symptom and finding.severity != "fail" and _only_unoptimized(survey, finding):
+        return
     survey.findings.append(finding)
     for at in finding.pairs if kind.wide else ():
         survey.pairs[at] = replace(survey.pairs[at], explained_by=kind.code)
+
+
+def _only_unoptimized(survey: Survey, finding: Finding) -> bool:
+    unoptimized = {at for each in survey.findings if each.code == "unoptimized" for at in each.pairs}
+    return bool(finding.pairs) and unoptimized.issuperset(finding.pairs)
+
+
+def _withdraw_praise(survey: Survey) -> None:
+    """A kernel that lost its parallel loop or its body needs fewer registers, and is no better for it."""
+    for at in {at for finding in survey.findings if finding.severity != "advice" for at in finding.pairs}:
+        if survey.pairs[at].status == "improved":
+            survey.pairs[at] = replace(survey.pairs[at], status="changed")

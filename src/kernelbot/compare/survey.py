@@ -4,7 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kernelbot.compare import rules
 from kernelbot.compare.matching.binaries import head_paths
+from kernelbot.model.baselines import as_judged
+from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Comparison, Finding, Pair
 from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary, Image
@@ -35,6 +38,21 @@ class Survey:
     policy: Policy
     pairs: list[Pair]  # Assessed under the policy.
     findings: list[Finding] = field(default_factory=list)  # Those made so far.
+
+    @cached_property
+    def judged(self) -> list[Pair]:
+        """The pairs, each with the kernel that it is held against for its base. They lack `explained_by`."""
+        return as_judged(self.pairs)
+
+    def ignores(self, at: int) -> bool:
+        """Whether a rule ignores the kernel. An unchanged pair has no waiver that would say so."""
+        return rules.terms(self.policy, self.pairs[at].kernel).ignore
+
+    @cached_property
+    def causes(self) -> dict[int, Finding]:
+        """The first warning about a cause that names each pair. Only the kinds that are no causes may ask."""
+        found = [each for each in self.findings if KINDS[each.code].cause and each.severity != "advice"]
+        return {at: finding for finding in reversed(found) for at in finding.pairs}
 
     @cached_property
     def head_paths(self) -> dict[str, str]:

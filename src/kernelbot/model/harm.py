@@ -1,9 +1,14 @@
-"""The order in which a reviewer should read pairs."""
+"""The order in which a reviewer should read pairs and kernels."""
 
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS
 from kernelbot.model.result import Pair
 
 _FIGURES = (OCCUPANCY, DYNAMIC_STACK, SCRATCH, VGPR_SPILLS, VGPR, LDS)
+
+
+def weight(share_of_waves: float, scratch: int, dynamic_stack: int) -> float:
+    """Half the waves, 2 KiB of scratch and a dynamic stack weigh the same."""
+    return max(share_of_waves, 0) + max(scratch, 0) / 4096 + max(dynamic_stack, 0) / 2
 
 
 def by_harm(pair: Pair) -> tuple[float, ...]:
@@ -22,6 +27,4 @@ def _sizes(pair: Pair) -> list[float]:
         return [metric.of(pair.kernel) or 0 for metric in _FIGURES[1:]]
     before, after = (pair.head, pair.base) if pair.status == "improved" else (pair.base, pair.head)
     waves_lost, stack, scratch, *others = (metric.harm(before, after) or 0 for metric in _FIGURES)
-    # Half the waves, 2 KiB of scratch and a dynamic stack weigh the same.
-    weight = max(waves_lost, 0) / (before.occupancy or 1) + max(scratch, 0) / 4096 + max(stack, 0) / 2
-    return [weight, *others]
+    return [weight(waves_lost / (waves_lost + (after.occupancy or 0) or 1), scratch, stack), *others]

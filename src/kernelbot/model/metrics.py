@@ -1,6 +1,7 @@
 """The figures of a kernel. The policy, the reports and the CSV all read this table."""
 
 from collections.abc import Callable
+from math import ceil
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from kernelbot.model.snapshot import Kernel
 
 class Metric(NamedTuple):
     key: str  # The field of `Kernel`, and the key in JSON.
-    title: str
+    title: str  # Of a column.
+    noun: str = ""  # In a sentence.
     unit: str = ""
     allowance: int | None = None  # How far it may worsen under the default policy. None is any distance.
     more_is_worse: bool = True
@@ -25,24 +27,37 @@ class Metric(NamedTuple):
     def harm(self, base: Kernel, head: Kernel) -> int | None:
         """The worsening from one kernel to the other, or None unless both values are known."""
         before, after = self.of(base), self.of(head)
-        return None if before is None or after is None else self.worsening(before, after)
+        if before is None or after is None:
+            return None
+        if self is OCCUPANCY and base.wave_size and head.wave_size:
+            # The waves of head's size that would hold the base's work-items.
+            before = ceil(before * base.wave_size / head.wave_size)
+        return self.worsening(before, after)
+
+    def gain(self, base: Kernel, head: Kernel) -> int:
+        """How much better the value is known to have become. Beside a dynamic stack, scratch is a lower bound."""
+        return 0 if self is SCRATCH and head.dynamic_stack else max(-(self.harm(base, head) or 0), 0)
+
+    def moved(self, base: Kernel, head: Kernel) -> bool:
+        """A value that one side lacks has not moved."""
+        return len({self.of(base), self.of(head)} - {None}) > 1
 
 
-OCCUPANCY = Metric("occupancy", "Waves/SIMD", allowance=0, more_is_worse=False)
-VGPR = Metric("vgpr", "VGPR (incl. AGPR)")
-AGPR = Metric("agpr", "AGPR")
-SGPR = Metric("sgpr", "SGPR")
+OCCUPANCY = Metric("occupancy", "Waves/SIMD", "waves", allowance=0, more_is_worse=False)
+VGPR = Metric("vgpr", "VGPR (incl. AGPR)", "VGPRs")
+AGPR = Metric("agpr", "AGPR", "AGPRs")
+SGPR = Metric("sgpr", "SGPR", "SGPRs")
 # Identical source has been seen to differ by 32 B.
-SCRATCH = Metric("scratch", "Scratch", "B", allowance=32)
-VGPR_SPILLS = Metric("vgpr_spills", "Spills", allowance=8)
+SCRATCH = Metric("scratch", "Scratch", "scratch", "B", allowance=32)
+VGPR_SPILLS = Metric("vgpr_spills", "Spills", "VGPR spills", allowance=8)
 # These can land in VGPRs and use no memory.
-SGPR_SPILLS = Metric("sgpr_spills", "SGPR spills")
-LDS = Metric("lds", "LDS", "B")
-DYNAMIC_STACK = Metric("dynamic_stack", "Dynamic stack", allowance=0)
-CODE_SIZE = Metric("code_size", "Code", "B")
+SGPR_SPILLS = Metric("sgpr_spills", "SGPR spills", "SGPR spills")
+LDS = Metric("lds", "LDS", "LDS", "B")
+DYNAMIC_STACK = Metric("dynamic_stack", "Dynamic stack", "dynamic stack", allowance=0)
+CODE_SIZE = Metric("code_size", "Code", "code size", "B")
 
 COUNTERS = (OCCUPANCY, VGPR, AGPR, SGPR, SCRATCH, VGPR_SPILLS, SGPR_SPILLS, LDS, DYNAMIC_STACK)
-"""A kernel is unchanged when all of these are equal."""
+"""A kernel is unchanged when none of these moved."""
 
 METRICS = {metric.key: metric for metric in (*COUNTERS, CODE_SIZE)}
 

@@ -41,6 +41,11 @@ def readable(symbol: str) -> str:
     return _procedure(parts.procedure)
 
 
+def function(symbol: str) -> str:
+    """The name of any function, without its template arguments and parameters, or what the optimizer appended."""
+    return split(_procedure(symbol.partition(".")[0]))[0]
+
+
 def _procedure(name: str) -> str:
     if name in ("_QQmain", "MAIN__"):
         return MAIN_PROGRAM

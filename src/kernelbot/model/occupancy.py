@@ -36,6 +36,15 @@ def savings(kernel: Kernel, waves: int) -> dict[Metric, int]:
     return cuts if all(0 < cut <= (metric.of(kernel) or 0) for metric, cut in cuts.items()) else {}
 
 
+def vgpr_limit(kernel: Kernel) -> int | None:
+    """The most VGPRs with which its largest workgroup still fits on one compute unit."""
+    family = family_of(kernel.target)
+    if not (family and kernel.max_workgroup and kernel.wave_size and _allowed(kernel)):
+        return None
+    simds = 2 if family.has_wgp and kernel.wgp_mode is False else 4
+    return _most_for(kernel, VGPR, _divide_up(kernel.max_workgroup, kernel.wave_size * simds))
+
+
 def staircase(kernel: Kernel, metric: Metric) -> list[Step]:
     """Occupancy as one resource grows and the others stay. Empty if unknown, or if the resource never limits."""
     kernel, steps = _unpadded(kernel), [Step(-1, 0)]

@@ -54,9 +54,10 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     max_workgroup: int | None = None
     wgp_mode: bool | None = None
     execution_mode: ExecutionMode | None = None
-    # From the hidden arguments. The compiler passes both wherever it cannot rule out their use, as at `-O0`.
+    # From the hidden arguments. Unknown where the compiler passes them all, as at `-O0`.
     calls_host: bool | None = None
     uses_heap: bool | None = None
+    one_thread: bool | None = None  # Of a generic-SPMD kernel: whether only one thread of each team works.
 
     @property
     def is_stub(self) -> bool:

@@ -1,20 +1,22 @@
 """The data behind the HTML page's table and charts. Its script draws them, and decides nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cache
 from heapq import nsmallest
 from typing import Generic, NamedTuple, TypeVar
 
+from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import LDS, METRICS, SGPR, VGPR
+from kernelbot.model.metrics import LDS, METRICS, OCCUPANCY, SGPR, VGPR
 from kernelbot.model.names import readable, short_names
 from kernelbot.model.occupancy import Step, savings, staircase
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import plain
 from kernelbot.report.inventory import cuts
-from kernelbot.report.sections import STATUSES, Context, remarks, tone
+from kernelbot.report.listings import STATUSES, shown_pairs
+from kernelbot.report.pairtable import Context, remarks, tone
 from kernelbot.report.table import place
 
 _MOST_ROWS = 50_000
@@ -30,7 +32,7 @@ class Stairs(NamedTuple):
     advice: str
 
 
-class Row(NamedTuple):
+class _Row(NamedTuple):
     """In JSON, an array. result.js names its items in this order."""
 
     status: Status
@@ -62,7 +64,8 @@ class _Pool(Generic[Item]):
 
 
 def explorer(context: Context) -> dict[str, object]:
-    pairs = _listed(context.result.pairs)
+    every = shown_pairs(context.result)
+    pairs = _listed(every)
     names = short_names(pair.kernel.symbol for pair in pairs)
     strings, stairs = _Pool[str](), _Pool[Stairs]()
 
@@ -70,9 +73,13 @@ def explorer(context: Context) -> dict[str, object]:
     def texts(text: str, width: int = 2000) -> int:
         return strings(plain(text, width))
 
+    codes: dict[int, list[str]] = defaultdict(list)
+    for finding in context.result.findings:
+        for at in finding.pairs if finding.severity != "advice" and kind_of(finding.code).rows != "table" else ():
+            codes[id(every[at]) if 0 <= at < len(every) else 0].append(finding.code)
     full_names = {symbol: texts(readable(symbol), max(200, _ROOM_FOR_NAMES // len(names))) for symbol in names}
     rows = [
-        Row(
+        _Row(
             pair.status,
             texts(names[pair.kernel.symbol]),
             full_names[pair.kernel.symbol],
@@ -80,7 +87,7 @@ def explorer(context: Context) -> dict[str, object]:
             texts(context.source(pair) or ""),
             texts(pair.kernel.binary),
             texts(pair.kernel.target),
-            texts(", ".join([*remarks(pair), *filter(None, [pair.explained_by])])),
+            texts(", ".join(dict.fromkeys([*remarks(pair), *codes.get(id(pair), ())]))),
             _values(pair.base),
             _values(pair.head),
             "".join((tone(pair, metric) or " ")[0] for metric in METRICS.values()),
@@ -90,7 +97,7 @@ def explorer(context: Context) -> dict[str, object]:
         )
         for pair in pairs
     ]
-    counts = Counter(pair.status for pair in context.result.pairs)
+    counts = Counter(pair.status for pair in every)
     return {
         "metrics": [metric._asdict() for metric in METRICS.values()],
         "several_binaries": context.several_binaries,
@@ -120,7 +127,7 @@ def _stairs(pair: Pair) -> Stairs | None:
     base, head = pair.base, pair.head
     if pair.status != "regressed" or base is None or head is None or head.occupancy is None:
         return None
-    waves = max(base.occupancy or 0, head.occupancy + 1)
+    waves = head.occupancy + max(OCCUPANCY.harm(base, head) or 0, 1)
     limiting = savings(head, waves)
     metric = next((metric for metric in (VGPR, LDS, SGPR) if metric in limiting), VGPR)
     steps = tuple(staircase(head, metric))

@@ -2,31 +2,38 @@
 
 from collections import Counter
 
-from kernelbot.model.result import Result
+from kernelbot.model.findings import kind_of
+from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
 from kernelbot.model.wording import counted
 
-COUNT_WARNINGS = ("kernel-count-changed", "kernel-set-changed")
-
-# Failures that say more than a number of regressed kernels does, the gravest first.
-_FAILURES = {
-    "offload-lost": "GPU offload was lost",
-    "kernel-missing-from-image": "A GPU kernel is missing from the device image",
-}
-
 
 def title(result: Result) -> str:
-    """The heading with the count warning, for a check run."""
-    return plain(" · ".join(filter(None, (heading(result), _count_warning(result)))), 255)
+    """For a check run, which shows nothing else until it is opened."""
+    titled = [lead_of(finding) or finding.message for finding in result.findings if kind_of(finding.code).titled]
+    unread = notes(result, only_caveats=True) if result.verdict == "pass" else []
+    return plain(" · ".join([heading(result), *titled[:1], *unread]).replace("`", ""), 255)
 
 
 def heading(result: Result) -> str:
     if result.verdict == "error":
         return _error(result)
-    if result.skipped:
+    if result.skipped and result.verdict == "pass":
         return "Nothing was built: this change cannot affect the GPU kernels"
+    warnings = [finding for finding in result.findings if finding.severity == "warn"]
+    # A count warning alone needs no announcing: it comes straight after the heading.
+    if all(kind_of(warning.code).titled for warning in warnings):
+        warnings = []
     relaxed = result.report_only and result.verdict != "pass"
-    return _outcome(result) + (" (report only)" if relaxed else "")
+    return _outcome(result, warnings) + (" (report only)" if relaxed else "")
+
+
+def notes(result: Result, *, only_caveats: bool = False) -> list[str]:
+    """What the advice is about, for a report that folds it."""
+    kinds = [kind_of(finding.code) for finding in result.findings if finding.severity == "advice"]
+    kinds = [kind for kind in kinds if kind.severity == "advice" and not kind.cause]
+    kinds = [kind for kind in kinds if kind.caveat or not only_caveats]
+    return list(dict.fromkeys(kind.headline for kind in kinds if kind.headline))
 
 
 def _error(result: Result) -> str:
@@ -37,30 +44,63 @@ def _error(result: Result) -> str:
     return "GPU kernels were not compared"
 
 
-def _outcome(result: Result) -> str:
+def _outcome(result: Result, warnings: list[Finding]) -> str:
     # In report-only mode, what would fail has the severity of a warning.
-    failures = {each.code: each for each in result.findings if each.severity == "fail" or result.report_only}
-    for code, words in _FAILURES.items():
-        if code in failures:
-            return words + (" (accepted)" if failures[code].accepted else "")
+    failures = [
+        each
+        for each in result.findings
+        if each.severity == "fail" or (result.report_only and kind_of(each.code).severity == "fail")
+    ]
+    failures.sort(key=lambda each: each.accepted)
+    # A warning about the regressed kernels, or about a failure, is what the heading already says.
+    others = [each for each in warnings if each not in failures and not _is_about_breaches(result, each)]
+    also = f", with {counted(len(others), 'warning')}" if others else ""
+    regressed = _regressed(result)
+    for failure in failures:
+        kind = kind_of(failure.code)
+        if kind.headline and not (
+            regressed and (failure.accepted or _is_about_breaches(result, failure) or kind.cause)
+        ):
+            return kind.headline + (" (accepted)" if failure.accepted else "") + also
     if result.base.failure:
         return "GPU kernels were not compared: the base did not build"
-    waivers = Counter(pair.waiver for pair in result.pairs if pair.status == "regressed")
-    if result.verdict == "fail" and not waivers[None]:
-        return "A GPU kernel is over budget" if "over-budget" in failures else "The GPU kernels break the policy"
-    if waivers:
-        notes = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
-        return f"{counted(waivers.total(), 'GPU kernel')} regressed" + (f" ({', '.join(notes)})" if notes else "")
-    warnings = [each.code for each in result.findings if each.severity != "advice"]
-    # A count warning alone needs no announcing: it comes straight after the heading.
-    more = set(warnings).difference(COUNT_WARNINGS)
-    return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if more else "")
+    if regressed:
+        return regressed + also
+    if failures:
+        return "The GPU kernels break the policy" + also
+    for warning in warnings:
+        if headline := kind_of(warning.code).headline:
+            return f"{counted(len(warnings), 'warning')}{', first' if warnings[1:] else ''}: {_clause(headline)}"
+    return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if warnings else "")
 
 
-def _count_warning(result: Result) -> str | None:
-    codes = {finding.code for finding in result.findings}
-    base, head = result.kernel_count.base, result.kernel_count.head
-    if "kernel-count-changed" in codes:
-        differs = base is not None and head is not None and base != head
-        return "Kernel count changed" + (f", {base:,} → {head:,}" if differs else " in an image")
-    return "Kernel set changed" if "kernel-set-changed" in codes else None
+def _is_about_breaches(result: Result, finding: Finding) -> bool:
+    kind = kind_of(finding.code)
+    named = (result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs))
+    return not (kind.cause or kind.headline) and any(pair.breaches for pair in named)
+
+
+def _regressed(result: Result) -> str | None:
+    """A copy that is worse than its origin counts. A kernel whose finding has a headline of its own does not."""
+    pairs = [pair for pair in result.pairs if pair.status == "regressed" or (pair.origin and pair.breaches)]
+    pairs = [pair for pair in pairs if not (pair.explained_by and kind_of(pair.explained_by).headline)]
+    if not pairs:
+        return None
+    waivers = Counter(pair.waiver for pair in pairs)
+    excuses = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
+    words = f"{counted(len(pairs), 'GPU kernel')} regressed"
+    callees = [finding for finding in result.findings if kind_of(finding.code).graded_as]
+    if len(callees) == 1 and len(callees[0].pairs) == len(pairs):
+        words += ", through one function"
+    return words + (f" ({', '.join(excuses)})" if excuses else "")
+
+
+def _clause(sentence: str) -> str:
+    return sentence if sentence.split()[0][1:].isupper() else sentence[0].lower() + sentence[1:]
+
+
+def lead_of(finding: Finding) -> str:
+    """The words to stress. A result that release 1.0 stored has no `lead`, and its count warnings begin with one."""
+    if finding.lead or not kind_of(finding.code).titled:
+        return finding.lead if finding.message.startswith(finding.lead) else ""
+    return finding.message.partition(" (")[0].partition(".")[0].partition(" within")[0]

@@ -16,7 +16,7 @@ from kernelbot.report.headline import title
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import outline
-from kernelbot.report.sections import Context
+from kernelbot.report.pairtable import Context
 from kernelbot.report.text import spans
 
 

@@ -6,7 +6,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from kernelbot.model.metrics import LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
+from kernelbot.model.metrics import METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Image, Kernel
@@ -110,6 +110,6 @@ def _next_wave(kernel: Kernel) -> str:
 def cuts(kernel: Kernel, waves: int) -> str:
     """What would bring a kernel to `waves`, such as `8 fewer VGPRs`."""
     return " and ".join(
-        f"{amount} B less LDS" if metric is LDS else counted(amount, f"fewer {metric.key.upper()}")
+        f"{amount} B less {metric.noun}" if metric.unit else counted(amount, f"fewer {metric.noun.removesuffix('s')}")
         for metric, amount in savings(kernel, waves).items()
     )

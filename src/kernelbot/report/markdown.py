@@ -7,11 +7,12 @@ from urllib.parse import quote
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
-from kernelbot.model.wording import counted
+from kernelbot.model.wording import counted, place
+from kernelbot.report.headline import lead_of
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import Outline, outline
-from kernelbot.report.sections import Context, table
+from kernelbot.report.pairtable import Context, table
 from kernelbot.report.table import Cell, Column, Table
 from kernelbot.report.text import spans
 
@@ -21,7 +22,6 @@ _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "err
 _ACTIVE_WORD = re.compile(r"[@$]|#\d|://|www\.|gh-\d|(?<!\w):[\w+-]+:", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\*\[\]~#]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^ ?(?:(?=[-+=>])|\d+(?=[.)]))")
-_OPENING = re.compile(r"(Kernel (?:count|set) changed(?:, [\d,]+ → [\d,]*\d)?)(.*)", re.DOTALL)
 
 
 class _Room(NamedTuple):
@@ -53,7 +53,12 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     result = context.result
     tally, footer = " · ".join(report.tally), _footer(report, context.links)
     if report.is_clean and result.verdict == "pass":
-        yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", tally and f"{tally}.", footer]))
+        counts = " · ".join([*(listing.title for listing in report.details), *report.tally])
+        said = [f"{prose(sentence, 200)}." for sentence in (counts, *report.gist) if sentence]
+        yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", *said, footer]))
+        if report.folded or report.details:
+            tables = (f"**{each.title}**\n\n{_table(table(each, context, room.rows))}" for each in report.details)
+            yield _details("Details", "\n\n".join([*_findings(report.folded, context, room), *tables]))
         return
     yield f"### {_ICONS[result.verdict]} {report.heading}"
     yield from _findings(report.first, context, room)
@@ -62,8 +67,11 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.first_advice if room.rows)
     yield from _findings(report.later, context, room)
     yield from (f"ℹ️ {prose(notice, room.width)}" for notice in report.notices)
-    for section in report.details:
-        yield _details(section.title, _table(table(section, context, room.rows)))
+    for listing in report.details:
+        yield _details(listing.title, _table(table(listing, context, room.rows)))
+    if report.folded:
+        summary = ". ".join([counted(len(report.folded), "note"), *report.gist]).replace("`", "")
+        yield _details(summary, "\n\n".join(_findings(report.folded, context, room)))
     yield tally
     if result.reproduce and len(result.reproduce) <= 2 * room.width:
         yield _details("How to reproduce", _fenced(result.reproduce.split("\n")))
@@ -81,16 +89,18 @@ def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Ite
 
 
 def _finding(finding: Finding, context: Context, room: _Room) -> str:
-    opening = _OPENING.fullmatch(finding.message)
-    message = f"**{opening[1]}**{prose(opening[2], room.width)}" if opening else prose(finding.message, room.width)
-    url = context.links.source(context.result.head.commit, finding.file, finding.line)
-    parts = [
-        "☑️ **Accepted:**" if finding.accepted else _ICONS[finding.severity],
-        message,
-        prose(finding.advice or "", room.width),
-        url and f"({_link('source', url)})",
-    ]
-    return " ".join(filter(None, parts))
+    lead, where = lead_of(finding), plain(place(finding.file, finding.line), 200)
+    if not lead.strip() or lead != lead.strip() or lead.count("`") % 2:
+        lead = ""
+    message = (lead and f"**{prose(lead, room.width)}**") + prose(finding.message[len(lead) :], room.width)
+    words = " ".join(filter(None, [message, prose(finding.advice or "", room.width)]))
+    if finding.file and where not in f"{finding.message} {finding.advice}":
+        words += f" ({_text(where)})"
+    if url := context.links.source(context.result.head.commit, finding.file, finding.line):
+        bracketed = f"({_text(where)})"
+        linked = words.replace(bracketed, f"({_link(_text(where), url)})", 1)
+        words = linked if bracketed in words else f"{words} ({_link('source', url)})"
+    return f"{'☑️ **Accepted:**' if finding.accepted else _ICONS[finding.severity]} {words}"
 
 
 def _footer(report: Outline, links: Links) -> str:

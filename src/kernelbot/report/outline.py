@@ -1,15 +1,17 @@
 """What a report says and in which order, whatever its format."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
+from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, FlagState, Result, Side
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.text import plain
 from kernelbot.model.wording import code
-from kernelbot.report.headline import COUNT_WARNINGS, heading
+from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
-from kernelbot.report.sections import Section, sections
+from kernelbot.report.listings import Listing, listings
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",
@@ -19,7 +21,6 @@ _FLAG_STATES: dict[FlagState, str] = {
     "unknown": "state unknown",
 }
 _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
-_CAVEATS = (*COUNT_WARNINGS, "base-build-failed", "toolchain-differs")  # They change how the table is to be read.
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _HOW_TO_ACCEPT = f"To allow a regression, add a `[[policy.rule]]` for its kernel to `{SETTINGS_FILE}`."
 
@@ -28,12 +29,14 @@ class Outline(NamedTuple):
     """Its sentences are prose, in which backticks enclose code."""
 
     heading: str
-    first: list[Finding]  # The count warning, whatever fails and is not a row of the main table, and other caveats.
-    main: Section | None  # Open to view: the regressed kernels, or head's where the base did not build.
+    first: list[Finding]  # The count warning, then whatever fails or warns and is not a row of the main table.
+    main: Listing | None  # Open to view: the regressed kernels, or head's where the base did not build.
     advice: list[str]  # On the rows of the main table.
-    later: list[Finding]
+    later: list[Finding]  # Advice that names a cause of those rows.
+    folded: list[Finding]  # All other advice.
+    gist: list[str]  # Of what is folded, so that the fold hides nothing that was not measured.
     notices: list[str]  # Why a failure does not block.
-    details: list[Section]
+    details: list[Listing]
     tally: list[str]  # Counts of the pairs that have no table.
     footer: list[str]
     how_to_accept: str | None
@@ -45,34 +48,45 @@ class Outline(NamedTuple):
 
     @property
     def is_clean(self) -> bool:
-        return not (self.first or self.main or self.later or self.notices or self.details)
+        """There is nothing to act on, so one line says it all."""
+        return not (self.first or self.main or self.later or self.notices)
 
 
 def outline(result: Result, links: Links) -> Outline:
-    every = sections(result)
-    main_status = "added" if result.base.failure else "regressed"
-    main = next((section for section in every if section.rows and section.status == main_status), None)
-    in_table: list[Finding] = []
-    others: list[Finding] = []
+    every = listings(result)
+    main_topic = "added" if result.base.failure else "regressed"
+    main = next((listing for listing in every if listing.rows and listing.topic == main_topic), None)
+    parts: dict[str, list[Finding]] = defaultdict(list)
     for finding in result.findings:
-        (in_table if main and finding.code == "regression" and finding.pairs else others).append(finding)
-    first = sorted(filter(_comes_first, others), key=lambda finding: finding.code not in COUNT_WARNINGS)
+        parts[_part(finding, has_table=main is not None)].append(finding)
     return Outline(
         heading=heading(result),
-        first=first,
+        first=sorted(parts["first"], key=_urgency),
         main=main,
-        advice=list(dict.fromkeys(finding.advice for finding in in_table if finding.advice)),
-        later=[finding for finding in others if not _comes_first(finding)],
+        advice=list(dict.fromkeys(finding.advice for finding in parts["table"] if finding.advice)),
+        later=parts["later"],
+        folded=parts["folded"],
+        gist=notes(result),
         notices=_notices(result),
-        details=[section for section in every if section.rows and section is not main],
-        tally=[section.title + (" (see above)" if section.explained else "") for section in every if not section.rows],
+        details=[listing for listing in every if listing.rows and listing is not main],
+        tally=[listing.title + (" (see above)" if listing.explained else "") for listing in every if not listing.rows],
         footer=_footer(result),
         how_to_accept=(links.how_to_accept or _HOW_TO_ACCEPT) if result.verdict == "fail" else None,
     )
 
 
-def _comes_first(finding: Finding) -> bool:
-    return finding.severity in ("error", "fail") or finding.code in _CAVEATS
+def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
+    kind = kind_of(finding.code)
+    return not kind.titled, finding.severity == "warn", finding.severity == "warn" and not kind.caveat
+
+
+def _part(finding: Finding, *, has_table: bool) -> str:
+    kind = kind_of(finding.code)
+    if has_table and kind.rows == "table" and finding.pairs:
+        return "table"
+    if finding.severity != "advice":
+        return "first"
+    return "later" if has_table and kind.cause and kind.severity == "advice" else "folded"
 
 
 def _notices(result: Result) -> list[str]:
@@ -93,8 +107,11 @@ def _footer(result: Result) -> list[str]:
     compilers = dict.fromkeys(filter(None, (_compiler(result.base), _compiler(result.head))))
     base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
     is_one = base == head or result.head.failure is not None  # After head has failed, the base is not built.
-    facts += [" → ".join(compilers), f"flag {head}" if is_one else f"flag: base {base}, head {head}"]
-    return [*filter(None, facts), *(["base from the cache"] if result.base.cached else [])]
+    flag = f"flag {head}" if is_one else f"flag: base {base}, head {head}"
+    facts += [" → ".join(compilers), flag if result.stabilize.needed else "flag not needed"]
+    facts += ["base from the cache"] if result.base.cached else []
+    facts += [f"policy from {code(plain(result.settings_file, 200))}"] if result.settings_file else []
+    return list(filter(None, facts))
 
 
 def _label(side: Side) -> str:

@@ -9,22 +9,22 @@ from itertools import compress
 
 from msgspec.structs import replace
 
+from kernelbot.model import harm
 from kernelbot.model.metrics import METRICS, counters
 from kernelbot.model.names import readable
 from kernelbot.model.processors import family_of
-from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.snapshot import LONGEST_STUB, Kernel, Snapshot
 
 Weight = Callable[[Kernel], float]
 """More is worse."""
 
 SORTS = ("worst", *(key.replace("_", "-") for key in METRICS))
 _UNKNOWN = float("-inf")
-_LONGEST_STUB = 16
 
 
 def without_stubs(kernels: list[Kernel]) -> list[Kernel]:
     """A stub is a template that does nothing on its target."""
-    return [k for k in kernels if k.code_size is None or k.code_size > _LONGEST_STUB]
+    return [k for k in kernels if k.code_size is None or k.code_size > LONGEST_STUB]
 
 
 def on_targets(kernels: list[Kernel], typed: Sequence[str]) -> list[Kernel]:
@@ -60,7 +60,7 @@ def weight(sort: str) -> Weight:
 
 
 def _pressure(kernel: Kernel) -> float:
-    """As in a comparison, half the waves, 2 KiB of scratch and a dynamic stack weigh the same. VGPRs settle ties."""
+    """VGPRs settle ties."""
     return _pressure_of(kernel.target, kernel.occupancy, kernel.scratch, kernel.dynamic_stack, kernel.vgpr)
 
 
@@ -68,7 +68,7 @@ def _pressure(kernel: Kernel) -> float:
 def _pressure_of(target: str, waves: int | None, scratch: int | None, stack: bool | None, vgpr: int | None) -> float:
     family = family_of(target)
     lost = 1 - waves / family.max_waves if waves and family else 0
-    return lost + (scratch or 0) / 4096 + (0.5 if stack else 0) + (vgpr or 0) / 1e7
+    return harm.weight(lost, scratch or 0, bool(stack)) + (vgpr or 0) / 1e7
 
 
 def worst_records(kernels: list[Kernel], sort: str, top: int) -> list[Kernel]:

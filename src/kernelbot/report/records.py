@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
@@ -11,13 +12,13 @@ import msgspec
 
 from kernelbot.model.metrics import METRICS
 from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result
+from kernelbot.model.result import Finding, Pair, Result
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
 
 _BATCH = 2000
 _IDENTITY = ("name", "symbol", "binary", "target", "file", "line")
-_JUDGEMENT = ("breaches", "waiver", "explained_by", "edited", "share")
+_JUDGEMENT = ("breaches", "waiver", "explained_by", "edited", "share", "findings", "copy", "edited_through")
 _values: Callable[[Kernel], tuple[int | None, ...]] = attrgetter(*METRICS)
 
 
@@ -41,12 +42,17 @@ def kernels_csv(kernels: Iterable[Kernel]) -> Iterator[bytes]:
     return _csv((*_IDENTITY, *METRICS), ((*_identity(kernel), *_figures(kernel)) for kernel in kernels))
 
 
-def pairs_csv(pairs: Iterable[Pair]) -> Iterator[bytes]:
+def pairs_csv(pairs: Iterable[Pair], findings: Iterable[Finding] = ()) -> Iterator[bytes]:
+    codes = defaultdict(list)
+    for finding in findings:
+        for at in finding.pairs:
+            codes[at].append(finding.code)
+    rows = (_pair(pair, codes.get(at, ())) for at, pair in enumerate(pairs))
     figures = [f"{side}_{key}" for key in METRICS for side in ("base", "head")]
-    return _csv(("status", *_IDENTITY, "base_symbol", *figures, *_JUDGEMENT), map(_pair, pairs))
+    return _csv(("status", *_IDENTITY, "base_symbol", *figures, *_JUDGEMENT), rows)
 
 
-def _pair(pair: Pair) -> list[object]:
+def _pair(pair: Pair, codes: Sequence[str]) -> list[object]:
     return [
         pair.status,
         *_identity(pair.kernel),
@@ -57,6 +63,9 @@ def _pair(pair: Pair) -> list[object]:
         _text(pair.explained_by),
         pair.edited,
         pair.share,
+        _text(" ".join(codes)),
+        _text(pair.copy),
+        _text(" ".join(edit.name for edit in pair.edited_through)) if pair.edited_through else "",
     ]
 
 

@@ -1,10 +1,9 @@
 """A table, before the terminal, Markdown or HTML gives it a form."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
-from kernelbot.model import symbols
+from kernelbot.model import symbols, wording
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
 from kernelbot.model.names import short_names
 from kernelbot.model.snapshot import Kernel
@@ -68,10 +67,4 @@ def figure_columns(kernels: Sequence[Kernel], always: Sequence[Metric] = (OCCUPA
 
 def place(kernel: Kernel) -> str:
     """The file and line, or else the line that the symbol holds: the regions of one procedure share a name."""
-    parts = symbols.parse(kernel.symbol)
-    line = kernel.line or parts.line
-    if kernel.file:
-        where = PurePosixPath(kernel.file).name + (f":{line}" if line else "")
-    else:
-        where = f"line {line}" if line else ""
-    return plain(where, _WIDEST)
+    return plain(wording.place(kernel.file, kernel.line or symbols.parse(kernel.symbol).line), _WIDEST)

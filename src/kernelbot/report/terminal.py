@@ -7,11 +7,11 @@ from click import style
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
-from kernelbot.model.wording import counted
+from kernelbot.model.wording import counted, place
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS
-from kernelbot.report.outline import outline
-from kernelbot.report.sections import Context, table
+from kernelbot.report.outline import Outline, outline
+from kernelbot.report.pairtable import Context, table
 from kernelbot.report.table import Cell, Column, Table
 
 _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"}
@@ -35,7 +35,9 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     heading = style(f"{result.verdict.upper()}: {report.heading}", fg=_COLOURS[result.verdict], bold=True)
     tally, footer = " · ".join(report.tally), " · ".join(report.footer).replace("`", "")
     if report.is_clean:
-        yield " · ".join(filter(None, [heading, tally, footer and style(plain(footer), dim=True)]))
+        counts = [*(listing.title for listing in report.details), *report.tally]
+        yield " · ".join(filter(None, [heading, *counts, footer and style(plain(footer), dim=True)]))
+        yield from _rest(report, context, width)
         return
     yield heading
     yield from _findings(report.first, width)
@@ -44,15 +46,22 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield "\n".join(_wrapped(advice, width, "- ") for advice in report.first_advice)
     yield from _findings(report.later, width)
     yield from (_wrapped(notice, width) for notice in report.notices)
-    for section in report.details:
-        yield style(section.title, bold=True) + "\n" + _table(table(section, context))
+    yield from _rest(report, context, width)
     yield "\n".join(filter(None, [tally, footer and style(_wrapped(footer, width), dim=True)]))
+
+
+def _rest(report: Outline, context: Context, width: int) -> Iterator[str]:
+    """What Markdown folds."""
+    yield from _findings(report.folded, width)
+    for listing in report.details:
+        yield style(listing.title, bold=True) + "\n" + _table(table(listing, context))
 
 
 def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
     for finding in findings[:_MOST_FINDINGS]:
         label = f"{'accepted' if finding.accepted else finding.severity}: {plain(finding.code, 60)}"
-        lines = [style(label, fg=_COLOURS[finding.severity])]
+        where = plain(f" {place(finding.file, finding.line)}", 200) if finding.file else ""
+        lines = [style(label, fg=_COLOURS[finding.severity]) + (where and style(where, dim=True))]
         lines += [_wrapped(sentence, width, "  ") for sentence in (finding.message, finding.advice) if sentence]
         lines += [f"  | {plain(line, 300)}" for line in finding.log[:_MOST_LOG_LINES]]
         if len(finding.log) > _MOST_LOG_LINES:

@@ -48,5 +48,5 @@ def in_order() -> list[tuple[Kind, Diagnosis]]:
     """Each sees what those before it found."""
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         importlib.import_module(module.name)
-    kinds = sorted(KINDS.values(), key=lambda kind: not kind.wide)
+    kinds = sorted(KINDS.values(), key=lambda kind: (not kind.cause, not kind.wide))
     return [(kind, _found[kind.code]) for kind in kinds if kind.code in _found]

@@ -1,24 +1,15 @@
 """The wording that findings share."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from kernelbot.model import names
-from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, Metric
+from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
+from kernelbot.model.regions import Edit
+from kernelbot.model.result import FlagChange, Pair
 from kernelbot.model.snapshot import Image, Kernel
-from kernelbot.model.wording import code, counted
+from kernelbot.model.wording import code, counted, place
 
-NOUNS = {
-    "occupancy": "waves",
-    "vgpr": "VGPRs",
-    "agpr": "AGPRs",
-    "sgpr": "SGPRs",
-    "scratch": "scratch",
-    "vgpr_spills": "VGPR spills",
-    "sgpr_spills": "SGPR spills",
-    "lds": "LDS",
-    "dynamic_stack": "dynamic stack",
-    "code_size": "code size",
-}
 _MOST_LISTED = 3
 
 
@@ -48,8 +39,7 @@ def amount(metric: Metric, number: int) -> str:
     """`8 VGPRs` or `512 B of LDS`."""
     if metric is DYNAMIC_STACK:
         return "a dynamic stack"
-    noun = NOUNS[metric.key]
-    return f"{number:,} B of {noun}" if metric.unit else counted(number, noun.removesuffix("s"))
+    return f"{number:,} B of {metric.noun}" if metric.unit else counted(number, metric.noun.removesuffix("s"))
 
 
 def move(key: str, base: Kernel, head: Kernel) -> str:
@@ -57,4 +47,46 @@ def move(key: str, base: Kernel, head: Kernel) -> str:
     metric = METRICS[key]
     if metric is DYNAMIC_STACK:
         return "a dynamic stack appeared" if head.dynamic_stack else "the dynamic stack went"
-    return f"{NOUNS[key]} {metric.of(base):,} → {metric.of(head):,} {metric.unit}".rstrip()
+    if metric is OCCUPANCY and base.wave_size and head.wave_size and base.wave_size != head.wave_size:
+        before, after = ((kernel.occupancy or 0) * (kernel.wave_size or 0) for kernel in (base, head))
+        return f"work-items for each SIMD {before:,} → {after:,}"
+    return f"{metric.noun} {metric.of(base):,} → {metric.of(head):,} {metric.unit}".rstrip()
+
+
+def located(name: str, file: str | None, line: int | None) -> str:
+    """`name` is code, and its place follows in brackets where that is known."""
+    return f"{code(name)} ({where})" if (where := place(file, line)) else code(name)
+
+
+def kernel_at(pair: Pair) -> str:
+    """`m_flow::step` (flow.f90:12), and which copy it is."""
+    kernel = pair.kernel
+    name = located(names.short_names([kernel.symbol])[kernel.symbol], kernel.file, kernel.line)
+    return f"{name}, {pair.copy}," if pair.copy else name
+
+
+def kernels_at(pairs: Sequence[Pair]) -> str:
+    """The first kernel with its place, and a count of the others. Their targets count once."""
+    others = len({pair.kernel.symbol for pair in pairs}) - 1
+    return kernel_at(pairs[0]) + (f" and {counted(others, 'more kernel')}" if others else "")
+
+
+def edit_at(edit: Edit) -> str:
+    """`nw` (sizes.f90:3), and its old and new value."""
+    values = f", {code(edit.was)} → {code(edit.value)}" if edit.was and edit.value else ""
+    return located(edit.name, edit.file, edit.line) + values
+
+
+def flags_changed(changes: Sequence[FlagChange], pattern: str = "") -> str | None:
+    """A sentence on the flags that match `pattern`, if the change adds or drops any."""
+    chosen = [change for change in changes if re.search(pattern, change.flag)]
+    parts = [
+        f"{verb} {listed(code(change.flag) for change in chosen if change.dropped is dropped)}"
+        for verb, dropped in (("now passes", False), ("no longer passes", True))
+        if any(change.dropped is dropped for change in chosen)
+    ]
+    return f"The build {', and '.join(parts)} ({place(chosen[0].file, chosen[0].line)})." if chosen else None
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))

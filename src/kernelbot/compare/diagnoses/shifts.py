@@ -5,14 +5,26 @@ from collections.abc import Iterator, Sequence
 
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
-from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, kernel_names
+from kernelbot.compare.diagnoses.phrases import (
+    amount,
+    flags_changed,
+    image_names,
+    kernel_name,
+    kernel_names,
+    kernels_at,
+    sentences,
+)
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names, symbols
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
+from kernelbot.model.occupancy import vgpr_limit
 from kernelbot.model.result import Pair
+from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION
 from kernelbot.model.snapshot import Image
+from kernelbot.model.wording import code
 
 _SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
+FEWEST_SHIFTED = 3
 _MOST_FINDINGS = 3
 _SMALLEST_BLOCK = 4  # VGPRs are allocated in blocks.
 _CAP_LDS = 512  # The OpenMP runtime's shared state, which the Attributor removes until it gives up.
@@ -22,16 +34,16 @@ _FEWEST_AT_THE_CAP = 8  # Each kernel adds a few accesses at most, so a handful 
 def fits_the_cap(pairs: Sequence[Pair]) -> bool:
     """Whether an image's matched pairs moved as they do when the Attributor gives up on it."""
     untouched = [pair for pair in pairs if not pair.edited and symbols.parse(pair.kernel.symbol).inode is not None]
-    shifted = [pair for pair in untouched if _rise(LDS, pair) == _CAP_LDS]
+    shifted = [pair for pair in untouched if rise(LDS, pair) == _CAP_LDS]
     # A kernel that needed the runtime's state before has nothing to gain.
     return len(shifted) >= max(_FEWEST_AT_THE_CAP, 0.75 * len(untouched)) and 2 * sum(
-        _rise(SCRATCH, pair) > 0 for pair in shifted
+        rise(SCRATCH, pair) > 0 for pair in shifted
     ) > len(shifted)
 
 
 @diagnosis("image-wide-shift")
 def image_wide_shift(survey: Survey) -> Iterator[Note]:
-    """At least three matched kernels of an image, and more than half, moved by the same amount."""
+    """At least three of an image's untouched kernels, and more than half, moved by the same amount."""
     shifts: dict[tuple[Metric, int], dict[Image, list[int]]] = defaultdict(dict)
     for name, image in survey.images.items():
         if found := _shift(survey, image.matched):
@@ -39,33 +51,63 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
             shifts[metric, step][name] = positions
     for (metric, step), images in shifts.items():
         shifted = [at for positions in images.values() for at in positions]
-        matched = sum(len(survey.images[name].matched) for name in images)
         # A gain explains no regression, and neither do a few SGPRs.
         explained = _not_by_their_own_edit(survey, shifted, regressions=step > 0 and metric is not SGPR)
+        if _has_cause(survey, explained):
+            continue
+        matched = sum(len(survey.images[name].matched) for name in images)
         message = (
             f"{len(shifted):,} of {matched:,} kernels ({image_names(list(images))}) each "
-            f"{'gained' if step > 0 else 'shed'} {amount(metric, abs(step))}, "
-            f"consistent with one change to the whole device link or to code that they share."
-            f"{_toll(survey, explained)}"
+            f"{'gained' if step > 0 else 'shed'} {amount(metric, abs(step))}.{_toll(survey, explained)}"
         )
-        advice = (
-            "Look at the link, not at each kernel: its flags, and whether the image passed about 512 kernels."
-            if metric is LDS
-            else "Look for one cause: a build flag, or a routine or module that they all use."
-        )
-        yield Note(message, advice, pairs=tuple(explained), severity=severity_of(survey, explained))
+        if step < 0:
+            yield Note(message, pairs=tuple(explained), severity="advice")
+        else:
+            advice = _shift_advice(survey, images)
+            yield Note(message, advice, pairs=tuple(explained), severity=severity_of(survey, explained))
 
 
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
-    moved, enough = _moved(survey, matched), max(3, len(matched) // 2 + 1)
-    if len(moved) < enough:
+    moved = _moved(survey, matched)
+    if len(moved) < FEWEST_SHIFTED:
         return None
+    enough = max(FEWEST_SHIFTED, sum(not survey.pairs[at].edited for at in matched) // 2 + 1)
+    found = []
     for metric in _SHIFTING:
-        steps = {at: step for at in moved if (step := _rise(metric, survey.pairs[at]))}
-        for step, count in Counter(steps.values()).most_common(1):
+        steps = {at: step for at in moved if (step := rise(metric, survey.pairs[at]))}
+        for step, count in Counter(step for at, step in steps.items() if not survey.pairs[at].edited).most_common(1):
             if count >= enough:
-                return metric, step, [at for at in steps if steps[at] == step]
-    return None
+                found.append((metric, step, [at for at in steps if steps[at] == step]))
+    return min(found, key=lambda shift: shift[1] < 0 or shift[0] is SGPR, default=None)
+
+
+def _has_cause(survey: Survey, positions: list[int]) -> bool:
+    """Another warning says why most of them moved. Any that regressed then get their rows back."""
+    return 2 * sum(at in survey.causes for at in positions) > len(positions)
+
+
+def _shift_advice(survey: Survey, images: dict[Image, list[int]]) -> str:
+    comparison, pairs = survey.comparison, [survey.pairs[at] for positions in images.values() for at in positions]
+    if any(fits_the_cap([survey.pairs[at] for at in survey.images[name].matched]) for name in images):
+        remedy = (
+            "The stabilizing flag was passed, so raise its value in `stabilize-option` and in your build."
+            if comparison.stabilize.head == "applied"
+            else f"Link with {code(f'-Xoffload-linker -mllvm -Xoffload-linker {DEFAULT_STABILIZE_OPTION}')}."
+        )
+        return f"That is the mark of an image that passed the Attributor's cap of about 512 accesses. {remedy}"
+    known = any(pair.edited is False for pair in pairs)
+    if flags := flags_changed(comparison.flag_changes):
+        return sentences("Their source is unchanged." if known else None, flags)
+    if any(base and base.compilers != head.compilers for base, head in survey.binaries):
+        return "The compiler changed too, so compare the two compilers on one commit first."
+    if added := [survey.pairs[at] for name in images for at in survey.images[name].added]:
+        return f"They are linked together with what is new: {kernels_at(added)}. Try a build without that."
+    edited = [survey.pairs[at] for name in images for at in survey.images[name].matched if survey.pairs[at].edited]
+    if known and edited:
+        return (
+            f"Their source is unchanged, but they are linked together with {kernels_at(edited)}. Start with that edit."
+        )
+    return "So many move alike only for one reason. Compare the flags of the two builds, and the code that they share."
 
 
 @diagnosis("shared-registers")
@@ -75,13 +117,17 @@ def shared_registers(survey: Survey) -> Iterator[Note]:
     for name, image in survey.images.items():
         if _shift(survey, image.matched):
             continue
-        risen = [at for at in _moved(survey, image.matched) if _rise(VGPR, survey.pairs[at]) > 0]
+        risen = [at for at in _moved(survey, image.matched) if rise(VGPR, survey.pairs[at]) > 0]
         groups = defaultdict(list)
         for at in risen:
             if not survey.pairs[at].edited:
                 groups[survey.pairs[at].kernel.vgpr, survey.pairs[at].kernel.agpr].append(at)
         for signature, positions in groups.items():
-            if len(positions) > 1 and _beyond_chance(survey, positions, len(risen)):
+            if (
+                len(positions) > 1
+                and _beyond_chance(survey, positions, len(risen))
+                and not _has_cause(survey, positions)
+            ):
                 signatures[signature][name] = positions
     findings = [_shared_registers(survey, images) for images in signatures.values()]
     return iter(sorted(findings, key=lambda one: (one.severity != "fail", -len(one.pairs)))[:_MOST_FINDINGS])
@@ -92,7 +138,7 @@ def _beyond_chance(survey: Survey, positions: list[int], risen: int) -> bool:
     pairs = [survey.pairs[at] for at in positions]
     if _call_indirectly(survey, positions):
         return len({pair.kernel.symbol for pair in pairs}) > 1
-    if 4 * len(pairs) < risen or not any(pair.breaches or _rise(VGPR, pair) >= _SMALLEST_BLOCK for pair in pairs):
+    if 4 * len(pairs) < risen or not any(pair.breaches or rise(VGPR, pair) >= _SMALLEST_BLOCK for pair in pairs):
         return False
     return len({(names.split(names.readable(pair.kernel.symbol))[0], pair.kernel.line) for pair in pairs}) > 1
 
@@ -105,8 +151,13 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
         cause = "They make indirect or recursive calls, so each is charged for the hungriest function in the image."
         advice = "Lighten the function that is new or grew, or make the calls direct."
     else:
-        cause = "That is consistent with one routine that they all call, or a register limit that they all reached."
-        advice = "Look at what they share before looking at each kernel."
+        at_limit = head.vgpr == vgpr_limit(head)
+        cause = (
+            "That is all that their bounds allow." if at_limit else "That is consistent with one routine in them all."
+        )
+        advice = (
+            flags_changed(survey.comparison.flag_changes) or "Look at what they share before looking at each kernel."
+        )
     message = (
         f"{kernel_names(survey.pairs[at].kernel.symbol for at in positions)} ({image_names(list(images))}) "
         f"each rose to {registers}. {cause}{_toll(survey, positions)}"
@@ -115,13 +166,17 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
 
 
 def _moved(survey: Survey, positions: list[int]) -> list[int]:
+    """Those that no finding stands in for yet, and whose base had a body."""
     pairs = survey.pairs
     return [
-        at for at in positions if pairs[at].status != "unchanged" and pairs[at].waiver not in ("ignored", "unstable")
+        at
+        for at in positions
+        if pairs[at].status != "unchanged" and pairs[at].waiver not in ("ignored", "unstable")
+        if survey.judged[at].base and not pairs[at].explained_by
     ]
 
 
-def _rise(metric: Metric, pair: Pair) -> int:
+def rise(metric: Metric, pair: Pair) -> int:
     return (metric.harm(pair.base, pair.head) or 0) if pair.base and pair.head else 0
 
 
@@ -130,10 +185,9 @@ def _call_indirectly(survey: Survey, positions: list[int]) -> bool:
 
 
 def _not_by_their_own_edit(survey: Survey, positions: list[int], *, regressions: bool) -> list[int]:
-    """A regressed kernel that the change edited keeps its own row, unless the change edited them all."""
+    """A regressed kernel that the change edited keeps its own row."""
     pairs = survey.pairs
-    all_edited = all(pairs[at].edited for at in positions)
-    return [at for at in positions if not pairs[at].breaches or (regressions and (all_edited or not pairs[at].edited))]
+    return [at for at in positions if not pairs[at].breaches or (regressions and not pairs[at].edited)]
 
 
 def _toll(survey: Survey, positions: Sequence[int]) -> str:

@@ -37,7 +37,7 @@ function figure(value) {
 
 // Moved, or worth knowing of a kernel that has one side only.
 function matters(row, metric) {
-  if (row.base && row.head) return row.base[metric.index] !== row.head[metric.index];
+  if (row.base && row.head) return valuesOf(row, metric).filter((value) => value !== null).length > 1;
   return Boolean((row.head ?? row.base)[metric.index]);
 }
 
@@ -214,7 +214,7 @@ function header(column) {
 
 function statusBox(status) {
   const listed = rows.some((row) => row.status === status);
-  const checked = listed && (status !== "unchanged" || statuses.length === 1);
+  const checked = listed && (status !== "unchanged" || statuses.length === 1 || rows.some((row) => row.status === status && row.note));
   const box = element("input", { type: "checkbox", value: status, checked, disabled: !listed });
   return element("label", { className: status }, box, `${number(data.counts[status])} ${status}`);
 }

@@ -1,0 +1,147 @@
+"""Why a kernel broke the policy, and what to do. Each sentence rests on a figure, the machine code or the source."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from kernelbot.compare.diagnoses.frames import Growth, growths
+from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, listed, located, move, sentences
+from kernelbot.compare.survey import Survey
+from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
+from kernelbot.model.occupancy import savings
+from kernelbot.model.regions import Array
+from kernelbot.model.result import Pair
+from kernelbot.model.snapshot import Kernel
+from kernelbot.model.wording import code, counted
+
+_FEWER_VALUES = "Keep fewer values live at once: unroll less, or split the loop."
+_SMALLER_ARRAY = "Shrink the array, or index it only with constants so that it can live in registers."
+
+
+class Reason(NamedTuple):
+    seen: str  # A clause whose subject is the kernel.
+    fix: str | None = None
+
+
+def reasons(pair: Pair) -> list[Reason]:
+    """One for each breach that the others leave unexplained."""
+    assert pair.base
+    breached = [metric for metric in _REASONS if metric.key in pair.breaches]
+    if SCRATCH in breached and VGPR_SPILLS in breached:
+        breached.remove(VGPR_SPILLS)
+    found = [_REASONS[metric](pair, pair.base, pair.kernel) for metric in breached]
+    limits = listed(move(key, pair.base, pair.kernel) for key in pair.breaches)
+    return found or [Reason(f"passed a limit that the settings set: {limits}")]
+
+
+def route(survey: Survey, pair: Pair) -> str | None:
+    """How the change reached the kernel, unless by its own lines alone."""
+    if pair.edited_through:
+        also = "also " if pair.edited_itself else ""
+        return f"The change {also}reached it through {listed(map(edit_at, pair.edited_through))}."
+    flags = flags_changed(survey.comparison.flag_changes)
+    return sentences("Its source is unchanged.", flags) if pair.edited is False else flags
+
+
+def remedy(survey: Survey, at: int) -> str:
+    pair = survey.judged[at]
+    assert pair.base
+    if at in survey.causes and (survey.causes[at].code == "unoptimized" or not pair.arrays):
+        return "Start with the warning that names this kernel."
+    fixes = dict.fromkeys(reason.fix for reason in reasons(pair))
+    gains = [
+        move(key, pair.base, pair.kernel)
+        for key, metric in METRICS.items()
+        if metric.allowance is not None and metric.gain(pair.base, pair.kernel) > metric.allowance
+    ]
+    # Advice on how to rewrite a kernel is no use to someone who did not touch it.
+    advice = sentences(*fixes) if pair.edited is not False else None
+    return sentences(
+        advice, f"In return, {listed(gains)}: time it, and accept the change if it pays." if gains else None
+    )
+
+
+def arrays_changed(arrays: Sequence[Array]) -> str:
+    """`the new private array w(64)`, with its place."""
+    return listed(map(_array, arrays))
+
+
+def _array(array: Array) -> str:
+    name = located(array.declaration, array.file, array.line)
+    if array.was is None:
+        return f"the new private array {name}"
+    if array.was != array.declaration:
+        return f"the private array {name}, which was {code(array.was)}"
+    if array.elements and array.elements_was:
+        return f"the private array {name}, which went from {array.elements_was:,} to {array.elements:,} elements"
+    return f"the resized private array {name}"
+
+
+def grown_arrays(pair: Pair) -> list[Array]:
+    return [
+        array
+        for array in pair.arrays
+        if array.elements is None or array.elements_was is None or array.elements > array.elements_was
+    ]
+
+
+def _dynamic_stack(pair: Pair, base: Kernel, head: Kernel) -> Reason:
+    seen = "now needs a dynamic stack, which its scratch figure leaves out"
+    if arrays := [array for array in pair.arrays if array.sized_at_run_time]:
+        return Reason(f"{seen}, for {arrays_changed(arrays)}", "Give the array a size that is a constant.")
+    if pair.code and pair.code.head.open_calls:
+        return Reason(f"{seen}, and calls a function through a pointer", "Make the call direct.")
+    return Reason(seen, "Only recursion, an indirect call or an array sized at run time needs one: remove it.")
+
+
+def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
+    gained, grown, arrays = SCRATCH.harm(base, head) or 0, growths(pair), grown_arrays(pair)
+    seen, spills = f"gained {gained:,} B of scratch", max(VGPR_SPILLS.harm(base, head) or 0, 0)
+    if base.dynamic_stack and not head.dynamic_stack:
+        return Reason(f"{seen}, in place of a dynamic stack that the base's figure left out")
+    if grown:
+        seen += f" {_where(grown[0])}" if len(grown) == 1 else f": {listed(f'{g.size:,} B {_where(g)}' for g in grown)}"
+    elif spills:
+        seen += f", and spills {counted(spills, 'more VGPR')}"
+    mostly_spills = grown[0].spills if grown else 2 * 4 * spills > gained
+    if arrays:
+        return Reason(
+            f"{seen}, with {arrays_changed(arrays)}", "Shrink the array." if mostly_spills else _SMALLER_ARRAY
+        )
+    if mostly_spills:
+        return Reason(seen, _FEWER_VALUES)
+    rule = "A variable stays in scratch if it is indexed at run time, or if its address goes to a call."
+    return Reason(seen, rule if grown else None)
+
+
+def _where(growth: Growth) -> str:
+    if growth.callee is None:
+        return "in its own spills" if growth.spills else "in its own variables"
+    callee = code(growth.callee) if growth.callee else "a function that it calls"
+    return f"in the {'spills' if growth.spills else 'variables'} of {callee}"
+
+
+def _spills(pair: Pair, base: Kernel, head: Kernel) -> Reason:
+    return Reason(f"spills {counted(VGPR_SPILLS.harm(base, head) or 0, 'more VGPR')} to memory", _FEWER_VALUES)
+
+
+def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
+    waves = (head.occupancy or 0) + (OCCUPANCY.harm(base, head) or 0)
+    if not (cuts := savings(head, waves)):
+        if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
+            return Reason(f"runs fewer waves, with workgroups of {head.max_workgroup:,} for {base.max_workgroup:,}")
+        return Reason(f"runs fewer at once: {move(OCCUPANCY.key, base, head)}")
+    less = listed(f"{cut:,} B less" if limit.unit else f"{cut:,} fewer" for limit, cut in cuts.items())
+    seen = f"is limited by {listed(limit.noun for limit in cuts)}: {less} would restore {counted(waves, 'wave')}"
+    if LDS in cuts:
+        return Reason(seen)
+    if (arrays := grown_arrays(pair)) and SCRATCH.key not in pair.breaches and not head.dynamic_stack:
+        return Reason(f"{seen}. It holds {arrays_changed(arrays)}", "Shrink the array.")
+    return Reason(seen, _FEWER_VALUES)
+
+
+_REASONS: dict[Metric, Callable[[Pair, Kernel, Kernel], Reason]] = {
+    DYNAMIC_STACK: _dynamic_stack,
+    OCCUPANCY: _occupancy,
+    SCRATCH: _scratch,
+    VGPR_SPILLS: _spills,
+}

@@ -1,0 +1,156 @@
+"""Findings about kernels that broke the policy. Those with one cause share one."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from kernelbot.compare import policy, rules
+from kernelbot.compare.diagnoses import Note, advice, diagnosis
+from kernelbot.compare.diagnoses.frames import growths, spilled_bytes
+from kernelbot.compare.diagnoses.kernels import breaking, evidence, severity_of
+from kernelbot.compare.diagnoses.phrases import kernel_at, kernel_name, kernels_at, listed, located, move, sentences
+from kernelbot.compare.survey import Survey
+from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
+from kernelbot.model.result import Pair
+from kernelbot.model.wording import counted
+
+MOST_EXPLAINED = 20
+_RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own functions begin.
+
+
+def _unexplained(survey: Survey) -> list[int]:
+    return [at for at in breaking(survey) if survey.judged[at].base and not survey.pairs[at].explained_by]
+
+
+def _count(survey: Survey, positions: list[int]) -> int:
+    return len({survey.pairs[at].kernel.symbol for at in positions})
+
+
+@diagnosis("regression")
+def regression(survey: Survey) -> Iterator[Note]:
+    """A kernel regressed, and no wider finding explains it."""
+    by_cause = defaultdict(list)
+    for at in _unexplained(survey):
+        by_cause[_cause(survey, at)].append(at)
+    groups = list(by_cause.values())
+    yield from (_regression(survey, positions) for positions in groups[:MOST_EXPLAINED])
+    if rest := [at for positions in groups[MOST_EXPLAINED:] for at in positions]:
+        message = f"{counted(_count(survey, rest), 'more kernel')} regressed."
+        yield Note(message, pairs=tuple(rest), severity=severity_of(survey, rest))
+
+
+def _cause(survey: Survey, at: int) -> Hashable:
+    """What kernels must share to be one finding. A kernel's targets, duplicates and copies always do."""
+    pair = survey.pairs[at]
+    if at in survey.causes and not pair.arrays:
+        return id(survey.causes[at])
+    if pair.edited_through and not pair.edited_itself:
+        return pair.edited_through
+    if pair.edited is False and survey.comparison.flag_changes:
+        return survey.comparison.flag_changes
+    return (pair.kernel.file, pair.kernel.line) if pair.kernel.file and pair.kernel.line else pair.kernel.symbol
+
+
+def _regression(survey: Survey, positions: list[int]) -> Note:
+    pair = survey.judged[positions[0]]
+    head, targets = pair.kernel, list(dict.fromkeys(survey.pairs[at].kernel.target for at in positions))
+    others = _count(survey, positions) - 1
+    is_copy = survey.pairs[positions[0]].base is None
+    message = sentences(
+        f"{kernel_name(head.symbol)} regressed on {targets[0]}: {evidence(pair, survey)}.",
+        f"It also regressed on {listed(targets[1:])}." if targets[1:] and not others else None,
+        f"So did {counted(others, 'more kernel')}." if others else None,
+        f"It takes {pair.share:.2g}% of GPU time, so this only warns." if pair.waiver == "cold" else None,
+    )
+    subject = kernel_at(pair) + (f" on {targets[0]}" if targets[1:] else "")
+    explanation = sentences(
+        f"{subject} {'. It also '.join(reason.seen for reason in advice.reasons(pair)[:2])}.",
+        f"It is new, and is held against the {kernel_name(pair.base.symbol)} that it was split from."
+        if is_copy and pair.base
+        else None,
+        advice.route(survey, pair),
+        f"{counted(others, 'more kernel')} regressed with it." if others else None,
+        advice.remedy(survey, positions[0]),
+    )
+    severity = severity_of(survey, positions)
+    return Note(message, explanation, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
+
+
+class _Callee(NamedTuple):
+    name: str
+    file: str | None = None
+    line: int | None = None
+
+
+@diagnosis("callee-regressed")
+def callee_regressed(survey: Survey) -> Iterator[Note]:
+    """Several kernels regressed through one function, called or inlined."""
+    by_callee = defaultdict(list)
+    for at in _unexplained(survey):
+        if callee := _blamed(survey.pairs[at]):
+            by_callee[callee].append(at)
+    shared = [(callee, positions) for callee, positions in by_callee.items() if _count(survey, positions) > 1]
+    for callee, positions in shared[:MOST_EXPLAINED]:
+        worst = survey.judged[positions[0]]
+        lead = f"{counted(_count(survey, positions), 'kernel')} regressed through {located(*callee)}"
+        alike = len({evidence(survey.judged[at], survey) for at in positions}) == 1
+        seen = ". It also ".join(reason.seen for reason in advice.reasons(worst)[:2])
+        yield Note(
+            f"{lead}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.".replace(",,", ","),
+            advice.remedy(survey, positions[0]) or None,
+            pairs=tuple(positions),
+            file=callee.file,
+            line=callee.line,
+            lead=lead,
+            severity=severity_of(survey, positions),
+        )
+
+
+def _blamed(pair: Pair) -> _Callee | None:
+    """The function that holds the array or the frame that grew, or else the only thing that was edited."""
+    functions = {
+        edit.name: _Callee(edit.name, edit.file, edit.line) for edit in pair.edited_through if edit.kind == "function"
+    }
+    if arrays := advice.grown_arrays(pair):
+        owner = arrays[0].owner
+        if owner is None or any(array.owner != owner for array in arrays):
+            return None
+        return functions.get(owner) or _Callee(owner, arrays[0].file, arrays[0].line)
+    name = next((growth.callee for growth in growths(pair)), None) if SCRATCH.key in pair.breaches else None
+    if name and not name.startswith(_RUNTIME) and pair.edited is not False:
+        return functions.get(name) or _Callee(name)
+    if len(pair.edited_through) == 1 and not pair.edited_itself:
+        return next(iter(functions.values()), None)
+    return None
+
+
+@diagnosis("trade")
+def trade(survey: Survey) -> Iterator[Note]:
+    """A kernel gave up waves, and no longer spills. That is often a repair, and only timing can tell."""
+    if positions := [at for at in _unexplained(survey) if _is_trade(survey, survey.judged[at])]:
+        pairs = [survey.judged[at] for at in positions]
+        base, head = pairs[0].base, pairs[0].kernel
+        assert base
+        figures = [metric.key for metric in (OCCUPANCY, VGPR_SPILLS, SCRATCH) if metric.moved(base, head)]
+        figures = [key for key in figures if key != SCRATCH.key or not head.dynamic_stack]
+        yield Note(
+            f"{kernels_at(pairs)} gave up waves and stopped spilling on {head.target}: "
+            f"{', '.join(move(key, base, head) for key in figures)}.",
+            "Such a trade often pays. Time it to be sure.",
+            pairs=tuple(positions),
+            file=head.file,
+            line=head.line,
+        )
+
+
+def _is_trade(survey: Survey, pair: Pair) -> bool:
+    base, head = pair.base, pair.kernel
+    if base is None or pair.breaches != (OCCUPANCY.key,) or pair.waiver or head.vgpr_spills != 0:
+        return False
+    terms = rules.terms(survey.policy, head)
+    allowance = terms.allow[VGPR_SPILLS.key]
+    most = (VGPR_SPILLS.allowance or 0) if allowance == "any" else allowance
+    # The counter leaves out the functions that a kernel calls, among them the body of a Fortran region.
+    before, after = (spilled_bytes(pair.code.base) // 4, spilled_bytes(pair.code.head) // 4) if pair.code else (0, 0)
+    stopped = max(base.vgpr_spills or 0, before) > most >= after
+    return stopped and not policy.over_budget(OCCUPANCY, head, terms)
