@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 from kernelbot.compare import rules
 from kernelbot.compare.matching.binaries import head_paths
@@ -43,6 +44,16 @@ class Survey:
     def judged(self) -> list[Pair]:
         """The pairs, each with the kernel that it is held against for its base. They lack `explained_by`."""
         return as_judged(self.pairs)
+
+    @cached_property
+    def recoded(self) -> list[int]:
+        """The matched pairs whose machine code was read, or whose own code or hidden arguments differ."""
+        traits = attrgetter("fingerprint", "calls_host", "uses_heap")
+        return [
+            at
+            for at, pair in enumerate(self.pairs)
+            if pair.base and pair.head and (pair.code or traits(pair.base) != traits(pair.head))
+        ]
 
     def ignores(self, at: int) -> bool:
         """Whether a rule ignores the kernel. An unchanged pair has no waiver that would say so."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.kernels import worst_first
 from kernelbot.compare.diagnoses.phrases import flags_changed, kernels_at, move, sentences
-from kernelbot.compare.diagnoses.subjects import subject_of
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
@@ -38,11 +37,11 @@ def launch_bounds(survey: Survey) -> Iterator[Note]:
         base, head = pairs[0].base, pairs[0].kernel
         assert base
         message, advice = change(survey, pairs[0], base, head)
-        bounds = {at: (survey.pairs[at].kernel.max_workgroup, survey.pairs[at].kernel.wave_size) for at in positions}
+        bounds = {f"{pair.kernel.max_workgroup}/{pair.kernel.wave_size}" for pair in pairs}
         yield Note(
             message.replace("{kernels}", kernels_at(pairs), 1),
             advice,
-            subject=subject_of(survey, bounds),
+            subject=" ".join(sorted(bounds)),
             pairs=tuple(positions),
             file=head.file,
             line=head.line,

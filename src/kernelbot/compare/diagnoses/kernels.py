@@ -6,7 +6,6 @@ from kernelbot.compare import policy, rules
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, grown_arrays
 from kernelbot.compare.diagnoses.phrases import amount, kernel_at, kernel_names, kernels_at, listed, move, sentences
-from kernelbot.compare.diagnoses.subjects import subject_of
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.harm import by_harm
@@ -152,7 +151,7 @@ def _missing(survey: Survey, missing: dict[int, list[Metric]]) -> Note:
         f"{kernels_at(pairs)} changed on {listed(pair.kernel.target for pair in pairs)}, "
         f"where {listed(metric.noun for metric in metrics)} could not be compared.",
         advice,
-        subject=subject_of(survey, {at: survey.pairs[at].kernel.fingerprint for at in missing}),
+        subject=" ".join(sorted({metric.key for metric in metrics})),
         pairs=tuple(missing),
         file=pairs[0].kernel.file,
         line=pairs[0].kernel.line,
@@ -179,7 +178,7 @@ def _bounded(survey: Survey, positions: list[int]) -> Note:
             f"That stack now holds {arrays_changed(arrays)}." if arrays else None,
         ),
         "Give the array a size that is a constant." if arrays else None,
-        subject=subject_of(survey, {at: [a.declaration for a in survey.pairs[at].arrays] for at in positions}),
+        subject=" ".join(sorted({array.declaration for pair in pairs for array in _sized_at_run_time(pair)})),
         pairs=tuple(positions),
         file=head.file,
         line=head.line,

@@ -9,7 +9,6 @@ from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.kernels import worst_first
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, sentences
-from kernelbot.compare.diagnoses.subjects import subject_of
 from kernelbot.compare.survey import Survey
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import ExecutionMode, Kernel
@@ -41,7 +40,7 @@ def execution_mode(survey: Survey) -> Iterator[Note]:
         yield Note(
             sentences(f"{kernels_at(pairs)} {_what(pairs[0], state)}.", _evidence(survey, pairs[0])),
             _fix(survey, pairs[0], state),
-            subject=subject_of(survey, dict.fromkeys(positions, state)),
+            subject=state,
             pairs=tuple(positions),
             file=head.file,
             line=head.line,
