@@ -62,7 +62,8 @@ def _locate_in(image: Elf, processor: str, wanted: dict[str, list[tuple[int, Ker
             fingerprint = xxh3_64_hexdigest(program.code(address, size))
             for entry in namesakes:
                 position, kernel = entry
-                if (kernel.code_size or 0) == size and kernel.fingerprint in (None, fingerprint):
+                by_gcc = kernel.scratch is None  # Its fingerprints are of whole call trees.
+                if (kernel.code_size or 0) == size and (by_gcc or kernel.fingerprint in (None, fingerprint)):
                     namesakes.remove(entry)
                     yield Located(position, kernel, program, machine)
                     break

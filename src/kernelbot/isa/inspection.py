@@ -17,7 +17,7 @@ from kernelbot.isa.facts import facts_of
 from kernelbot.isa.spellings import dialect_of
 from kernelbot.isa.trees import Routine
 from kernelbot.model.code import CodeChange, Facts, Obstacle, Reading, Unread
-from kernelbot.model.metrics import counters
+from kernelbot.model.metrics import OCCUPANCY, SCRATCH, counters
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 
@@ -141,12 +141,13 @@ def _within(budget: int, pairs: list[Pair], changed: dict[int, _Outline]) -> set
 
 
 def _by_importance(pairs: list[Pair], positions: Iterable[int]) -> list[int]:
-    """Hot and edited kernels first. Then each kernel on one target before any on a second, the most changed first."""
+    """Hot and edited kernels first. Then each kernel on one target before any on a second, the most harmed first."""
 
-    def change(at: int) -> tuple[bool, float]:
+    def change(at: int) -> tuple[bool, bool, float]:
         base, head = pairs[at].base or pairs[at].kernel, pairs[at].kernel
         smaller, larger = sorted((base.code_size or 1, head.code_size or 1))
-        return counters(base) == counters(head), smaller / larger
+        harmed = any((metric.harm(base, head) or 0) > (metric.allowance or 0) for metric in (SCRATCH, OCCUPANCY))
+        return not harmed, counters(base) == counters(head), smaller / larger
 
     seen: Counter[str] = Counter()
     turns = {}

@@ -73,6 +73,7 @@ _MNEMONICS = {
     "loads": rf"{_MEMORY}_load_",
     "stores": rf"{_MEMORY}_store_",
     "flat": r"flat_(?:load|store|atomic)_",
+    "flat_stores": r"flat_store_",
     "direct": r"(?:global|buffer)_(?:load|store|atomic)_|ds_(?!b?permute|swizzle|nop)",
     "memory_atomics": rf"{_MEMORY}_atomic_",
     "atomics": rf"{_MEMORY}_atomic_(?!f?{_SWAP})|ds_(?:pk_)?(?:add|sub|min|max|and|or|xor|inc|dec)_",

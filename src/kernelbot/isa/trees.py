@@ -93,7 +93,7 @@ class Program:
             inside = [(address, size) for address, size in kernels if start <= address < start + text.size]
             ends = [start, *(address + size for address, size in inside)]
             for end, following in zip(ends, [*(address for address, _ in inside), start + text.size], strict=True):
-                if self._dialect.entry in text.buffer[text.start + end - start : text.start + following - start]:
+                if text.buffer[text.start + end - start : text.start + following - start].strip(b"".join(PADDING)):
                     return True
         return False
 

@@ -41,6 +41,7 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     stores: int = 0
     stored_bytes: int = 0
     flat: int = 0  # Loads, stores and atomics through a flat address.
+    flat_stores: int = 0
     direct: int = 0  # Those that say whether they go to global memory or to LDS.
 
     atomics: int = 0  # Native ones.
