@@ -34,6 +34,8 @@ inputs:
     description: "`auto`, `require` or `off`. Overrides .kernelbot.toml"
   stabilize-option:
     description: The LLVM option that both device links get. Overrides .kernelbot.toml
+  as-shipped:
+    description: "When head is also built without the stabilizing flag: `auto`, `always` or `never`. Overrides .kernelbot.toml"
   timeout:
     description: The limit on each build, such as `2h30m`. Overrides .kernelbot.toml
   base:

@@ -1,6 +1,6 @@
 """Stops AMD GPU kernel regressions at the pull request.
 
-The commands, their JSON and the action are the public interface. Every module below this one is internal.
+The commands, their JSON, the action and `kernelbot.api` are the public interface. Every other module is internal.
 """
 
 __version__ = "1.0.0"

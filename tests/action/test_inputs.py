@@ -24,14 +24,13 @@ def test_inputs_as_people_type_them(monkeypatch):
         "build": "make\n",
     }
 
-    assert parse(given | {"container": "None", "stabilize-option": "-x=1"}, WORKSPACE).flags() == (
-        "--build=make",
-        "--stabilize-option=-x=1",
-        "--work-dir=/lustre/team/kb",
-        "--binaries=build/a",
-        "--binaries=build/my app",
-        "--parallel",
-    )
+    assert parse(given | {"container": "None", "stabilize-option": "-x=1"}, WORKSPACE).overrides() == {
+        "build": "make",
+        "stabilize_option": "-x=1",
+        "work_dir": "/lustre/team/kb",
+        "binaries": ("build/a", "build/my app"),
+        "parallel": True,
+    }
 
 
 @pytest.mark.parametrize(

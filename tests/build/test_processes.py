@@ -78,13 +78,14 @@ def test_failing_line_stops_the_build(project, flags):
     ("base_does", "cause", "verdict"),
     [
         ("echo 'flow.f90:3:1: error: No explicit type'; exit 1", "compile-error", "warn"),
-        ("echo 'flow.f90:3:1: error: No explicit type'; sleep 600", "timeout", "error"),
-        ("kill -9 $BASHPID", "killed", "error"),
-        ("exit 1", "unknown", "error"),
-        ("exit 0", "unreadable", "error"),
+        ("echo 'flow.f90:3:1: error: No explicit type'; sleep 600", "timeout", "fail"),
+        ("kill -9 $BASHPID", "killed", "fail"),
+        ("exit 1", "unknown", "warn"),
+        ("echo 'No space left on device'; exit 1", "unknown", "error"),
+        ("exit 0", "unreadable", "warn"),
     ],
 )
-def test_failed_base_only_warns_for_a_fault_in_its_code(project, base_does, cause, verdict):
+def test_base_that_keeps_failing(project, base_does, cause, verdict):
     result = project.compare("--build", f"if grep base side; then {base_does}; fi; {project.build}", "--timeout", "2s")
     assert (result["base"]["failure"]["cause"], result["verdict"]) == (cause, verdict)
     assert result["kernel_count"] == {"base": None, "head": 3}
@@ -135,9 +136,8 @@ def test_build_gets_no_token_and_sets_no_output(project):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize("command", ["compare", "baseline"])
 @pytest.mark.parametrize("event", ["pull_request_target", "workflow_run"])
-def test_nothing_is_built_under_a_privileged_event(project, command, event):
-    done = kernelbot(command, "--base", "main", cwd=project.root, env={"GITHUB_EVENT_NAME": event})
+def test_nothing_is_built_under_a_privileged_event(project, event):
+    done = kernelbot("compare", "--base", "main", cwd=project.root, env={"GITHUB_EVENT_NAME": event})
     assert (done.returncode, project.builds()) == (2, [])
     assert event in done.stderr

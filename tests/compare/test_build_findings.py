@@ -10,16 +10,22 @@ ONE = [kernel("one")]
 APPLIED = Stabilize("-option", "applied", "applied")
 
 
+def regions(count, **figures):
+    return [region(f"k{at}", 10, **figures) for at in range(count)]
+
+
 class TestCounts:
     def test_image_counts_that_cancel_out_still_warn(self):
         def build(first, second):
             return image(first, first, binary="a") + image(second, second, binary="b")
 
-        assert "2 → 3 in `a` and 3 → 2 in `b`" in said(compare(build(2, 3), build(3, 2)), "kernel-count-changed")
+        assert "2 → 3 (`a`, gfx90a) and 3 → 2 (`b`, gfx90a)" in said(
+            compare(build(2, 3), build(3, 2)), "kernel-count-changed"
+        )
 
     def test_warning_says_whether_the_flag_guarded_the_comparison(self):
         assert "Both sides were linked with" in said(
-            compare(image(2), image(3), stabilize=APPLIED), "kernel-count-changed"
+            compare(regions(2), regions(3), stabilize=APPLIED), "kernel-count-changed"
         )
 
     def test_one_binary_of_two_loses_its_kernels(self):
@@ -73,7 +79,7 @@ class TestBuilds:
     )  # fmt: skip
     def test_flag_missing_in_project(self, before, after, base_flag, head_flag, warns):
         sides = {"base_side": Side(project_flag=base_flag), "head_side": Side(project_flag=head_flag)}
-        result = compare(image(before), image(after), stabilize=APPLIED, **sides)
+        result = compare(regions(before), regions(after), stabilize=APPLIED, **sides)
         assert ("flag-missing-in-project" in codes(result)) == warns
 
     @pytest.mark.parametrize(

@@ -1,21 +1,14 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from kernelbot.binary.scan import scan
 from kernelbot.build.cache import Cache, Shelf, default_folder
 from kernelbot.build.measurement import Measurement
-from tests.support import git, kernelbot
 from tests.support.projects import BASE, REGRESSED
 
 
-def baseline(project, *flags, base="main"):
-    return kernelbot("baseline", "--base", base, *flags, cwd=project.root)
-
-
 def entries():
-    return sorted(path for path in default_folder().rglob("*") if path.is_file())
+    return sorted(default_folder().glob("baselines/*"))
 
 
 def key(number):
@@ -79,7 +72,7 @@ def test_damaged_entry_is_rebuilt(project):
 
 
 def test_no_flipped_byte_gives_other_figures(tmp_path):
-    shelf, outcome = Shelf(tmp_path), Measurement(scan([BASE]))
+    shelf, outcome = Shelf(tmp_path), Measurement(snapshot=scan([BASE]))
     shelf.put(key(0), outcome)
     good = (tmp_path / key(0)).read_bytes()
     for position in range(len(good)):
@@ -100,7 +93,7 @@ def test_cache_that_cannot_be_written_costs_only_a_note(project):
 
 
 def test_entries_used_longest_ago_go_first(tmp_path):
-    outcome = Measurement(scan([BASE]))
+    outcome = Measurement(snapshot=scan([BASE]))
     Shelf(tmp_path).put(key(0), outcome)
     shelf = Shelf(tmp_path, capacity=2 * (tmp_path / key(0)).stat().st_size)
     (tmp_path / "notes").write_text("Not an entry.")
@@ -113,7 +106,7 @@ def test_entries_used_longest_ago_go_first(tmp_path):
 
 
 def test_readers_never_see_half_an_entry(tmp_path):
-    shelf, outcome = Shelf(tmp_path), Measurement(scan([BASE]))
+    shelf, outcome = Shelf(tmp_path), Measurement(snapshot=scan([BASE]))
 
     def write_and_read(_):
         shelf.put(key(0), outcome)
@@ -123,61 +116,19 @@ def test_readers_never_see_half_an_entry(tmp_path):
         assert list(pool.map(write_and_read, range(200))) == [outcome] * 200
 
 
-def test_pull_request_and_its_merge_cost_one_build(project):
-    handover = project.folder / "handover"
-    baseline(project)
-    stored = entries()
-    project.builds()
-
-    baseline(project, "--head", "change", "--handover", handover)
-    assert project.compare("--head", "change", "--handover", handover)["base"]["cached"]
-    assert entries() == stored
-    assert Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "change^{tree}"))
-
-    git(project.root, "switch", "main")
-    git(project.root, "merge", "--no-ff", "--no-edit", "change")
-    assert baseline(project, "--promote", "--scan", project.folder / "scan.json").returncode == 0
-    assert len(scan([project.folder / "scan.json"]).kernels) == 3
-    assert project.builds() == ["head"]
-    assert project.compare()["base"]["cached"]
-
-
-def test_filed_head_is_no_baseline_off_the_default_branch(project):
-    handover = project.folder / "handover"
-    project.compare("--handover", handover)
-    assert entries() == []
-    assert not Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "main^{tree}"))
-    assert Cache(default_folder()).file_head(handover, git(project.root, "rev-parse", "change^{tree}"))
-    project.builds()
-    baseline(project, base="change")
-    assert project.builds() == ["head"]
+def test_code_objects_have_a_bound_of_their_own(tmp_path):
+    (tmp_path / "code").write_bytes(bytes(1000))
+    shelf = Shelf(tmp_path / "shelf", code_capacity=1500)
+    for number in (0, 1):
+        shelf.put(key(number), Measurement(snapshot=scan([BASE]), code_objects=str(tmp_path / "code")))
+        os.utime(shelf.code_folder / key(number), (number, number))
+    assert [shelf.get(key(number)).code_objects is None for number in (0, 1)] == [True, False]
 
 
 def test_link_in_a_handover_is_not_followed(tmp_path):
-    Shelf(tmp_path / "elsewhere").put(key(0), Measurement(scan([BASE])))
-    (tmp_path / "handover").mkdir()
-    (tmp_path / "handover/heads").symlink_to(tmp_path / "elsewhere")
-    assert not Cache(tmp_path / "cache").file_head(tmp_path / "handover", "a" * 40)
-
-
-def test_failed_base_is_built_once_in_a_run_and_never_cached(project):
-    flags = ("--build", f"{project.build}; grep head side", "--handover", project.folder / "handover")
-    assert baseline(project, *flags).returncode == 0
-    assert project.compare(*flags)["base"]["failure"]["cause"] == "unknown"
-    assert (project.builds(), entries()) == (["base", "head"], [])
-    assert baseline(project, *flags[:2]).returncode == 2
-
-
-@pytest.mark.parametrize("base_has_settings", [True, False])
-def test_baseline_runs_no_command_that_the_change_wrote(project, base_has_settings):
-    if not base_has_settings:
-        project.change_both({".kernelbot.toml": None})
-    trace = f"touch {project.folder}/trace;"
-    project.change_settings(**dict.fromkeys(["build", "setup", "prepare", "compiler", "launcher"], trace))
-    assert baseline(project, "--head", "change", "--build", project.build, "--binaries", "app").returncode == 0
-    assert not (project.folder / "trace").exists()
-
-
-def test_baseline_is_not_built_for_a_change_outside_paths(project):
-    baseline(project, "--head", "change", "--paths", "*.bin")
-    assert project.builds() == []
+    Shelf(tmp_path / "elsewhere").put("head-off-first", Measurement(snapshot=scan([BASE]), key=key(0)))
+    (tmp_path / "heads").symlink_to(tmp_path / "elsewhere")
+    cache = Cache(tmp_path / "cache")
+    for left, tree, filed in (("heads", "a", False), ("elsewhere", "b", False), ("elsewhere", "a", True)):
+        cache.file_heads(Shelf(tmp_path / left), tree * 40)
+        assert bool(cache.heads.get(key(0))) == filed

@@ -7,8 +7,7 @@ import pytest
 
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import container
-from kernelbot.pipeline.sandbox.container import Container, Launch, User
-from kernelbot.pipeline.sandbox.isolated import this_user
+from kernelbot.pipeline.sandbox.container import Container, Launch, User, this_user
 from tests.support import ROOT
 
 WITH_GPU = User(1001, 118, {Path("/dev/kfd"): [109], Path("/dev/dri"): [0, 44, 109]})

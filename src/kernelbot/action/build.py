@@ -9,18 +9,17 @@ from functools import partial
 from pathlib import Path
 
 from kernelbot.action import image
-from kernelbot.action.commits import Commits
 from kernelbot.action.handoff import Brief, Handoff
-from kernelbot.action.inputs import NO_CACHE, Inputs
+from kernelbot.action.inputs import NO_CACHE
 from kernelbot.build import cache
-from kernelbot.git.repository import Repository
-from kernelbot.git.workspace import remove
+from kernelbot.git.folders import remove
 from kernelbot.github.events import Event, read_event
 from kernelbot.model import documents
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.sandbox import isolated
-from kernelbot.pipeline.sandbox.isolated import Site, Task, inert
+from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.sandbox import host
+from kernelbot.pipeline.sandbox.site import Site, inert
 
 _SHOWN_LOG_BYTES = 2 << 20
 
@@ -37,21 +36,19 @@ def build(handoff: Handoff, environ: Mapping[str, str]) -> None:
                     documents.encode(document)
                 )
     finally:
-        for log in isolated.logs(site):
+        for log in site.logs():
             _show(log)
         remove(site.folder)
         remove(handoff.repository)
 
 
 def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result | Snapshot | None:
-    inputs, commits = brief.inputs, brief.commits
-    assert commits
+    inputs, request = brief.inputs, _request(handoff, brief, event, site.environment)
     if inputs.base and inputs.head:
-        from kernelbot.action import prebuilt  # It brings the reader, which a build needs only in its child.
+        from kernelbot.pipeline import prebuilt  # It brings the reader, which a build needs only in its child.
 
-        return prebuilt.compare(inputs.base, inputs.head, Repository(handoff.repository), commits)
-    task = _task(handoff, inputs, commits, event)
-    if task.head is None and task.cache is None:
+        return prebuilt.compare(Path(inputs.base), Path(inputs.head), request)
+    if request.head is None and request.cache is None:
         _say("The cache is off, so there is no baseline to store.")
         return None
     if inputs.container != "none":
@@ -59,19 +56,21 @@ def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result
             container = image.container(inputs.container, inputs, Path(brief.source), brief.variables, site)
         site = replace(site, container=container)
     with _commands_stopped():
-        if task.head:
-            return isolated.compare(task, site)
-        return isolated.store_baseline(task, site, promote=event.ref == f"refs/heads/{event.default_branch}")
+        if request.head:
+            return host.compare(request, site, own_branch=not (event.from_fork or event.read_only))
+        return host.store_baseline(request, site, promote=event.ref == f"refs/heads/{event.default_branch}")
 
 
-def _task(handoff: Handoff, inputs: Inputs, commits: Commits, event: Event) -> Task:
-    folder = Path(inputs.cache_dir or cache.default_folder()).resolve()
-    return Task(
+def _request(handoff: Handoff, brief: Brief, event: Event, environ: Mapping[str, str]) -> Request:
+    inputs, commits = brief.inputs, brief.commits
+    assert commits
+    return Request(
         handoff.repository,
         *commits,
-        options=inputs.flags(),
-        cache=None if inputs.cache_dir == NO_CACHE else folder,
-        own_branch=not (event.from_fork or event.read_only),
+        overrides=inputs.overrides(),
+        cache=None if inputs.cache_dir == NO_CACHE else Path(inputs.cache_dir or cache.default_folder()).resolve(),
+        change=f"#{event.target.pull}" if event.target.pull else None,
+        users_checkout=Path(environ["GITHUB_WORKSPACE"]),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from kernelbot.action.commits import Commits
 from kernelbot.action.inputs import Inputs
 from kernelbot.github.target import RESULT_FILE
-from kernelbot.model.errors import KernelbotError
+from kernelbot.model.errors import KernelbotError, unexpected
 
 
 class Brief(Struct, frozen=True):
@@ -57,8 +57,9 @@ class Handoff:
     def noting_errors(self) -> Iterator[None]:
         try:
             yield
-        except KernelbotError as error:
-            (self.folder / "problem").write_text(str(error), encoding="utf-8", errors="replace")
+        except Exception as error:
+            problem = str(error) if isinstance(error, KernelbotError) else unexpected(error)
+            (self.folder / "problem").write_text(problem, encoding="utf-8", errors="replace")
             raise
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from kernelbot.action.inputs import Inputs
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.sandbox import isolated
 from kernelbot.pipeline.sandbox.container import DEFAULT_BASE, Container, Runtime, build_command
-from kernelbot.pipeline.sandbox.isolated import Site
+from kernelbot.pipeline.sandbox.site import Site, run
 
 _CONTEXT = ("Dockerfile", "apptainer.def", "pyproject.toml", "scripts/bootstrap", "scripts/install-image-packages")
 _OF_THE_HOST = re.compile(r"(GITHUB|RUNNER|XDG|PIP|UV)_.*|PATH|HOME|TMPDIR|PYTHON(HOME|PATH)")
@@ -59,7 +58,8 @@ def _build(runtime: Runtime, inputs: Inputs, source: Path, site: Site) -> str:
         shutil.copytree(inputs.wheels, context / "wheels")
 
     def build(image: str) -> None:
-        isolated.run(f"{runtime} build", build_command(runtime, base, image), context, site).require(0)
+        if (ended := run(f"{runtime} build", build_command(runtime, base, image), context, site)).status:
+            raise ended.error()
 
     if runtime != "apptainer":
         # Their layer cache makes this quick, and notices a base that has changed under its name.

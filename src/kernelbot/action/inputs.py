@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import CommentMode, Settings, StabilizeMode
+from kernelbot.model.settings import CommentMode, Settings, ShippedMode, StabilizeMode
 
 NO_CACHE = "none"
 
@@ -36,6 +36,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     binaries: tuple[str, ...] = ()
     stabilize: StabilizeMode | None = None
     stabilize_option: str | None = None
+    as_shipped: ShippedMode | None = None
     timeout: str | None = None
     base: str | None = None
     head: str | None = None
@@ -53,16 +54,13 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     def builds(self) -> bool:
         return self.mode in ("all", "build")
 
-    def flags(self) -> tuple[str, ...]:
-        """For `kernelbot compare`."""
-        flags = [f"--{name.replace('_', '-')}={value}" for name in _FLAGS if (value := getattr(self, name))]
-        flags += [f"--binaries={pattern}" for pattern in self.binaries]
-        if self.parallel:
-            flags.append("--parallel" if self.parallel == "true" else "--no-parallel")
-        return tuple(flags)
+    def overrides(self) -> dict[str, object]:
+        """Those that are settings too. `comment` is for whoever publishes."""
+        names = (name for name in Settings.__struct_fields__ if name != "comment")
+        given: dict[str, object] = {name: value for name in names if (value := getattr(self, name, None))}
+        return given | ({"parallel": self.parallel == "true"} if self.parallel else {})
 
 
-_FLAGS = ("build", "setup", "compiler", "stabilize", "stabilize_option", "timeout", "launcher", "prepare", "work_dir")
 _LISTS = ("binaries", "toolchain")
 _CHOICES = {
     "mode": get_args(Mode),
@@ -70,6 +68,7 @@ _CHOICES = {
     "publisher": get_args(Publisher),
     "fail-job": get_args(FailJob),
     "stabilize": get_args(StabilizeMode),
+    "as-shipped": get_args(ShippedMode),
     "container": get_args(ContainerChoice),
     "parallel": get_args(Switch),
 }

@@ -9,7 +9,7 @@ from msgspec import structs
 from kernelbot.action.handoff import Handoff, set_outputs
 from kernelbot.action.inputs import FailJob, Inputs
 from kernelbot.compare.judge import judge
-from kernelbot.git.workspace import remove
+from kernelbot.git.folders import remove
 from kernelbot.github import job, news, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import Event, read_event

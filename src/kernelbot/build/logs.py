@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from kernelbot.model.result import Cause, Diagnostic, Failure
 
 Locate = Callable[[str], str | None]
 """From a path as a compiler printed it to the repository's path."""
+
+DISK_FULL = "the disk was full"
 
 _EXCERPT_LINES = 8
 _LINE_WIDTH = 300
@@ -25,6 +27,10 @@ _FOLLOWS_ON = re.compile(r"\s|>>>|\d\.\t|Stack dump|.*\b(error|ERROR|Error|note|
 _CHATTER = re.compile(r"\s*#\d+ 0x|0\.\tProgram arguments|.*(linker|lld) command failed|.*error: '\w+' failed$")
 # The first wording is that of AMD's compilers, which spell the loop and the outcome in more than one way.
 _SERIALIZED = re.compile(r"Some `do concur+ent` loops are not perfectly.nested.*|[^.:]*`do concurrent`.*serialized.*")
+# clang and GCC quote source behind a bar. flang and Cray print it bare, above a line of carets.
+_QUOTED = re.compile(r"\s*(\d+|\+\+\+)? \|( |$)")
+_CARETS = re.compile(r"\s*[~^ ]*\^[~^ ]*")
+_MAKE_GAVE_UP = re.compile(r"g?make(\[\d+\])?: \*\*\* |ninja: build stopped")
 _CONFIGURE_LOGS = ("CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt")
 
 
@@ -40,7 +46,7 @@ def _sign(cause: Cause, pattern: str, summary: str) -> _Sign:
 
 # The first row that matches wins. The machine's faults come first, since compile errors follow in their wake.
 _SIGNS = (
-    _sign("unknown", r"No space left on device|Disk quota exceeded", "the disk was full"),
+    _sign("unknown", r"No space left on device|Disk quota exceeded", DISK_FULL),
     _sign(
         "killed",
         r"command: Killed|Killed signal terminated|: Killed$|\d Killed  |out of memory|oom.kill|std::bad_alloc",
@@ -85,6 +91,10 @@ _SIGNS = (
         "the code does not link",
     ),
 )
+_COMPILE_ERROR = next(sign for sign in _SIGNS if sign.cause == "compile-error")
+_OF_THE_CODE = tuple(sign for sign in _SIGNS if sign.cause in ("not-implemented", "dynamic-stack-allocation"))
+_OF_THE_CODE += (_COMPILE_ERROR,)
+_OF_A_WRITE = re.compile(r"fatal error: (error writing|error closing|closing dependency)")  # How GCC meets a full disk.
 
 
 def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
@@ -102,6 +112,17 @@ def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
     return replace(failure, log=_clipped(_tail(log)[-_EXCERPT_LINES:]))
 
 
+def hidden_error(log: Path, locate: Locate) -> Failure | None:
+    """For a build that exited 0, as one does behind `| tee` or `|| true`."""
+    for number, line in enumerate(evidence(log)):
+        if _MAKE_GAVE_UP.match(line) or ("rror" in line and any(sign.pattern.search(line) for sign in _SIGNS)):
+            explained = explain(Failure("unknown", "a step of the build failed"), log, locate)
+            return (
+                explained if explained.cause != "unknown" else replace(explained, log=_clipped(_excerpt(log, number)))
+            )
+    return None
+
+
 def last_line(log: Path) -> str:
     return ["", *_tail(log)][-1]
 
@@ -110,7 +131,7 @@ def serialized_loops(log: Path, locate: Locate) -> tuple[Diagnostic, ...]:
     """Each once, although the host and the device pass both warn."""
     found = {
         Diagnostic(*_place(line, locate), match[0].strip()[:_LINE_WIDTH]): None
-        for line in _lines(log)
+        for line in evidence(log)
         if "`do concur" in line and (match := _SERIALIZED.search(line))
     }
     return tuple(islice(found, _MAX_DIAGNOSTICS))
@@ -119,15 +140,23 @@ def serialized_loops(log: Path, locate: Locate) -> tuple[Diagnostic, ...]:
 def shows_refusal(log: Path, checkout: Path, option: str) -> bool:
     """A configure step keeps the refusal to its own log, and may go on without offloading."""
     files = [log, *(path for path in checkout.rglob("*") if path.name in _CONFIGURE_LOGS and path.is_file())]
-    return any(stabilize.is_refusal(line, option) for file in files for line in _lines(file))
+    return any(stabilize.is_refusal(line, option) for file in files for line in evidence(file))
+
+
+def evidence(log: Path) -> Iterator[str]:
+    """The log's lines. The source that a compiler quotes can say anything, so those lines are left empty."""
+    for line, below in pairwise(chain(_lines(log), [""])):
+        yield "" if _QUOTED.match(line) or _CARETS.fullmatch(below) else line
 
 
 def _signs_in(log: Path) -> list[tuple[_Sign, int]]:
     """In the table's order, each with the first line that shows it."""
     first_lines: dict[_Sign, int] = {}
-    for number, line in enumerate(_lines(log)):
+    for number, line in enumerate(evidence(log)):
         if "warning:" not in line:
-            for sign in _SIGNS:
+            # A compiler's message can repeat the source too, as that of `#error` does.
+            signs = _OF_THE_CODE if _COMPILE_ERROR.pattern.search(line) and not _OF_A_WRITE.search(line) else _SIGNS
+            for sign in signs:
                 if sign not in first_lines and sign.pattern.search(line):
                     first_lines[sign] = number
     return [(sign, first_lines[sign]) for sign in _SIGNS if sign in first_lines]

@@ -1,24 +1,35 @@
 """What building one side gave."""
 
-from typing import Literal
-
 from msgspec import Struct, field
 
 from kernelbot.model.result import Diagnostic, Failure, FlagState
 from kernelbot.model.snapshot import Snapshot
 
-Treatment = Literal["flagged", "withheld", "off"]
-"""What is done with the stabilizing option. It is withheld from both sides when either's compiler refuses it."""
 
-
-class Measurement(Struct, frozen=True):
+class Measurement(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot = field(default_factory=lambda: Snapshot(kernels=[]))
+    code_objects: str | None = None  # The path of their archive.
     failure: Failure | None = None
+    logged: Failure | None = None  # An error in the log of a build that exited 0.
     flag: FlagState = "unknown"
     refused: bool = False  # The linker was given the option, and did not know it.
     project_flag: bool | None = None
     serialized: tuple[Diagnostic, ...] = ()
+    unmatched: tuple[str, ...] = ()  # The patterns of `binaries` that matched nothing.
+    blanks: tuple[str, ...] = ()  # The empty files that a wildcard passed over.
+    # In the cache.
+    key: str = ""
     cached: bool = False
+    complete: bool = False  # Two builds gave kernels in the same binaries, so it lacks none by accident.
+    refreshed_for: tuple[str, ...] = ()  # The changes that have had their one rebuild of it.
+
+    @property
+    def usable(self) -> bool:
+        return not (self.failure or self.refused)
+
+    @property
+    def binaries_with_kernels(self) -> set[str]:
+        return {kernel.binary for kernel in self.snapshot.kernels}
 
     @property
     def compilers(self) -> set[str]:

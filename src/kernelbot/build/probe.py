@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kernelbot.build import stabilize
 from kernelbot.build.shell.environment import without_secrets
 from kernelbot.build.shell.job import Ending, Job, evaluated
-from kernelbot.git.workspace import scratch_folder
+from kernelbot.git.folders import scratch_folder
 from kernelbot.model.settings import Settings
 
 _LIMIT_SECONDS = 300
@@ -25,6 +25,7 @@ _FLAG_BEARING = re.compile(
         | .*(FLAGS|OPTS|OPTIONS|ARCH|TARGET|GPU|OFFLOAD|PRECISION|BUILD_TYPE|COMPILER).* )""",
     re.VERBOSE,
 )
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "ROCM_PATH")
 _VISIBLE_DEVICES = re.compile(r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
 
 
@@ -47,6 +48,8 @@ class Toolchain(NamedTuple):
     takes_option: bool | None = None  # None where a tiny link showed neither a refusal nor the option's arrival.
     variables: tuple[str, ...] = ()  # NAME=value for what may steer the build, once `setup` has run.
     problem: str | None = None  # What `setup` or the compiler said, where that failed.
+    program: str | None = None  # The compiler's path. With the next, it leads to the disassembler.
+    search_paths: tuple[tuple[str, str], ...] = ()  # Names and values, once `setup` has run.
 
 
 def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> Toolchain:
@@ -63,15 +66,20 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
             entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
             shell = shell._replace(environment={name: value for name, _, value in entries})
         compiler = settings.compiler or _guess(settings.build or "", shell.environment)
-        found = Toolchain(compiler, variables=_steering_variables(settings, shell.environment, folder))
+        found = Toolchain(
+            compiler,
+            variables=_steering_variables(settings, shell.environment, folder),
+            program=_program(compiler or "", shell),
+            search_paths=tuple((name, shell.environment[name]) for name in _SEARCH_PATHS if name in shell.environment),
+        )
         if compiler is None:
             return found
         succeeded, version = shell.run(f"{compiler} --version")
         if not succeeded:
             return found._replace(problem=f"`{compiler} --version` failed: {_complaint(version)}")
         found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), shell))
-        if known and known._replace(takes_option=None) == found:
-            return known
+        if known and (known.compiler, known.identity, known.variables) == (compiler, found.identity, found.variables):
+            return found._replace(takes_option=known.takes_option)
         if settings.stabilize == "off":
             return found
         return found._replace(takes_option=_takes(compiler, version, settings.stabilize_option, shell))
@@ -106,12 +114,15 @@ def _steering_variables(settings: Settings, environment: dict[str, str], folder:
     )
 
 
+def _program(compiler: str, shell: _Shell) -> str | None:
+    name = next(iter(compiler.split()), "")
+    return str(shell.cwd / name) if "/" in name else shutil.which(name, path=shell.environment.get("PATH"))
+
+
 def _identity(compiler: str, version: str, shell: _Shell) -> str:
     """Nightly compilers share version lines, and a wrapper script adds flags, so the program itself counts too."""
     checksum = hashlib.sha256(version.encode())
-    name = next(iter(compiler.split()), "")
-    program = shell.cwd / name if "/" in name else shutil.which(name, path=shell.environment.get("PATH"))
-    with suppress(OSError), Path(program or "").open("rb") as file:
+    with suppress(OSError), Path(_program(compiler, shell) or "").open("rb") as file:
         checksum.update(file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode())
     first_line = version.strip().partition("\n")[0]
     return f"{first_line} [{checksum.hexdigest()[:12]}]"
@@ -128,10 +139,15 @@ def _takes(compiler: str, version: str, option: str, shell: _Shell) -> bool | No
         files = shlex.join([str(source), "-o", str(program)])
         link = f"{compiler} {sample.flags} --offload-arch=gfx90a {files}"
         succeeded, output = shell.run(f"{stabilize.exports(option)}\n{link}")
+        if succeeded and program.exists() and stabilize.mark(option).encode() in program.read_bytes():
+            return True
+        # The flang of ROCm 7.0 and 7.1 ignores the override variables, so only its command line draws a refusal.
+        if succeeded:
+            output = shell.run(f"{link} {shlex.join(stabilize.link_flags(option))}")[1]
         if any(stabilize.is_refusal(line, option) for line in output.splitlines()):
             return False
-        if succeeded and program.exists():
-            return stabilize.mark(option).encode() in program.read_bytes() or None
+        if succeeded:
+            return None
     return None
 
 

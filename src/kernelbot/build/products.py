@@ -1,92 +1,94 @@
 """Finds and reads the binaries that a build made."""
 
-import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from kernelbot.binary.containers import recognises
 from kernelbot.binary.scan import scan
+from kernelbot.build import patterns
+from kernelbot.build.leftovers import Leftovers
+from kernelbot.build.measurement import Measurement
 from kernelbot.build.recipe import Recipe
-from kernelbot.git.workspace import COMPILED, Checkout
 from kernelbot.model.errors import BadInput
+from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.snapshot import Snapshot
 
-_LONG_AGO = 946_684_800
 
-
-def age_leftovers(recipe: Recipe, checkout: Checkout) -> set[Path]:
-    """Backdates the binaries and objects that came with the checkout, so that Make remakes them and it shows."""
-    patterns = (*recipe.settings.binaries, *recipe.own_binaries)
-    matched = [path for pattern in patterns for path in _expand(pattern, checkout.root)]
-    candidates = {file for path in matched for file in (path.rglob("*") if path.is_dir() else [path])}
-    leftovers = {path for path in candidates if _is_binary(path)}
-    leftovers.update(checkout.root / file for file in checkout.files if file.endswith(COMPILED))
-    inside = {real for path in leftovers if (real := path.resolve()).is_relative_to(checkout.root) and real.exists()}
-    for path in inside:
-        os.utime(path, (_LONG_AGO, _LONG_AGO))
-    return inside
-
-
-def read(recipe: Recipe, root: Path, leftovers: set[Path]) -> Snapshot:
+def read(recipe: Recipe, leftovers: Leftovers) -> Measurement:
     """Raises BadInput."""
-    stale = {path for path in leftovers if path.exists() and path.stat().st_mtime == _LONG_AGO}
-
-    def made(pattern: str) -> list[Path]:
-        return [path for path in _products(pattern, root) if path.resolve() not in stale]
-
-    patterns = list(recipe.settings.binaries)
-    if recipe.own_binaries:
-        # A side whose own settings name other binaries has renamed or removed one of the gate's, or predates it.
-        kept = [pattern for pattern in patterns if pattern in recipe.own_binaries or made(pattern)]
-        patterns = patterns if kept == patterns else list(dict.fromkeys([*kept, *recipe.own_binaries]))
-    found = {pattern: made(pattern) for pattern in patterns}
-    missing = [pattern for pattern, paths in found.items() if not paths]
+    root, wanted = leftovers.root, _wanted(recipe, leftovers)
+    missing = tuple(pattern for pattern in wanted if not _made(pattern, leftovers))
     # The base may lack a binary that the change adds.
-    if missing and (recipe.side == "head" or len(missing) == len(found)):
+    if missing and (recipe.side == "head" or len(missing) == len(wanted)):
         raise BadInput(_nothing_matches(missing[0], root))
-    snapshot = scan(sorted({path for paths in found.values() for path in paths}), root=root)
-    fresh = tuple(binary for binary in snapshot.binaries if (root / binary.path).resolve() not in stale)
-    if snapshot.binaries and not fresh:
-        raise BadInput(_nothing_matches(patterns[0], root))
-    old = {binary.path for binary in snapshot.binaries} - {binary.path for binary in fresh}
+    blanks = [path for path in patterns.files(wanted, root) if patterns.is_blank(path) and not leftovers.holds(path)]
+    names = {path: str(path.relative_to(root)) for path in blanks}
+    if program := next(filter(patterns.is_named_like_a_binary, blanks), None):
+        raise BadInput(blank_program(names[program]))
+    snapshot = _scan(wanted, leftovers)
+    if recipe.side == "head" and not set(recipe.own_binaries) <= set(wanted):
+        _try_own_binaries(recipe.own_binaries, leftovers, expect_kernels=bool(snapshot.kernels))
+    return Measurement(snapshot=snapshot, unmatched=missing, blanks=tuple(names.values()))
+
+
+def blank_program(name: str) -> str:
+    return f"`{name}` is empty or holds only zeros. Check that its link finished, and that the disk has room."
+
+
+def _wanted(recipe: Recipe, leftovers: Leftovers) -> Sequence[str]:
+    """A side whose own settings name other binaries has renamed or removed one of the gate's, or predates it."""
+    of_the_gate, own = recipe.settings.binaries, recipe.own_binaries
+    kept = tuple(pattern for pattern in of_the_gate if pattern in own or not own or _made(pattern, leftovers))
+    return kept if kept == of_the_gate else tuple(dict.fromkeys([*kept, *own]))
+
+
+def _try_own_binaries(own: Sequence[str], leftovers: Leftovers, *, expect_kernels: bool) -> None:
+    """Once the change is merged they are the gate, which then has to work."""
+    try:
+        if missing := next((pattern for pattern in own if not _made(pattern, leftovers)), None):
+            raise BadInput(_nothing_matches(missing, leftovers.root))
+        if not _scan(own, leftovers).kernels and expect_kernels:
+            raise BadInput("none of them holds a GPU kernel. Name the binaries that do.")
+    except BadInput as error:
+        raise BadInput(f"the `binaries` that this change sets in {SETTINGS_FILE} do not work: {error}") from error
+
+
+def _scan(wanted: Sequence[str], leftovers: Leftovers) -> Snapshot:
+    root = leftovers.root
+    snapshot = scan(sorted({path for pattern in wanted for path in _made(pattern, leftovers)}), root=root)
+    old = {binary.path for binary in snapshot.binaries if _is_leftover(root / binary.path, leftovers)}
+    if old and len(old) == len(snapshot.binaries):
+        raise BadInput(_nothing_matches(wanted[0], root))
     return replace(
-        snapshot, binaries=fresh, kernels=[kernel for kernel in snapshot.kernels if kernel.binary not in old]
+        snapshot,
+        binaries=tuple(binary for binary in snapshot.binaries if binary.path not in old),
+        kernels=[kernel for kernel in snapshot.kernels if kernel.binary not in old],
     )
 
 
-def _expand(pattern: str, root: Path) -> list[Path]:
-    if (root / pattern).exists():
-        return [root / pattern]
-    # Only the `glob` module reads `**` and hidden files as a shell does.
-    return [root / path for path in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+def _made(pattern: str, leftovers: Leftovers) -> list[Path]:
+    return [path for path in _products(pattern, leftovers.root) if not _is_leftover(path, leftovers)]
+
+
+def _is_leftover(path: Path, leftovers: Leftovers) -> bool:
+    return path.is_file() and leftovers.holds(path)
 
 
 def _products(pattern: str, root: Path) -> Sequence[Path]:
     """A wildcard passes over scripts and data. A file that is named outright must be readable."""
-    paths = _expand(pattern, root)
+    paths = patterns.expand(pattern, root)
     if paths == [root / pattern]:
         return paths
-    return [path for path in paths if path.is_dir() or _is_binary(path) or _is_empty_program(path)]
-
-
-def _is_binary(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        return recognises(file.read(256))
-
-
-def _is_empty_program(path: Path) -> bool:
-    """What a failed link leaves behind."""
-    return path.is_file() and not path.stat().st_size and os.access(path, os.X_OK)
+    return [path for path in paths if path.is_dir() or patterns.is_binary(path)]
 
 
 def _nothing_matches(pattern: str, root: Path) -> str:
     if _products(pattern, root):
-        return f"`{pattern}` came with the checkout, and the build did not write it. Check `build` and `binaries`."
+        return f"`{pattern}` was there before the build, which did not write it. Check `build` and `binaries`."
+    if blank := next(filter(patterns.is_blank, patterns.expand(pattern, root)), None):
+        return blank_program(str(blank.relative_to(root)))
     programs = sorted(str(path.relative_to(root)) for path in _programs(root))
     hint = f" The build left {', '.join(f'`{program}`' for program in programs[:3])}." if programs else ""
     return f"no binary matches `{pattern}`.{hint} Check `binaries`, which is relative to the repository's top."
@@ -94,5 +96,5 @@ def _nothing_matches(pattern: str, root: Path) -> str:
 
 def _programs(root: Path) -> Iterator[Path]:
     for path in root.rglob("*"):
-        if "CMakeFiles" not in path.parts and os.access(path, os.X_OK) and _is_binary(path):
+        if "CMakeFiles" not in path.parts and os.access(path, os.X_OK) and patterns.is_binary(path):
             yield path

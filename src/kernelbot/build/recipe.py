@@ -6,6 +6,16 @@ from kernelbot.model.settings import Settings
 
 SideName = Literal["base", "head"]
 
+Treatment = Literal["flagged", "withheld", "off"]
+"""What is done with the stabilizing option. It is withheld from both sides when either's compiler refuses it."""
+
+Take = Literal["first", "completing", "refreshing", "confirming"]
+"""Why a side is measured. Only the first take may come from the cache.
+
+A cached base is built again to complete it where it lacks kernels that head has, and to refresh it where kernels moved
+that the change does not reach. `confirm` builds both sides again.
+"""
+
 
 class Recipe(NamedTuple):
     side: SideName
@@ -13,3 +23,5 @@ class Recipe(NamedTuple):
     tree: str
     settings: Settings  # The gate's, with this side's own commands.
     own_binaries: tuple[str, ...]  # Where this side's file says that its binaries are.
+    treatment: Treatment = "flagged"
+    take: Take = "first"

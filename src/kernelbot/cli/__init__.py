@@ -2,15 +2,18 @@
 
 import gc
 import importlib
+import os
 import sys
+from contextlib import suppress
 
 import click
 
 from kernelbot import __version__
-from kernelbot.model.errors import KernelbotError
+from kernelbot.model.errors import KernelbotError, unexpected
+from kernelbot.model.result import EXIT_CODES, INTERRUPTED
 
 COMMANDS = ("scan", "diff", "compare", "publish", "render", "init", "doctor", "serve", "worker", "poll")
-_FOR_THE_ACTION = ("action", "baseline")
+_INTERNAL = ("action", "sandbox")
 
 
 class _Commands(click.Group):
@@ -18,10 +21,16 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*COMMANDS, *_FOR_THE_ACTION):
+        if cmd_name not in (*COMMANDS, *_INTERNAL):
             return None
         command: click.Command = getattr(importlib.import_module(f"kernelbot.cli.{cmd_name}"), cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # Left to click, it would exit 1.
+            raise KernelbotError("The output was closed before it was written.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -38,10 +47,23 @@ def kernelbot(context: click.Context) -> None:
 
 
 def main() -> None:
+    """Exit code 1 means a regression and nothing else, so neither click nor Python gets to choose it."""
     try:
-        kernelbot(prog_name="kernelbot")
-    except KernelbotError as error:
-        click.echo(f"kernelbot: {error}", err=True)
-        sys.exit(2)
+        sys.exit(kernelbot(prog_name="kernelbot", standalone_mode=False))
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        with suppress(OSError):
+            _show(error)
+        sys.exit(EXIT_CODES["error"])
     finally:
         gc.freeze()  # Spares the exit a last collection.
+
+
+def _show(error: Exception) -> None:
+    if isinstance(error, click.ClickException):
+        error.show()
+        return
+    if os.environ.get("KERNELBOT_TRACEBACK"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    click.echo(f"kernelbot: {error if isinstance(error, KernelbotError) else unexpected(error)}", err=True)

@@ -11,7 +11,7 @@ import click
 
 from kernelbot.build.shell import signals
 from kernelbot.build.shell.environment import without_secrets
-from kernelbot.model.errors import KernelbotError
+from kernelbot.model.errors import KernelbotError, unexpected
 
 _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 
@@ -59,8 +59,8 @@ def report(folder: Path) -> None:
 def _errors_as_annotations() -> Iterator[None]:
     try:
         yield
-    except KernelbotError as error:
+    except (KernelbotError, OSError) as error:
         from kernelbot.github import job
 
-        job.log("error", str(error), title="kernelbot")
+        job.log("error", str(error) if isinstance(error, KernelbotError) else unexpected(error), title="kernelbot")
         sys.exit(2)

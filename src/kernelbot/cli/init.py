@@ -27,7 +27,7 @@ from kernelbot.onboard import project, workflows
 def init(build: str | None, binaries: tuple[str, ...], container: ContainerChoice, force: bool) -> None:
     """Write .kernelbot.toml and GitHub workflows for this project."""
     repository = Repository.at(Path.cwd())
-    found = project.guess(repository.root, repository.index()[0])
+    found = project.guess(repository.root, repository.index().files)
     found = found._replace(build=build or found.build, binaries=binaries or found.binaries)
     files = {SETTINGS_FILE: project.settings_text(found)}
     for name, text in workflows.for_project(_default_branch(repository), container).items():

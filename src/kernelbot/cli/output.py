@@ -12,15 +12,14 @@ import click
 
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
+from kernelbot.report.formats import FORMATS, rendered
 from kernelbot.report.inventory import Inventory
-from kernelbot.report.markdown import markdown, markdown_scan
-from kernelbot.report.records import as_json, pairs_csv
-from kernelbot.report.terminal import terminal, terminal_scan
+from kernelbot.report.markdown import markdown_scan
+from kernelbot.report.terminal import terminal_scan
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
 _LARGE_INPUT = 20_000_000
-_FORMATS = ("table", "markdown", "json", "csv", "html")
 _EXTENSIONS = {
     ".md": "markdown",
     ".markdown": "markdown",
@@ -42,7 +41,7 @@ def output_options(command: Command) -> Command:
     )(command)
     return click.option(
         "--format",
-        type=click.Choice(_FORMATS, case_sensitive=False),
+        type=click.Choice(FORMATS, case_sensitive=False),
         help="By default a table, or what the extension of the output file implies.",
     )(command)
 
@@ -71,19 +70,12 @@ def discard(output: Path | None) -> None:
 
 
 def write_result(result: Result, format: str | None, output: Path | None) -> None:
-    match chosen_format(format, output):
-        case "json":
-            write(as_json(result), output)
-        case "csv":
-            write(pairs_csv(result.pairs), output)
-        case "markdown":
-            write([markdown(result).encode()], output)
-        case "html":
-            from kernelbot.report.html import html  # Importing jinja2 takes longer than a small diff.
-
-            write([html(result).encode()], output)
-        case _:
-            _write_styled(terminal(result, min(shutil.get_terminal_size((100, 0)).columns, 120)), output)
+    format = chosen_format(format, output)
+    pieces = rendered(result, format, min(shutil.get_terminal_size((100, 0)).columns, 120))
+    if format == "table":
+        _write_styled(b"".join(pieces).decode(), output)
+    else:
+        write(pieces, output)
 
 
 def write_inventory(report: Inventory, format: str, output: Path | None) -> None:

@@ -10,6 +10,7 @@ import click
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, CommentMode
+from kernelbot.pipeline.gate import settings_file_above
 
 
 @click.command()
@@ -40,9 +41,9 @@ def publish(result: Path, key: str, comment: CommentMode | None) -> None:
 
 
 def _comment_setting() -> CommentMode:
-    path = Path(SETTINGS_FILE)
+    path = settings_file_above(Path.cwd())
     try:
-        return settings_file.load(path).comment if path.exists() else "always"
+        return settings_file.load(path).comment if path else "always"
     except BadSettings as error:  # The check has to end all the same.
         click.echo(f"kernelbot: {error}", err=True)
         return "always"

@@ -7,7 +7,7 @@ import click
 
 from kernelbot.binary.scan import scan as read
 from kernelbot.cli.output import chosen_format, output_options, progress, refuse_to_overwrite, write, write_inventory
-from kernelbot.model.errors import BadInput, KernelbotError
+from kernelbot.model.errors import KernelbotError, NoKernels
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
 from kernelbot.report import ranking
@@ -55,10 +55,7 @@ def scan(
     with progress("Reading") as show:
         snapshot = read(paths, progress=show, fingerprints=format == "json")
     if not snapshot.kernels:
-        raise BadInput(
-            f"{plain(', '.join(map(str, paths)), 300)}: no AMD GPU kernels were found. Check that the build offloads"
-            " (--offload-arch=gfx…), and scan the linked executable or library."
-        )
+        raise NoKernels(paths)
     kernels = _selected(snapshot, targets, name)
     if format not in ("json", "csv"):
         write_inventory(inventory(kernels, sort or "worst", _ROWS if top is None else top), format, output)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from kernelbot.git.repository import GITLINK, Repository
 from kernelbot.model.edits import Edits, FileEdit, Hunk
-from kernelbot.model.paths import affects_kernels
 
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
@@ -19,6 +18,16 @@ class Change(NamedTuple):
     base_object: str
     head_object: str
     is_submodule: bool  # One whose two versions cannot be compared, so that anything in it may have changed.
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in (self.base_path, self.head_path) if path]
+
+    def contents(self, store: Repository) -> tuple[bytes, bytes]:
+        """In the base and in head. Empty where the file is lacking."""
+        base = store.run("cat-file", "blob", self.base_object) if self.base_path and not self.is_submodule else b""
+        head = store.run("cat-file", "blob", self.head_object) if self.head_path and not self.is_submodule else b""
+        return base, head
 
 
 def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterator[Change]:
@@ -34,9 +43,13 @@ def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterat
             yield Change(*paths, old, new, GITLINK in (base_mode, head_mode))
 
 
-def needs_build(changed: Sequence[Change], patterns: Sequence[str]) -> bool:
-    paths = (path for change in changed for path in (change.base_path, change.head_path) if path)
-    return affects_kernels(patterns, paths) or any(change.is_submodule for change in changed)
+def is_opaque(store: Repository, change: Change) -> bool:
+    """Whether it has no lines to read, as a prebuilt library has none."""
+    if change.is_submodule:
+        return True
+    if not (change.base_path and change.head_path):
+        return False
+    return store.git("diff", "--numstat", change.base_object, change.head_object).startswith("-")
 
 
 def edits(store: Repository, changed: Sequence[Change], files: set[str]) -> Edits:

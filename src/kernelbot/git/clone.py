@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from kernelbot.git.repository import GITLINK, GitError, Repository
+from kernelbot.git import submodules
+from kernelbot.git.repository import GitError, Repository
 
 _WHOLE_HISTORY = 2**31 - 1
 _CREDENTIAL_SETTINGS = r"^(http\..*extraheader|core\.sshcommand|includeif\..*\.path|remote\..*\.url)$"
@@ -29,7 +30,7 @@ class Clone:
         """The token is sent to `server_url` alone."""
         folder.mkdir(parents=True)
         repository = Repository(folder)
-        url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
+        url = submodules.without_credentials(url)
         repository.git("init", "--quiet", "--template=")
         repository.git("config", "remote.origin.url", url)
         return cls(repository, url, _git_environment(server_url, token))
@@ -75,12 +76,12 @@ class Clone:
         return list(self._submodules(commit, self.url))
 
     def _submodules(self, commit: str, parent_url: str) -> Iterator[GitError]:
-        for url, pinned in _pinned(self.repository, commit):
-            url = _absolute(url, parent_url)
+        for _, pinned, url in submodules.pinned(self.repository, commit, parent_url):
+            if url is None:
+                continue
             try:
                 if not self.repository.has(pinned):
-                    # The change chooses this URL, so it gets only the protocols that git allows a submodule.
-                    self._fetch(url, pinned, depth=1, GIT_PROTOCOL_FROM_USER="0")
+                    self._fetch(url, pinned, depth=1, **submodules.FETCH_ENVIRONMENT)
                 yield from self._submodules(pinned, url)
             except GitError as error:
                 yield error
@@ -134,23 +135,3 @@ def _link(source: str, target: str) -> None:
             os.link(source, target)
     except OSError:  # Another file system.
         shutil.copy(source, target)
-
-
-def _pinned(repository: Repository, commit: str) -> Iterator[tuple[str, str]]:
-    """The URL and commit of each submodule that `git submodule update --init` would take."""
-    entries = (repository.ask("config", "-z", "--list", "--blob", f"{commit}:.gitmodules") or "").split("\0")
-    settings = {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
-    for section in (key.removesuffix(".path") for key in settings if key.endswith(".path")):
-        entry = repository.ask("--literal-pathspecs", "ls-tree", commit, "--", settings[f"{section}.path"]) or ""
-        if entry.startswith(GITLINK) and f"{section}.url" in settings and settings.get(f"{section}.update") != "none":
-            yield settings[f"{section}.url"], entry.split()[2]
-
-
-def _absolute(url: str, parent_url: str) -> str:
-    if not url.startswith(("./", "../")):
-        return url
-    parent_url = parent_url.rstrip("/")
-    while url.startswith(("./", "../")):
-        step, _, url = url.partition("/")
-        parent_url = parent_url.rpartition("/")[0] if step == ".." else parent_url
-    return f"{parent_url}/{url}"

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.text import plain
@@ -25,11 +25,18 @@ GIT_LOCATIONS = (
 """Git sets these for its hooks. They would turn every git command back to the user's repository."""
 
 # No program of the repository's choosing runs, and nothing is written on the side.
-_CONFIG = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")
+_CONFIG: tuple[str, ...] = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")
+# No edit is overlooked.
+_CONFIG += ("core.ignoreStat=false", "core.sparseCheckout=false")
 
 
 class GitError(KernelbotError):
     """A git command failed."""
+
+
+class Listing(NamedTuple):
+    files: list[str]
+    submodules: dict[str, str]  # The commit of each, by its path.
 
 
 @dataclass(frozen=True)
@@ -107,17 +114,16 @@ class Repository:
         """Where a file of the git folder is, also for submodules and linked work trees."""
         return (self.root / self.git("rev-parse", "--git-path", name)).resolve()
 
-    def index(self, env: Mapping[str, str] | None = None) -> tuple[list[str], dict[str, str]]:
-        """The tracked files, and the commit of each submodule by its path."""
-        files, submodules = [], {}
-        for record in self.records("ls-files", "--stage", "-z", env=env):
-            mode, commit, _ = record.split(" ", 2)
-            path = record.partition("\t")[2]
-            if mode == GITLINK:
-                submodules[path] = commit
-            else:
-                files.append(path)
-        return files, submodules
+    def size(self, commit: str, path: str) -> int:
+        """Of what `read` would give."""
+        answer = self.git("cat-file", "--batch-check", "--follow-symlinks", stdin=os.fsencode(f"{commit}:{path}\n"))
+        return int(answer.split()[2]) if answer.split()[1:2] == ["blob"] else 0
+
+    def index(self, env: Mapping[str, str] | None = None) -> Listing:
+        return _listing(self.records("ls-files", "--stage", "-z", env=env), commit_column=1)
+
+    def listing(self, commit: str) -> Listing:
+        return _listing(self.records("ls-tree", "-r", "-z", commit), commit_column=2)
 
     def submodule(self, path: str) -> "Repository | None":
         """None unless it is checked out."""
@@ -125,3 +131,14 @@ class Repository:
 
     def _resolve(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _listing(records: list[str], commit_column: int) -> Listing:
+    listing = Listing([], {})
+    for record in records:
+        columns, _, path = record.partition("\t")
+        if columns.startswith(GITLINK):
+            listing.submodules[path] = columns.split()[commit_column]
+        else:
+            listing.files.append(path)
+    return listing

@@ -12,6 +12,8 @@ from kernelbot.model.snapshot import FORMAT, Snapshot
 
 Document = TypeVar("Document", Snapshot, Result)
 
+MAX_BYTES = 1536 << 20
+
 _WRITERS = {Snapshot: ("saved scan", "kernelbot scan"), Result: ("result", "kernelbot diff")}
 
 
@@ -26,6 +28,7 @@ def encode(document: Snapshot | Result) -> bytes:
 def decode(data: bytes, kind: type[Document], name: str) -> Document:
     """Validate `data`, which error messages call `name`."""
     noun, command = _WRITERS[kind]
+    _refuse_size(len(data), name)
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
@@ -38,7 +41,14 @@ def decode(data: bytes, kind: type[Document], name: str) -> Document:
 
 def load(path: Path, kind: type[Document]) -> Document:
     try:
-        data = path.read_bytes()
+        _refuse_size(path.stat().st_size, str(path))
+        with path.open("rb") as file:
+            data = file.read() if path.is_file() else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     return decode(data, kind, str(path))
+
+
+def _refuse_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(f"{name} is larger than {MAX_BYTES >> 20:,} MiB. Check it, or take fewer binaries at once.")

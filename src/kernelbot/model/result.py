@@ -31,6 +31,7 @@ Cause = Literal[
 ]
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "error": 2}
+INTERRUPTED = 130
 
 
 class Diagnostic(Struct, frozen=True):
@@ -68,10 +69,10 @@ class Side(Struct, frozen=True):
     logged: Failure | None = None  # An error in the log of a build that exited 0 all the same.
 
 
-class Stabilize(Struct, frozen=True):
-    option: str | None = None
-    base: FlagState = "unknown"
-    head: FlagState = "unknown"
+class Stabilize(Struct, frozen=True, omit_defaults=True):
+    option: str | None
+    base: FlagState
+    head: FlagState
     needed: bool = True  # The cliff comes from OpenMP's device runtime, so HIP kernels alone do without the flag.
     required: bool = False
 
@@ -189,7 +190,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
     base: Side = Side()
     head: Side = Side()
-    stabilize: Stabilize = Stabilize()
+    stabilize: Stabilize = Stabilize(None, "unknown", "unknown")
     settings_edited: bool = False
     skipped: bool = False  # Nothing was built, because the change touches none of `paths`.
     reproduce: str | None = None  # A command line.

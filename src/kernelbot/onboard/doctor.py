@@ -12,14 +12,14 @@ import yaml
 
 from kernelbot.action import image, inputs
 from kernelbot.build.probe import Toolchain, probe
-from kernelbot.build.recipe import Recipe
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.github.target import CHECK_NAME
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.pipeline import plan
+from kernelbot.pipeline import checks
 
+_CHECKED = ("build", "binaries", "paths", "stabilize_option")
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")
 _RUNTIME_QUESTIONS = {
     "docker": ("version", "--format", "{{.Server.Version}}"),
@@ -62,7 +62,8 @@ def _settings(path: Path, overrides: dict[str, object]) -> tuple[Settings, Obser
         if missing := [key for key in ("build", "binaries") if not getattr(settings, key)]:
             fix = "Set it there, unless the workflow gives it as an input."
             return settings, Observation("settings", "warning", f"{SETTINGS_FILE} has no `{missing[0]}`.", fix)
-        plan.check(Recipe("head", "", "", settings, ()), Repository(path.parent))
+        for problem in checks.problems(settings, Repository(path.parent), _CHECKED).values():
+            return settings, Observation("settings", "problem", problem)
     except BadSettings as error:
         return settings, Observation("settings", "problem", str(error))
     return settings, Observation("settings", "ok", f"`{settings.build}` makes {', '.join(settings.binaries)}.")

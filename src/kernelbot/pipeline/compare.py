@@ -1,174 +1,172 @@
 """From two commits to a result."""
 
 import os
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from kernelbot.build.builder import Builder
-from kernelbot.build.cache import Cache, Handover
-from kernelbot.build.measurement import Measurement, Treatment
+from kernelbot.binary.objects import Archive
+from kernelbot.build import products
+from kernelbot.build.measurement import Measurement
 from kernelbot.build.progress import Progress
 from kernelbot.build.shell.environment import refuse_privileged_event
-from kernelbot.compare import profile as profiles
 from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
-from kernelbot.compare.matching.match import match
-from kernelbot.git import changes
-from kernelbot.git.repository import Repository
-from kernelbot.git.workspace import Workspace, remove, scratch_folder
-from kernelbot.model.errors import BadInput, KernelbotError
-from kernelbot.model.result import Comparison, Failure, Pair, Result, Side, Stabilize
-from kernelbot.pipeline import plan as planning
-from kernelbot.pipeline.plan import Plan, Request
-from kernelbot.pipeline.sides import Measured, Sides
+from kernelbot.git import changes, submodules
+from kernelbot.model import paths
+from kernelbot.model.metrics import counters
+from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
+from kernelbot.pipeline import benches, shipped, trials, trust
+from kernelbot.pipeline.bench import Bench, Handover, measure_both
+from kernelbot.pipeline.build_files import BuildFiles
+from kernelbot.pipeline.conclude import Sides, conclude, pair
+from kernelbot.pipeline.plan import Plan, plan
+from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.terms import Broken
+from kernelbot.pipeline.treatment import Builds, FlagRequired, measure_sides
+from kernelbot.pipeline.trials import BrokenGate
 
-_RUNS_OF_LOGS_KEPT = 20
+
+def compare(request: Request, progress: Progress, handover: Handover | None = None) -> Result:
+    """A failed build gives a result. Wrong settings raise KernelbotError."""
+    refuse_privileged_event(os.environ)
+    logs = benches.log_folder(request.logs, afresh=handover is None)
+    broken: Broken = {}
+    while True:  # Each round mends another key, which then equals head's and cannot come up again.
+        try:
+            with plan(request, broken) as planned:
+                return _Comparing(planned, benches.bench_for(planned, logs, progress, handover)).result()
+        except BrokenGate as found:
+            progress.note("The target branch's settings fail on its own commit, so the change's are used for them.")
+            broken = {**broken, **found.broken}
 
 
-def compare(request: Request, progress: Progress) -> Result:
-    with _prepared(request) as (workspace, plan):
-        gate = plan.gate
-        comparison = Comparison(
-            base=Side(plan.base.commit[:7], plan.base.commit),
-            head=Side(plan.head.commit[:7], plan.head.commit) if request.head else _working_tree(workspace, plan),
-            stabilize=Stabilize(None if gate.stabilize == "off" else gate.stabilize_option),
-            settings_edited=plan.settings_edited,
-            reproduce=planning.reproduce(request, plan),
+@dataclass
+class _Comparing:
+    plan: Plan
+    bench: Bench
+
+    def result(self) -> Result:
+        plan, bench = self.plan, self.bench
+        if unfit := trials.before_building(plan, bench):
+            return self._unbuilt(replace(self._known, head=replace(self._known.head, failure=unfit)))
+        if self._is_skipped():
+            bench.note("The change touches none of `paths`, so nothing is built.")
+            return self._unbuilt(replace(self._known, skipped=True))
+        base, head, treatment = self._builds()
+        if base is None:
+            return self._conclude(Measurement(flag="off" if treatment == "off" else "unknown"), head)
+
+        recipe = plan.base._replace(treatment=treatment)
+        base = trust.completed(recipe, base, head, bench)
+        result = self._conclude(base, head)
+        if (fresh := trust.refreshed(recipe, base, result, plan, bench)) is not base:
+            result = self._conclude(fresh, head)
+        if plan.gate.settings.confirm:
+            result = self._confirmed(result, Builds(fresh, head, treatment))
+        result = shipped.with_shipped(result, head, lambda *sides: pair(self._sides(*sides), plan.gate), plan, bench)
+        return judge(result, plan.gate.settings.policy)
+
+    def _builds(self) -> Builds:
+        plan, bench = self.plan, self.bench
+        try:
+            builds = measure_sides(plan.base, trials.head_recipe(plan), bench)
+        except FlagRequired:
+            trials.look_for_repairs(plan, None, bench)
+            raise
+        trials.look_for_repairs(plan, builds, bench)
+        failure = builds.head.failure or trials.after_building(plan, builds.head) or _blanked(builds)
+        return builds._replace(head=replace(builds.head, failure=failure))
+
+    def _is_skipped(self) -> bool:
+        plan, patterns = self.plan, self.plan.gate.settings.paths
+        if not patterns or plan.terms.edited or plan.gate.repairs or self._known.unmatched_paths:
+            return False
+        changed = (path for change in plan.changes for path in change.paths)
+        return not (paths.affects_kernels(patterns, changed) or any(change.is_submodule for change in plan.changes))
+
+    def _confirmed(self, result: Result, first: Builds) -> Result:
+        if not any(pair.status == "regressed" and not pair.waiver for pair in result.pairs):
+            return result
+        plan, bench = self.plan, self.bench
+        bench.note("A kernel regressed, so both sides are built again to confirm it.")
+        base, head = measure_both(
+            plan.base._replace(treatment=first.treatment, take="confirming"),
+            plan.head._replace(treatment=first.treatment, take="confirming"),
+            bench,
+        )
+        if base is None or not (base.usable and head.usable):
+            bench.note("The second build failed, so the first one stands.")
+            return result
+        if first.base and first.base.cached and _figures(first.base) != _figures(base):
+            bench.note("The cached base was stale.")
+            result = self._conclude(base, first.head)
+        return replace(result, pairs=mark_unstable(result.pairs, self._conclude(base, head).pairs))
+
+    def _unbuilt(self, comparison: Comparison) -> Result:
+        return judge(replace(comparison, repairs=self.plan.gate.repairs), self.plan.gate.settings.policy)
+
+    def _conclude(self, base: Measurement, head: Measurement) -> Result:
+        gate = self.plan.gate
+        repairs = gate.repairs + trials.dropped_patterns(self.plan, base)
+        return conclude(self._sides(base, head), gate._replace(repairs=repairs))
+
+    def _sides(self, base: Measurement, head: Measurement) -> Sides:
+        plan, toolchain = self.plan, self.bench.toolchain(self.plan.head)
+        missing = () if head.failure else self._build_files.missing_binaries(base, head)
+        return Sides(
+            replace(self._known, flag_changes=self._build_files.flag_changes(), missing_binaries=missing),
+            base,
+            head,
+            Archive(Path(base.code_objects or os.devnull)),
+            Archive(Path(head.code_objects or os.devnull)),
+            changes.edits(plan.workspace.store, plan.changes, {k.file for k in base.snapshot.kernels if k.file}),
+            Path(toolchain.program) if toolchain.program else None,
+            os.environ | dict(toolchain.search_paths),
+        )
+
+    @cached_property
+    def _build_files(self) -> BuildFiles:
+        return BuildFiles(self.plan)
+
+    @cached_property
+    def _known(self) -> Comparison:
+        plan, settings = self.plan, self.plan.gate.settings
+        base, head = plan.base.commit, plan.head.commit
+        # Links to the source would lead astray from a commit that exists only here.
+        working_tree = Side("working tree", head if plan.workspace.user.has(head) else None)
+        return Comparison(
+            base=Side(base[:7], base),
+            head=Side(head[:7], head) if plan.request.head else working_tree,
+            stabilize=Stabilize(
+                None if settings.stabilize == "off" else settings.stabilize_option,
+                base="unknown",
+                head="unknown",
+                required=settings.stabilize == "require",
+            ),
+            settings_edited=plan.terms.edited,
+            reproduce=plan.request.reproduce(base, head, plan.gate.commit or base),
+            unmatched_paths=_unmatched_paths(plan),
             pairs=[],
         )
-        if plan.broken_settings:
-            failure = Failure("unknown", plan.broken_settings.removesuffix("."))
-            return judge(replace(comparison, head=replace(comparison.head, failure=failure)), gate.policy)
-        planning.check(plan.head, workspace.user)
-        planning.check(plan.base, workspace.user)
-        if not _needs_build(workspace, plan):
-            progress.note("The change touches none of `paths`, so nothing is built.")
-            return judge(replace(comparison, skipped=True), gate.policy)
-
-        with_shares = _profile(request, workspace, plan)
-        sides = _sides(request, workspace, plan, progress)
-        measured = sides.measure()
-        pairs = with_shares(_pairs(workspace, plan, measured))
-        result = judge(replace(_described(comparison, measured), pairs=pairs), gate.policy)
-        return _confirmed(result, sides, measured.treatment) if gate.confirm else result
 
 
-def baseline(request: Request, progress: Progress, *, promote: bool = False) -> Measurement | None:
-    """Puts the base into the cache, or gives None. With no `request.head`, there is no change for `paths` to skip."""
-    with _prepared(request, default_head=request.base) as (workspace, plan):
-        if request.cache is None:
-            progress.note("The cache is off, so no baseline is stored.")
-        elif plan.base_follows_head or plan.broken_settings or not (plan.base.settings.build and plan.gate.binaries):
-            progress.note("No baseline is stored without working settings on the target branch and in the change.")
-        elif request.head and not _needs_build(workspace, plan):
-            progress.note("The change touches none of `paths`, so no baseline is needed.")
-        else:
-            planning.check(plan.base, workspace.user)
-            return _sides(request, workspace, plan, progress).store_baseline(promote)
-    return None
+def _unmatched_paths(plan: Plan) -> tuple[str, ...]:
+    """A branch that is behind may lack what only the target has yet."""
+    patterns = plan.gate.settings.paths
+    for commit in dict.fromkeys((plan.head.commit, plan.base.commit, plan.gate.commit or plan.base.commit)):
+        patterns = patterns and paths.unmatched(patterns, list(submodules.tracked_files(plan.workspace.store, commit)))
+    return patterns
 
 
-@contextmanager
-def _prepared(request: Request, default_head: str | None = None) -> Iterator[tuple[Workspace, Plan]]:
-    refuse_privileged_event(os.environ)
-    user = Repository.at(request.repository)
-    named_head = request.head or default_head
-    with scratch_folder(planning.work_dir(request, user)) as folder:
-        workspace = Workspace(user, folder)
-        head = user.commit(named_head) if named_head else workspace.commit_working_tree(user)
-        yield workspace, planning.make_plan(request, user, workspace.store, head)
+def _blanked(builds: Builds) -> Failure | None:
+    """Only the base can tell that an empty file, which nothing marks as a program, should have been one."""
+    programs = {binary.path for binary in builds.base.snapshot.binaries} if builds.base else set()
+    blank = next((name for name in builds.head.blanks if name in programs), None)
+    return Failure("unreadable", products.blank_program(blank).removesuffix(".")) if blank else None
 
 
-def _needs_build(workspace: Workspace, plan: Plan) -> bool:
-    changed = changes.changes(workspace.store, plan.base.commit, plan.head.commit)
-    return not plan.gate.paths or plan.settings_edited or changes.needs_build(list(changed), plan.gate.paths)
-
-
-def _working_tree(workspace: Workspace, plan: Plan) -> Side:
-    """Links to the source would lead astray from a commit that exists only here."""
-    return Side("working tree", plan.head.commit if workspace.user.has(plan.head.commit) else None)
-
-
-def _profile(request: Request, workspace: Workspace, plan: Plan) -> Callable[[list[Pair]], list[Pair]]:
-    """Read before the builds. A change must not make its own kernels look cold, so the gate's copy counts."""
-    name = plan.gate.profile
-    if not name:
-        return lambda pairs: pairs
-    if request.overrides.get("profile") or request.config or Path(name).is_absolute():
-        path = Path(name) if request.overrides.get("profile") else workspace.user.root / name
-        try:
-            data = path.read_bytes()
-        except OSError as error:
-            raise BadInput(f"The profile {path} cannot be read: {error.strerror}. Check the path.") from error
-    elif (committed := workspace.store.read(plan.gate_commit, os.path.normpath(name))) is not None:
-        data = committed
-    else:
-        raise BadInput(f"The profile {name} is not in commit {plan.gate_commit[:7]}. Commit it, or pass --profile.")
-    profile = profiles.parse(data, name)
-    return lambda pairs: profiles.with_shares(pairs, profile)
-
-
-def _sides(request: Request, workspace: Workspace, plan: Plan, progress: Progress) -> Sides:
-    builder = Builder(workspace, _log_folder(request.logs), progress)
-    cache = Cache(request.cache) if request.cache else None
-    return Sides(plan, builder, cache, Handover(request.handover) if request.handover else None, request.store_base)
-
-
-def _log_folder(chosen: Path | None) -> Path:
-    runs = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "kernelbot/logs"
-    try:
-        (chosen or runs).mkdir(parents=True, exist_ok=True)
-        if chosen:
-            tempfile.TemporaryFile(dir=chosen).close()
-            return chosen
-        for old in sorted(runs.iterdir())[: 1 - _RUNS_OF_LOGS_KEPT]:
-            remove(old)
-        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
-    except OSError as error:
-        raise KernelbotError(f"Logs cannot be kept in {chosen or runs}: {error.strerror}. Pass --logs.") from error
-
-
-def _pairs(workspace: Workspace, plan: Plan, measured: Measured) -> list[Pair]:
-    if measured.base is None or measured.head.failure:
-        return []
-    base, head = measured.base.snapshot, measured.head.snapshot
-    changed = list(changes.changes(workspace.store, plan.base.commit, plan.head.commit))
-    return match(base, head, changes.edits(workspace.store, changed, {k.file for k in base.kernels if k.file}))
-
-
-def _confirmed(result: Result, sides: Sides, treatment: Treatment) -> Result:
-    if not any(pair.status == "regressed" and not pair.waiver for pair in result.pairs):
-        return result
-    progress, policy = sides.builder.progress, sides.plan.gate.policy
-    progress.note("A kernel regressed, so both sides are built again to confirm it.")
-    again = sides.measure_again(treatment)
-    if again.base is None or again.base.failure:
-        progress.note("The second build failed, so the first one stands.")
-        return result
-    second = judge(replace(result, pairs=_pairs(sides.builder.workspace, sides.plan, again)), policy)
-    return judge(replace(result, pairs=mark_unstable(result.pairs, second.pairs)), policy)
-
-
-def _described(comparison: Comparison, measured: Measured) -> Comparison:
-    def side(named: Side, outcome: Measurement) -> Side:
-        return replace(
-            named,
-            binaries=outcome.snapshot.binaries,
-            failure=outcome.failure,
-            serialized=outcome.serialized,
-            project_flag=outcome.project_flag,
-            cached=outcome.cached,
-        )
-
-    base = measured.base or Measurement(flag="off" if measured.treatment == "off" else "unknown")
-    return replace(
-        comparison,
-        base=side(comparison.base, base),
-        head=side(comparison.head, measured.head),
-        stabilize=replace(comparison.stabilize, base=base.flag, head=measured.head.flag),
-    )
+def _figures(measurement: Measurement) -> list[tuple[int | None, ...]]:
+    return [counters(kernel) for kernel in measurement.snapshot.kernels]

@@ -10,6 +10,7 @@ from kernelbot.build import logs, stabilize
 from kernelbot.build.progress import Progress, clock
 from kernelbot.build.recipe import Recipe
 from kernelbot.build.shell.job import Ending, Job, evaluated
+from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Failure
 from kernelbot.model.settings import seconds
 
@@ -33,10 +34,23 @@ class Commands:
         script = "\n".join([evaluated(settings.setup), stabilize.exports(option), evaluated(settings.build)])
         return self._step("the build", script, root, settings.launcher)
 
+    def start(self, root: Path) -> Failure | None:
+        """Shows whether the launcher starts a script in `root`."""
+        return self._step("a trial", "true", root, self.recipe.settings.launcher)[1]
+
     def _step(self, name: str, script: str, root: Path, launcher: str | None = None) -> tuple[Path, Failure | None]:
         limit = self.recipe.settings.timeout
         job = Job(script, root, root.parent, seconds(limit), launcher)
-        began = time.monotonic()
+        try:
+            return job.log, _failure(self._logged(job, name), name, limit)
+        except OSError as error:
+            where = error.filename or self.kept_log
+            raise KernelbotError(
+                f"{where} cannot be written: {error.strerror}. Make room, or pass another --logs or --work-dir."
+            ) from error
+
+    def _logged(self, job: Job, name: str) -> Ending:
+        root, began = job.cwd, time.monotonic()
         job.log.touch()
         with job.log.open("rb") as output, self.kept_log.open("ab", buffering=0) as kept:
             kept.write(f"=== kernelbot: {name} of {self.recipe.commit[:12]} in {root}\n".encode(errors="replace"))
@@ -48,7 +62,7 @@ class Commands:
                 self.progress.status(self.recipe.side, f"{clock(time.monotonic() - began)}  {doing}")
 
             try:
-                return job.log, _failure(job.run(watch, self.stop), name, limit)
+                return job.run(watch, self.stop)
             finally:
                 watch(True)
                 self.progress.status(self.recipe.side, None)

@@ -1,26 +1,23 @@
 """Runs a shell script, here or through a launcher, and leaves nothing of it running."""
 
 import os
-import re
 import secrets
 import shlex
-import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import AnyStr, Literal, NamedTuple
 
+from kernelbot.build.shell import ending
+from kernelbot.build.shell.ending import Running
 from kernelbot.build.shell.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
-_GRACE_SECONDS = 5
-_JOB_VARIABLE = "KERNELBOT_JOB"
 _REPORTS = ("log", "started", "status")
-_SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?: on cluster \S+|;\S+)?$", re.MULTILINE)
 
 
 class Stopped(Exception):
@@ -53,11 +50,10 @@ class Job:
         """`watch` is called a few times a second, with whether the script has started."""
         process = self._start()
         try:
-            return self._wait(process, watch, stop or threading.Event())
+            with ending.afterwards(Running(self.name, process.pid, self.launcher or "", self.folder)):
+                return self._wait(process, watch, stop or threading.Event())
         finally:
-            _end_processes(process, self.name)
-            if self.launcher and not self._has("status"):
-                self._cancel_batch_job()
+            process.poll()
             with self.log.open("ab") as log:
                 log.write(self._file("launcher").read_bytes())
 
@@ -69,7 +65,7 @@ class Job:
         program.write_bytes(os.fsencode("\n".join(lines)))
         program.chmod(0o700)
         self.log.touch()
-        environment = {**self.environment, _JOB_VARIABLE: self.name}
+        environment = {**self.environment, ending.JOB_VARIABLE: self.name}
         if "GITHUB_WORKSPACE" in environment:  # Or a script that uses it would compile the same sources for both sides.
             environment["GITHUB_WORKSPACE"] = str(self.cwd)
         launcher = (self.launcher or "exec bash").strip()
@@ -89,7 +85,7 @@ class Job:
 
     def _wait(self, process: subprocess.Popen[bytes], watch: Callable[[bool], None], stop: threading.Event) -> Ending:
         deadline = None
-        while not _ends_within(process, 0.2):
+        while not ends_within(process, 0.2):
             if deadline is None and self._has("started"):
                 deadline = time.monotonic() + self.limit
             watch(deadline is not None)
@@ -100,15 +96,6 @@ class Job:
         if self._has("status") and (status := self._file("status").read_text().strip()).isdecimal():
             return Ending("exited", int(status))
         return Ending("cut-short" if self._has("started") else "not-started", process.returncode)
-
-    def _cancel_batch_job(self) -> None:
-        """A job outlives `sbatch --wait`. It bears the script's name, unless the launcher chose another."""
-        output = self._file("launcher").read_text(errors="replace")
-        if "sbatch" not in f"{self.launcher}" and "Submitted batch job" not in output:
-            return
-        with suppress(OSError, subprocess.TimeoutExpired):
-            jobs = _SUBMITTED.findall(output)[-1:] or [f"--name={self.name}"]
-            subprocess.run(["scancel", *jobs], capture_output=True, timeout=15, start_new_session=True)
 
     def _file(self, kind: str) -> Path:
         return self.folder / f"{self.name}.{kind}"
@@ -123,32 +110,7 @@ def evaluated(command: str | None) -> str:
     return f"eval {shlex.quote(command or '')}"
 
 
-def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+def ends_within(process: subprocess.Popen[AnyStr], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
     return process.returncode is not None
-
-
-def _end_processes(leader: subprocess.Popen[bytes], job: str) -> None:
-    for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        signalled: set[int] = set()  # Each only once, so that it can clean up.
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while time.monotonic() < deadline:
-            if not (running := set(_descendants(leader.pid, job))):
-                leader.poll()
-                return
-            for pid in running - signalled:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal_number)
-            signalled |= running
-            time.sleep(0.02)
-
-
-def _descendants(session: int, job: str) -> Iterator[int]:
-    """Ninja's children leave the process group and a daemon leaves the session, but both keep the environment."""
-    variable = f"{_JOB_VARIABLE}={job}".encode()
-    for process in (path for path in Path("/proc").iterdir() if path.name.isdecimal()):
-        with suppress(OSError):
-            state, _, _, its_session = (process / "stat").read_bytes().rpartition(b")")[2].split()[:4]
-            if state != b"Z" and (int(its_session) == session or variable in (process / "environ").read_bytes()):
-                yield int(process.name)

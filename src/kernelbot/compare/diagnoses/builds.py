@@ -1,92 +1,13 @@
-"""Findings about the builds: why there is no comparison, or why it is weaker than it looks."""
+"""Findings about the builds: why a comparison is weaker than it looks."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import image_names, kernel_name, listed
+from kernelbot.compare.diagnoses.phrases import kernel_names, listed
 from kernelbot.compare.survey import Survey
-from kernelbot.model.result import Cause, Failure
-from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.model.result import Pair
 from kernelbot.model.wording import code, counted
-
-NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
-
-_COMPILER_FAULTS: dict[Cause, str] = {
-    "device-runtime-symbol": "The device has no Fortran runtime. Write the operation out with plain arithmetic and "
-    "loops, or link `-lflang_rt.hostdevice` where the compiler ships it.",
-    "dynamic-stack-allocation": "Give the kernel's arrays and temporaries a size that is known at compile time, "
-    "or allocate them outside the region.",
-    "compiler-crash": "Rewrite the construct that the log names, and report the crash to the compiler's makers.",
-    "not-implemented": "This compiler lacks the construct: rewrite it, or use a newer compiler.",
-    "device-libraries": "Set `ROCM_PATH` in `setup`, or pass `--rocm-path` to the compiler.",
-    "compile-error": "The build log has the rest.",
-    "link-error": "The build log has the rest.",
-}
-# The reason why binaries are unreadable comes with its own advice.
-_OTHER_FAULTS: dict[Cause, str] = {
-    "timeout": "Raise `timeout`, or run the job again if the machine was busy.",
-    "killed": "That is consistent with too little memory, or a job's time limit. Try fewer parallel jobs.",
-    "unknown": "The build log has the rest.",
-}
-
-
-@diagnosis("device-runtime-symbol")
-def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
-    if (failure := survey.comparison.head.failure) and failure.cause == "device-runtime-symbol":
-        caller = kernel_name(failure.kernel) if failure.kernel else "A kernel"
-        callee = code(failure.missing_symbol) if failure.missing_symbol else "the Fortran runtime"
-        message = f"Head did not link: {caller}{_place(failure)} calls {callee}, which the device image lacks."
-        yield _failed(message, failure)
-
-
-@diagnosis("build-failed")
-def build_failed(survey: Survey) -> Iterator[Note]:
-    if (failure := survey.comparison.head.failure) and failure.cause not in ("device-runtime-symbol", "unreadable"):
-        yield _failed(f"Head did not build: {_sentence(failure)}", failure)
-
-
-@diagnosis("base-build-failed")
-def base_build_failed(survey: Survey) -> Iterator[Note]:
-    """A change that mends a broken base must be able to merge. A time-out proves nothing of the kind."""
-    if not (failure := survey.comparison.base.failure):
-        return
-    if failure.cause in _COMPILER_FAULTS:
-        message = f"The base did not build, so head's kernels were compared with nothing: {_sentence(failure)}"
-        yield Note(message, "Read head's figures yourself.", log=failure.log)
-    else:
-        problem = "could not be read" if failure.cause == "unreadable" else "did not build"
-        message = f"The base {problem}: {_sentence(failure)}"
-        yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
-
-
-def _failed(message: str, failure: Failure) -> Note:
-    advice = (_COMPILER_FAULTS | _OTHER_FAULTS).get(failure.cause)
-    return Note(message, advice, file=failure.file, line=failure.line, log=failure.log)
-
-
-def _sentence(failure: Failure) -> str:
-    return failure.summary.rstrip(".") + "."
-
-
-def _place(failure: Failure) -> str:
-    if failure.file:
-        return f" ({code(failure.file + (f':{failure.line}' if failure.line else ''))})"
-    return f" (line {failure.line})" if failure.line else ""
-
-
-@diagnosis("not-measured")
-def not_measured(survey: Survey) -> Iterator[Note]:
-    comparison = survey.comparison
-    if (failure := comparison.head.failure) and failure.cause == "unreadable":
-        yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
-    unexplained = not comparison.base.failure or comparison.base.failure.cause in _COMPILER_FAULTS
-    if not (survey.pairs or comparison.skipped or comparison.head.failure) and unexplained:
-        empty = "Head has no" if comparison.base.failure else "Neither side has"
-        yield Note(
-            f"{empty} AMD GPU kernels, so nothing was compared.",
-            "Check that the build passes `--offload-arch`, and that these are the linked programs or libraries.",
-        )
 
 
 @diagnosis("loop-serialized")
@@ -109,27 +30,6 @@ def loop_serialized(survey: Survey) -> Iterator[Note]:
         )
 
 
-@diagnosis("flag-missing-in-project")
-def flag_missing_in_project(survey: Survey) -> Iterator[Note]:
-    """A project that does not pass the flag itself ships another binary than the one measured."""
-    comparison = survey.comparison
-    if comparison.stabilize.head != "applied" or comparison.head.project_flag is not False:
-        return
-    grown = [name for name, image in survey.images.items() if image.head_count > max(image.base_count, NEAR_THE_CAP)]
-    if comparison.base.project_flag:
-        cause = "This change drops the stabilizing flag from the project's build"
-    elif grown:
-        largest = max(survey.images[name].head_count for name in grown)
-        cause = f"An image grew to {largest:,} kernels ({image_names(grown)}), and only kernelbot passes the flag"
-    else:
-        return
-    yield Note(
-        f"{cause}. Near 512 kernels the real build can be several times slower than the one measured here.",
-        f"Link the project with {code(f'-Xoffload-linker -mllvm -Xoffload-linker {comparison.stabilize.option}')}.",
-        subject="dropped" if comparison.base.project_flag else "grown",
-    )
-
-
 @diagnosis("flag-not-applied")
 def flag_not_applied(survey: Survey) -> Iterator[Note]:
     stabilize = survey.comparison.stabilize
@@ -137,11 +37,14 @@ def flag_not_applied(survey: Survey) -> Iterator[Note]:
     sides = ("the base", stabilize.base, survey.base_count), ("head", stabilize.head, survey.head_count)
     states = {name: state for name, state, count in sides if count}
     unguarded = [name for name, state in states.items() if state != "applied"]
-    if "not-applied" in states.values() or 0 < len(unguarded) < len(states):
+    if stabilize.needed and ("not-applied" in states.values() or 0 < len(unguarded) < len(states)):
+        required = stabilize.required and stabilize.head != "applied"
         yield Note(
             f"The stabilizing flag did not reach the device link of {listed(unguarded)}, "
-            "so kernels may have moved for no reason in the sources.",
+            + ("and `stabilize` is `require`." if stabilize.required else "so kernels may have moved for no reason."),
             "If the build clears its environment, put `$KERNELBOT_LINK_FLAGS` on its link line.",
+            subject=listed(unguarded),
+            severity="error" if required else "fail" if stabilize.required else None,
         )
 
 
@@ -169,10 +72,23 @@ def _version(compiler: str) -> str:
     return code(compiler.partition(" (")[0])
 
 
-@diagnosis("settings-edited")
-def settings_edited(survey: Survey) -> Iterator[Note]:
-    if survey.comparison.settings_edited:
-        yield Note(
-            f"This change edits {code(SETTINGS_FILE)}.",
-            "Until it is merged, the policy, `paths` and `binaries` are those of the target branch, if it has any.",
-        )
+@diagnosis("edit-without-effect")
+def edit_without_effect(survey: Survey) -> Iterator[Note]:
+    """For HIP, this is the only sign that both sides were built from the same files."""
+    reading = survey.comparison.reading
+    edited = [at for at, pair in enumerate(survey.pairs) if pair.edited and pair.kernel.fingerprint]
+    if not edited or reading is None or reading.unread or not all(map(_has_equal_code, survey.pairs)):
+        return
+    kernels = [survey.pairs[at].kernel for at in edited]
+    yield Note(
+        f"The source of {kernel_names(kernel.symbol for kernel in kernels)} was edited, and no machine code changed.",
+        "If it should have, check that the build compiles the files of its own checkout.",
+        subject="no code changed",
+        pairs=tuple(edited),
+        file=kernels[0].file,
+        line=kernels[0].line,
+    )
+
+
+def _has_equal_code(pair: Pair) -> bool:
+    return pair.status == "unchanged" and pair.code is None

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed
+from kernelbot.compare.diagnoses.phrases import kernel_names, listed
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
-from kernelbot.model.result import Stabilize
 from kernelbot.model.snapshot import Binary, Kernel
 from kernelbot.model.wording import code, counted
 
@@ -33,6 +32,33 @@ def offload_lost(survey: Survey) -> Iterator[Note]:
         )
 
 
+@diagnosis("binary-missing")
+def binary_missing(survey: Survey) -> Iterator[Note]:
+    """Head's build exited 0 without making a binary, so whatever happened to its kernels went unmeasured."""
+    gone = {
+        binary: removed
+        for binary in survey.comparison.missing_binaries
+        if (removed := [at for image in survey.targets.get(binary, {}).values() for at in image.removed])
+    }
+    if not (gone and survey.head_count):
+        return
+    count = counted(sum(map(len, gone.values())), "GPU kernel")
+    message = f"The base builds {listed(map(code, gone))} with {count}, and head does not."
+    advice = "If the change removes that on purpose, accept this, or narrow `binaries` to what is left."
+    if logged := survey.comparison.head.logged:
+        message += f" Its build exited 0, though {logged.summary}."
+        advice = "Mend that. Start the build command with `set -o pipefail;` so that a pipe cannot hide a failure."
+    yield Note(
+        message,
+        advice,
+        subject=" ".join(sorted(map(stable_path, gone))),
+        pairs=tuple(at for removed in gone.values() for at in removed),
+        file=logged.file if logged else None,
+        line=logged.line if logged else None,
+        log=logged.log if logged else (),
+    )
+
+
 @diagnosis("target-set-changed")
 def target_set_changed(survey: Survey) -> Iterator[Note]:
     """A target came or went, with all of its kernels."""
@@ -55,70 +81,16 @@ def target_set_changed(survey: Survey) -> Iterator[Note]:
     )
 
 
-@diagnosis("kernel-count-changed")
-def kernel_count_changed(survey: Survey) -> Iterator[Note]:
-    """amdflang generates the code of a whole image at link time, so its size affects every kernel in it."""
-    resized = {
-        name: image
-        for name, image in survey.images.items()
-        if image.base_count != image.head_count and name not in survey.retargeted
-    }
-    if not resized and survey.base_count == survey.head_count:
-        return
-    lead = message = f"Kernel count changed, {survey.base_count:,} → {survey.head_count:,}"
-    if survey.base_count == survey.head_count:
-        moves = (
-            f"{image.base_count:,} → {image.head_count:,} in {code(name.binary)}" for name, image in resized.items()
-        )
-        lead = "Kernel count changed"
-        message = f"{lead} within an equal total: {listed(moves)}"
-    elif resized:
-        message += f" ({image_names(list(resized))})"
-    if any(image.matched for image in resized.values()):
-        message += f". {_relinked(survey.comparison.stabilize)}"
-    else:
-        message += ". Whole images came or went, and the others keep their count."
-    changes = sorted((stable_path(n.binary), n.target, i.head_count - i.base_count) for n, i in resized.items())
-    yield Note(message, subject=str((changes, survey.head_count - survey.base_count)), lead=lead)
-
-
-@diagnosis("kernel-set-changed")
-def kernel_set_changed(survey: Survey) -> Iterator[Note]:
-    """An image is as large as before, but kernels came and went."""
-    swapped = {
-        name: image for name, image in survey.images.items() if image.added and len(image.added) == len(image.removed)
-    }
-    if not swapped:
-        return
-    came = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.added]
-    went = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.removed]
-    yield Note(
-        f"Kernel set changed ({image_names(list(swapped))}): {kernel_names(came)} came, and {kernel_names(went)} went. "
-        + _relinked(survey.comparison.stabilize),
-        subject=str([sorted(map(symbols.stable_name, side)) for side in (came, went)]),
-        lead="Kernel set changed",
-    )
-
-
-def _relinked(stabilize: Stabilize) -> str:
-    guard = {
-        ("applied", "applied"): "Both sides were linked with the stabilizing flag.",
-        ("unsupported", "unsupported"): "This compiler has no stabilizing flag.",
-        ("off", "off"): "The stabilizing flag was switched off.",
-        ("unknown", "unknown"): "It is not known whether the stabilizing flag was used.",
-    }.get((stabilize.base, stabilize.head), "The stabilizing flag did not guard this comparison.")
-    return f"The device link regenerates the whole image, so untouched kernels can move too. {guard}"
-
-
 @diagnosis("kernel-missing-from-image")
 def kernel_missing_from_image(survey: Survey) -> Iterator[Note]:
     """The host launches a kernel that the image lacks, which aborts the program."""
     for base, head in survey.binaries:
-        if not head.registered:
+        if not head.registered or (survey.comparison.base.failure and not survey.pairs):
             continue
         images = survey.targets.get(head.path, {})
         missing = _missing(head, ([survey.pairs[at].head for at in i.matched + i.added] for i in images.values()))
-        before = _missing(base, ([survey.pairs[at].base for at in i.matched + i.removed] for i in images.values()))
+        in_base = ({*i.matched, *i.removed, *i.left} - {*i.arrived} for i in images.values())
+        before = _missing(base, ([survey.pairs[at].base for at in positions] for positions in in_base))
         new = Counter(map(symbols.stable_name, missing)) - Counter(map(symbols.stable_name, before))
         if not missing:
             continue

@@ -1,6 +1,7 @@
 """The command lines with which each container runtime builds kernelbot's image and runs it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ HOME = "/kernelbot"
 
 # The image's own PATH is known only inside it.
 _ENTRY = f'export HOME={HOME} TMPDIR={HOME} PATH="$1$PATH"; shift; exec /usr/local/bin/kernelbot "$@"'
+_GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
 _INDEX_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST")
 
 
@@ -40,6 +42,12 @@ class Launch(NamedTuple):
     home: Path
     read_only: tuple[Path, ...]
     writable: tuple[Path, ...]
+
+
+def this_user(devices: Iterable[Path] = _GPU_DEVICES) -> User:
+    nodes = {device: list(device.glob("*")) if device.is_dir() else [device] for device in devices if device.exists()}
+    groups = {device: sorted({node.stat().st_gid for node in its_nodes}) for device, its_nodes in nodes.items()}
+    return User(os.getuid(), os.getgid(), groups)
 
 
 def build_command(runtime: Runtime, base: str, image: str) -> list[str]:

@@ -8,15 +8,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from kernelbot.build import cache
 from kernelbot.build.shell.job import Stopped
 from kernelbot.git.clone import Clone
-from kernelbot.git.workspace import remove
+from kernelbot.git.folders import remove
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.sandbox import isolated
-from kernelbot.pipeline.sandbox.isolated import Site, inert
+from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.sandbox import host
+from kernelbot.pipeline.sandbox.site import Site, inert
 from kernelbot.service.config import BuilderConfig
 from kernelbot.service.environment import state_folder
 from kernelbot.service.stages.claim import Claim
@@ -49,10 +52,11 @@ class BuildFolder:
         else:
             gate = self._clone.tip(task.branch)
             base = self._clone.merge_base(gate, head)
-        return isolated.compare(self._task(base, head, gate)._replace(own_branch=not task.from_fork), self._site)
+        request = structs.replace(self._request(base, head, gate), change=f"#{task.pull}")
+        return host.compare(request, self._site, own_branch=not task.from_fork)
 
     def baseline(self, commit: str) -> Snapshot | None:
-        return isolated.store_baseline(self._task(self._clone.commit(commit)), self._site, promote=True)
+        return host.store_baseline(self._request(self._clone.commit(commit)), self._site, promote=True)
 
     def subject_and_time(self, commit: str) -> tuple[str, float]:
         seconds, _, subject = self._clone.repository.git("log", "-1", "--format=%ct %s", commit).partition(" ")
@@ -60,25 +64,20 @@ class BuildFolder:
 
     def log(self) -> str:
         lines = list(self._said)
-        for path in isolated.logs(self._site):
+        for path in self._site.logs():
             with path.open("rb") as file:
                 left_out = file.seek(max(path.stat().st_size - _KEPT_LOG_BYTES, 0))
                 lines += ["", f"== {inert(path.name)}" + (f", less its first {left_out:,} bytes" if left_out else "")]
                 lines += map(inert, file.read(_KEPT_LOG_BYTES).decode(errors="replace").splitlines())
         return "\n".join(lines)
 
-    def _task(self, base: str, head: str | None = None, gate: str | None = None) -> isolated.Task:
+    def _request(self, base: str, head: str | None = None, gate: str | None = None) -> Request:
         for error in (error for commit in (base, head) if commit for error in self._clone.submodules(commit)):
             self._said.append(inert(f"A submodule is missing. {error}"))
-        return isolated.Task(self._clone.repository.root, base, head, gate, self._flags(), self._cache)
-
-    def _flags(self) -> tuple[str, ...]:
-        builder = self._builder
-        values = {"setup": builder.setup, "launcher": builder.launcher, "timeout": builder.timeout}
-        if builder.sandbox is None:
-            values["work-dir"] = str(self._site.folder / "checkouts")
-        switches = {None: (), True: ("--parallel",), False: ("--no-parallel",)}[builder.parallel]
-        return (*(f"--{name}={value}" for name, value in values.items() if value), *switches)
+        builder, repository = self._builder, self._clone.repository.root
+        overrides = {name: getattr(builder, name) for name in ("setup", "launcher", "timeout", "parallel")}
+        overrides["work_dir"] = str(self._site.folder / "checkouts")
+        return Request(repository, base, head, gate, overrides=overrides, cache=self._cache)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-from kernelbot.compare.diagnoses.builds import NEAR_THE_CAP
+from kernelbot.compare.diagnoses.shipped import NEAR_THE_CAP
 from kernelbot.model import symbols
 from kernelbot.model.metrics import Metric
 from kernelbot.model.snapshot import Image, Kernel

@@ -4,12 +4,14 @@ import sys
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from kernelbot.build.shell.job import Stopped
 from kernelbot.model.errors import KernelbotError
-from kernelbot.pipeline.sandbox import isolated
+from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.sandbox import host
 from kernelbot.pipeline.sandbox.container import Container
-from kernelbot.pipeline.sandbox.isolated import Site, Task
+from kernelbot.pipeline.sandbox.site import Site
 from tests.support import commit
 from tests.support.projects import eventually, is_running
 
@@ -17,9 +19,12 @@ from tests.support.projects import eventually, is_running
 @pytest.fixture
 def task(tmp_path):
     base = commit(tmp_path / "project", {"README": "Base"})
-    return Task(
-        tmp_path / "project", base, commit(tmp_path / "project", {"README": "Head"}), options=("--binaries=app",)
-    )
+    head = commit(tmp_path / "project", {"README": "Head"})
+    return Request(tmp_path / "project", base, head, overrides={"binaries": ["app"]})
+
+
+def given(task, **overrides):
+    return replace(task, overrides=task.overrides | overrides)
 
 
 def engine(tmp_path, script):
@@ -33,25 +38,26 @@ def test_build_gets_the_given_environment_and_not_the_callers(task, tmp_path, mo
     monkeypatch.setenv("OF_THE_CALLER", "1")
     site = Site(tmp_path / "site", {"PATH": os.environ["PATH"], "GIVEN": "1", "GITHUB_TOKEN": "x"}, print)
 
-    isolated.compare(task._replace(options=(*task.options, "--build=env")), site)
+    host.compare(given(task, build="env"), site)
 
-    names = {line.partition("=")[0] for line in isolated.logs(site)[-1].read_text().splitlines()}
+    names = {line.partition("=")[0] for line in site.logs()[-1].read_text().splitlines()}
     assert names & {"OF_THE_CALLER", "GIVEN", "GITHUB_TOKEN"} == {"GIVEN"}
 
 
 def test_childs_refusal_is_raised_in_its_own_words(task, tmp_path):
     with pytest.raises(KernelbotError, match=r"^`build` is not set"):
-        isolated.compare(task, Site(tmp_path / "site", os.environ, print))
+        host.compare(task, Site(tmp_path / "site", os.environ, print))
 
 
 def test_build_ends_when_the_caller_is_killed_outright(task, tmp_path):
     pid, work = tmp_path / "pid", tmp_path / "work"
-    options = (*task.options, f"--build=sleep 600 & echo $! >{pid}; wait", f"--work-dir={work}")
+    request = given(task, build=f"sleep 600 & echo $! >{pid}; wait", work_dir=str(work))
     script = f"""
 import os
 from pathlib import PosixPath
-from kernelbot.pipeline.sandbox.isolated import Site, Task, compare
-compare({task._replace(options=options)!r}, Site({tmp_path / "site"!r}, os.environ, print))
+from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.sandbox.host import Site, compare
+compare({request!r}, Site({tmp_path / "site"!r}, os.environ, print))
 """
     with subprocess.Popen([sys.executable, "-c", script]) as caller:
         eventually(lambda: pid.exists() and pid.read_text())
@@ -66,7 +72,7 @@ def test_container_that_is_killed_gives_no_result(task, tmp_path):
     )
 
     with pytest.raises(KernelbotError, match=r"exited with 137.*Out of memory"):
-        isolated.compare(task, site)
+        host.compare(task, site)
 
 
 def test_cancelling_removes_the_container(task, tmp_path):
@@ -77,7 +83,7 @@ def test_cancelling_removes_the_container(task, tmp_path):
     site = Site(tmp_path / "site", environment, lambda _: cancel.set(), Container("docker", "image"), cancel)
 
     with pytest.raises(Stopped):
-        isolated.compare(task, site)
+        host.compare(task, site)
 
     run, remove = map(str.split, (tmp_path / "commands").read_text().splitlines())
     assert remove == ["rm", "--force", run[run.index("--name") + 1]]

@@ -1,0 +1,55 @@
+"""Finds out whether a build compiled the user's own files in place of its checkout's.
+
+Both sides would then be built from the same sources, and any change would pass.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from string import Template
+
+from kernelbot.build import logs
+from kernelbot.git.workspace import Checkout
+from kernelbot.model import symbols
+from kernelbot.model.errors import BadInput
+from kernelbot.model.snapshot import Snapshot
+
+_LOW_BITS = 0xFFFFFFFF  # Some compilers keep only these of a file's numbers.
+
+
+def check(snapshot: Snapshot, checkout: Checkout, user: Path, command: str, log: Path) -> None:
+    """Raises BadInput. `user` is the user's own checkout, and `command` the build with its variables spelt out."""
+    sources = {user / kernel.file for kernel in snapshot.kernels if kernel.file}
+    mentioned = {path for line in logs.evidence(log) if str(user) in line for path in paths_under(user, [line])}
+    named = set(paths_under(user, [command]))
+    strays = {source for source in sources if source in mentioned or named.intersection((source, *source.parents))}
+    if stray := min(strays or _by_file_id(snapshot, checkout, user), default=None):
+        raise BadInput(
+            f"the build compiled {stray}, which is outside the checkout that was made for it, so both sides would "
+            "come from the same files. Find the variable, link or compiler cache that leads there, and use paths "
+            "relative to the top of the checkout."
+        )
+
+
+def paths_under(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
+    pattern = re.compile(rf"{re.escape(str(folder))}(?:/[\w./+-]*)?(?![\w.+-])")
+    return (Path(path) for text in texts for path in pattern.findall(text))
+
+
+def spelt_out(command: str, variables: Sequence[str]) -> str:
+    """`variables` are NAME=value."""
+    return Template(command).safe_substitute(dict(entry.split("=", 1) for entry in variables))
+
+
+def _by_file_id(snapshot: Snapshot, checkout: Checkout, user: Path) -> set[Path]:
+    """An OpenMP kernel's symbol holds the device and inode of the file that was compiled."""
+    parts = (symbols.parse(kernel.symbol) for kernel in snapshot.kernels if kernel.symbol.startswith("__omp_"))
+    compiled = {(part.device & _LOW_BITS, part.inode & _LOW_BITS) for part in parts if part.device and part.inode}
+    strays = set()
+    for file in checkout.files if compiled else ():
+        with suppress(OSError):
+            status = (user / file).lstat()
+            if (status.st_dev & _LOW_BITS, status.st_ino & _LOW_BITS) in compiled:
+                strays.add(user / file)
+    return strays

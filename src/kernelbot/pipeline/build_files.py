@@ -1,0 +1,76 @@
+"""What a change does to the project's build files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from kernelbot.build import patterns
+from kernelbot.build.measurement import Measurement
+from kernelbot.build.project_flag import COMMENT
+from kernelbot.compare.matching.binaries import pair_by_path
+from kernelbot.model.result import FlagChange
+from kernelbot.pipeline.plan import Plan
+
+_BUILD_FILE = re.compile(
+    r"(.*/)?((GNU)?[Mm]ake(file)?(\..*)?|CMakeLists\.txt|CMake\w*Presets\.json|meson\.build|configure(\.ac)?|BUILD"
+    r"|SCons\w+|setup\.py|(\.kernelbot|fpm)\.toml|[^/]*(build|compile)[^/]*\.py|[^/]*\.(cmake|mk|make|sh|bash|bzl))"
+)
+_FLAG = re.compile(
+    r"(?<![\w./-])(?:-O\w?|-g\d?|-[fmDU]\w[\w=+.,:-]+|--(?:offload|gpu|amdgpu|hip)[\w=+.,:-]+|-[a-z]+(?:-[a-z]+)+=\w+)"
+    r"(?![\w/-])"
+)
+_MOST_FILES = 200
+_MOST_FLAGS = 50
+
+
+class _File(NamedTuple):
+    path: str
+    base: list[str]  # Its lines, without comments.
+    head: list[str]
+
+
+class BuildFiles:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        edited = [change for change in plan.changes if _BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
+        self._files = [_File(each.paths[-1], *map(_lines, each.contents(plan.workspace.store))) for each in edited]
+
+    def flag_changes(self) -> tuple[FlagChange, ...]:
+        """A flag that only moves, within a file or to another, is no change."""
+        before = [(flag, file.path) for file in self._files for flag, _ in _flags(file.base)]
+        after = [(flag, file.path, line) for file in self._files for flag, line in _flags(file.head)]
+        surplus = Counter(flag for flag, *_ in after)
+        surplus.subtract(flag for flag, _ in before)
+        dropped = {flag: FlagChange(flag, True, path) for flag, path in before if surplus[flag] < 0}
+        added = {flag: FlagChange(flag, False, path, line) for flag, path, line in after if surplus[flag] > 0}
+        return (*dropped.values(), *added.values())[:_MOST_FLAGS]
+
+    def missing_binaries(self, base: Measurement, head: Measurement) -> tuple[str, ...]:
+        """A build can exit 0 without making all that it should, as behind `| tee`."""
+        kept = pair_by_path(*([binary.path for binary in side.snapshot.binaries] for side in (base, head)))
+        gone = sorted(base.binaries_with_kernels - kept.keys())
+        return tuple(binary for binary in gone if head.logged or not self._is_removed(binary, base))
+
+    def _is_removed(self, binary: str, base: Measurement) -> bool:
+        """On purpose: from the settings, from a build file, or along with its sources."""
+        own = self._plan.head.own_binaries
+        if own and not patterns.leads_to(binary, own):
+            return True
+        name = PurePosixPath(binary).name.partition(".")[0]
+        word = re.compile(rf"(?<![\w-])({re.escape(name)}|{re.escape(name.removeprefix('lib'))})(?![\w-])")
+        mentions_before = sum(len(word.findall(line)) for file in self._files for line in file.base)
+        if mentions_before > sum(len(word.findall(line)) for file in self._files for line in file.head):
+            return True
+        left = {change.base_path for change in self._plan.changes if change.base_path not in (None, change.head_path)}
+        sources = {kernel.file for kernel in base.snapshot.kernels if kernel.binary == binary}
+        return sources <= left or any(word.search(path or "") for path in left)
+
+
+def _lines(data: bytes) -> list[str]:
+    return [COMMENT.sub("", line) for line in data.decode(errors="replace").split("\n")]
+
+
+def _flags(lines: list[str]) -> Iterator[tuple[str, int]]:
+    return ((flag, number) for number, line in enumerate(lines, 1) for flag in _FLAG.findall(line))

@@ -1,0 +1,75 @@
+"""Pair, inspect, judge: the only way from snapshots to a result."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kernelbot import isa
+from kernelbot.binary.objects import CodeObjects
+from kernelbot.build.measurement import Measurement
+from kernelbot.compare import profile
+from kernelbot.compare.judge import judge
+from kernelbot.compare.matching.match import match
+from kernelbot.model.edits import Edits
+from kernelbot.model.offload import needs_the_flag
+from kernelbot.model.result import Comparison, Pair, Result, Side
+from kernelbot.pipeline.gate import Gate
+
+
+class Sides(NamedTuple):
+    known: Comparison  # All that is not measured, such as the commits.
+    base: Measurement
+    head: Measurement
+    base_code: CodeObjects | None = None  # None for a saved scan.
+    head_code: CodeObjects | None = None
+    edits: Edits | None = None  # None where there are no sources.
+    compiler: Path | None = None  # With `environment`, it leads to the disassembler.
+    environment: Mapping[str, str] = os.environ
+
+
+def conclude(sides: Sides, gate: Gate) -> Result:
+    known, pairs, reading = sides.known, pair(sides, gate), None
+    if pairs and not sides.base.failure:
+        disassembler = isa.find_disassembler(sides.compiler, sides.environment)
+        pairs, reading = isa.inspect(
+            pairs, sides.base_code, sides.head_code, disassembler, environment=sides.environment
+        )
+    stabilize = replace(
+        known.stabilize,
+        base=sides.base.flag,
+        head=sides.head.flag,
+        needed=not pairs or any(needs_the_flag(pair.kernel) for pair in pairs),
+    )
+    comparison = replace(
+        known,
+        base=_described(known.base, sides.base),
+        head=_described(known.head, sides.head),
+        stabilize=stabilize,
+        repairs=gate.repairs,
+        reading=reading,
+        pairs=pairs,
+    )
+    return judge(comparison, gate.settings.policy)
+
+
+def pair(sides: Sides, gate: Gate) -> list[Pair]:
+    """Where the base did not build, head's kernels are shown alone. Where it was a wrong input, nothing is."""
+    if sides.head.failure or (sides.base.failure and sides.edits is None):
+        return []
+    pairs = match(sides.base.snapshot, sides.head.snapshot, sides.edits)
+    return profile.with_shares(pairs, gate.profile) if gate.profile else pairs
+
+
+def _described(side: Side, measurement: Measurement) -> Side:
+    return replace(
+        side,
+        binaries=measurement.snapshot.binaries,
+        failure=measurement.failure,
+        serialized=measurement.serialized,
+        project_flag=measurement.project_flag,
+        cached=measurement.cached,
+        logged=measurement.logged,
+    )

@@ -1,0 +1,44 @@
+"""The settings, profile and commit that judge a change."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.compare import profile as profiles
+from kernelbot.compare.profile import Profile
+from kernelbot.model.errors import BadInput
+from kernelbot.model.result import Repair
+from kernelbot.model.settings import SETTINGS_FILE, Settings
+
+
+class Gate(NamedTuple):
+    settings: Settings
+    profile: Profile | None = None
+    commit: str | None = None  # None where the settings come from a file on disk.
+    repairs: tuple[Repair, ...] = ()  # Its broken keys, which the change mends.
+
+
+def settings_file_above(folder: Path) -> Path | None:
+    """The nearest one up to the top of the repository. Outside a repository, only that of the folder itself."""
+    upwards = [folder, *folder.parents]
+    top = next((at for at, each in enumerate(upwards) if (each / ".git").exists()), 0)
+    for steps, each in enumerate(upwards[: top + 1]):
+        if (each / SETTINGS_FILE).exists():
+            return Path(*[".."] * steps, SETTINGS_FILE)
+    return None
+
+
+def profile_named_by(config: Path | None, settings: Settings) -> Path | None:
+    return config.parent / settings.profile if config and settings.profile else None
+
+
+def on_disk(settings: Settings, profile: Path | None) -> Gate:
+    """For binaries that come with no commit."""
+    return Gate(settings, read_profile(profile) if profile else None)
+
+
+def read_profile(path: Path) -> Profile:
+    try:
+        with path.open("rb") as file:
+            return profiles.parse(file.read(profiles.MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise BadInput(f"The profile {path} cannot be read: {error.strerror}. Check the path.") from error

@@ -1,0 +1,155 @@
+"""Whose settings apply to what. A change cannot loosen its own gate, yet it can mend a broken one."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kernelbot.compare import profile as profiles
+from kernelbot.compare.profile import Profile
+from kernelbot.git.repository import Repository
+from kernelbot.model import settings_file
+from kernelbot.model.errors import BadInput, BadSettings
+from kernelbot.model.result import Repair
+from kernelbot.model.settings import SETTINGS_FILE, Settings
+from kernelbot.pipeline.gate import Gate, read_profile
+from kernelbot.pipeline.request import Request
+
+Broken = Mapping[str, str]
+"""What is wrong with each setting, by its field."""
+
+OWN_COMMANDS = ("build", "setup", "prepare", "compiler")
+_HOW_TO_BUILD = (*OWN_COMMANDS, "launcher", "work_dir", "timeout", "binaries")
+# Head's policy and profile could excuse head's own kernels, so the defaults stand in for those.
+_MENDABLE = tuple(name for name in Settings.__struct_fields__ if name not in ("policy", "profile"))
+
+
+class Terms(NamedTuple):
+    """Each side's own settings, with the request's laid over them."""
+
+    gate: Gate
+    base: Settings
+    head: Settings
+    head_problem: str | None = None  # Why head's settings could not become the gate.
+    edited: bool = False
+    from_head: bool = False  # The base is built with settings that the change wrote.
+
+    def changed_by_head(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if getattr(self.head, name) != getattr(self.gate.settings, name)]
+
+    def is_new(self, name: str) -> bool:
+        """Whether merging would give the gate another value. A branch that is merely behind would not."""
+        return getattr(self.head, name) not in (getattr(self.gate.settings, name), getattr(self.base, name))
+
+
+class _Version(NamedTuple):
+    """The files of one commit, or of the working tree."""
+
+    user: Repository
+    commit: str | None
+
+    def read(self, path: str, most_bytes: int) -> bytes | None:
+        file, name = self.user.root / path, os.path.normpath(path)
+        if self.commit is None and not file.is_file():
+            return None
+        if (self.user.size(self.commit, name) if self.commit else file.stat().st_size) > most_bytes:
+            raise BadInput(f"{name} is larger than {most_bytes >> 20} MiB. Check that it is the right file.")
+        return self.user.read(self.commit, name) if self.commit else file.read_bytes()
+
+    def settings(self) -> bytes | None:
+        if self.commit:
+            return self.user.read(self.commit, SETTINGS_FILE)
+        return settings_file.read(file) if (file := self.user.root / SETTINGS_FILE).is_file() else None
+
+    def profile(self, name: str | None) -> Profile | None:
+        if not name or Path(name).is_absolute():
+            return read_profile(Path(name)) if name else None
+        if (data := self.read(name, profiles.MAX_BYTES)) is None:
+            where = f"commit {self.commit[:7]}" if self.commit else "the working tree"
+            raise BadInput(f"The profile {name} is not in {where}. Commit it, or pass --profile.")
+        return profiles.parse(data, name)
+
+
+def settle(request: Request, user: Repository, base_commit: str, known: Broken) -> Terms:
+    """`known` holds the settings that were seen to fail on the target branch's own commit."""
+    target_name = request.gate or request.base
+    target, base = _Version(user, user.commit(target_name)), _Version(user, base_commit)
+    head = _Version(user, user.commit(request.head) if request.head else None)
+    target_data, base_data, head_data = target.settings(), base.settings(), head.settings()
+    edited = base_data != head_data
+    if request.config:
+        settings = settings_file.override(settings_file.load(request.config), request.overrides)
+        profile = _given_profile(request) or (read_profile(user.root / settings.profile) if settings.profile else None)
+        return Terms(Gate(settings, profile, target.commit), settings, settings, edited=edited)
+
+    head_file, head_problem = _unless_broken(head_data)
+    broken: Broken = {}
+    if target_data is None:
+        gate_file, mended = head_file or Settings(), {}
+    else:
+        gate_file, broken = settings_file.salvage(target_data, f"{SETTINGS_FILE} of {target_name}")
+        if broken and head_data is not None and head_file is None:
+            raise BadSettings(next(iter(broken.values())))
+        names = [*known, *(name for key in broken for name in _meant_by(key, gate_file))]
+        mended = {name: getattr(head_file, name) for name in names if head_file and name in _MENDABLE}
+    base_file = gate_file if base_data is None else settings_file.salvage(base_data).settings
+    shared = {name: value for name, value in mended.items() if getattr(base_file, name) == getattr(gate_file, name)}
+    gate_file, base_file = replace(gate_file, **mended), replace(base_file, **shared)
+    of_gate, of_base, of_head = (
+        settings_file.override(file, request.overrides) for file in (gate_file, base_file, head_file or gate_file)
+    )
+    problems = {**broken, **{name.replace("_", "-"): problem for name, problem in known.items()}}
+    profile = _given_profile(request)
+    if profile is None:
+        profile, of_profile = _profile(head if target_data is None else target, of_gate, head, of_head)
+        problems |= {"profile": of_profile} if of_profile else {}
+        head_problem = head_problem or _new_profile_problem(base, of_base, head, of_head)
+    gate = Gate(of_gate, profile, target.commit, tuple(Repair(*problem) for problem in problems.items()))
+    from_head = bool(mended) or (target_data is None and head_file is not None)
+    return Terms(gate, of_base, of_head, head_problem, edited, from_head)
+
+
+def _unless_broken(data: bytes | None) -> tuple[Settings | None, str | None]:
+    try:
+        return None if data is None else settings_file.parse(data), None
+    except BadSettings as error:
+        return None, str(error)
+
+
+def _meant_by(key: str, salvaged: Settings) -> list[str]:
+    """The settings that were lost with a broken key. A line that is no TOML could have held any."""
+    unset = [name for name in _MENDABLE if getattr(salvaged, name) == getattr(Settings(), name)]
+    if not key:
+        return [name for name in unset if name in _HOW_TO_BUILD]
+    return difflib.get_close_matches(key.replace("-", "_"), unset, n=1, cutoff=0.75)
+
+
+def _given_profile(request: Request) -> Profile | None:
+    return read_profile(Path(request.overrides["profile"])) if request.gives("profile") else None
+
+
+def _profile(owner: _Version, gate: Settings, head: _Version, own: Settings) -> tuple[Profile | None, str | None]:
+    """The gate's profile, or else what is wrong with it, provided that head's works."""
+    try:
+        return owner.profile(gate.profile), None
+    except BadInput as error:
+        if _problem_with_profile(head, own):
+            raise
+        return None, str(error)
+
+
+def _new_profile_problem(base: _Version, of_base: Settings, head: _Version, own: Settings) -> str | None:
+    """A fault that the base has too is not the change's."""
+    problem = _problem_with_profile(head, own)
+    return None if problem and own.profile == of_base.profile and _problem_with_profile(base, of_base) else problem
+
+
+def _problem_with_profile(version: _Version, settings: Settings) -> str | None:
+    try:
+        version.profile(settings.profile)
+    except BadInput as error:
+        return str(error)
+    return None

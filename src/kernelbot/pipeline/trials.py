@@ -1,0 +1,141 @@
+"""Tries the settings that a change would make the gate, and finds out whether it mends a broken one.
+
+All of this runs head's commands, so it happens only where head is built.
+"""
+
+import threading
+from contextlib import nullcontext
+
+from msgspec.structs import replace
+
+from kernelbot.build.measurement import Measurement
+from kernelbot.build.recipe import Recipe
+from kernelbot.build.shell.commands import Commands
+from kernelbot.git.folders import scratch_folder
+from kernelbot.git.workspace import Workspace
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.result import Failure, Repair
+from kernelbot.model.settings import SETTINGS_FILE, Settings, seconds
+from kernelbot.pipeline import checks
+from kernelbot.pipeline.bench import Bench
+from kernelbot.pipeline.plan import Plan
+from kernelbot.pipeline.terms import OWN_COMMANDS, Broken
+from kernelbot.pipeline.treatment import Builds
+
+_OF_THE_FLAG = ("stabilize", "stabilize_option")
+_SUSPECTS = {
+    "timeout": ("timeout",),
+    "killed": ("launcher", "work_dir", "parallel"),
+    "unreadable": ("binaries",),
+}
+
+
+class BrokenGate(Exception):
+    """Settings fail on the target branch's own commit, and head has other values for them."""
+
+    def __init__(self, broken: Broken) -> None:
+        self.broken = broken
+
+
+def before_building(plan: Plan, bench: Bench) -> Failure | None:
+    """Why head's settings would not work as the gate. Its `binaries` and `timeout` are tried by its build."""
+    terms, user = plan.terms, plan.workspace.user
+    problem = terms.head_problem
+    if problem is None:
+        new = filter(terms.is_new, checks.CHECKED)
+        problem = next(iter(checks.problems(terms.head, user, new).values()), None)
+    if problem is None and (terms.is_new("launcher") or (terms.is_new("work_dir") and terms.head.launcher)):
+        problem = _launcher_problem(plan, bench)
+    if problem is None and terms.head.stabilize == "require" and any(map(terms.is_new, _OF_THE_FLAG)):
+        toolchain = bench.builder.toolchain(plan.head._replace(settings=terms.head))
+        problem = _required_in_vain(terms.head) if toolchain.takes_option is False else None
+    return _unfit(problem) if problem else None
+
+
+def head_recipe(plan: Plan) -> Recipe:
+    """A shorter time limit is tried by keeping to it."""
+    own, of_the_gate = plan.terms.head.timeout, plan.gate.settings.timeout
+    is_shorter = plan.terms.is_new("timeout") and seconds(own) < seconds(of_the_gate)
+    return plan.head._replace(settings=replace(plan.head.settings, timeout=own)) if is_shorter else plan.head
+
+
+def after_building(plan: Plan, head: Measurement) -> Failure | None:
+    terms = plan.terms
+    newly_required = terms.head.stabilize == "require" and terms.is_new("stabilize")
+    if newly_required and head.flag in ("unsupported", "not-applied") and not terms.is_new("stabilize_option"):
+        return _unfit(_required_in_vain(terms.head))
+    return None
+
+
+def look_for_repairs(plan: Plan, builds: Builds | None, bench: Bench) -> None:
+    """Raises BrokenGate. With no `builds`, a compiler lacks the option that the gate requires."""
+    suspects = _OF_THE_FLAG if builds is None else _fault(builds.head, plan.gate.settings)[0]
+    if builds and builds.base and builds.base.failure:
+        suspects += _fault(builds.base, plan.gate.settings)[0]
+    changed = list(filter(plan.terms.is_new, suspects))
+    if not changed:
+        return
+    names, problem = _fault(_target(plan, builds, bench), plan.gate.settings)
+    if broken := [name for name in changed if name in names]:
+        raise BrokenGate(dict.fromkeys(broken, problem))
+
+
+def dropped_patterns(plan: Plan, base: Measurement) -> tuple[Repair, ...]:
+    """One pattern of the gate's that matches nothing stops every change. Dropping it needs no other build."""
+    dropped = [pattern for pattern in base.unmatched if pattern not in plan.terms.head.binaries]
+    return tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
+
+
+def _fault(built: Measurement, gate: Settings) -> tuple[tuple[str, ...], str]:
+    """The settings that could be to blame for a build, and what went wrong with it."""
+    if gate.stabilize == "require" and (built.refused or built.flag == "not-applied"):
+        return _OF_THE_FLAG, f"{gate.stabilize_option} is required, and does not reach the device link."
+    if built.failure:
+        return _SUSPECTS.get(built.failure.cause, ("launcher", *_OF_THE_FLAG)), f"{built.failure.summary}."
+    return (() if built.snapshot.kernels else ("binaries",)), "none of `binaries` holds a GPU kernel."
+
+
+def _target(plan: Plan, builds: Builds | None, bench: Bench) -> Measurement:
+    """The target branch's own commit under its own settings. It is kept nowhere, since head's code has run here."""
+    commit, settings = plan.gate.commit or plan.base.commit, plan.gate.settings
+    if builds and builds.base and not builds.base.cached and commit == plan.base.commit:
+        return builds.base
+    bench.note("The gate's settings are tried on the target branch's own commit.")
+    treatment = builds.treatment if builds else "flagged"
+    recipe = Recipe("base", commit, plan.workspace.store.tree(commit), settings, settings.binaries, treatment)
+    is_like_the_base = all(getattr(settings, name) == getattr(plan.base.settings, name) for name in OWN_COMMANDS)
+    toolchain = bench.toolchain(plan.base) if is_like_the_base else bench.builder.toolchain(recipe)
+    if builds is None and toolchain.takes_option is False:
+        return Measurement(refused=True)
+    return bench.builder.build(recipe, toolchain, threading.Event())
+
+
+def _launcher_problem(plan: Plan, bench: Bench) -> str | None:
+    own, user = plan.terms.head, plan.workspace.user
+    bench.note("The launcher that this change sets is tried.")
+    commands = Commands(
+        plan.head._replace(settings=replace(own, timeout="10m")),
+        bench.builder.log_folder / "head.log",
+        bench.builder.progress,
+        threading.Event(),
+    )
+    elsewhere = plan.terms.is_new("work_dir")
+    try:
+        with scratch_folder(checks.work_folder(own, user)) if elsewhere else nullcontext() as folder:
+            workspace = Workspace(user, folder) if folder else plan.workspace
+            commit = workspace.commit(plan.request.head) if folder else plan.head.commit
+            with workspace.checkout(commit, "head") as checkout:
+                failure = commands.start(checkout.root)
+    except BadSettings as error:
+        return str(error)
+    return failure.summary if failure else None
+
+
+def _required_in_vain(own: Settings) -> str:
+    return f"`stabilize` is `require`, and {own.stabilize_option} does not reach the device link."
+
+
+def _unfit(problem: str) -> Failure:
+    if not problem.startswith(SETTINGS_FILE):
+        problem = f"the settings that this change would make the gate do not work: {problem}"
+    return Failure("unknown", problem.removesuffix("."))
