@@ -28,21 +28,24 @@ class News(Struct, frozen=True):
     annotations: tuple[Annotation, ...] = ()
     kernel_count: KernelCount = KernelCount(None, None)
     regressed: int | None = None
-    quiet: bool = False  # It passes and no kernel moved.
+    quiet: bool = False  # It passes, no kernel moved, and no advice names one.
     waiting: bool = False  # Nothing is built until someone approves.
 
 
 def of_result(result: Result, links: Links, acceptance: Acceptance | None = None) -> News:
     """`acceptance` is the one that stands, whether or not it covers this result."""
     measured = result.verdict != "error" and not result.skipped
+    worse = sum(pair.status == "regressed" or bool(pair.origin and pair.breaches) for pair in result.pairs)
+    moved = any(pair.status != "unchanged" for pair in result.pairs)
+    named = any(finding.pairs for finding in result.findings)
     return News(
         result.verdict,
         headline.title(result),
         markdown(result, links) + (receipts.carried_over(result, acceptance) if acceptance else ""),
         tuple(annotations(result)),
         result.kernel_count,
-        regressed=sum(pair.status == "regressed" for pair in result.pairs) if measured else None,
-        quiet=result.verdict == "pass" and all(pair.status == "unchanged" for pair in result.pairs),
+        regressed=worse if measured else None,
+        quiet=result.verdict == "pass" and not moved and not named,
     )
 
 
