@@ -48,7 +48,7 @@ _ROWS = (
     Kind("target-set-changed", "warn", wide=True, rows="none"),
     _in_code("unoptimized", "GPU code is no longer optimized"),
     Kind("execution-mode", "warn", "A GPU kernel runs with less parallelism", cause=True, symptom=True),
-    Kind("launch-bounds", "warn", "A GPU kernel's launch bounds changed", cause=True, symptom=True),
+    Kind("launch-bounds", "warn", "A GPU kernel's launch bounds or wave size changed", cause=True, symptom=True),
     _in_code("code-vanished", "A GPU kernel lost its body"),
     _in_code("device-heap", "A GPU kernel now allocates memory"),
     Kind("host-call", "warn", "A GPU kernel now calls the host", cause=True),

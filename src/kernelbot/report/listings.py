@@ -62,7 +62,7 @@ def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
     if topic == "changed":
         title = counted(len(pairs), "small change")
     elif topic == "named":
-        title = f"The {len(pairs):,} kernels above" if pairs[1:] else "The kernel above"
+        title = f"The {len(pairs):,} kernels" if pairs[1:] else "The kernel's figures"
     elif topic == "added" and result.base.failure:
         title = f"{counted(len(pairs), 'kernel')} in head"
     else:

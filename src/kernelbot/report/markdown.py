@@ -97,9 +97,9 @@ def _finding(finding: Finding, context: Context, room: _Room) -> str:
     if finding.file and where not in f"{finding.message} {finding.advice}":
         words += f" ({_text(where)})"
     if url := context.links.source(context.result.head.commit, finding.file, finding.line):
-        bracketed = f"({_text(where)})"
-        linked = words.replace(bracketed, f"({_link(_text(where), url)})", 1)
-        words = linked if bracketed in words else f"{words} ({_link('source', url)})"
+        text = _text(where)
+        words, found = re.subn(rf"(?<=\(){re.escape(text)}(?=[);])", lambda _: _link(text, url), words, count=1)
+        words += "" if found else f" ({_link('source', url)})"
     return f"{'☑️ **Accepted:**' if finding.accepted else _ICONS[finding.severity]} {words}"
 
 

@@ -1,19 +1,19 @@
 """Why a kernel broke the policy, and what to do. Each sentence rests on a figure, the machine code or the source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kernelbot.compare.diagnoses.frames import Growth, growths
-from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, listed, located, move, sentences
+from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, located, move, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
 from kernelbot.model.regions import Array
 from kernelbot.model.result import Pair
-from kernelbot.model.snapshot import Kernel
+from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.wording import code, counted
 
-_FEWER_VALUES = "Keep fewer values live at once: unroll less, or split the loop."
+_PADDING = 32
 _SMALLER_ARRAY = "Shrink the array, or index it only with constants so that it can live in registers."
 
 
@@ -33,19 +33,38 @@ def reasons(pair: Pair) -> list[Reason]:
     return found or [Reason(f"passed a limit that the settings set: {limits}")]
 
 
-def route(survey: Survey, pair: Pair) -> str | None:
+def route(survey: Survey, at: int) -> str | None:
     """How the change reached the kernel, unless by its own lines alone."""
+    pair = survey.pairs[at]
     if pair.edited_through:
         also = "also " if pair.edited_itself else ""
         return f"The change {also}reached it through {listed(map(edit_at, pair.edited_through))}."
-    flags = flags_changed(survey.comparison.flag_changes)
-    return sentences("Its source is unchanged.", flags) if pair.edited is False else flags
+    unchanged = "Its source is unchanged." if pair.edited is False else None
+    if at in survey.causes:
+        return unchanged
+    if unchanged:
+        return sentences(unchanged, surroundings(survey, [pair.kernel.image]))
+    return flags_changed(survey.comparison.flag_changes)
+
+
+def surroundings(survey: Survey, images: Iterable[Image]) -> str | None:
+    """What else changed that can move the untouched kernels of these images."""
+    if flags := flags_changed(survey.comparison.flag_changes):
+        return flags
+    if any(base and base.compilers != head.compilers for base, head in survey.binaries):
+        return "The compiler changed too."
+    pairs = (survey.pairs[at] for name in images for at in survey.images[name].added + survey.images[name].matched)
+    # Only OpenMP's device link optimizes an image as a whole.
+    touched = [pair for pair in pairs if (pair.edited or not pair.base) and pair.kernel.execution_mode]
+    return (
+        f"The same device link holds {kernels_at(touched)}, which the change touches: start there." if touched else None
+    )
 
 
 def remedy(survey: Survey, at: int) -> str:
     pair = survey.judged[at]
     assert pair.base
-    if at in survey.causes and (survey.causes[at].code == "unoptimized" or not pair.arrays):
+    if at in survey.causes and (survey.causes[at].code == "unoptimized" or not grown_arrays(pair)):
         return "Start with the warning that names this kernel."
     fixes = dict.fromkeys(reason.fix for reason in reasons(pair))
     gains = [
@@ -71,6 +90,8 @@ def _array(array: Array) -> str:
         return f"the new private array {name}"
     if array.was != array.declaration:
         return f"the private array {name}, which was {code(array.was)}"
+    if array.elements and array.elements == array.elements_was:
+        return f"the private array {name}, which has that size"
     if array.elements and array.elements_was:
         return f"the private array {name}, which went from {array.elements_was:,} to {array.elements:,} elements"
     return f"the resized private array {name}"
@@ -95,12 +116,16 @@ def _dynamic_stack(pair: Pair, base: Kernel, head: Kernel) -> Reason:
 
 def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
     gained, grown, arrays = SCRATCH.harm(base, head) or 0, growths(pair), grown_arrays(pair)
+    arrays = arrays or [array for array in pair.arrays if _has_size(array, gained)]
     seen, spills = f"gained {gained:,} B of scratch", max(VGPR_SPILLS.harm(base, head) or 0, 0)
     if base.dynamic_stack and not head.dynamic_stack:
         return Reason(f"{seen}, in place of a dynamic stack that the base's figure left out")
-    if grown:
+    # The variables of a function that was inlined are the kernel's own, but only to the compiler.
+    if grown and not (
+        len(grown) == 1 and grown[0].callee is None and not grown[0].spills and any(a.owner for a in arrays)
+    ):
         seen += f" {_where(grown[0])}" if len(grown) == 1 else f": {listed(f'{g.size:,} B {_where(g)}' for g in grown)}"
-    elif spills:
+    elif spills and not grown:
         seen += f", and spills {counted(spills, 'more VGPR')}"
     mostly_spills = grown[0].spills if grown else 2 * 4 * spills > gained
     if arrays:
@@ -108,9 +133,19 @@ def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
             f"{seen}, with {arrays_changed(arrays)}", "Shrink the array." if mostly_spills else _SMALLER_ARRAY
         )
     if mostly_spills:
-        return Reason(seen, _FEWER_VALUES)
+        return Reason(seen, _fewer_values(grown[0].callee if grown else None))
     rule = "A variable stays in scratch if it is indexed at run time, or if its address goes to a call."
     return Reason(seen, rule if grown else None)
+
+
+def _has_size(array: Array, size: int) -> bool:
+    """An array that the kernel had before can account for the growth, if the compiler only now puts it in scratch."""
+    return any(0 <= size - (array.elements or -1) * element <= _PADDING for element in (4, 8, 16))
+
+
+def _fewer_values(callee: str | None = None) -> str:
+    where = f" in {code(callee)}" if callee else ""
+    return f"Keep fewer values live at once{where}: unroll less, or split the work."
 
 
 def _where(growth: Growth) -> str:
@@ -121,7 +156,7 @@ def _where(growth: Growth) -> str:
 
 
 def _spills(pair: Pair, base: Kernel, head: Kernel) -> Reason:
-    return Reason(f"spills {counted(VGPR_SPILLS.harm(base, head) or 0, 'more VGPR')} to memory", _FEWER_VALUES)
+    return Reason(f"spills {counted(VGPR_SPILLS.harm(base, head) or 0, 'more VGPR')} to memory", _fewer_values())
 
 
 def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
@@ -130,13 +165,18 @@ def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
         if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
             return Reason(f"runs fewer waves, with workgroups of {head.max_workgroup:,} for {base.max_workgroup:,}")
         return Reason(f"runs fewer at once: {move(OCCUPANCY.key, base, head)}")
-    less = listed(f"{cut:,} B less" if limit.unit else f"{cut:,} fewer" for limit, cut in cuts.items())
+    less = listed(
+        f"{cut:,} {'B less' if limit.unit else 'fewer'}{f' {limit.noun}' if len(cuts) > 1 else ''}"
+        for limit, cut in cuts.items()
+    )
     seen = f"is limited by {listed(limit.noun for limit in cuts)}: {less} would restore {counted(waves, 'wave')}"
     if LDS in cuts:
         return Reason(seen)
-    if (arrays := grown_arrays(pair)) and SCRATCH.key not in pair.breaches and not head.dynamic_stack:
+    if (arrays := grown_arrays(pair)) and (SCRATCH.key in pair.breaches or head.dynamic_stack):
+        return Reason(seen)  # Another reason names the array.
+    if arrays:
         return Reason(f"{seen}. It holds {arrays_changed(arrays)}", "Shrink the array.")
-    return Reason(seen, _FEWER_VALUES)
+    return Reason(seen, _fewer_values())
 
 
 _REASONS: dict[Metric, Callable[[Pair, Kernel, Kernel], Reason]] = {

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.kernels import worst_first
+from kernelbot.compare.diagnoses.breaches import worst_first
 from kernelbot.compare.diagnoses.phrases import flags_changed, kernels_at, move, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
@@ -99,4 +99,4 @@ def _raised(survey: Survey, pair: Pair, base: Kernel, head: Kernel) -> Words:
     if not _is_openmp(head):
         return message, f"Give it {code(f'__launch_bounds__({base.max_workgroup})')}, if no launch needs more threads."
     clause = code(f"thread_limit({base.max_workgroup})")
-    return message, f"Write a constant, as in {clause}: the compiler must allow 1,024 threads for any other value."
+    return message, f"Write {clause} again. For a limit that is not a constant, the compiler allows 1,024 threads."

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.kernels import worst_first
+from kernelbot.compare.diagnoses.breaches import MOST_EXPLAINED, worst_first
 from kernelbot.compare.diagnoses.phrases import kernel_at, kernels_at, sentences
-from kernelbot.compare.diagnoses.regressions import MOST_EXPLAINED
 from kernelbot.compare.diagnoses.shifts import FEWEST_SHIFTED, fits_the_cap, rise
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols

@@ -1,47 +1,22 @@
 """Findings about kernels that have no base, or whose figures cannot be trusted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from kernelbot.compare import policy, rules
+from kernelbot.compare import rules
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, grown_arrays
+from kernelbot.compare.diagnoses.breaches import breaking, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import amount, kernel_at, kernel_names, kernels_at, listed, move, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
-from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
 from kernelbot.model.regions import Array
-from kernelbot.model.result import Pair, Severity
+from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.wording import counted
 
 _HEAVY_SCRATCH = 1024
 _GATED = [metric for metric in METRICS.values() if metric.allowance is not None]
-
-
-def worst_first(survey: Survey, positions: Iterable[int]) -> list[int]:
-    return sorted(positions, key=lambda at: by_harm(survey.judged[at]))
-
-
-def severity_of(survey: Survey, positions: Iterable[int]) -> Severity:
-    return "fail" if any(policy.blocks(survey.pairs[at]) for at in positions) else "warn"
-
-
-def breaking(survey: Survey) -> list[int]:
-    """The pairs that break the policy with no excuse but that they are cold, the worst first."""
-    pairs = enumerate(survey.pairs)
-    return worst_first(survey, (at for at, pair in pairs if pair.breaches and pair.waiver in (None, "cold")))
-
-
-def evidence(pair: Pair, survey: Survey) -> str:
-    """Each breach of a regressed pair, such as `waves 3 → 2, scratch 28 → 140 B`."""
-    assert pair.base
-    terms = rules.terms(survey.policy, pair.kernel)
-    return ", ".join(
-        move(key, pair.base, pair.kernel)
-        + (f" (budget {terms.budget[key]:,})" if policy.over_budget(METRICS[key], pair.kernel, terms) else "")
-        for key in pair.breaches
-    )
 
 
 @diagnosis("over-budget")

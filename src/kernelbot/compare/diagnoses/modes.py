@@ -7,7 +7,7 @@ from typing import get_args
 
 from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.kernels import worst_first
+from kernelbot.compare.diagnoses.breaches import worst_first
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model.result import Pair

@@ -59,10 +59,10 @@ def located(name: str, file: str | None, line: int | None) -> str:
 
 
 def kernel_at(pair: Pair) -> str:
-    """`m_flow::step` (flow.f90:12), and which copy it is."""
+    """`m_flow::step` (flow.f90:12; copy 2 of 3)."""
     kernel = pair.kernel
-    name = located(names.short_names([kernel.symbol])[kernel.symbol], kernel.file, kernel.line)
-    return f"{name}, {pair.copy}," if pair.copy else name
+    where = "; ".join(filter(None, (place(kernel.file, kernel.line), pair.copy)))
+    return kernel_name(kernel.symbol) + (f" ({where})" if where else "")
 
 
 def kernels_at(pairs: Sequence[Pair]) -> str:

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from kernelbot.compare import policy, rules
 from kernelbot.compare.diagnoses import Note, advice, diagnosis
+from kernelbot.compare.diagnoses.breaches import MOST_EXPLAINED, breaking, evidence, severity_of
 from kernelbot.compare.diagnoses.frames import growths, spilled_bytes
-from kernelbot.compare.diagnoses.kernels import breaking, evidence, severity_of
 from kernelbot.compare.diagnoses.phrases import kernel_at, kernel_name, kernels_at, listed, located, move, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.result import Pair
 from kernelbot.model.wording import counted
 
-MOST_EXPLAINED = 20
 _RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own functions begin.
 
 
@@ -42,7 +41,7 @@ def regression(survey: Survey) -> Iterator[Note]:
 def _cause(survey: Survey, at: int) -> Hashable:
     """What kernels must share to be one finding. A kernel's targets, duplicates and copies always do."""
     pair = survey.pairs[at]
-    if at in survey.causes and not pair.arrays:
+    if at in survey.causes and not advice.grown_arrays(pair):
         return id(survey.causes[at])
     if pair.edited_through and not pair.edited_itself:
         return pair.edited_through
@@ -68,9 +67,9 @@ def _regression(survey: Survey, positions: list[int]) -> Note:
         f"It is new, and is held against the {kernel_name(pair.base.symbol)} that it was split from."
         if is_copy and pair.base
         else None,
-        advice.route(survey, pair),
-        f"{counted(others, 'more kernel')} regressed with it." if others else None,
+        advice.route(survey, positions[0]),
         advice.remedy(survey, positions[0]),
+        f"{counted(others, 'more kernel')} regressed with it." if others else None,
     )
     severity = severity_of(survey, positions)
     return Note(message, explanation, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
@@ -96,7 +95,7 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
         alike = len({evidence(survey.judged[at], survey) for at in positions}) == 1
         seen = ". It also ".join(reason.seen for reason in advice.reasons(worst)[:2])
         yield Note(
-            f"{lead}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.".replace(",,", ","),
+            f"{lead}{_use(survey, positions)}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.",
             advice.remedy(survey, positions[0]) or None,
             pairs=tuple(positions),
             file=callee.file,
@@ -104,6 +103,11 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
             lead=lead,
             severity=severity_of(survey, positions),
         )
+
+
+def _use(survey: Survey, positions: list[int]) -> str:
+    changes = [survey.pairs[at].code for at in positions]
+    return ", which they inline" if all(code and len(code.head.functions) == 1 for code in changes) else ""
 
 
 def _blamed(pair: Pair) -> _Callee | None:
@@ -133,9 +137,11 @@ def trade(survey: Survey) -> Iterator[Note]:
         assert base
         figures = [metric.key for metric in (OCCUPANCY, VGPR_SPILLS, SCRATCH) if metric.moved(base, head)]
         figures = [key for key in figures if key != SCRATCH.key or not head.dynamic_stack]
+        moves = [move(key, base, head) for key in figures]
+        if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
+            moves.append(f"largest workgroup {base.max_workgroup:,} → {head.max_workgroup:,}")
         yield Note(
-            f"{kernels_at(pairs)} gave up waves and stopped spilling on {head.target}: "
-            f"{', '.join(move(key, base, head) for key in figures)}.",
+            f"{kernels_at(pairs)} gave up waves and stopped spilling on {head.target}: {', '.join(moves)}.",
             "Such a trade often pays. Time it to be sure.",
             pairs=tuple(positions),
             file=head.file,

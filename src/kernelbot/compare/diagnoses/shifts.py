@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.kernels import evidence, severity_of, worst_first
+from kernelbot.compare.diagnoses.advice import surroundings
+from kernelbot.compare.diagnoses.breaches import evidence, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import (
     amount,
     flags_changed,
     image_names,
     kernel_name,
     kernel_names,
-    kernels_at,
     sentences,
 )
 from kernelbot.compare.survey import Survey
@@ -95,19 +95,11 @@ def _shift_advice(survey: Survey, images: dict[Image, list[int]]) -> str:
             else f"Link with {code(f'-Xoffload-linker -mllvm -Xoffload-linker {DEFAULT_STABILIZE_OPTION}')}."
         )
         return f"That is the mark of an image that passed the Attributor's cap of about 512 accesses. {remedy}"
-    known = any(pair.edited is False for pair in pairs)
-    if flags := flags_changed(comparison.flag_changes):
-        return sentences("Their source is unchanged." if known else None, flags)
-    if any(base and base.compilers != head.compilers for base, head in survey.binaries):
-        return "The compiler changed too, so compare the two compilers on one commit first."
-    if added := [survey.pairs[at] for name in images for at in survey.images[name].added]:
-        return f"They are linked together with what is new: {kernels_at(added)}. Try a build without that."
-    edited = [survey.pairs[at] for name in images for at in survey.images[name].matched if survey.pairs[at].edited]
-    if known and edited:
-        return (
-            f"Their source is unchanged, but they are linked together with {kernels_at(edited)}. Start with that edit."
-        )
-    return "So many move alike only for one reason. Compare the flags of the two builds, and the code that they share."
+    unchanged = "Their source is unchanged." if any(pair.edited is False for pair in pairs) else None
+    anyway = (
+        "So many move alike only for one reason: compare the flags of the two builds, and the code that they share."
+    )
+    return sentences(unchanged, surroundings(survey, images) or anyway)
 
 
 @diagnosis("shared-registers")
