@@ -1,6 +1,7 @@
 """Offloaded regions and kernel functions in C, C++ and HIP."""
 
 import re
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,8 @@ _TARGET = re.compile(
 )
 _LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
 _DIRECTIVE = re.compile(rf"{_COMMENT}|{_STRING}|'(?:\\.|[^'\\\n])'|\#(?:\\\n|{_STRING}|{_COMMENT}|[^\n])*", re.DOTALL)
+_CONDITION = re.compile(r"# ?(if|el|endif)")
+_DEEPEST = 256
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _HEADED = ("for", "while", "if", "switch")
 _NOT_A_TYPE = {*_HEADED, "return", "else", "do", "goto", "case", "delete", "throw", "new", "using", "namespace"}
@@ -39,7 +42,7 @@ class CFamily:
             token = match[0]
             if match["comment"] or (token[0] == "#" and _LINE_MARKER.match(token)):
                 continue
-            self.tokens.append(_one_line(token) if token[0] == "#" else token)
+            self.tokens.append(_one_line(token) if token[0] == "#" else sys.intern(token))
             self.lines.append(line)
         self.partners = bracket_partners(self.tokens)
 
@@ -120,14 +123,28 @@ def _one_line(directive: str) -> str:
 
 
 def bracket_partners(tokens: Sequence[str]) -> dict[int, int]:
-    """Where each bracket closes."""
-    partners, stack = {}, defaultdict[str, list[int]](list)
+    """Where each bracket closes. Each branch of an `#if` may open or close the same one."""
+    partners = {}
+    stacks: dict[str, list[int]] = {closer: [] for closer in _CLOSERS.values()}
+    before_ifs = []
     for index, token in enumerate(tokens):
         if token in _CLOSERS:
-            stack[_CLOSERS[token]].append(index)
-        elif token in (")", "]", "}") and stack[token]:
-            partners[stack[token].pop()] = index
+            stacks[_CLOSERS[token]].append(index)
+        elif token in stacks:
+            if stacks[token]:
+                partners[stacks[token].pop()] = index
+        elif token[0] == "#" and (condition := _CONDITION.match(token)):
+            if condition[1] == "if":
+                before_ifs.append(_innermost(stacks))
+            elif before_ifs and condition[1] == "el":
+                stacks = _innermost(before_ifs[-1])
+            elif before_ifs:
+                before_ifs.pop()
     return partners
+
+
+def _innermost(stacks: dict[str, list[int]]) -> dict[str, list[int]]:
+    return {closer: stack[-_DEEPEST:] for closer, stack in stacks.items()}
 
 
 def _statements(tokens: Sequence[str]) -> Iterator[str]:

@@ -8,23 +8,24 @@ from functools import cache, partial
 from kernelbot.build.sources.built import Built
 from kernelbot.build.sources.c_family import bracket_partners
 from kernelbot.build.sources.files import Files
-from kernelbot.build.sources.reach.c_bodies import Bodies, Passage
+from kernelbot.build.sources.reach.c_bodies import CBodies
+from kernelbot.build.sources.reach.c_locals import Excerpt
 from kernelbot.build.sources.reach.c_names import KEYWORDS, parameters
 from kernelbot.build.sources.reach.c_outline import Entity
-from kernelbot.build.sources.reach.c_units import Units
+from kernelbot.build.sources.reach.c_units import CUnits
 from kernelbot.build.sources.reach.graph import Body, Node, Origin
 from kernelbot.build.sources.text import split_at_commas
 from kernelbot.model import names
 
 _LAMBDA = re.compile(r"::(?:'lambda\d*'|\$_\d+)")
 _TYPE_NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*\b(?!::|')")
-_KERNEL_MARK = re.compile(r"global|kernel", re.IGNORECASE)
+_KERNEL_MARK = re.compile(r"\b_*global_*\b|[A-Z]_(GLOBAL|KERNEL)\b")  # The macro may be another project's.
 
 
 class CKernels:
     def __init__(self, files: Files, built: Built) -> None:
-        self._units = Units(files, built)
-        self._bodies = Bodies(self._units)
+        self._units = CUnits(files, built)
+        self._bodies = CBodies(self._units)
         self._root = cache(self._make_root)
         self._anywhere = cache(self._units.anywhere)
         self._lambdas = cache(self._find_lambdas)
@@ -33,7 +34,7 @@ class CKernels:
         """Of a `__global__` function, where one alone fits its symbol."""
         whole, arguments, taken = names.split(names.readable(symbol))
         *scope, name = whole.split("::")
-        found = [one for one in self._anywhere(name, binary) if one.kind == "function" and self._is_kernel(one)]
+        found = self._anywhere(name, self._is_kernel, binary)
         count = len(split_at_commas(taken[1:-1], "(<", ")>")) if taken[1:-1] else 0
         for fits in (
             lambda one: one.scope[-1:] == tuple(scope[-1:]),
@@ -49,12 +50,12 @@ class CKernels:
         readable = names.readable(symbol).replace("(anonymous namespace)::", "")
         hosts = tuple(dict.fromkeys(_name_before(readable, found.start()) for found in _LAMBDA.finditer(readable)))
         if origin is None:
-            is_ours = any(self._anywhere(host, binary) for host in hosts)
+            is_ours = any(self._anywhere(host, _is_function, binary) for host in hosts)
             return self._root(binary, None, hosts, ()) if is_ours else None
         function, arguments, _ = names.split(readable)
-        passage = self._passage(origin, function.rpartition("::")[2], is_region)
+        excerpt = self._excerpt(origin, function.rpartition("::")[2], is_region)
         types = tuple(sorted(set(_TYPE_NAME.findall(arguments)) - KEYWORDS))
-        return self._root(binary, passage, () if is_region else hosts, types) if passage else None
+        return self._root(binary, excerpt, () if is_region else hosts, types) if excerpt else None
 
     def defined(self) -> set[str]:
         found = {entity.qualified for entities in self._units.entities.values() for entity in entities}
@@ -63,9 +64,10 @@ class CKernels:
     def _is_kernel(self, function: Entity) -> bool:
         words = function.tokens[: function.name_at]
         macros = (macro for word in words for macro in self._units.macros_for(function.file, word))
-        return any(_KERNEL_MARK.search(text) for text in (*words, *(macro.text for macro in macros)))
+        texts = (*words, *(macro.text for macro in macros))
+        return _is_function(function) and any(map(_KERNEL_MARK.search, texts))
 
-    def _passage(self, origin: Origin, name: str, is_region: bool) -> Passage | None:
+    def _excerpt(self, origin: Origin, name: str, is_region: bool) -> Excerpt | None:
         around = [
             entity
             for entity in self._units.outline(origin.file)
@@ -75,29 +77,28 @@ class CKernels:
         if function is None:
             return None
         if not is_region or function.macro:
-            return Passage(function, range(len(function.tokens)))
+            return Excerpt(function, range(len(function.tokens)))
         text = self._units.text(origin.file)
         start = bisect_left(text.lines, origin.line)
         length = text.end_of_statement(start) - start + 1
         first = bisect_left(function.lines, origin.line)
-        return Passage(function, range(first, min(first + length, len(function.tokens))))
+        return Excerpt(function, range(first, min(first + length, len(function.tokens))))
 
-    def _make_root(self, binary: str, passage: Passage | None, hosts: tuple[str, ...], types: tuple[str, ...]) -> Node:
+    def _make_root(self, binary: str, excerpt: Excerpt | None, hosts: tuple[str, ...], types: tuple[str, ...]) -> Node:
         def body() -> Body:
-            made = self._bodies.passage(passage) if passage else Body()
+            made = self._bodies.excerpt(excerpt) if excerpt else Body()
             for host in hosts:
-                functions = [one for one in self._anywhere(host, binary) if one.kind == "function"]
+                functions = self._anywhere(host, _is_function, binary)
                 lambdas = [node for function in functions for node in self._lambdas(function)]
                 made.link(lambdas)
-                made.opaque |= not lambdas and (bool(functions) or passage is not None)
+                made.opaque |= not lambdas and (bool(functions) or excerpt is not None)
             for name in types:
-                classes = [one for one in self._anywhere(name, binary) if one.kind == "class"]
-                made.link([self._bodies.node(one) for one in classes])
+                made.link([self._bodies.node(one) for one in self._anywhere(name, _is_class, binary)])
             return made
 
-        if passage is None:
+        if excerpt is None:
             return Node("", "function", None, body)
-        function, span = passage
+        function, span = excerpt
         return Node(function.qualified, "function", Origin(function.file, function.lines[span.start]), body)
 
     def _find_lambdas(self, function: Entity) -> list[Node]:
@@ -106,10 +107,18 @@ class CKernels:
                 f"{function.qualified}::lambda",
                 "function",
                 Origin(function.file, function.lines[span.start]),
-                partial(self._bodies.passage, Passage(function, span)),
+                partial(self._bodies.excerpt, Excerpt(function, span)),
             )
             for span in _lambda_spans(function)
         ]
+
+
+def _is_function(entity: Entity) -> bool:
+    return entity.kind == "function"
+
+
+def _is_class(entity: Entity) -> bool:
+    return entity.kind == "class"
 
 
 def _lambda_spans(function: Entity) -> Iterator[range]:

@@ -6,8 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from kernelbot.build.sources.c_family import bracket_partners
-from kernelbot.build.sources.reach.c_outline import OPERATOR, Entity, qualifiers
-from kernelbot.build.sources.reach.c_units import Units
+from kernelbot.build.sources.reach.c_headings import OPERATOR, qualifiers
+from kernelbot.build.sources.reach.c_outline import Entity
+from kernelbot.build.sources.reach.c_units import CUnits
 from kernelbot.build.sources.text import split_at_commas
 
 KEYWORDS = frozenset({
@@ -58,12 +59,13 @@ def parameters(function: Entity) -> list[list[str]]:
     return split_at_commas(inside, "([{<", ")]}>") if inside and inside != ["void"] else []
 
 
-class Names:
-    def __init__(self, units: Units) -> None:
+class CNames:
+    def __init__(self, units: CUnits) -> None:
         self._units = units
         self.meanings = cache(self._meanings)
         self.members = cache(self._members)
         self._parameters = cache(parameters)
+        self._bodies = cache(self._bodies_of)
         self._types_in = cache(self._read_types_in)
 
     def _meanings(self, viewpoint: Viewpoint, mention: Mention) -> list[Entity]:
@@ -92,7 +94,7 @@ class Names:
         for prototype in prototypes:
             count = len(self._parameters(prototype))
             if not any(one.kind == "function" and len(self._parameters(one)) == count for one in found):
-                found += self._bodies_of(prototype, count)
+                found += self._bodies(prototype, count)
         return found + [one for one in prototypes if any("=" in parameter for parameter in self._parameters(one))]
 
     def types(self, entities: Iterable[Entity]) -> list[Entity]:
@@ -134,15 +136,15 @@ class Names:
         return [one for one in around if len(outer[one]) == deepest]
 
     def _bodies_of(self, prototype: Entity, count: int) -> list[Entity]:
-        def fitting(entities: list[Entity]) -> list[Entity]:
-            alike = (one for one in entities if one.kind == "function" and one.scope[-1:] == prototype.scope[-1:])
-            return [one for one in alike if len(self._parameters(one)) == count]
+        def fits(one: Entity) -> bool:
+            is_alike = one.kind == "function" and one.scope[-1:] == prototype.scope[-1:]
+            return is_alike and len(self._parameters(one)) == count
 
-        if near := fitting(self._units.named(prototype.file, prototype.name)):
-            return near
-        return [
-            one for one in fitting(self._units.anywhere(prototype.name)) if "static" not in one.tokens[: one.name_at]
-        ]
+        def links(one: Entity) -> bool:
+            return fits(one) and "static" not in one.tokens[: one.name_at]
+
+        near = list(filter(fits, self._units.named(prototype.file, prototype.name)))
+        return near or self._units.anywhere(prototype.name, links)
 
     def _takes(self, entity: Entity, count: int | None) -> bool:
         if count is None or entity.kind not in ("function", "prototype") or entity.name == OPERATOR:

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kernelbot.build.sources.c_family import CFamily, bracket_partners, declarations
+from kernelbot.build.sources.reach.c_headings import (
+    ASSERTIONS,
+    ATTRIBUTES,
+    CLASS_KEYS,
+    NOT_A_NAME,
+    Heading,
+    Tokens,
+    qualifiers,
+)
 from kernelbot.build.sources.text import split_at_commas
 
-OPERATOR = "operator"
-"""The name of every overloaded operator."""
-
-_CLASS_KEYS = ("struct", "class", "union", "enum")
-_ATTRIBUTES = ("__attribute__", "__launch_bounds__", "__declspec", "__align__", "alignas", "_Pragma")
-_NOT_A_NAME = {*_ATTRIBUTES, "decltype", "noexcept", "requires", "sizeof", "throw", "static_assert", "explicit"}
-_DEEPEST = 40
+_DEEPEST = 40  # Of namespaces and classes inside one another.
+_DEPTH_OF_A_MACRO = 8
 
 EntityKind = Literal["function", "prototype", "class", "alias", "parameter", "variable"]
 
@@ -41,28 +45,22 @@ Expander = Callable[[str, list[list[str]]], list[str] | None]
 """The tokens that a macro call with these arguments gives, if the macro defines something."""
 
 
-class _Heading(NamedTuple):
-    """A declaration up to its body or its end."""
-
-    plain: list[int]  # Its tokens outside all brackets, with the opening ones.
-    stop: int  # At the `{` or `;`.
+_Within = tuple[tuple[str, ...], Entity | None]
 
 
-class Outline:
+class COutline:
     def __init__(self, file: str, text: CFamily, expander: Expander) -> None:
         self.entities: list[Entity] = []
         self._file, self._expander = file, expander
-        self._read(_Tokens(text.tokens, text.lines, text.partners, None), 0, len(text.tokens), (), None, 0)
+        self._read(Tokens(text.tokens, text.lines, text.partners, None), 0, len(text.tokens), (), None, 0)
 
-    def _read(
-        self, text: "_Tokens", at: int, end: int, scope: tuple[str, ...], owner: Entity | None, depth: int
-    ) -> None:
+    def _read(self, text: Tokens, at: int, end: int, scope: tuple[str, ...], owner: Entity | None, depth: int) -> None:
         tokens = text.tokens
         while at < end and depth < _DEEPEST:
             if tokens[at][0] in "#;}:" or tokens[at] in ("public", "private", "protected"):
                 at += 1
             elif expansion := self._expansion(text, at):
-                self._read(expansion, 0, len(expansion.tokens), scope, owner, depth + _DEEPEST // 5)
+                self._read(expansion, 0, len(expansion.tokens), scope, owner, depth + _DEPTH_OF_A_MACRO)
                 at = text.partners[at + 1] + 1
             else:
                 heading = text.heading(at, end)
@@ -80,17 +78,15 @@ class Outline:
                     close = self._class(text, at, heading, end, scope, owner, depth)
                 at = close + 1
 
-    def _expansion(self, text: "_Tokens", at: int) -> "_Tokens | None":
+    def _expansion(self, text: Tokens, at: int) -> Tokens | None:
         close = text.partners.get(at + 1)
         if not close or text.tokens[at + 1] != "(":
             return None
         tokens = self._expander(text.tokens[at], split_at_commas(text.tokens[at + 2 : close], "(", ")"))
         macro = text.macro or text.tokens[at]
-        return _Tokens(tokens, [text.lines[at]] * len(tokens), bracket_partners(tokens), macro) if tokens else None
+        return Tokens(tokens, [text.lines[at]] * len(tokens), bracket_partners(tokens), macro) if tokens else None
 
-    def _add(
-        self, kind: EntityKind, text: "_Tokens", name: str, at: int, tokens: list[str], place: "_Within"
-    ) -> Entity:
+    def _add(self, kind: EntityKind, text: Tokens, name: str, at: int, tokens: list[str], place: _Within) -> Entity:
         entity = Entity(kind, name, place[0], self._file, text.lines[at], tokens, owner=place[1], macro=text.macro)
         self.entities.append(entity)
         if entity.owner:
@@ -100,7 +96,7 @@ class Outline:
     def _function(
         self,
         kind: EntityKind,
-        text: "_Tokens",
+        text: Tokens,
         start: int,
         name: int,
         last: int,
@@ -113,9 +109,9 @@ class Outline:
 
     def _class(
         self,
-        text: "_Tokens",
+        text: Tokens,
         start: int,
-        heading: _Heading,
+        heading: Heading,
         end: int,
         scope: tuple[str, ...],
         owner: Entity | None,
@@ -125,14 +121,14 @@ class Outline:
         tokens, close = text.tokens, text.partners[heading.stop]
         words = [tokens[index] for index in heading.plain]
         before_bases = heading.plain[: words.index(":")] if ":" in words else heading.plain
-        named = [index for index in before_bases if tokens[index].isidentifier() and tokens[index] not in _NOT_A_NAME]
+        named = [index for index in before_bases if tokens[index].isidentifier() and tokens[index] not in NOT_A_NAME]
         named = [index for index in named if tokens[index] != "final"] or [start]
-        if not set(words).intersection(_CLASS_KEYS):
+        if not set(words).intersection(CLASS_KEYS):
             return close
         after = text.heading(close + 1, end)
         trailing = [tokens[index] for index in after.plain if tokens[index].isidentifier()]
         own = tokens[named[-1]]
-        name = trailing[0] if own in _CLASS_KEYS and trailing else own
+        name = trailing[0] if own in CLASS_KEYS and trailing else own
         entity = self._add("class", text, name, named[-1], tokens[start : heading.stop], (scope, owner))
         if "enum" in words:
             is_scoped = "class" in words or "struct" in words
@@ -146,11 +142,11 @@ class Outline:
                 self._add(
                     "alias" if "typedef" in words else "variable", text, other, close, [name, other], (scope, owner)
                 )
-        if owner and name in _CLASS_KEYS:  # The fields of a nameless union are its owner's.
+        if owner and name in CLASS_KEYS:  # The fields of a nameless union are its owner's.
             owner.tokens += entity.tokens
         return after.stop if tokens[after.stop : after.stop + 1] == [";"] else close
 
-    def _enumerators(self, text: "_Tokens", opening: int, place: "_Within") -> None:
+    def _enumerators(self, text: Tokens, opening: int, place: _Within) -> None:
         at, value, steps = opening + 1, ["0"], -1
         for part in split_at_commas(text.tokens[at : text.partners[opening]]):
             words = [token for token in part if token[0] != "#"]
@@ -161,7 +157,7 @@ class Outline:
             at += len(part) + 1
 
     def _statement(
-        self, text: "_Tokens", start: int, heading: _Heading, scope: tuple[str, ...], owner: Entity | None
+        self, text: Tokens, start: int, heading: Heading, scope: tuple[str, ...], owner: Entity | None
     ) -> None:
         tokens = [token for token in text.tokens[start : heading.stop] if token[0] != "#"]
         words = [text.tokens[index] for index in heading.plain]
@@ -175,103 +171,25 @@ class Outline:
         elif (name_at := text.function_name(heading)) is not None:
             if words[0] != "template" or tokens[1] == "<":  # Else it asks for an instance.
                 self._function("prototype", text, start, name_at, heading.stop - 1, scope, owner)
-        elif owner and "static" not in words:
+        else:
+            self._variables(text, start, tokens, words, place)
+
+    def _variables(self, text: Tokens, start: int, tokens: list[str], words: list[str], place: _Within) -> None:
+        is_forward = len(words) > 1 and words[-2] in CLASS_KEYS
+        if is_forward or any(word in words for word in ("friend", *ASSERTIONS)):
+            return
+        if (owner := place[1]) and "static" not in words:
             owner.tokens += tokens
-        elif "friend" not in words and not (len(words) > 1 and words[-2] in _CLASS_KEYS):
-            kind: EntityKind = "parameter" if "const" in words or "constexpr" in words else "variable"
-            for name, declaration in declarations(_plain_declaration(tokens)):
-                self._add(kind, text, name, start, declaration.text.split(" "), place)
-
-
-_Within = tuple[tuple[str, ...], Entity | None]
-
-
-class _Tokens(NamedTuple):
-    tokens: list[str]
-    lines: Sequence[int]
-    partners: dict[int, int]
-    macro: str | None
-
-    def heading(self, at: int, end: int) -> _Heading:
-        plain: list[int] = []
-        has_value = has_initializers = has_parameters = False
-        while at < end and (token := self.tokens[at]) != ";":
-            before = self.tokens[at - 1]
-            if token == "{" and not has_value and not (has_initializers and before not in ")}"):
-                if has_parameters or self._opens_a_scope(plain):
-                    break
-                has_value = True  # Such as `int n{4}`.
-            if token == OPERATOR:
-                plain.append(at)
-                at += 2
-                while at < end and self.tokens[at] not in "(;":
-                    at += 1
-                continue
-            if token == "<" and before.isidentifier() and not has_value:
-                at = _past_angles(self.tokens, at, end, self.partners)
-                continue
-            has_value |= token == "="
-            has_parameters |= token == "(" and before not in _NOT_A_NAME
-            has_initializers |= token == ":" and before in (")", "noexcept") and not self._opens_a_scope(plain)
-            if token[0] != "#":
-                plain.append(at)
-            at = self.partners.get(at, at) + 1
-        return _Heading(plain, min(at, end))
-
-    def _opens_a_scope(self, plain: list[int]) -> bool:
-        return any(self.tokens[index] in (*_CLASS_KEYS, "namespace", "extern") for index in plain)
-
-    def function_name(self, heading: _Heading) -> int | None:
-        """Macros that take arguments may stand before the name, and initializers or a return type after it."""
-        name = None
-        for before, at in zip(heading.plain, heading.plain[1:], strict=False):
-            word, token = self.tokens[before], self.tokens[at]
-            if token in ("=", ":", "->", "requires"):
-                break
-            if token == "(" and word.isidentifier() and word not in _NOT_A_NAME:
-                if self.tokens[at + 1 : at + 2] != ["*"] and not (name is not None and word.isupper()):
-                    name = before
-            elif name is not None and token.isidentifier() and self._is_class(heading, name):
-                name = None
-        return name
-
-    def _is_class(self, heading: _Heading, name: int) -> bool:
-        """As in `struct ALIGNED(16) Pair`, or after a macro call that ends without a semicolon."""
-        return self.tokens[name].isupper() and any(self.tokens[index] in _CLASS_KEYS for index in heading.plain)
-
-
-def _past_angles(tokens: Sequence[str], start: int, end: int, partners: dict[int, int]) -> int:
-    at, depth = start, 0
-    while at < end and tokens[at] != ";":
-        if tokens[at] == "<" and tokens[at - 1].isidentifier():
-            depth += 1
-        elif tokens[at] == ">":
-            depth -= 1
-            if not depth:
-                return at + 1
-        at = partners.get(at, at) + 1
-    return start + 1
-
-
-def qualifiers(tokens: Sequence[str], name: int) -> tuple[str, ...]:
-    """For `c` in `a::b<T>::c`, `a` and `b`."""
-    found: list[str] = []
-    at = name - (name > 0 and tokens[name - 1] in ("~", "template"))
-    while at > 1 and tokens[at - 1] == "::":
-        at, depth = at - 2, 0
-        while at and (depth or tokens[at] == ">") and tokens[at] != ";":
-            depth += (tokens[at] == ">") - (tokens[at] == "<")
-            at -= 1
-        if not tokens[at].isidentifier() or tokens[at] == "return":
-            break
-        found.append(tokens[at])
-    return tuple(reversed(found))
+            return
+        kind: EntityKind = "parameter" if "const" in words or "constexpr" in words else "variable"
+        for name, declaration in declarations(_plain_declaration(tokens)):
+            self._add(kind, text, name, start, declaration.text.split(" "), place)
 
 
 def _without_attributes(tokens: list[str]) -> Iterator[str]:
     partners, at = bracket_partners(tokens), 0
     while at < len(tokens):
-        if tokens[at] in _ATTRIBUTES:
+        if tokens[at] in ATTRIBUTES:
             at = partners.get(at + 1, at)
         elif tokens[at : at + 2] == ["[", "["]:
             at = partners.get(at, at)

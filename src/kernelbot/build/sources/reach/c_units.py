@@ -2,23 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 
 from kernelbot.build.sources.built import Built
 from kernelbot.build.sources.c_family import CFamily, directives
 from kernelbot.build.sources.files import C_NAME, Files
-from kernelbot.build.sources.reach.c_outline import Entity, Outline
+from kernelbot.build.sources.reach.c_outline import COutline, Entity
 from kernelbot.build.sources.reach.macros import Macro, Macros
 
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|hip|cu)$", re.IGNORECASE)
-_DEFINED_WORD = re.compile(r"\b(\w+) *\(|\b(?:struct|class) +(\w+)")
+_DEFINED_WORD = re.compile(r"(?:(?<=[\w>)])\s+|[*&]\s*|::)(\w+)(?=\s*\()|\b(?:struct|class) +(\w+)")
+_KERNEL_MACRO = re.compile(r"# *define +(\w+)\((?:\\\n|[^\n])*?global")
 _MOST_INCLUDERS = 4  # A header must compile in each of them, so any one shows what it relies on.
 _MOST_TOKENS = 20_000  # Of one macro call's expansion.
 _MOST_EXPANSIONS = 20_000
 
 
-class Units:
+class CUnits:
     def __init__(self, files: Files, built: Built) -> None:
         self.files = files
         self.built = built
@@ -42,14 +43,10 @@ class Units:
                 return found
         return []
 
-    def anywhere(self, name: str, binary: str | None = None) -> list[Entity]:
-        """The functions and classes of a name, in the files that were built."""
-        found = [
-            entity
-            for file in self._mentions.get(name, ())
-            for entity in self.outline(file)
-            if entity.name == name and entity.kind in ("function", "class")
-        ]
+    def anywhere(self, name: str, fits: Callable[[Entity], bool], binary: str | None = None) -> list[Entity]:
+        """The definitions of a name that fit, in the files that were built."""
+        found = [one for file in self._mentions.get(name, ()) for one in self.outline(file) if one.name == name]
+        found = list(filter(fits, found)) or list(filter(fits, self._from_kernel_macros.get(name, ())))
         files = self.built.among((entity.file for entity in found), binary, self.includers)
         return [entity for entity in found if entity.file in files]
 
@@ -101,7 +98,7 @@ class Units:
         return visible
 
     def _outline(self, file: str) -> list[Entity]:
-        entities = Outline(file, self.text(file), partial(self._expand, file)).entities
+        entities = COutline(file, self.text(file), partial(self._expand, file)).entities
         for entity in entities:
             self.entities[entity.name].append(entity)
         return entities
@@ -127,7 +124,19 @@ class Units:
         return includers
 
     @cached_property
+    def _from_kernel_macros(self) -> dict[str, list[Entity]]:
+        """What the macros that define kernels give: those names need stand in no file."""
+        macros = {name for _, source in self.files.sources(C_NAME) for name in _KERNEL_MACRO.findall(source)}
+        entities = defaultdict(list)
+        for file, source in self.files.sources(C_NAME) if macros else ():
+            for entity in self.outline(file) if any(macro in source for macro in macros) else ():
+                if entity.macro:
+                    entities[entity.name].append(entity)
+        return entities
+
+    @cached_property
     def _mentions(self) -> dict[str, list[str]]:
+        """The files in which a name stands as it would in a definition."""
         files = defaultdict(list)
         for file, source in self.files.sources(C_NAME):
             for name in {function or kind for function, kind in _DEFINED_WORD.findall(source)}:

@@ -8,8 +8,8 @@ from kernelbot.build.sources import fortran
 from kernelbot.build.sources.built import Built
 from kernelbot.build.sources.files import Files, nearest
 from kernelbot.build.sources.reach import loops
-from kernelbot.build.sources.reach.fortran_bodies import Bodies
-from kernelbot.build.sources.reach.fortran_units import Unit, Units
+from kernelbot.build.sources.reach.fortran_bodies import FortranBodies
+from kernelbot.build.sources.reach.fortran_units import FortranUnits, Unit
 from kernelbot.build.sources.reach.graph import Node, Origin
 from kernelbot.model import names
 
@@ -18,8 +18,8 @@ _CONCURRENT = re.compile(r"(\w+ *: *)?do *concurrent\b")
 
 class FortranKernels:
     def __init__(self, files: Files, built: Built) -> None:
-        self._units = Units(files, built)
-        self._bodies = Bodies(self._units)
+        self._units = FortranUnits(files, built)
+        self._bodies = FortranBodies(self._units)
 
     def roots(self, binary: str, origin: Origin, procedure: str, count: int) -> list[Node]:
         """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart."""
@@ -55,7 +55,7 @@ class FortranKernels:
     def _roots(self, unit: Unit, starts: list[int], wanted: Sequence[int]) -> Iterator[Node]:
         origin = unit.origins[starts[0]]
         lists = [macro for macro in self._units.macros(origin.file).governors(origin.line) if macro.node.kind == "list"]
-        turns = loops.turns(lists, len(starts), lambda name: unit.macros.get(name, ()))
+        turns = loops.turns(lists, len(starts), unit.macros_named)
         for copy in wanted:
             start, turn = starts[copy], turns[copy] if turns else None
             body = partial(self._bodies.region, unit, range(start, unit.text.end(start) + 1), turn)

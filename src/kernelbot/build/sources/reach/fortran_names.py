@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from kernelbot.build.sources.reach.fortran_scopes import Declared, Scope
-from kernelbot.build.sources.reach.fortran_units import Unit, Units
+from kernelbot.build.sources.reach.fortran_units import FortranUnits, Unit
+from kernelbot.build.sources.text import split_at_commas
 
 _STRING = re.compile(r""""[^"]*"|'[^']*'""")
 _MEMBER = re.compile(r"% *(\w+)")
@@ -24,27 +26,43 @@ class Meaning(NamedTuple):
         return self.scope.declared[self.name] if self.name else []
 
     def has(self, attribute: str) -> bool:
-        return any(re.search(rf"(^|,) *{attribute}\b", one.attributes) for one in self.declarations)
+        return any(attribute in _attributes(one.attributes) for one in self.declarations)
+
+    @property
+    def bounds(self) -> str | None:
+        """With their brackets. None for a scalar."""
+        for one in self.declarations:
+            start = re.match(r"[\w${}]+ *(?=\()", one.entity) or re.search(r"\bdimension *(?=\()", one.attributes)
+            if start:
+                inside = "".join(split_at_commas(start.string[start.end() :])[0])
+                return inside[: inside.rfind(")") + 1]
+        return None
 
     @property
     def is_local_variable(self) -> bool:
         return self.name is not None and self.scope.kind != "module" and not self.has("parameter")
 
 
-def names_in_code(text: str) -> list[str]:
+@lru_cache(maxsize=1 << 14)
+def names_in_code(text: str) -> tuple[str, ...]:
     """In order and without repeats. Components are no names of the scope."""
-    return list(dict.fromkeys(_NAME.findall(_MEMBER.sub("", _STRING.sub("", text)))))
+    code = text if text.startswith(("$:", "#:")) else _STRING.sub("", text)  # To fypp, code is a string.
+    return tuple(dict.fromkeys(_NAME.findall(_MEMBER.sub("", code))))
+
+
+@lru_cache(maxsize=1 << 12)
+def _attributes(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"(?:^|,) *(\w+)", text))
 
 
 def members_in_code(text: str) -> list[str]:
     return _MEMBER.findall(text)
 
 
-class Names:
-    def __init__(self, units: Units) -> None:
-        self._units = units
+class FortranNames:
+    def __init__(self, units: FortranUnits) -> None:
         self._meanings: dict[tuple[Scope, str], list[Meaning]] = {}
-        self._modules: dict[tuple[Unit, str], list[tuple[Unit, Scope]]] = {}
+        self._defining = cache(units.defining)
 
     def meanings(self, unit: Unit, scope: Scope, name: str) -> list[Meaning]:
         """Several for a generic name, or where twins define it. None for an intrinsic, or another project's name."""
@@ -54,7 +72,7 @@ class Names:
         return []
 
     def external(self, unit: Unit, name: str) -> list[Meaning]:
-        return [Meaning(*found) for found in self._units.defining(name, "procedure", unit)]
+        return [Meaning(*found) for found in self._defining(name, "procedure", unit)]
 
     def types(self, meanings: Iterable[Meaning]) -> list[Meaning]:
         """Those of some variables, with the types of their components and the types that they extend."""
@@ -90,7 +108,7 @@ class Names:
             if around.kind != "type":
                 yield unit, around
             if around.extends:
-                yield from self._module(unit, around.extends)
+                yield from self._defining(around.extends, "module", unit)
             around = around.parent
 
     def _in_scope(self, unit: Unit, scope: Scope, name: str) -> list[Meaning]:
@@ -118,11 +136,6 @@ class Names:
         for use in scope.uses:
             is_hidden = use.only or name in use.renames.values()
             if remote := use.renames.get(name, None if is_hidden else name):
-                for module_unit, module in self._module(unit, use.module):
+                for module_unit, module in self._defining(use.module, "module", unit):
                     if module.access.get(remote, module.access.get("")) != "private":
                         yield from self._in_scope(module_unit, module, remote)
-
-    def _module(self, user: Unit, name: str) -> list[tuple[Unit, Scope]]:
-        if (user, name) not in self._modules:
-            self._modules[user, name] = self._units.defining(name, "module", user)
-        return self._modules[user, name]

@@ -71,12 +71,13 @@ class Scope:
         return name
 
 
-class Outline:
+class FortranOutline:
     def __init__(self, statements: Sequence[fortran.Statement], skipped: set[int]) -> None:
         self.file = Scope("file", "", None, 0)
         self.scopes = [self.file]
         self.scope_at: list[Scope] = []
         self._current = self.file
+        self._counted = "0", -1  # The last value that an enumerator was given, and the steps since.
         for index, statement in enumerate(statements):
             self.scope_at.append(self._current)
             if index not in skipped:
@@ -88,8 +89,19 @@ class Outline:
             scope.owner.code.append(index)
         elif fortran.CLOSES.match(text) or _ENDS.match(text):
             self._current = scope.parent or scope
+        elif enumerator := _ENUMERATOR.match(text):
+            self._enumerate(index, enumerator[1])
+        elif text.startswith("enum,"):
+            self._counted = "0", -1
         elif not (self._opens(index, text) or _specifies(scope, index, text) or _NO_CODE.match(text)):
             scope.owner.code.append(index)
+
+    def _enumerate(self, index: int, enumerators: str) -> None:
+        for enumerator in _items(enumerators):
+            name, _, given = (part.strip() for part in enumerator.partition("="))
+            value, steps = self._counted = (given, 0) if given else (self._counted[0], self._counted[1] + 1)
+            entity = f"{name} = {value} + {steps}" if steps else f"{name} = {value}"
+            self._current.declared[name].append(Declared(index, "parameter", entity))
 
     def _opens(self, index: int, text: str) -> bool:
         outer = self._current
@@ -143,11 +155,6 @@ def _specifies(scope: Scope, index: int, text: str) -> bool:
         scope.access |= dict.fromkeys(map(generic_name, _items(access[2]) or [""]), access[1])
     elif specific := _SPECIFIC.match(text):
         _note_specifics(scope, index, specific[1], specific[2])
-    elif enumerator := _ENUMERATOR.match(text):
-        for part in _items(enumerator[1]):
-            # Without a value of its own, it follows from those before it.
-            entity = part if "=" in part else f"{part} = [{enumerator[1].partition(part)[0]}]"
-            scope.declared[part.partition("=")[0].strip()].append(Declared(index, "parameter", entity))
     elif names := list(fortran.declared(text)):
         for name, attributes, entity in names:
             scope.declared[name].append(Declared(index, attributes, entity))

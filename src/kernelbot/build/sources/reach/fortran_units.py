@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from kernelbot.build.sources.built import Built
 from kernelbot.build.sources.files import FORTRAN_NAME, LINE_MARKER, Files, is_fixed_form, nearest
 from kernelbot.build.sources.fortran import Fortran, Statement, in_free_form
-from kernelbot.build.sources.reach.fortran_scopes import Outline, Scope
+from kernelbot.build.sources.reach.fortran_scopes import FortranOutline, Scope
 from kernelbot.build.sources.reach.graph import Origin
 from kernelbot.build.sources.reach.macros import Macro, Macros, included
 
@@ -23,7 +23,7 @@ _DEEPEST_INCLUDE = 32
 class Unit:
     """One run of the compiler."""
 
-    def __init__(self, file: str, units: "Units") -> None:
+    def __init__(self, file: str, units: "FortranUnits") -> None:
         self.file = file
         self.template = units.template_of.get(file)
         self.in_doubt = False  # An include line fits several files.
@@ -35,7 +35,7 @@ class Unit:
         self.text = units.text(file) if is_whole else Fortran("\n".join(line for line, _ in lines), fixed_form=False)
         self.statements = self.text.statements
         self.origins = [lines[statement.line - 1][1] for statement in self.statements]
-        self.outline = Outline(self.statements, set(self._macro_bodies()))
+        self.outline = FortranOutline(self.statements, set(self._macro_bodies()))
 
     @cached_property
     def macros(self) -> dict[str, list[Macro]]:
@@ -49,6 +49,9 @@ class Unit:
             found = (self._included(spelling, file) for spelling in macros.includes)
             files += (other for other in dict.fromkeys(found) if other and other not in files)
         return dict(named)
+
+    def macros_named(self, name: str) -> Sequence[Macro]:
+        return self.macros.get(name, ())
 
     @cached_property
     def at_origin(self) -> dict[Origin, list[int]]:
@@ -86,7 +89,7 @@ class Unit:
                 )
 
 
-class Units:
+class FortranUnits:
     def __init__(self, files: Files, built: Built) -> None:
         self.files = files
         self._built = built

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from kernelbot.build.sources.reach.graph import Body, Node, Origin, checksum
@@ -34,14 +35,19 @@ class Macro:
     governors: tuple["Macro", ...]
     parameters: tuple[str, ...] | None = None  # Of a macro that takes arguments, or the variables of a loop.
 
+    @property
+    def is_fypps(self) -> bool:
+        """Of one that governs lines."""
+        return self.node.kind == "list" or self.node.name.startswith("#:")
+
 
 class Expansion(NamedTuple):
     certain: list[Macro]
     doubtful: list[Macro]  # Those with several definitions, and conditions: which branch holds is not known.
 
     @property
-    def names(self) -> set[str]:
-        return {name for macro in (*self.certain, *self.doubtful) for name in macro.names}
+    def all(self) -> list[Macro]:
+        return [*self.certain, *self.doubtful]
 
     def add_to(self, body: Body) -> None:
         body.uses += (macro.node for macro in self.certain)
@@ -139,14 +145,15 @@ def included(text: str) -> str | None:
     return match[1] if match else None
 
 
-def names_in(text: str) -> set[str]:
+@lru_cache(maxsize=1 << 14)
+def names_in(text: str) -> frozenset[str]:
     """Each word of a line, and with `FYPP` before it each that fypp evaluates."""
     evaluated = _INLINE.findall(text) if "{" in text else []
     if text.startswith(("#:", "$:")):
         evaluated.append(_STRING.sub("", text[2:]))
     elif text.startswith("@:"):  # Its arguments are plain text.
         evaluated.append(text[2:].partition("(")[0])
-    return {*_WORD.findall(text), *(FYPP + name for code in evaluated for name in _WORD.findall(code))}
+    return frozenset([*_WORD.findall(text), *(FYPP + name for code in evaluated for name in _WORD.findall(code))])
 
 
 def expand(names: Iterable[str], governors: Iterable[Macro], named: Callable[[str], Sequence[Macro]]) -> Expansion:
