@@ -41,13 +41,14 @@ def tally(listing: str, dialect: Dialect) -> Tally:
         _count_scopes(listing, dialect, counts)
     if counts["swaps"] or counts["first_lanes"]:
         _count_loops(listing, counts)
-    unoptimized = counts["long"] >= 2 and counts["short"] * 10 <= counts["long"] and _mostly_moves(mnemonics)
+    unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
     return Tally(+counts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
 
 
-def _mostly_moves(mnemonics: Counter[str]) -> bool:
-    moves = sum(times for mnemonic, times in mnemonics.items() if "mov_" in mnemonic or "lane_" in mnemonic)
-    return moves * 4 >= mnemonics.total()
+def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -> bool:
+    in_memory = counts["flat_stores"] or use.reached
+    long = counts["long"] > 2 * counts["short"] and not counts["tuned"]
+    return bool(in_memory and long and counts["moves"] * 5 >= instructions)
 
 
 def _count_arithmetic(listing: str, counts: Counter[str]) -> None:

@@ -5,12 +5,13 @@ import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from struct import Struct
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from kernelbot.binary import elf
+from kernelbot.isa.spellings import Dialect
 from kernelbot.model.code import Obstacle
 
 PATIENCE = 20.0
@@ -20,8 +21,8 @@ _NAME = re.compile(r"llvm-objdump(?:-(\d+))?")
 _VERSION_IN_PATH = re.compile(r"/llvm-(\d+)/")
 _ROCM_FOLDERS = ("llvm/bin", "lib/llvm/bin")
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH")
-_LABEL = re.compile(r"^[0-9a-f]{16} <f(\d+)>:$", re.MULTILINE)
-_UNKNOWN_TARGET = re.compile(r"not a recognized processor|not yet supported|unable to get target|No available targets")
+_LABEL = re.compile(rb" <f\d+>:(?=\n\t)")
+_UNKNOWN_TARGET = re.compile(rb"not a recognized processor|not yet supported|unable to get target|No available targets")
 
 _HEADER = Struct("<7sBB7xHHI16xQIH4xHHH")
 _SECTION = Struct("<IIQ8xQQIIQQ")
@@ -33,6 +34,7 @@ class Machine(NamedTuple):
     """What the disassembler must be told of a code object."""
 
     processor: str
+    dialect: Dialect
     abi_version: int
     flags: int
 
@@ -68,34 +70,35 @@ def _newest_in(folder: Path) -> Path | None:
     return max(versions, key=versions.__getitem__, default=None)
 
 
-def listings(program: Path, environment: Mapping[str, str], machine: Machine, codes: Sequence[bytes]) -> list[str]:
+def listings(program: Path, environment: Mapping[str, str], machine: Machine, codes: Sequence[bytes]) -> Iterator[str]:
     """The listing of each function. Raises NotListed."""
     import tempfile  # These are slow to import, and most comparisons have nothing to read.
 
     try:
-        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file:
+        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as listing:
             file.write(_object_file(machine, codes))
             file.flush()
-            command = [str(program), "--disassemble", f"--mcpu={machine.processor}", file.name]
-            output = _run(command, environment, PATIENCE * (1 + sum(map(len, codes)) / 1e6))
+            command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
+            _run([*command, file.name], environment, listing, PATIENCE * (1 + sum(map(len, codes)) / 1e6))
+            listing.seek(0)
+            output = listing.read()
     except OSError as error:
         raise NotListed("disassembler-failed", f"could not be run: {error.strerror}") from error
-    parts = _LABEL.split(output)
-    if parts[1::2] != [str(number) for number in range(len(codes))] or not all("\n\t" in text for text in parts[2::2]):
+    starts = [label.end() for label in _LABEL.finditer(output)]
+    if len(starts) != len(codes) or not output.endswith(b"\n"):
         raise NotListed("disassembler-failed", "did not list the code")
-    return parts[2::2]
+    return (output[start:end].decode("latin-1") for start, end in pairwise([*starts, len(output)]))
 
 
-def _run(command: list[str], environment: Mapping[str, str], seconds: float) -> str:
+def _run(command: list[str], environment: Mapping[str, str], output: IO[bytes], seconds: float) -> None:
     import subprocess
 
     passed = {name: environment[name] for name in _PASSED_ON if name in environment}
-    pipe = subprocess.PIPE
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=passed, process_group=0, encoding="latin-1"
+        command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=passed, process_group=0
     ) as process:
         try:
-            output, errors = process.communicate(timeout=seconds)
+            _, errors = process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
             raise NotListed("disassembler-failed", f"did not end within {seconds:.0f} s", hung=True) from None
         finally:
@@ -105,7 +108,6 @@ def _run(command: list[str], environment: Mapping[str, str], seconds: float) -> 
         raise NotListed("unknown-target")
     if status := process.returncode:
         raise NotListed("disassembler-failed", "crashed" if status < 0 else f"ended with status {status}")
-    return output
 
 
 def _object_file(machine: Machine, codes: Sequence[bytes]) -> bytes:

@@ -15,6 +15,7 @@ class Dialect(NamedTuple):
     device_fence: str
     system_flush: str | None = None  # None where the system's scope costs no more than the device's.
     system_atomic: str | None = None
+    options: tuple[str, ...] = ()  # For the disassembler.
 
 
 _WAITS = r"(?:\ts_(?:wait|nop).*\n)*"
@@ -40,6 +41,7 @@ _GFX12 = Dialect(
     device_fence=r"\tglobal_(?:wb|inv|wbinv) (?!scope:SCOPE_SYS)",
     system_flush=r"\tglobal_(?:wb|inv|wbinv) scope:SCOPE_SYS",
     system_atomic=r"_atomic_.* scope:SCOPE_SYS",
+    options=("--mattr=+real-true16",),  # LLVM 23 uses halves of registers, which 22 decodes only when asked.
 )
 _DIALECTS = {
     r"gfx90a": _GFX90A,
@@ -53,7 +55,7 @@ _DIALECTS = {
 PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
 
 # Each mnemonic counts under every name whose pattern matches its start. The halves of a `v_dual_` count apart.
-_FLOAT = r"(?:v|s)_(?!cvt|cmp|s?[mw]?mfma|s?wmma)\w*?_"
+_FLOAT = r"(?:v|s)_(?!cvt|cmp|frexp|s?[mw]?mfma|s?wmma)\w*?_"
 _MEMORY = r"(?:global|flat|buffer)"
 _SWAP = r"(?:cmpswap|cmpst)"
 _MNEMONICS = {
@@ -84,8 +86,10 @@ _MNEMONICS = {
     "calls": r"s_swap_?pc|s_call",
     "stack": r"scratch_|buffer_(?:load|store)_",
     # Without optimization no instruction is shrunk from its long encoding.
-    "long": r"v_(?:(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev|cndmask)_(?:co_|nc_)?[fbiu]32|cmp_\w+)_e64",
-    "short": r"v_(?:dual_(?!mov)|(?:(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev|cndmask)_|cmp_)\w+_e32)",
+    "long": r"v_(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev)_(?:co_|nc_)?[fbiu]32_e64",
+    "short": r"v_(?:sub|mul|fmac|and|or|xor|lshlrev|cndmask|cmp)_\w+_e32",
+    "tuned": r"v_dual_|s_delay_alu",
+    "moves": r"[sv]_(?:pk_)?mov_b(?:32|64)|v_(?:read|write)lane|v_accvgpr",
 }
 _WIDTHS = {r"dwordx4|b128": 16, r"dwordx3|b96": 12, r"dwordx2|b64": 8, r"short|[biu]16(?<!d16)": 2, r"byte|[biu]8": 1}
 

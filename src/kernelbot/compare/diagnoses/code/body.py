@@ -30,7 +30,7 @@ def unoptimized(change: Change) -> Sign | None:
     base, head = change.base, change.head
     if base.unoptimized_size or not head.unoptimized_size:
         return None
-    whole = head.unoptimized_size * 2 > head.code_size
+    whole = head.unoptimized_size * 4 > head.code_size
     return Sign(
         f"{'now looks' if whole else 'now calls code that looks'} compiled at `-O0`, with its variables in memory: "
         f"{base.code_size:,} → {head.code_size:,} B of code",

@@ -76,7 +76,7 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[Hit]:
         assert pair.base
         change = Change(pair, pair.base, flags, 0 if pair.edited is False else added(pair.kernel.image))
         # Next to code that was not optimized, all code looks strange.
-        if change.base.unoptimized_size * 2 > change.base.code_size or not (sign := symptom.detect(change)):
+        if change.base.unoptimized_size * 4 > change.base.code_size or not (sign := symptom.detect(change)):
             continue
         if not survey.ignores(at) and not _is_explained(symptom, change, survey):
             hits.append(Hit(at, change, sign))

@@ -1,0 +1,35 @@
+"""Compares seeded pairs of harmless edits, with and without their sources, and prints every false alarm.
+
+Run it from the repository's top as `python -m benchmarks.harmless_edits WORK`, with the compilers on PATH.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tests.support import harmless
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="keeps the builds, so that a second run only judges")
+    for language, count in (("hip", 190), ("c", 70), ("fortran", 50)):
+        parser.add_argument(f"--{language}", type=int, default=count, metavar="PAIRS")
+    options = parser.parse_args()
+    totals: Counter[str] = Counter()
+    for language in harmless.TARGETS:
+        for seed in range(getattr(options, language)):
+            sample = harmless.sample(language, seed)
+            totals["pairs"] += 1
+            for command, result in harmless.results(sample, options.work.absolute() / f"{language}-{seed}"):
+                totals[f"kernels read by {command}"] += sum("code" in pair for pair in result["pairs"])
+                for alarm in harmless.alarms(result):
+                    totals["false alarms"] += 1
+                    print(f"{language} {seed} ({', '.join(sample.edits)}), {command}: {alarm}", flush=True)
+    print(", ".join(f"{count:,} {what}" for what, count in ({"false alarms": 0} | totals).items()))
+    sys.exit(bool(totals["false alarms"]))
+
+
+if __name__ == "__main__":
+    main()
