@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelbot.compare.matching.match import match
 from kernelbot.model.regions import Edit
 from tests.support.traced import arrays, mapped, pairs_after, reach
 
@@ -126,7 +127,7 @@ def test_the_compilers_own_kernel_is_traced_the_same_way(tmp_path, flags):
 
 
 def test_functor_of_an_instance_counts_where_the_code_changed(tmp_path):
-    [pair] = pairs_after(tmp_path, PROJECT, "2 * x", "x + x", "13 * x", "x", symbols=[STEP], code_changed=True)
+    [pair] = pairs_after(tmp_path, PROJECT, "2 * x", "x + x", "13 * x", "x", symbols=[STEP], figures={"vgpr": 48})
     assert reach(pair) == "op::Twice::operator"
 
 
@@ -256,6 +257,14 @@ def test_ways_to_a_function(tmp_path, definitions, expected):
     files = {"a.hip": f"{definitions}\n__global__ void fill(int *p) {{ *p = f(1); }}\n"}
     [pair] = pairs_after(tmp_path, files, "2 * x", "9 * x", symbols=["_Z4fillPi"])
     assert reach(pair) == expected
+
+
+@pytest.mark.parametrize(("launch", "expected"), [("tile<128>", True), ("tile<TILE>", None)])
+def test_instance_with_other_arguments_is_not_untouched(tmp_path, launch, expected):
+    source = "template <int N> __global__ void tile(int *x) { *x = N; }\nvoid run(int *x) { tile<TILE><<<1, 1>>>(x); }"
+    base = mapped(tmp_path / "base", {"a.hip": source}, symbols=["_Z4tileILi64EEvPi"])
+    head = mapped(tmp_path / "head", {"a.hip": source.replace("tile<TILE>", launch)}, symbols=["_Z4tileILi128EEvPi"])
+    assert [pair.edited for pair in match(base, head, {})] == [expected]
 
 
 def test_header_sees_what_its_includer_defined_before_it(tmp_path):

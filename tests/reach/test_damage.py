@@ -34,6 +34,36 @@ def test_damaged_project_is_not_edited_against_its_stored_self(tmp_path, files, 
     assert [pair for pair in match(stored, snapshot, {}) if pair.edited or pair.status != "unchanged"] == []
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {"a.F90": test_fortran.KERNEL.format('#include "0.h"', "x = 1")}
+            | {f"{n}.h": f'#include "{n + 1}.h"\n' * 2 for n in range(40)},
+            False,
+        ),
+        (
+            {
+                "a.f90": test_fortran.KERNEL.format("use m0", "x = y")
+                + "".join(f"module m{n}\nuse m{n + 1}\nend\n" for n in range(999))
+            },
+            None,
+        ),
+        (
+            {
+                "a.hip": "#define M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x);\nM(1)\n"
+                + test_c.FILL
+            },
+            False,
+        ),
+    ],
+    ids=["includes that multiply", "modules a thousand deep", "a macro that multiplies"],
+)
+def test_source_that_would_not_end(tmp_path, files, expected):
+    snapshot = mapped(tmp_path, files, symbols=["_Z4fillPi"] if "a.hip" in files else [])
+    assert [pair.edited for pair in match(snapshot, snapshot, {})] == [expected]
+
+
 def test_graph_that_points_past_its_end_is_refused():
     with pytest.raises(msgspec.ValidationError, match="a definition that it lacks"):
         msgspec.convert({"definitions": [], "kernels": {"app": {"k": 0}}, "files": {}, "names": []}, SourceGraph)

@@ -184,7 +184,7 @@ def test_the_compilers_own_kernel_is_traced_the_same_way(tmp_path):
 
 
 def test_edit_to_one_of_a_generics_procedures_counts_where_the_code_changed(tmp_path):
-    [pair] = pairs_after(tmp_path, PROJECT, "x + 8", "x + 9", code_changed=True)
+    [pair] = pairs_after(tmp_path, PROJECT, "x + 8", "x + 9", figures={"vgpr": 48})
     assert reach(pair) == "util::limit8"
 
 
@@ -213,6 +213,11 @@ def test_private_arrays(tmp_path, replacements, expected):
     [pair] = pairs_after(tmp_path, PROJECT, *replacements)
     assert pair.edited
     assert arrays(pair) == expected
+
+
+def test_old_arrays_are_listed_only_where_scratch_grew(tmp_path):
+    [pair] = pairs_after(tmp_path, PROJECT, "w(1_ip)", "w(m)", figures={"scratch": 264})
+    assert arrays(pair) == [(None, "w(nw)", "w(nw)", 32), (None, "v(0:order)", "v(0:order)", 4)]
 
 
 KERNEL = "subroutine step(x)\n{}\n!$omp target ! @@step\n{}\n!$omp end target\nend\n"

@@ -49,10 +49,10 @@ def edited(files, *replacements):
     return files
 
 
-def pairs_after(folder, files, *replacements, code_changed=False, **how):
+def pairs_after(folder, files, *replacements, figures=None, **how):
+    """`figures` are those that the edit is to have given each kernel."""
     base, head = mapped(folder / "base", files, **how), mapped(folder / "head", edited(files, *replacements), **how)
-    if code_changed:
-        head = replace(head, kernels=[replace(one, vgpr=one.vgpr + 8) for one in head.kernels])
+    head = replace(head, kernels=[replace(one, **figures or {}) for one in head.kernels])
     return match(base, head, {})
 
 

@@ -52,6 +52,16 @@ class SourceGraph(Struct, frozen=True):
         position = self.position(binary, symbol)
         return None if position is None else self.definitions[position]
 
+    def reached(self, start: Definition, doubtful: bool = False) -> list[Definition]:
+        """All that a definition uses, the nearest first. With `doubtful`, also all that it may use."""
+        found, seen = [start], set()
+        for one in found:  # It grows on the way.
+            for position in (*one.uses, *one.may_use) if doubtful else one.uses:
+                if position not in seen:
+                    seen.add(position)
+                    found.append(self.definitions[position])
+        return found[1:]
+
     def __post_init__(self) -> None:
         positions = [position for symbols in self.kernels.values() for position in symbols.values()]
         for one in self.definitions:

@@ -31,7 +31,7 @@ class Edit(Struct, frozen=True):
 
 
 class Array(Struct, frozen=True, omit_defaults=True):
-    """An array of which each work-item has its own copy, and which the change added or resized."""
+    """An array of which each work-item has its own copy, and which the change added, resized or may have moved."""
 
     declaration: str  # Such as `w(64)` or `t[100]`.
     file: str

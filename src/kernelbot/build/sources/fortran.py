@@ -39,6 +39,7 @@ END_INTERFACE = re.compile(r"end *interface\b")
 _ATTRIBUTE = r"(?:dimension|allocatable|pointer|target|value|volatile|contiguous|save|parameter)"
 _DECLARES = re.compile(rf"((?:{_TYPE}|{_ATTRIBUTE})(?![a-z_])(?! *=).*?)::(.*)")
 _DECLARES_PLAINLY = re.compile(rf"({_TYPE}{_KIND} *|{_ATTRIBUTE} +)([a-z].*)|(parameter) *\((.*)\)$")
+_DEEPEST = 64  # Of procedures and blocks inside one another.
 
 _Scope = defaultdict[str, list[Declaration]]
 
@@ -191,7 +192,7 @@ def _scopes(statements: list[Statement]) -> Iterator[tuple[_Scope, ...]]:
         elif END_INTERFACE.match(text):
             interfaces -= 1
         if OPENS.match(text) or (SEPARATE_PROCEDURE.match(text) and not interfaces):
-            scopes = (*scopes, defaultdict(list))
+            scopes = (*scopes[-_DEEPEST:], defaultdict(list))
         elif scopes:
             for name, declaration in _declarations(text):
                 scopes[-1][name].append(declaration)

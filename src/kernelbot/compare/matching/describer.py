@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from kernelbot.compare.matching.evidence import Evidence
 from kernelbot.compare.matching.reach import Reach, Trace
+from kernelbot.compare.matching.variants import has_other_arguments
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel, Snapshot
@@ -38,6 +39,7 @@ class Describer:
         was, directive = (region.directive if region else "" for region in (old, new))
         is_reworded = bool(was and directive) and "".join(was.lower().split()) != "".join(directive.lower().split())
         is_shown = status != "unchanged" or is_reworded or forebear.execution_mode != head.execution_mode
+        scratch_grew = (head.scratch or 0) > (forebear.scratch or 0)
         trace = self._trace(forebear, head)
         return Pair(
             status,
@@ -46,7 +48,7 @@ class Describer:
             edited=trace.edited,
             edited_itself=trace.itself,
             edited_through=trace.through,
-            arrays=trace.arrays,
+            arrays=trace.arrays or (trace.kept_arrays if scratch_grew else ()),
             directive=directive if directive and is_shown else None,
             base_directive=was if is_reworded else None,
             copy=self._copies.get(id(head)),
@@ -58,7 +60,11 @@ class Describer:
             roots = self._base.position(base.binary, base.symbol), self._head.position(head.binary, head.symbol)
             if roots[0] is not None and roots[1] is not None:
                 code_changed = counters(base) != counters(head) or base.code_size != head.code_size
-                return self._reach.trace(*roots, code_changed)
+                trace = self._reach.trace(*roots, code_changed)
+                if not trace.edited and has_other_arguments(base, head):
+                    # The launch that chooses them is host code, and a flag may choose them too.
+                    return Trace(self._reach.has_edits or None, False)
+                return trace
         old, new = self._evidence.base_region(base), self._evidence.head_region(head)
         if not old or not new:
             return Trace(None)

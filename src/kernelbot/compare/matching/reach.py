@@ -1,12 +1,13 @@
 """Whether a change reached a kernel's source, and through what."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from kernelbot.compare.matching.alignment import group
-from kernelbot.model.definitions import Definition, PrivateArray, SourceGraph, name_checksum
+from kernelbot.compare.matching.arrays import changed_arrays, kept_arrays
+from kernelbot.model.definitions import Definition, SourceGraph, name_checksum
 from kernelbot.model.regions import Array, Edit
 
 _MOST_LISTED = 32  # Of each kernel's edits and arrays, the nearest first.
@@ -19,28 +20,30 @@ class Trace(NamedTuple):
     itself: bool | None = None
     through: tuple[Edit, ...] = ()
     arrays: tuple[Array, ...] = ()
+    kept_arrays: tuple[Array, ...] = ()  # Those of known size that the kernel and its edited functions had before.
 
 
 class Reach:
     def __init__(self, base: SourceGraph, head: SourceGraph) -> None:
         self._base, self._head = base, head
         self.trace = cache(self._trace)
+        self.has_edits = any(head.files.get(file, checksum) != checksum for file, checksum in base.files.items())
 
     def _trace(self, base_root: int, head_root: int, code_changed: bool) -> Trace:
         """An edit to one of several overloads counts only if the code changed, and no other edit explains that."""
         old, new = self._base.definitions[base_root], self._head.definitions[head_root]
         if head_root not in self._touched and _signature(old, self._base)[2:] == _signature(new, self._head)[2:]:
             return Trace(False, False)
-        certain = self._compare(old, new, lambda one: one.uses)
+        certain = self._compare(old, new, doubtful=False)
         if certain.edited:
             return certain
-        possible = self._compare(old, new, lambda one: (*one.uses, *one.may_use))
+        possible = self._compare(old, new, doubtful=True)
         if possible.edited is False and certain.edited is False:
             return possible
         return possible if possible.edited and code_changed else Trace(None, certain.itself)
 
-    def _compare(self, old: Definition, new: Definition, edges: Callable[[Definition], Iterable[int]]) -> Trace:
-        before, after = _reached(self._base, old, edges), _reached(self._head, new, edges)
+    def _compare(self, old: Definition, new: Definition, *, doubtful: bool) -> Trace:
+        before, after = self._base.reached(old, doubtful), self._head.reached(new, doubtful)
         pairs = _counterparts(before, after)
         edited = self._is_edited(old, new)
         itself = edited and (new.written is None or old.written != new.written)
@@ -52,9 +55,11 @@ class Reach:
                 through += [_edit(was, now), *self._template_edits(was, now)]
         if not edited and not through:
             return Trace(None if in_doubt else False, itself)
-        arrays = list(self._arrays(old, new, None))
-        arrays += (array for was, now in pairs if now.arrays for array in self._arrays(was, now, now.name))
-        return Trace(True, itself, tuple(dict.fromkeys(through))[:_MOST_LISTED], tuple(arrays[:_MOST_LISTED]))
+        owners = [(old, new, None), *((was, now, now.name) for was, now in pairs if now.arrays)]
+        found = [array for owner in owners for array in changed_arrays(*owner, self._base, self._head)]
+        kept = [array for owner in owners for array in kept_arrays(*owner)]
+        edits = tuple(dict.fromkeys(through))
+        return Trace(True, itself, edits[:_MOST_LISTED], tuple(found[:_MOST_LISTED]), tuple(kept[:_MOST_LISTED]))
 
     def _is_edited(self, was: Definition | None, now: Definition) -> bool:
         """Text that differs with no edit to its template comes from the build's flags."""
@@ -72,27 +77,6 @@ class Reach:
             before = [self._base.definitions[at] for at in was.expands]
             after = [self._head.definitions[at] for at in now.expands]
             yield from (_edit(*pair) for pair in _counterparts(before, after) if self._is_edited(*pair))
-
-    def _arrays(self, was: Definition | None, now: Definition, owner: str | None) -> Iterator[Array]:
-        before = {array.name: array for array in was.arrays} if was else {}
-        names = {array.name for array in now.arrays}
-        renamed = [_size(array, self._base) for name, array in before.items() if name not in names]
-        sizes = {(array.name, _size(array, self._base)) for array in was.arrays} if was else set()
-        for array in now.arrays:
-            old, size = before.get(array.name), _size(array, self._head)
-            if old is None and size in renamed:
-                renamed.remove(size)
-            elif (array.name, size) not in sizes:
-                yield Array(
-                    array.name + array.bounds,
-                    array.file,
-                    array.line,
-                    was=old.name + old.bounds if old else None,
-                    owner=owner,
-                    sized_at_run_time=array.sized_at_run_time,
-                    elements=array.elements,
-                    elements_was=old.elements if old else None,
-                )
 
     @cached_property
     def _touched(self) -> set[int]:
@@ -119,17 +103,6 @@ def _signature(definition: Definition, graph: SourceGraph) -> tuple[Hashable, ..
     return definition.file, definition.name, definition.checksum, definition.opaque, links
 
 
-def _reached(graph: SourceGraph, root: Definition, edges: Callable[[Definition], Iterable[int]]) -> list[Definition]:
-    """The nearest first."""
-    found, seen = [root], set()
-    for one in found:  # It grows on the way.
-        for at in edges(one):
-            if at not in seen:
-                seen.add(at)
-                found.append(graph.definitions[at])
-    return found[1:]
-
-
 def _counterparts(base: list[Definition], head: list[Definition]) -> list[_Counterparts]:
     """Each of head's, after the base's that it was. A definition may have moved to another module or namespace."""
     keys: list[Callable[[Definition], Hashable]] = [
@@ -151,12 +124,3 @@ def _counterparts(base: list[Definition], head: list[Definition]) -> list[_Count
 def _edit(was: Definition | None, now: Definition) -> Edit:
     values = (was.value, now.value) if was and was.value and now.value and was.value != now.value else ()
     return Edit(now.name, now.file or "", now.line, now.kind, *values)
-
-
-def _size(array: PrivateArray, graph: SourceGraph) -> Hashable:
-    """Equal for arrays of one size."""
-    if array.elements is not None:
-        return array.elements
-    named = [graph.definitions[at] for at in array.sized_by]
-    constants = [other for one in named for other in (one, *_reached(graph, one, lambda one: one.uses))]
-    return "".join(array.bounds.split()), array.sized_at_run_time, frozenset(one.checksum for one in constants)

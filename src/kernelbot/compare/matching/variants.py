@@ -10,8 +10,10 @@ from kernelbot.compare.matching.alignment import group, join_nearest, unmatched
 from kernelbot.compare.matching.evidence import Candidate, Evidence, join
 from kernelbot.compare.matching.siblings import Family
 from kernelbot.model import names
+from kernelbot.model.snapshot import Kernel
 
 _SUFFIX = re.compile(r"_|(?<!\d)\d")
+_LAMBDA = re.compile(r"'lambda|\$_\d")
 _MOST_TRIALS = 64  # Of ways to drop template arguments.
 
 _Arguments = dict[Candidate, tuple[str, ...]]
@@ -69,6 +71,14 @@ def name_origins(base: Sequence[Candidate], head: Sequence[Candidate]) -> None:
                 copy.origin = forebears[0] if _is_split(forebears[0], copy) else None
             elif copy.values:
                 copy.origin = next((old for old in forebears if old.values and old.values < copy.values), None)
+
+
+def has_other_arguments(base: Kernel, head: Kernel) -> bool:
+    """A lambda's name is left out of it, since that changes with its neighbours and its function."""
+    if base.symbol == head.symbol or "_Z" not in head.symbol:
+        return False
+    old, new = (_split_name(kernel.symbol)[1] for kernel in (base, head))
+    return old != new and not _LAMBDA.search(new)
 
 
 def _line(candidate: Candidate) -> Hashable | None:

@@ -10,6 +10,8 @@ CLASS_KEYS = ("struct", "class", "union", "enum")
 ATTRIBUTES = ("__attribute__", "__launch_bounds__", "__declspec", "__align__", "alignas", "_Pragma")
 ASSERTIONS = ("static_assert", "_Static_assert")
 NOT_A_NAME = {*ATTRIBUTES, "decltype", "noexcept", "requires", "sizeof", "throw", "explicit", *ASSERTIONS}
+_DEEPEST = 32  # Of template arguments.
+_LONGEST_NAME = 64  # In tokens, with its qualifiers.
 
 
 class Heading(NamedTuple):
@@ -75,7 +77,7 @@ class Tokens(NamedTuple):
 
 def _past_angles(tokens: Sequence[str], start: int, end: int, partners: dict[int, int]) -> int:
     at, depth = start, 0
-    while at < end and tokens[at] != ";":
+    while at < end and tokens[at] != ";" and depth < _DEEPEST:
         if tokens[at] == "<" and tokens[at - 1].isidentifier():
             depth += 1
         elif tokens[at] == ">":
@@ -90,9 +92,10 @@ def qualifiers(tokens: Sequence[str], name: int) -> tuple[str, ...]:
     """For `c` in `a::b<T>::c`, `a` and `b`."""
     found: list[str] = []
     at = name - (name > 0 and tokens[name - 1] in ("~", "template"))
-    while at > 1 and tokens[at - 1] == "::":
+    first = max(name - _LONGEST_NAME, 0)
+    while at > first + 1 and tokens[at - 1] == "::":
         at, depth = at - 2, 0
-        while at and (depth or tokens[at] == ">") and tokens[at] != ";":
+        while at > first and (depth or tokens[at] == ">") and tokens[at] != ";":
             depth += (tokens[at] == ">") - (tokens[at] == "<")
             at -= 1
         if not tokens[at].isidentifier() or tokens[at] == "return":

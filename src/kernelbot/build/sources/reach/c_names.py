@@ -91,9 +91,10 @@ class CNames:
         found = [one for one in entities if self._takes(one, mention.arguments)]
         prototypes = [one for one in found if one.kind == "prototype"]
         found = [one for one in found if one.kind != "prototype"]
+        counts = {len(self._parameters(one)) for one in found if one.kind == "function"}
         for prototype in prototypes:
-            count = len(self._parameters(prototype))
-            if not any(one.kind == "function" and len(self._parameters(one)) == count for one in found):
+            if (count := len(self._parameters(prototype))) not in counts:
+                counts.add(count)
                 found += self._bodies(prototype, count)
         return found + [one for one in prototypes if any("=" in parameter for parameter in self._parameters(one))]
 

@@ -1,7 +1,7 @@
 """What each C, C++ or HIP file can see of the others."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 
@@ -15,8 +15,7 @@ _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|hip|cu)$", re.IGNORECASE)
 _DEFINED_WORD = re.compile(r"(?:(?<=[\w>)])\s+|[*&]\s*|::)(\w+)(?=\s*\()|\b(?:struct|class) +(\w+)")
 _KERNEL_MACRO = re.compile(r"# *define +(\w+)\((?:\\\n|[^\n])*?global")
 _MOST_INCLUDERS = 4  # A header must compile in each of them, so any one shows what it relies on.
-_MOST_TOKENS = 20_000  # Of one macro call's expansion.
-_MOST_EXPANSIONS = 20_000
+_MOST_EXPANDED = 100_000  # Tokens for one file, so that macros which multiply still end.
 
 
 class CUnits:
@@ -33,7 +32,7 @@ class CUnits:
         self.entities: dict[str, list[Entity]] = defaultdict(list)  # By name, of the files outlined so far.
         self.macros_named: dict[str, list[tuple[str, Macro]]] = defaultdict(list)
         self._outlined = cache(self._outline_all)
-        self._expansions_left = _MOST_EXPANSIONS
+        self._expanded: Counter[str] = Counter()
 
     def named(self, file: str, name: str) -> list[Entity]:
         """In the file and what it includes, or else in what its includers give it."""
@@ -105,15 +104,15 @@ class CUnits:
 
     def _expand(self, file: str, name: str, arguments: list[list[str]]) -> list[str] | None:
         macro = next(iter(self.macros_for(file, name)), None)
-        if not macro or macro.parameters is None or not self._expansions_left:
+        if not macro or macro.parameters is None or self._expanded[file] > _MOST_EXPANDED:
             return None
         if not re.search(r"[{;]", macro.text) and not re.match(r"(?!__)\w+ *\(", macro.text):
             return None
-        self._expansions_left -= 1
         values = dict(zip(macro.parameters, arguments, strict=False))
         values["__VA_ARGS__"] = [token for rest in arguments[len(macro.parameters) :] for token in (",", *rest)][1:]
         tokens = list(_substituted(macro.text, values))
-        return tokens if len(tokens) <= _MOST_TOKENS else None
+        self._expanded[file] += len(tokens)
+        return tokens
 
     @cached_property
     def _included_by(self) -> dict[str, list[str]]:

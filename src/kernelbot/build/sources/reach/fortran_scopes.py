@@ -22,6 +22,7 @@ _ACCESS = re.compile(r"(public|private)(?: *:: *| +|$)(?!=)(.*)")
 _SPECIFIC = re.compile(r"(?:module +)?(procedure|generic)\b(?! *=)(?:.*?::)? *(.*)")
 _ENUMERATOR = re.compile(r"enumerator\b(?: *::)? *(.*)")
 _NO_CODE = re.compile(r"(contains|import\b[^=]*|external\b[^=]*|intrinsic\b[^=]*)$")
+_DEEPEST = 64
 
 ScopeKind = Literal["file", "module", "procedure", "block", "type", "interface"]
 
@@ -44,6 +45,7 @@ class Scope:
     name: str
     parent: "Scope | None"
     start: int
+    depth: int = 0
     code: list[int] = field(default_factory=list)  # Its statements and those of its blocks, without declarations.
     declared: dict[str, list[Declared]] = field(default_factory=lambda: defaultdict(list))
     inner: dict[str, list["Scope"]] = field(default_factory=lambda: defaultdict(list))
@@ -105,6 +107,8 @@ class FortranOutline:
 
     def _opens(self, index: int, text: str) -> bool:
         outer = self._current
+        if outer.depth > _DEEPEST:
+            return False
         if fortran.OPENS.match(text) or (fortran.SEPARATE_PROCEDURE.match(text) and outer.kind != "interface"):
             heading = _PROCEDURE.search(text)
             scope = self._open("procedure", heading[1], index) if heading else self._open("block", "", index)
@@ -130,7 +134,7 @@ class FortranOutline:
         return True
 
     def _open(self, kind: ScopeKind, name: str, index: int) -> Scope:
-        scope = Scope(kind, name, self._current, index)
+        scope = Scope(kind, name, self._current, index, self._current.depth + 1)
         if kind in ("module", "procedure", "type"):
             holder = self._current.owner if self._current.kind == "interface" else self._current
             holder.inner[name].append(scope)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernelbot.build.sources.files import Files
+from kernelbot.build.sources.files import Files, is_source
 from kernelbot.model.definitions import Definition, PrivateArray, SourceGraph, name_checksum
 from kernelbot.model.regions import EditKind
 
 _LONGEST_VALUE = 60
+_MOST_CHOICES = 256
 
 
 class Origin(NamedTuple):
@@ -44,7 +45,12 @@ class Body:
 
     def link(self, choices: Sequence["Node"]) -> None:
         """To the one definition that a name means, or to each that it may mean."""
-        (self.uses if len(choices) == 1 else self.may_use).extend(choices)
+        if len(choices) > _MOST_CHOICES:
+            self.opaque = True
+        elif len(choices) > 1:
+            self.may_use += choices
+        else:
+            self.uses += choices
 
 
 @dataclass(eq=False)
@@ -102,5 +108,5 @@ def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: C
             )
         )
     names = frozenset(map(name_checksum, defined()))
-    tracked = {file: number for file, number in files.checksums.items() if file in files.tracked}
+    tracked = {file: number for file, number in files.checksums.items() if file in files.tracked and is_source(file)}
     return SourceGraph(definitions, kernels, tracked, names)

@@ -159,22 +159,28 @@ def names_in(text: str) -> frozenset[str]:
 def expand(names: Iterable[str], governors: Iterable[Macro], named: Callable[[str], Sequence[Macro]]) -> Expansion:
     """The macros that some lines use, also through other macros."""
     expansion = Expansion([], [])
-    seen: set[Macro] = set()
     waiting, doubtful = sorted(names), list(governors)
-    while waiting:
-        choices = named(waiting.pop())
-        if len(choices) > 1:
+    asked = set(waiting)
+
+    def fresh_names(macro: Macro) -> list[str]:
+        fresh = sorted(macro.names - asked)
+        asked.update(fresh)
+        return fresh
+
+    for name in waiting:  # It grows on the way.
+        choices = named(name)
+        if len(choices) == 1:
+            expansion.certain.append(choices[0])
+            waiting += fresh_names(choices[0])
+            doubtful += choices[0].governors
+        else:
             doubtful += choices
-        elif choices and (macro := choices[0]) not in seen:
-            seen.add(macro)
-            expansion.certain.append(macro)
-            waiting += sorted(macro.names)
-            doubtful += macro.governors
-    for macro in doubtful:  # It grows on the way.
+    seen = set(expansion.certain)
+    for macro in doubtful:  # So does this.
         if macro not in seen:
             seen.add(macro)
             expansion.doubtful.append(macro)
-            doubtful += (*macro.governors, *(other for name in sorted(macro.names) for other in named(name)))
+            doubtful += (*macro.governors, *(other for name in fresh_names(macro) for other in named(name)))
     return expansion
 
 

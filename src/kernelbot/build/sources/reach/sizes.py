@@ -5,6 +5,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from kernelbot.build.sources.reach.graph import Node, Size
 
@@ -38,6 +39,7 @@ def size(extents: Sequence[str], lookup: Lookup) -> Size:
 
 
 def _number(expression: str, lookup: Lookup, depth: int) -> int | None:
+    @cache
     def constant(name: str) -> int:
         nodes = lookup(name) if depth else ()
         if len(nodes) == 1 and nodes[0].value:
