@@ -8,6 +8,7 @@ import pytest
 from kernelbot.binary.scan import scan
 from kernelbot.model import documents
 from tests.support import BINARIES, SOURCES
+from tests.support.kernels import compare, said
 
 GCC = "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12"
 HIP = """
@@ -23,13 +24,17 @@ void step(int n, double *x) {
   for (int i = 0; i < n; i++) x[i] *= 2;
 #pragma omp target teams distribute
   for (int i = 0; i < n; i++) x[i] *= 3;
+#pragma omp target teams distribute
+  for (int i = 0; i < n; i++)
+#pragma omp parallel for
+    for (int j = 0; j < n; j++) x[i * n + j] *= 4;
 }
 """
 
 
-def built(folder, name, source, *command):
+def built(folder, name, source, compiler, *flags):
     (folder / name).write_text(source)
-    subprocess.run([*command, "-O3", "--offload-arch=gfx90a", name, "-o", "app"], cwd=folder, check=True)
+    subprocess.run([compiler, "-O3", *flags, "--offload-arch=gfx90a", name, "-o", "app"], cwd=folder, check=True)
     return scan([folder / "app"]).kernels
 
 
@@ -42,11 +47,20 @@ def test_hidden_arguments_and_the_size_of_an_empty_kernel(tmp_path):
     assert plain.code_size > 16
 
 
+@pytest.mark.needs("gpu-hip")
+def test_hidden_arguments_say_nothing_at_o0(tmp_path):
+    kernels = built(tmp_path, "k.hip", HIP, "gpu-hip", "--offload-device-only", "-O0")
+
+    assert {(kernel.calls_host, kernel.uses_heap) for kernel in kernels} == {(None, None)}
+
+
 @pytest.mark.needs("gpu-clang")
 def test_execution_modes(tmp_path):
     kernels = built(tmp_path, "k.c", OPENMP, "gpu-clang", "-fopenmp", "-fPIC", "-shared")
 
-    assert [kernel.execution_mode for kernel in kernels] == ["spmd", "generic-spmd"]
+    assert [(kernel.execution_mode, kernel.one_thread) for kernel in kernels] == [
+        ("spmd", None), ("generic-spmd", True), ("generic-spmd", False),
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(("name", "traits"), [("v2", (None, None)), ("v4", (False, None)), ("v5", (False, False))])
@@ -73,6 +87,15 @@ def test_gcc_gives_no_scratch_and_its_fingerprints_cover_the_region(by_gcc):
     assert [kernel.symbol for kernel in head] == [f"__m_flow_MOD_step._omp_fn.{number}" for number in (4, 2, 0)]
     assert {(kernel.scratch, kernel.lds, kernel.vgpr_spills) for kernel in base + head} == {(None, None, None)}
     assert [old.fingerprint == new.fingerprint for old, new in zip(base, head, strict=True)] == [True, False, True]
+
+
+@pytest.mark.needs("gfortran", GCC)
+def test_a_region_that_gcc_changed_warns(by_gcc):
+    base, head = (scan([path]) for path in by_gcc)
+    result = compare(base, head)
+
+    assert (result.verdict, compare(base, base).verdict) == ("warn", "pass")
+    assert "`m_flow::step [region 2]` changed on gfx906:xnack-, where scratch could" in said(result, "figure-unknown")
 
 
 @pytest.mark.needs("gfortran", GCC)

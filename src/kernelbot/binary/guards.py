@@ -6,11 +6,12 @@ from kernelbot.model.processors import family_of
 _IS_FIRST_THREAD = 0x7D940080  # v_cmp_eq_u32 vcc, 0, v0
 _SKIP = 0xBF88  # s_cbranch_execz, above its distance in words
 _END = 0xBF810000  # s_endpgm
+_BARRIER = 0xBF8A0000  # s_barrier
 _PROLOGUE = 64
 
 
 def one_thread(target: str, code: memoryview) -> bool | None:
-    """Where LLVM finds no `parallel`, the kernel starts by sending every thread but the first to its end."""
+    """Where LLVM finds no `parallel`, a kernel first ends every thread but one. Otherwise they meet at barriers."""
     family = family_of(target)
     if family is None or family.rdna:
         return None
@@ -18,5 +19,7 @@ def one_thread(target: str, code: memoryview) -> bool | None:
     for at, word in enumerate(words[:_PROLOGUE]):
         if word >> 16 == _SKIP:
             landing = at + 1 + (word & 0xFFFF)
-            return _IS_FIRST_THREAD in words[:at] and landing < len(words) and words[landing] == _END
-    return False
+            if _IS_FIRST_THREAD in words[:at] and landing < len(words) and words[landing] == _END:
+                return True
+            break
+    return False if _BARRIER in words else None

@@ -41,6 +41,8 @@ def _error(result: Result) -> str:
         if side.failure:
             problem = "could not be read" if side.failure.cause == "unreadable" else "did not build"
             return f"GPU kernels were not compared: {name} {problem}"
+    if result.shipped and result.shipped.head_failure:
+        return "GPU kernels were not measured as you ship them: head did not build without the flag"
     return "GPU kernels were not compared"
 
 

@@ -90,7 +90,8 @@ def _evidence(pairs: Sequence[Pair]) -> list[Column]:
 def _note(pair: Pair) -> str:
     notes = remarks(pair)
     if pair.base and pair.head and stable_name(pair.base.symbol) != stable_name(pair.head.symbol):
-        notes.append(f"{'from' if pair.origin else 'was'} {short_names([pair.base.symbol], 40)[pair.base.symbol]}")
+        old, new = (short_names([kernel.symbol], 40)[kernel.symbol] for kernel in (pair.base, pair.head))
+        notes += [f"{'from' if pair.origin else 'was'} {old}"] if old != new else []
     return plain(", ".join(notes), 200)
 
 

@@ -65,7 +65,7 @@ def remedy(survey: Survey, at: int) -> str:
     pair = survey.judged[at]
     assert pair.base
     if at in survey.causes and (survey.causes[at].code == "unoptimized" or not grown_arrays(pair)):
-        return "Start with the warning that names this kernel."
+        return "Start with the warning about it."
     fixes = dict.fromkeys(reason.fix for reason in reasons(pair))
     gains = [
         move(key, pair.base, pair.kernel)

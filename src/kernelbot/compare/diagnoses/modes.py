@@ -52,7 +52,7 @@ def _fall(base: Kernel, head: Kernel) -> str | None:
     """The worse state that the kernel reached, if any."""
     if not base.execution_mode or not head.execution_mode or _is_serial(base) or base.execution_mode == "generic":
         return None
-    if _is_serial(head):
+    if _is_serial(head) and (base.execution_mode != "generic-spmd" or base.one_thread is False):
         return _SERIAL
     return head.execution_mode if _ORDER.index(head.execution_mode) > _ORDER.index(base.execution_mode) else None
 

@@ -15,7 +15,7 @@ from kernelbot.compare.diagnoses.phrases import (
     sentences,
 )
 from kernelbot.compare.survey import Survey
-from kernelbot.model import names, symbols
+from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import vgpr_limit
 from kernelbot.model.result import Pair
@@ -33,7 +33,7 @@ _FEWEST_AT_THE_CAP = 8  # Each kernel adds a few accesses at most, so a handful 
 
 def fits_the_cap(pairs: Sequence[Pair]) -> bool:
     """Whether an image's matched pairs moved as they do when the Attributor gives up on it."""
-    untouched = [pair for pair in pairs if not pair.edited and symbols.parse(pair.kernel.symbol).inode is not None]
+    untouched = [pair for pair in pairs if not pair.edited and pair.kernel.symbol.startswith("__omp_offloading_")]
     shifted = [pair for pair in untouched if rise(LDS, pair) == _CAP_LDS]
     # A kernel that needed the runtime's state before has nothing to gain.
     return len(shifted) >= max(_FEWEST_AT_THE_CAP, 0.75 * len(untouched)) and 2 * sum(
