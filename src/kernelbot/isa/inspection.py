@@ -15,6 +15,7 @@ from kernelbot.isa.disassembler import NotListed
 from kernelbot.isa.listing import Lister
 from kernelbot.isa.locating import KernelAt, Tree, locate, processor_of
 from kernelbot.isa.spellings import dialect_of
+from kernelbot.model.baselines import as_judged
 from kernelbot.model.code import CodeChange, Obstacle, Reading, Unread
 from kernelbot.model.result import Pair
 
@@ -66,13 +67,14 @@ def inspect(
     The disassembler is given the `environment`'s paths for programs and libraries, and nothing else of it.
     """
     obstacles: _Obstacles = defaultdict(list)
-    suspects = [at for at, pair in enumerate(pairs) if _may_differ(pair)]
+    judged = as_judged(pairs)
+    suspects = [at for at, pair in enumerate(judged) if _may_differ(pair)]
     bytes_read = 0
     if base is None or head is None:
         obstacles["saved-scan", ""] = suspects
     else:
-        sides = _Side(base, lambda at: pairs[at].base or pairs[at].kernel), _Side(head, lambda at: pairs[at].kernel)
-        changed = _changed(pairs, by_importance(pairs, suspects), sides, budget if disassembler else 0, obstacles)
+        sides = _Side(base, lambda at: judged[at].base or judged[at].kernel), _Side(head, lambda at: judged[at].kernel)
+        changed = _changed(judged, by_importance(judged, suspects), sides, budget if disassembler else 0, obstacles)
         if disassembler is None:
             obstacles["no-disassembler", ""] = changed
         elif changed:

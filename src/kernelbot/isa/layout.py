@@ -1,10 +1,8 @@
 """What lies at each address of a code object. Most of it is worked out only when a kernel refers to something."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left
 from functools import cached_property
 from struct import Struct
-from typing import NamedTuple
 
 from kernelbot.binary import elf
 from kernelbot.binary.elf import Elf
@@ -18,10 +16,8 @@ _POINTER = 8
 _FILLER = b"".join(PADDING)
 
 
-class Extent(NamedTuple):
-    address: int
-    size: int
-    name: str
+Extent = tuple[int, int, str]
+"""A symbol's address, size and name."""
 
 
 class Layout:
@@ -45,33 +41,37 @@ class Layout:
     @cached_property
     def exported(self) -> list[Extent]:
         """The functions of the shorter table of symbols, which has every kernel."""
-        return list(self._symbols(elf.DYNSYM, elf.SYMTAB, _FUNCTION, _VERSION_2_KERNEL))
+        return self._symbols(elf.DYNSYM, elf.SYMTAB, _FUNCTION, _VERSION_2_KERNEL)
 
     @cached_property
     def has_callees(self) -> bool:
         """Whether it has any code but that of its kernels. Most code objects of a library have none."""
-        if len(self.exported) != sum(1 for _ in self._table(elf.DYNSYM, elf.SYMTAB)[1].search(b".kd\0")):
+        names = self._table(elf.DYNSYM, elf.SYMTAB)[1]
+        if len(self.texts) != 1 or len(self.exported) != names.head(names.size).count(b".kd\0"):
             return True
-        starts = sorted([*(each.address for each in self.exported), *(start + text.size for start, text in self.texts)])
-        ends = sorted([*(each.address + each.size for each in self.exported), *(start for start, _ in self.texts)])
-        return any(self.code(end, start - end).strip(_FILLER) for end, start in zip(ends, starts, strict=True))
+        [(start, text)] = self.texts
+        code, kernels = text.view, sorted((address - start, size) for address, size, _ in self.exported)
+        ends = [0, *(offset + size for offset, size in kernels)]
+        gaps = [code[end:offset] for end, (offset, _) in zip(ends, [*kernels, (text.size, 0)], strict=True)]
+        return bool(b"".join(gaps).translate(None, _FILLER))
 
     @cached_property
-    def functions(self) -> dict[int, Extent]:
-        """By address. An empty function has the address of the next, and gives way to it."""
+    def functions(self) -> dict[int, tuple[int, str]]:
+        """The size and name at each address. An empty function has the address of the next, and gives way to it."""
         found = self._symbols(elf.SYMTAB, elf.DYNSYM, _FUNCTION, _VERSION_2_KERNEL)
-        return {each.address: each for each in sorted(found)}
+        return {address: (size, name) for address, size, name in sorted(found)}
 
-    def variable_at(self, address: int) -> Extent | None:
-        at = bisect_right(self._variables, address, key=lambda variable: variable.address)
-        variable = self._variables[at - 1] if at else None
-        return variable if variable and address < variable.address + variable.size else None
+    def variable_at(self, address: int) -> Extent:
+        """Where there is none, as in the GOT, a nameless pointer."""
+        at = bisect_left(self._variables, (address + 1,))
+        start, size, name = self._variables[at - 1] if at else (0, 0, "")
+        return (start, size, name) if address < start + size else (address, _POINTER, "")
 
     def pointers_at(self, address: int) -> list[int]:
         """Where the GOT's entry at `address` points, or the entries of the table of functions there."""
         if not self._places or self.code(address, 1):
             return []
-        start, size, _ = self.variable_at(address) or (address, _POINTER, "")
+        start, size, _ = self.variable_at(address)
         places = self._places[bisect_left(self._places, start) : bisect_left(self._places, start + size)]
         return [self.relocated[place] for place in places]
 
@@ -105,10 +105,15 @@ class Layout:
         nothing = self._image.span.part(0, 0, "a table")
         return (tables[0].data, self._image.section(tables[0].link).data) if tables else (nothing, nothing)
 
-    def _symbols(self, table_kind: int, other_kind: int, *kinds: int) -> Iterator[Extent]:
+    def _symbols(self, table_kind: int, other_kind: int, *kinds: int) -> list[Extent]:
+        """A large library has a million, so this makes few calls."""
         table, strings = self._table(table_kind, other_kind)
-        for name, info, section, value, size in table.table(elf.SYMBOL):
+        names, found = strings.head(strings.size), []
+        for name, info, section, address, size in table.table(elf.SYMBOL):
             if info & 15 in kinds and section:
-                header = _VERSION_2_HEADER if info & 15 == _VERSION_2_KERNEL else 0
-                address = self._address(section, value) + header
-                yield Extent(address, max(size - header, 0), strings.string(name).decode(errors="replace"))
+                if not self.linked:
+                    address = self._address(section, address)
+                if info & 15 == _VERSION_2_KERNEL:
+                    address, size = address + _VERSION_2_HEADER, max(size - _VERSION_2_HEADER, 0)
+                found.append((address, size, names[name : names.find(0, name)].decode(errors="replace")))
+        return found

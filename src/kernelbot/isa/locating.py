@@ -32,14 +32,14 @@ class Tree(NamedTuple):
 class Located(NamedTuple):
     position: int
     kernel: Kernel
-    extent: Extent
+    address: int
     graph: CallGraph
     machine: Machine
 
     def tree(self) -> Tree | None:
         """None where the code object is damaged."""
         with suppress(Unreadable):
-            return Tree(self.machine, self.graph.tree(self.extent, sized=self.kernel.code_size is not None))
+            return Tree(self.machine, self.graph.tree(self.address, self.kernel.code_size))
         return None
 
 
@@ -57,18 +57,23 @@ class _Wanted:
             by_symbol[self._kernel_at(position).symbol].append(position)
         return by_symbol
 
-    def take(self, function: Extent, layout: Layout) -> int | None:
-        """Several code objects may each have a kernel of one name, so its code must be the scanned one too."""
-        if not (namesakes := self._by_symbol.get(function.name)):
-            return None
-        fingerprint = xxh3_64_hexdigest(layout.code(function.address, function.size))
+    def take(self, function: Extent, layout: Layout) -> list[int]:
+        """Several code objects may each have a kernel of one name, so its code must be the scanned one too.
+
+        A kernel is in several pairs where it is the origin of copies.
+        """
+        address, size, name = function
+        if not (namesakes := self._by_symbol.get(name)):
+            return []
+        fingerprint = xxh3_64_hexdigest(layout.code(address, size))
         for position in namesakes:
             kernel = self._kernel_at(position)
             by_gcc = kernel.scratch is None  # Its fingerprints are of whole call trees.
-            if (kernel.code_size or 0) == function.size and (by_gcc or kernel.fingerprint in (None, fingerprint)):
-                namesakes.remove(position)
-                return position
-        return None
+            if (kernel.code_size or 0) == size and (by_gcc or kernel.fingerprint in (None, fingerprint)):
+                taken = [at for at in namesakes if self._kernel_at(at) is kernel]
+                self._by_symbol[name] = [at for at in namesakes if at not in taken]
+                return taken
+        return []
 
 
 def processor_of(kernel: Kernel) -> str:
@@ -103,8 +108,5 @@ def _locate_in(image: Elf, processor: str, kernel_at: KernelAt, always: _Wanted,
     layout = Layout(image)
     graph, machine = CallGraph(layout, dialect), Machine(processor, dialect, image.abi_version, image.flags)
     for function in layout.exported:
-        position = always.take(function, layout)
-        if position is None and layout.has_callees:
-            position = callers.take(function, layout)
-        if position is not None:
-            yield Located(position, kernel_at(position), function, graph, machine)
+        for position in always.take(function, layout) + (callers.take(function, layout) if layout.has_callees else []):
+            yield Located(position, kernel_at(position), function[0], graph, machine)

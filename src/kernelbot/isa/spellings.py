@@ -57,6 +57,7 @@ PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` an
 # Each mnemonic counts under every name whose pattern matches its start. The halves of a `v_dual_` count apart.
 _FLOAT = r"(?:v|s)_(?!cvt|cmp|frexp|s?[mw]?mfma|s?wmma)\w*?_"
 _MEMORY = r"(?:global|flat|buffer)"
+_LDS = r"ds_(?!b?permute|swizzle|nop)"
 _SWAP = r"(?:cmpswap|cmpst)"
 _MNEMONICS = {
     "work": r"v_(?!(?:dual_|pk_)?mov_|accvgpr|readlane|writelane|readfirstlane|nop)",
@@ -76,7 +77,8 @@ _MNEMONICS = {
     "stores": rf"{_MEMORY}_store_",
     "flat": r"flat_(?:load|store|atomic)_",
     "flat_stores": r"flat_store_",
-    "direct": r"(?:global|buffer)_(?:load|store|atomic)_|ds_(?!b?permute|swizzle|nop)",
+    "direct": rf"(?:global|buffer)_(?:load|store|atomic)_|{_LDS}",
+    "lds_accesses": _LDS,
     "memory_atomics": rf"{_MEMORY}_atomic_",
     "atomics": rf"{_MEMORY}_atomic_(?!f?{_SWAP})|ds_(?:pk_)?(?:add|sub|min|max|and|or|xor|inc|dec)_",
     "float_atomics": rf"(?:{_MEMORY}_atomic|ds)_(?:f(?:min|max)|(?:pk_)?(?:add|min|max)_\w*f(?:16|32|64))",

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from kernelbot.isa.layout import Extent, Layout
+from kernelbot.isa.layout import Layout
 from kernelbot.isa.spellings import ALLOCATORS, PADDING, Dialect
 
 
@@ -39,17 +39,17 @@ class CallGraph:
         self.layout, self._dialect = layout, dialect
         self._callees: dict[int, tuple[bytes, list[int], bool]] = {}
 
-    def tree(self, kernel: Extent, sized: bool = True) -> list[Routine]:
+    def tree(self, start: int, size: int | None) -> list[Routine]:
         """The kernel's own function first. Hand-written assembly seldom states a size."""
-        addresses, positions = [kernel.address], {kernel.address: 0}
+        addresses, positions = [start], {start: 0}
         routines: list[Routine] = []
         for address in addresses:
             if routines:
-                name = known.name if (known := self.layout.functions.get(address)) else ""
+                _, name = self.layout.functions.get(address, (0, ""))
                 code, targets, allocates = self._callee(address)
             else:
                 name = ""
-                code, targets, allocates = self._read(address, kernel.size if sized else self._size_at(address))
+                code, targets, allocates = self._read(address, self._size_at(address) if size is None else size)
             for target in targets:
                 if positions.setdefault(target, len(addresses)) == len(addresses):
                     addresses.append(target)
@@ -74,8 +74,9 @@ class CallGraph:
             for reached in (target, *self.layout.pointers_at(target)):
                 if self.layout.code(reached, 1):
                     targets.append(reached)
-                elif variable := self.layout.variable_at(reached):
-                    allocates |= bool(ALLOCATORS.fullmatch(variable.name))
+                else:
+                    *_, variable = self.layout.variable_at(reached)
+                    allocates |= bool(ALLOCATORS.fullmatch(variable))
         return bytes(blanked), targets, allocates
 
     def _references(self, address: int, code: bytes) -> Iterator[tuple[int, list[tuple[int, int]]]]:
@@ -91,8 +92,9 @@ class CallGraph:
 
     def _size_at(self, address: int) -> int:
         """Code without a symbol runs up to the next function, less the padding."""
-        if (known := self.layout.functions.get(address)) and known.size:
-            return known.size
+        size, _ = self.layout.functions.get(address, (0, ""))
+        if size:
+            return size
         code = self.layout.code(address, self._entries[bisect_right(self._entries, address)] - address)
         end = len(code)
         while code[max(end - 4, 0) : end] in PADDING:

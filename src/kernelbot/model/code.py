@@ -43,6 +43,7 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     flat: int = 0  # Loads, stores and atomics through a flat address.
     flat_stores: int = 0
     direct: int = 0  # Those that say whether they go to global memory or to LDS.
+    lds_accesses: int = 0
 
     atomics: int = 0  # Native ones.
     float_atomics: int = 0  # Those of them on floating-point values.

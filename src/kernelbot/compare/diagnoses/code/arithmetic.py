@@ -1,6 +1,6 @@
 """Findings about floating-point arithmetic."""
 
-from kernelbot.compare.diagnoses.code.body import RUNTIME, arithmetic
+from kernelbot.compare.diagnoses.code.body import LIBRARIES, arithmetic
 from kernelbot.compare.diagnoses.code.change import Change, Sign
 from kernelbot.compare.diagnoses.code.symptoms import symptom
 from kernelbot.model.wording import counted
@@ -13,7 +13,7 @@ _PRECISE_COST = 4  # The fewest operations by which a precise sequence is longer
     "double precision",
     dropped=r"-(?:f|cl-)single-precision-constant",
     added=r"-fdefault-real-8|-freal-4-real-8|-r8",
-    follows=(*RUNTIME, "matrix-lost"),
+    follows=(*LIBRARIES, "matrix-lost"),
 )
 def double_precision(change: Change) -> Sign | None:
     """Single-precision operations went and double ones came, on the same data."""
@@ -49,7 +49,7 @@ def double_precision(change: Change) -> Sign | None:
     r"|no-hip-fp32-correctly-rounded-divide-sqrt|gpu-approx-transcendentals|openmp-target-fast)",
     added=r"-f(?:no-(?:fast-math|unsafe-math-optimizations|approx-func|reciprocal-math)|fp-model=(?:precise|strict)"
     r"|hip-fp32-correctly-rounded-divide-sqrt)",
-    follows=(*RUNTIME, "double-precision"),
+    follows=(*LIBRARIES, "double-precision"),
 )
 def precise_math(change: Change) -> Sign | None:
     """Logarithms and the like hold approximate reciprocals too, so an edit must have left the rest as it was."""

@@ -7,7 +7,8 @@ from kernelbot.model.code import Facts
 from kernelbot.model.wording import counted
 
 # These bring code of their own into a kernel, with its calls, its atomics and its flat pointers.
-RUNTIME = ("execution-mode", "device-heap", "host-call")
+LIBRARIES = ("device-heap", "host-call")
+RUNTIME = ("runtime", "execution-mode", *LIBRARIES)
 
 _SMALLEST_BODY = 48  # Bytes.
 _MUCH_ARITHMETIC = 8

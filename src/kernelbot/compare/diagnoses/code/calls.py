@@ -18,15 +18,15 @@ _COPY_SUFFIX = re.compile(r"\.(?:internalized|llvm\.\d+|specialized\.\d+|\d+)$")
 @symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays", follows=("execution-mode",))
 def device_heap(change: Change) -> Sign | None:
     by_argument = change.was.uses_heap is False and change.kernel.uses_heap
-    if change.base.allocates or not (change.head.allocates or by_argument):
+    by_code = change.head.allocates and not change.gained_runtime
+    if change.base.allocates or not (by_code or by_argument):
         return None
     return Sign(
         "now allocates from the device's heap, for which all its threads contend",
         change.in_language(
             fortran="Look for an array expression that needs a temporary, as when both sides overlap, and write it as "
             "a loop. An `allocate`, or an array sized at run time, does the same.",
-            openmp="Look for `malloc` or `new`, or a local variable whose address a parallel region shares. "
-            "Allocate before the region.",
+            openmp="Look for `malloc` or `new`. Allocate before the region.",
             hip="Look for `malloc` or `new`. Allocate before the launch, and pass the buffer in.",
         ),
     )

@@ -37,6 +37,12 @@ class Change(NamedTuple):
         return self.pair.edited is False or (self.pair.edited is None and bool(self.flags))
 
     @property
+    def gained_runtime(self) -> bool:
+        """The OpenMP runtime keeps its state in LDS. Its general paths come with that, and allocate for themselves."""
+        more_lds = (self.kernel.lds or 0) > (self.was.lds or 0) or self.head.lds_accesses > self.base.lds_accesses
+        return more_lds and self.language != "hip"
+
+    @property
     def language(self) -> Language:
         symbol = symbols.parse(self.kernel.symbol)
         suffix = (self.kernel.file or "").rpartition(".")[2].lower()

@@ -43,6 +43,7 @@ def symptom(
     """`dropped` and `added` match the flags that are known to give it.
 
     It `follows` from the findings that bring such code with them, and is not reported for a kernel that has one.
+    Among them, "runtime" stands for more of the OpenMP runtime.
     """
 
     def register(detect: Detector) -> Detector:
@@ -75,8 +76,10 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[Hit]:
         pair = survey.pairs[at]
         assert pair.base
         change = Change(pair, pair.base, flags, 0 if pair.edited is False else added(pair.kernel.image))
-        # Next to code that was not optimized, all code looks strange.
-        if change.base.unoptimized_size * 4 > change.base.code_size or not (sign := symptom.detect(change)):
+        # Next to no code, or code that was not optimized, all code looks strange.
+        if change.base.unoptimized_size * 4 > change.base.code_size or pair.base.is_stub:
+            continue
+        if not (sign := symptom.detect(change)):
             continue
         if not survey.ignores(at) and not _is_explained(symptom, change, survey):
             hits.append(Hit(at, change, sign))
@@ -97,6 +100,8 @@ def _is_explained(symptom: _Symptom, change: Change, survey: Survey) -> bool:
         if code == "execution-mode":
             modes = {change.was.execution_mode, change.kernel.execution_mode}
             return len(modes - {None}) > 1
+        if code == "runtime":
+            return change.gained_runtime
         if code not in _SYMPTOMS:
             return change.pair.explained_by == code
         return survey.policy.severity.get(code) != "off" and bool(_SYMPTOMS[code].detect(change))
