@@ -35,9 +35,11 @@ texts = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 
 def result_of(text):
     base, head = (kernel(symbol=text + end, binary=text, target=text, file=text) for end in ("x", ""))
-    pairs = [Pair("regressed", base, head, breaches=(text,)), Pair("added", None, kernel())]
+    pairs = [Pair("regressed", base, head, breaches=(text,), copy=text), Pair("added", None, kernel())]
     findings = (
         Finding(text, "fail", text, text, file=text, line=1, log=(text,)),
+        Finding("trade", "warn", f"{text} ({text}:1) {text}", file=text, line=1, lead=text[: len(text) // 2 + 1]),
+        Finding(text, "advice", f"`a ({text}:1)` {text}", file=text, line=1),
         Finding("regression", "fail", text, text, pairs=(0, 99)),
         Finding("kernel-count-changed", "warn", f"Kernel count changed, 1 → 2{text}"),
     )
@@ -50,6 +52,7 @@ def result_of(text):
         kernel_count=KernelCount(1, 2),
         findings=findings,
         reproduce=text,
+        settings_file=text,
         acceptance=Acceptance(text, text, text, text, ()),
     )
 

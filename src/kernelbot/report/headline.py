@@ -47,15 +47,9 @@ def _error(result: Result) -> str:
 
 
 def _outcome(result: Result, warnings: list[Finding]) -> str:
-    # In report-only mode, what would fail has the severity of a warning.
-    failures = [
-        each
-        for each in result.findings
-        if each.severity == "fail" or (result.report_only and kind_of(each.code).severity == "fail")
-    ]
-    failures.sort(key=lambda each: each.accepted)
+    failures = sorted((each for each in result.findings if _fails(result, each)), key=lambda each: each.accepted)
     # A warning about the regressed kernels, or about a failure, is what the heading already says.
-    others = [each for each in warnings if each not in failures and not _is_about_breaches(result, each)]
+    others = [each for each in warnings if not _fails(result, each) and not _is_about_breaches(result, each)]
     also = f", with {counted(len(others), 'warning')}" if others else ""
     regressed = _regressed(result)
     for failure in failures:
@@ -74,6 +68,11 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
         if headline := kind_of(warning.code).headline:
             return f"{counted(len(warnings), 'warning')}{', first' if warnings[1:] else ''}: {_clause(headline)}"
     return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if warnings else "")
+
+
+def _fails(result: Result, finding: Finding) -> bool:
+    """In report-only mode, what would fail has the severity of a warning."""
+    return finding.severity == "fail" or (result.report_only and kind_of(finding.code).severity == "fail")
 
 
 def _is_about_breaches(result: Result, finding: Finding) -> bool:

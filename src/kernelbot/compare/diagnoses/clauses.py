@@ -26,10 +26,10 @@ def conditional_parallel(survey: Survey) -> Iterator[Note]:
     culprits = [at for at in conditional if _brings_state(survey.pairs[at])]
     if bystanders := _bystanders(survey, culprits):
         yield _moved_others(survey, culprits, bystanders)
-    by_place = defaultdict(list)
+    blamed, by_place = set(culprits if bystanders else ()), defaultdict(list)
     for at in conditional:
         pair = survey.pairs[at]
-        if pair.breaches and pair.waiver != "unstable" and not (bystanders and at in culprits):
+        if pair.breaches and pair.waiver != "unstable" and at not in blamed:
             by_place[pair.kernel.file, pair.kernel.line].append(at)
     for (file, line), positions in list(by_place.items())[:MOST_EXPLAINED]:
         pair = survey.pairs[positions[0]]

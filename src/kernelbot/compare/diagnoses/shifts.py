@@ -53,7 +53,8 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
         shifted = [at for positions in images.values() for at in positions]
         # A gain explains no regression, and neither do a few SGPRs.
         explained = _not_by_their_own_edit(survey, shifted, regressions=step > 0 and metric is not SGPR)
-        if _has_cause(survey, explained):
+        capped = any(fits_the_cap([survey.pairs[at] for at in survey.images[name].matched]) for name in images)
+        if not capped and _has_cause(survey, explained):
             continue
         matched = sum(len(survey.images[name].matched) for name in images)
         message = (
@@ -63,7 +64,7 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
         if step < 0:
             yield Note(message, pairs=tuple(explained), severity="advice")
         else:
-            advice = _shift_advice(survey, images)
+            advice = _cap_advice(survey) if capped else _shift_advice(survey, images)
             yield Note(message, advice, pairs=tuple(explained), severity=severity_of(survey, explained))
 
 
@@ -86,15 +87,18 @@ def _has_cause(survey: Survey, positions: list[int]) -> bool:
     return 2 * sum(at in survey.causes for at in positions) > len(positions)
 
 
+def _cap_advice(survey: Survey) -> str:
+    mark = "That is the mark of an image that passed the Attributor's cap"
+    if survey.comparison.stabilize.head == "applied":
+        return f"{mark}, even with the flag. Raise its value in `stabilize-option` and in your build."
+    if survey.comparison.stabilize.head == "unsupported":
+        return f"{mark}. This compiler does not take the flag that raises it: split the image, or use one that does."
+    flag = code(f"-Xoffload-linker -mllvm -Xoffload-linker {DEFAULT_STABILIZE_OPTION}")
+    return f"{mark} of about 512 accesses. Link with {flag}."
+
+
 def _shift_advice(survey: Survey, images: dict[Image, list[int]]) -> str:
-    comparison, pairs = survey.comparison, [survey.pairs[at] for positions in images.values() for at in positions]
-    if any(fits_the_cap([survey.pairs[at] for at in survey.images[name].matched]) for name in images):
-        remedy = (
-            "The stabilizing flag was passed, so raise its value in `stabilize-option` and in your build."
-            if comparison.stabilize.head == "applied"
-            else f"Link with {code(f'-Xoffload-linker -mllvm -Xoffload-linker {DEFAULT_STABILIZE_OPTION}')}."
-        )
-        return f"That is the mark of an image that passed the Attributor's cap of about 512 accesses. {remedy}"
+    pairs = [survey.pairs[at] for positions in images.values() for at in positions]
     unchanged = "Their source is unchanged." if any(pair.edited is False for pair in pairs) else None
     anyway = (
         "So many move alike only for one reason: compare the flags of the two builds, and the code that they share."

@@ -180,7 +180,7 @@ function drawPage(page) {
 function firstRegressed() {
   const byKernel = new Map();
   for (const row of view.rows) {
-    if (row.stairs && !byKernel.has(row.name + row.place)) byKernel.set(row.name + row.place, row);
+    if (row.stairs && row.tones[metricOf.occupancy.index] === "b" && !byKernel.has(row.name + row.place)) byKernel.set(row.name + row.place, row);
   }
   return [...byKernel.values()].slice(0, STAIRCASES);
 }
