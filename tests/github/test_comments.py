@@ -2,12 +2,16 @@ import math
 
 import pytest
 from github import Auth
+from msgspec import structs
 
+from kernelbot.compare.judge import judge
 from kernelbot.github import publishing
 from kernelbot.github.client import connect
 from kernelbot.github.errors import Unavailable
 from kernelbot.github.publishing import Options, Unpublished
 from kernelbot.github.target import Target
+from kernelbot.model.code import Reading, Unread
+from kernelbot.model.settings import Policy
 from tests.support.fake_github import Fault
 from tests.support.verdicts import failing, passing
 
@@ -106,6 +110,14 @@ def test_on_change_is_silent_until_there_is_news_and_then_stays_true(pull, publi
 
     [comment] = pull.comments
     assert CLEAN in comment["body"]
+
+
+def test_on_change_speaks_of_code_that_was_not_read_although_no_counter_moved(pull, publish):
+    unread = structs.replace(passing(), reading=Reading(unread=(Unread("no-disassembler", (0,)),)))
+
+    publish(pull.event(), judge(unread, Policy()), comment="on-change")
+
+    assert (pull.check()["conclusion"], len(pull.comments)) == ("success", 1)
 
 
 def test_settings_that_cannot_be_read_do_not_sink_the_publication(pull, publish):

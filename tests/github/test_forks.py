@@ -229,16 +229,16 @@ def test_a_download_that_breaks_off_is_tried_with_a_fresh_url(hub, client, pull,
 
 
 @pytest.mark.parametrize("typo", ["polcy = 1", "build: make"])
-@pytest.mark.parametrize(("more_scratch", "blocks"), [(0, False), (500, True)])
+@pytest.mark.parametrize(("more_scratch", "conclusion"), [(0, "neutral"), (500, "failure")])
 def test_a_repair_of_the_bases_settings_is_judged_under_what_is_sound_of_them(
-    repository, pull, follow, typo, more_scratch, blocks
+    repository, pull, follow, typo, more_scratch, conclusion
 ):
     repository.files = {"main": {".kernelbot.toml": f"{typo}\npolicy.allow.scratch = 4200"}}
     repository.files[pull.head] = {".kernelbot.toml": LAX}
 
     follow(pull.run(), structs.replace(failing(more_scratch), repairs=(Repair("polcy", "It is not a setting."),)))
 
-    assert (pull.check()["conclusion"] == "failure") == blocks
+    assert pull.check()["conclusion"] == conclusion
 
 
 def test_no_build_may_be_skipped_under_broken_settings(repository, pull, follow):

@@ -22,7 +22,9 @@ def lines(result: Result) -> tuple[str, ...]:
 
 def carried_over(result: Result, acceptance: Acceptance) -> str:
     """The figures that were accepted earlier, as far as they concern this result. Markdown, to follow its report."""
-    owed = {(figure.subject, figure.target, figure.metric): source for figure, source in sources(result).items()}
+    # A finding's words are those of this result, so they cannot stand for what was accepted then.
+    breaches = {figure: source for figure, source in sources(result).items() if isinstance(source, Pair)}
+    owed = {(figure.subject, figure.target, figure.metric): pair for figure, pair in breaches.items()}
     places = {figure: (figure.subject, figure.target, figure.metric) for figure in acceptance.figures}
     listed = "\n".join(_listed({figure: owed[place] for figure, place in places.items() if place in owed}))
     summary = f"What was accepted at {prose(acceptance.commit[:7], 7)}"
