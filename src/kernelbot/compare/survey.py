@@ -11,7 +11,7 @@ from kernelbot.model.baselines import as_judged
 from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Comparison, Finding, Pair
 from kernelbot.model.settings import Policy
-from kernelbot.model.snapshot import Binary, Image
+from kernelbot.model.snapshot import Binary, Image, Kernel
 
 
 @dataclass
@@ -46,13 +46,22 @@ class Survey:
         return as_judged(self.pairs)
 
     @cached_property
+    def differing(self) -> list[tuple[int, Kernel, Kernel]]:
+        """Of `judged`, the position, base and head where the two are not the same in every way. In a library, few."""
+        return [
+            (at, pair.base, pair.head)
+            for at, pair in enumerate(self.judged)
+            if pair.base and pair.head and (pair.base != pair.head or pair.code)
+        ]
+
+    @cached_property
     def recoded(self) -> list[int]:
         """The matched pairs whose machine code was read, or whose own code or hidden arguments differ."""
         traits = attrgetter("fingerprint", "calls_host", "uses_heap")
         return [
             at
-            for at, pair in enumerate(self.pairs)
-            if pair.base and pair.head and (pair.code or traits(pair.base) != traits(pair.head))
+            for at, base, head in self.differing
+            if self.pairs[at].base and (self.pairs[at].code or traits(base) != traits(head))
         ]
 
     def ignores(self, at: int) -> bool:
@@ -81,9 +90,10 @@ class Survey:
     def images(self) -> dict[Image, ImagePairs]:
         """Under head's name for the binary, where head has it."""
         images: dict[tuple[str, str], ImagePairs] = defaultdict(ImagePairs)
+        paths = self.head_paths
         for at, pair in enumerate(self.pairs):
             base, head = pair.base, pair.head
-            home = base and self.head_paths.get(base.binary, base.binary)
+            home = base and paths.get(base.binary, base.binary)
             if head:
                 image = images[head.binary, head.target]
                 (image.matched if base else image.added).append(at)

@@ -8,17 +8,16 @@ from kernelbot.model.snapshot import Kernel
 
 def as_judged(pairs: list[Pair]) -> list[Pair]:
     """The pairs, where a copy or variant has its origin for a base, and a kernel whose base had no body has none."""
-    wanted = {pair.origin for pair in pairs if pair.origin}
-    origins = {
-        (pair.kernel.image, pair.base.symbol): pair.base for pair in pairs if pair.base and pair.base.symbol in wanted
-    }
     judged = list(pairs)
-    for at, pair in enumerate(pairs):
-        base = pair.base or (origins.get((pair.kernel.image, pair.origin)) if pair.origin else None)
-        if base and pair.head and _is_empty(base) and not _is_empty(pair.head):
-            base = None
-        if base is not pair.base:
-            judged[at] = replace(pair, base=base)
+    if copies := [at for at, pair in enumerate(pairs) if pair.origin and not pair.base]:
+        wanted = {pairs[at].origin for at in copies}
+        origins = {(p.kernel.image, p.base.symbol): p.base for p in pairs if p.base and p.base.symbol in wanted}
+        for at in copies:
+            judged[at] = replace(pairs[at], base=origins.get((pairs[at].kernel.image, pairs[at].origin or "")))
+    resized = [at for at, p in enumerate(judged) if p.base and p.head and p.base.code_size != p.head.code_size]
+    for at in resized:
+        if (base := judged[at].base) and _is_empty(base) and not _is_empty(judged[at].kernel):
+            judged[at] = replace(judged[at], base=None)
     return judged
 
 

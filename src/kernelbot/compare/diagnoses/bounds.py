@@ -27,16 +27,15 @@ _VGPR_GRANULE = 8
 def launch_bounds(survey: Survey) -> Iterator[Note]:
     """A launch may now fail, a wave has another size, or a raised bound took the registers that a kernel needs."""
     by_change: dict[Change, list[int]] = defaultdict(list)
-    for at, pair in enumerate(survey.judged):
-        base, head = pair.base, pair.head
-        if base and head and (change := _change(pair, base, head)) and not head.is_stub and not survey.ignores(at):
+    for at, base, head in survey.differing:
+        if (change := _change(survey.pairs[at], base, head)) and not head.is_stub and not survey.ignores(at):
             by_change[change].append(at)
     for change, found in by_change.items():
         positions = worst_first(survey, found)
         pairs = [survey.judged[at] for at in positions]
-        base, head = pairs[0].base, pairs[0].kernel
-        assert base
-        message, advice = change(survey, pairs[0], base, head)
+        head = pairs[0].kernel
+        assert pairs[0].base
+        message, advice = change(survey, pairs[0], pairs[0].base, head)
         bounds = {f"{pair.kernel.max_workgroup}/{pair.kernel.wave_size}" for pair in pairs}
         yield Note(
             message.replace("{kernels}", kernels_at(pairs), 1),

@@ -90,12 +90,11 @@ def unstable_build(survey: Survey) -> Iterator[Note]:
 def figure_unknown(survey: Survey) -> Iterator[Note]:
     """A kernel changed, and a figure that the policy would have judged is missing, or is only a lower bound."""
     missing, bounded = {}, []
-    for at, pair in enumerate(survey.judged):
-        if pair.base and pair.head:
-            if (metrics := _unknown(pair, pair.base, pair.head)) and not survey.ignores(at):
-                missing[at] = metrics
-            elif pair.head.dynamic_stack and _hides_scratch(pair, pair.base, pair.head) and not survey.ignores(at):
-                bounded.append(at)
+    for at, base, head in survey.differing:
+        if (metrics := _unknown(survey.pairs[at], base, head)) and not survey.ignores(at):
+            missing[at] = metrics
+        elif head.dynamic_stack and _hides_scratch(survey.pairs[at], base, head) and not survey.ignores(at):
+            bounded.append(at)
     if missing:
         yield _missing(survey, missing)
     if bounded:

@@ -29,8 +29,8 @@ _OVERSUBSCRIPTION = "oversubscription|openmp-target-fast"
 def execution_mode(survey: Survey) -> Iterator[Note]:
     """A region moved down the order of modes, or lost its parallel loop."""
     by_state = defaultdict(list)
-    for at, pair in enumerate(survey.judged):
-        if pair.base and pair.head and (state := _fall(pair.base, pair.head)) and not survey.ignores(at):
+    for at, base, head in survey.differing:
+        if (state := _fall(base, head)) and not survey.ignores(at):
             by_state[state].append(at)
     for state, found in by_state.items():
         positions = worst_first(survey, found)

@@ -91,7 +91,9 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
     shared = [(callee, positions) for callee, positions in by_callee.items() if _count(survey, positions) > 1]
     for callee, positions in shared[:MOST_EXPLAINED]:
         worst = survey.judged[positions[0]]
-        lead = f"{counted(_count(survey, positions), 'kernel')} regressed through {located(*callee)}"
+        targets = len({survey.pairs[at].kernel.target for at in positions})
+        on = f" on {targets} targets" if targets > 1 else ""
+        lead = f"{counted(_count(survey, positions), 'kernel')} regressed{on} through {located(*callee)}"
         alike = len({evidence(survey.judged[at], survey) for at in positions}) == 1
         seen = ". It also ".join(reason.seen for reason in advice.reasons(worst)[:2])
         yield Note(
