@@ -22,6 +22,8 @@ _VERSION_IN_PATH = re.compile(r"/llvm-(\d+)/")
 _ROCM_FOLDERS = ("llvm/bin", "lib/llvm/bin")
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH")
 _LABEL = re.compile(rb" <f\d+>:(?=\n\t)")
+_LAST_LINE = re.compile(rb"(?:// ([0-9A-F]{12}): .*|\t\.\.\.)\n\Z")  # Dots stand for a run of zeros.
+_LONGEST_INSTRUCTION = 12
 _UNKNOWN_TARGET = re.compile(rb"not a recognized processor|not yet supported|unable to get target|No available targets")
 
 _HEADER = Struct("<7sBB7xHHI16xQIH4xHHH")
@@ -74,18 +76,20 @@ def listings(program: Path, environment: Mapping[str, str], machine: Machine, co
     """The listing of each function. Raises NotListed."""
     import tempfile  # These are slow to import, and most comparisons have nothing to read.
 
+    size = sum(map(len, codes))
     try:
         with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as listing:
             file.write(_object_file(machine, codes))
             file.flush()
             command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
-            _run([*command, file.name], environment, listing, PATIENCE * (1 + sum(map(len, codes)) / 1e6))
+            _run([*command, file.name], environment, listing, PATIENCE * (1 + size / 1e6))
             listing.seek(0)
             output = listing.read()
     except OSError as error:
         raise NotListed("disassembler-failed", f"could not be run: {error.strerror}") from error
     starts = [label.end() for label in _LABEL.finditer(output)]
-    if len(starts) != len(codes) or not output.endswith(b"\n"):
+    last = _LAST_LINE.search(output[-400:])
+    if len(starts) != len(codes) or not last or (last[1] and int(last[1], 16) + _LONGEST_INSTRUCTION < size):
         raise NotListed("disassembler-failed", "did not list the code")
     return (output[start:end].decode("latin-1") for start, end in pairwise([*starts, len(output)]))
 

@@ -115,9 +115,14 @@ def _changed(
     for at in [*sorted((before.keys() | after.keys()) - suspected), *suspects]:
         if at not in before or at not in after:
             obstacles["objects-lost" if dialect_of(processor_of(pairs[at].kernel)) else "unknown-target", ""].append(at)
-        elif before[at] != after[at]:
+        # An array in a function that calls nothing can grow without a trace in the code, and its owner must be named.
+        elif before[at] != after[at] or (len(after[at]) > _ROW.size and _scratch_moved(pairs[at])):
             changed.append(at)
     return changed
+
+
+def _scratch_moved(pair: Pair) -> bool:
+    return pair.base is not None and pair.base.scratch != pair.kernel.scratch
 
 
 def _costs(sides: tuple[_Side, _Side], at: int) -> Iterator[tuple[Hashable, int]]:

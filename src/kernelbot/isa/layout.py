@@ -26,8 +26,8 @@ class Layout:
     def __init__(self, image: Elf) -> None:
         self._image = image
         self.linked = image.linked
-        # An object that was not linked has no addresses yet, so offsets in the file stand in for them.
-        self._starts = [each.address if self.linked else each.data.start - image.span.start for each in image.sections]
+        # An object that was not linked has no addresses yet, so each section is given a range of its own.
+        self._starts = [each.address if self.linked else index << 32 for index, each in enumerate(image.sections)]
         both = zip(self._starts, image.sections, strict=True)
         self.texts = [(start, section.data) for start, section in both if section.flags & elf.EXECUTABLE]
 

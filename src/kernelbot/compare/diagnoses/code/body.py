@@ -47,7 +47,7 @@ def code_vanished(change: Change) -> Sign | None:
     before, after = base.code_size or change.was.code_size or 0, head.code_size or change.kernel.code_size or 0
     if head.open_calls or before <= after or change.added_size * 2 >= before - after:
         return None
-    writes_nothing = _writes(base) and not (_writes(head) or head.direct or head.flat)
+    writes_nothing = _writes(base) and not (_writes(head) or head.lds_accesses)
     if (change.kernel.is_stub and before >= _SMALLEST_BODY) or writes_nothing:
         return Sign(
             f"no longer writes anything: its code fell from {before:,} to {after:,} B",

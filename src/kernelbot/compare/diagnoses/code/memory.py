@@ -1,6 +1,6 @@
 """Findings about loads, stores and atomics."""
 
-from kernelbot.compare.diagnoses.code.body import RUNTIME
+from kernelbot.compare.diagnoses.code.body import RUNTIME, arithmetic
 from kernelbot.compare.diagnoses.code.change import Change, Sign
 from kernelbot.compare.diagnoses.code.symptoms import symptom
 from kernelbot.model.wording import counted
@@ -54,8 +54,10 @@ def flat_access(change: Change) -> Sign | None:
     if gained <= 0 or len(head.functions) > len(base.functions):
         return None
     # Fetching the pointers takes accesses that are not flat, and so may hide those that went.
-    stores_turned = head.flat_stores > base.flat_stores and head.stores <= base.stores
-    if not (lost > 0 or stores_turned) or gained * 4 < base.direct * (not change.imposed or base.flat > 0):
+    same_work = lost == 0 and arithmetic(head) == arithmetic(base) > 0
+    hidden = head.stores <= base.stores and (same_work or head.flat_stores > base.flat_stores)
+    matters = gained * 4 >= base.direct or (change.imposed and not base.flat)
+    if not (matters and (lost > 0 or hidden)):
         return None
     return Sign(
         f"now goes through flat addresses: {base.flat:,} → {head.flat:,} flat, and {base.direct:,} → "

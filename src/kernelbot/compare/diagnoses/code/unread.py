@@ -66,11 +66,12 @@ def _heeded(survey: Survey, unread: Unread) -> list[int]:
 
 
 def _words(survey: Survey, reading: Reading, unread: Unread, positions: list[int]) -> tuple[str, str]:
+    read = reading.bytes_read
     words = {
         "program": code(reading.disassembler or "llvm-objdump"),
         "detail": unread.detail,
         "targets": listed(survey.pairs[at].kernel.target for at in positions),
-        "read": f"{reading.bytes_read / 1e6:.1f} MB",
+        "read": f"{read / 1e6:.1f} MB" if read >= 1e6 else f"{read:,} B",
     }
     reason, fix = _WORDS[unread.obstacle]
     return reason.format(**words), fix.format(**words)

@@ -1,0 +1,14 @@
+"""A few of the seeds that benchmarks/harmless_edits.py runs by the hundred."""
+
+import pytest
+
+from tests.support import harmless
+
+pytestmark = pytest.mark.needs("gpu-hip", "gpu-clang", "gpu-flang", "llvm-objdump-22")
+
+
+@pytest.mark.parametrize(("language", "seed"), [("hip", 0), ("hip", 3), ("hip", 2), ("c", 0), ("c", 1), ("fortran", 0)])
+def test_ordinary_work_raises_no_alarm(tmp_path, language, seed):
+    for _, result in harmless.results(harmless.sample(language, seed), tmp_path):
+        assert any("code" in pair for pair in result["pairs"])
+        assert harmless.alarms(result) == []
