@@ -266,6 +266,7 @@ def test_twin_of_a_module_that_is_not_built_does_not_count(tmp_path, built, more
             "body::f",
         ),
         ("use mine, only: f", {"mine.f90": "module mine\nuse util\nend\n", "util.f90": module_with(2)}, "util::f"),
+        ('real :: f, x\n#include "f.h"', {"f.h": "f(x) = 2*x\n"}, "step::f"),
         ("use util, g => f", {"util.f90": module_with(2)}, False),
     ],
 )
@@ -281,6 +282,23 @@ def test_region_in_an_included_file_sees_its_procedure(tmp_path):
         "util.f90": module_with(2),
     }
     assert [reach(pair) for pair in pairs_after(tmp_path, files, "2*x", "9*x")] == ["util::f"]
+
+
+def test_procedure_in_an_included_file_sees_its_module(tmp_path):
+    files = {
+        "flow.F90": 'module flow\nuse util\ncontains\n#include "step.F90"\nend module\n',
+        "step.F90": KERNEL.format("", "x = f(x)").replace("@@step", "@@_QMflowPstep"),
+        "util.f90": module_with(2),
+    }
+    assert [reach(pair) for pair in pairs_after(tmp_path, files, "2*x", "9*x")] == ["util::f"]
+
+
+def test_do_concurrent_in_a_main_program(tmp_path):
+    program = (
+        "program demo\nuse util\nreal :: w(3)\ndo concurrent (i=1:n) local(w) ! @@_QQmain\nw = f(x)\nend do\nend\n"
+    )
+    [pair] = pairs_after(tmp_path, {"demo.f90": program, "util.f90": module_with(2)}, "2*x", "9*x", "w(3)", "w(30)")
+    assert (reach(pair), arrays(pair)) == ("itself util::f", [(None, "w(3)", "w(30)", 30)])
 
 
 def test_condition_around_a_parameter_leaves_the_edit_in_doubt(tmp_path):

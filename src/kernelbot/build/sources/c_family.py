@@ -97,8 +97,9 @@ class CFamily:
         open_ifs = 0
         while index < last:
             token, end = self.tokens[index], self.partners.get(index, index)
-            open_ifs += token == "if"
-            if token in ("{", ";"):
+            if token == "if":
+                open_ifs += 1
+            elif token in ("{", ";"):
                 if not (open_ifs and self.tokens[end + 1 : end + 2] == ["else"]):
                     return end
                 open_ifs -= 1
@@ -163,7 +164,10 @@ def block_scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
     parentheses = 0
     for token in tokens:
         yield scopes
-        parentheses = max(0, parentheses + (token == "(") - (token == ")"))
+        if token == "(":
+            parentheses += 1
+        elif token == ")" and parentheses:
+            parentheses -= 1
         if token == "{":
             _declare(scopes, [sentence])  # Such as `double w[3] = {`.
             outer.append(scopes)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from kernelbot.build.sources.c_family import CFamily
 from kernelbot.build.sources.files import C_NAME, FORTRAN_NAME, INODE_MASK, LINE_MARKER, Files, is_source
 from kernelbot.build.sources.reach.graph import Origin
 from kernelbot.build.sources.reach.tracer import Tracer
-from kernelbot.build.sources.text import Extent, plain_name
+from kernelbot.build.sources.text import Extent
 from kernelbot.git.workspace import Checkout
-from kernelbot.model import symbols
+from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.regions import Region
 from kernelbot.model.result import Failure
@@ -35,6 +35,7 @@ class Sources:
     def __init__(self, checkout: Checkout) -> None:
         self._files = Files(checkout)
         self._tracer = Tracer(self._files)
+        self._function_at = cache(self._read_function)  # A template may have thousands of instances.
         self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}
 
     def mapped(self, snapshot: Snapshot) -> Snapshot:
@@ -65,17 +66,18 @@ class Sources:
             return None
         # The symbol's device number is the compute node's, so only the inode counts.
         path = None if parts.inode is None else self._files.by_inode.get(parts.inode & INODE_MASK)
-        origin = (path, parts.line) if path is None or path in self._files.tracked else self._origin(path, parts.line)
-        if origin[0] and (extent := self._files.text(origin[0]).region(origin[1])):
-            return _Place(origin[0], origin[1], extent)
-        if path in self._files.tracked and path and self._mentions(path, symbol):
+        is_generated = path is not None and path not in self._files.tracked
+        file, line = self._origin(path, parts.line) if path and is_generated else (path, parts.line)
+        if file and (extent := self._files.text(file).region(line)):
+            return _Place(file, line, extent)
+        if path and not is_generated and self._mentions(path, symbol):
             return _Place(path, parts.line, None)
         files = self._files_that_mention(symbol)
         found = [
             _Place(file, parts.line, extent) for file in files if (extent := self._files.text(file).region(parts.line))
         ]
         # A generated file's lines are a template's only if it is a plain copy.
-        if path and path not in self._files.tracked and is_source(path):
+        if path and is_generated and is_source(path):
             generated = self._files.text(path).region(parts.line)
             found = [place for place in found if generated is None or place.extent == generated]
         return found[0] if len(found) == 1 else None
@@ -89,6 +91,9 @@ class Sources:
             if origin is None:
                 return None
             file, line = origin
+        return self._function_at(file, line)
+
+    def _read_function(self, file: str, line: int) -> _Place:
         text = self._files.text(file)
         return _Place(file, line, text.function(line) if isinstance(text, CFamily) else None)
 
@@ -101,10 +106,10 @@ class Sources:
         return None, line
 
     def _mentions(self, file: str, symbol: str) -> bool:
-        return plain_name(symbol).lower() in self._files.read(file).lower()
+        return _plain_name(symbol).lower() in self._files.read(file).lower()
 
     def _files_that_mention(self, symbol: str) -> list[str]:
-        name = plain_name(symbol)
+        name = _plain_name(symbol)
         return self._fortran_procedures.get(name.lower()) or self._c_functions.get(name, [])
 
     def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
@@ -131,3 +136,11 @@ class Sources:
             for name in set(re.findall(r"\b(\w+)\s*\(", source)) if "omp target" in source else ():
                 files[name].append(file)
         return files
+
+
+def _plain_name(symbol: str) -> str:
+    """The procedure's own name, without scopes, template arguments and parameters."""
+    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
+    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]

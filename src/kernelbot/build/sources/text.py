@@ -1,11 +1,8 @@
 """What the readers of each language have in common."""
 
-import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
-
-from kernelbot.model import names
 
 
 class Declaration(NamedTuple):
@@ -50,11 +47,3 @@ def split_at_commas(pieces: Iterable[str], opening: str = "([{", closing: str = 
         else:
             parts[-1].append(piece)
     return parts
-
-
-def plain_name(symbol: str) -> str:
-    """The procedure's own name, without scopes, template arguments and parameters."""
-    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
-    while count:
-        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
-    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]

@@ -114,7 +114,7 @@ def _counterparts(base: list[Definition], head: list[Definition]) -> list[_Count
     partners: dict[int, Definition] = {}
     left = head
     for key in keys:
-        for old, new in group(base, left, key):
+        for old, new in group(base, left, key) if base and left else ():
             partners.update(zip(map(id, new), old, strict=False))
         taken = set(map(id, partners.values()))
         base, left = [one for one in base if id(one) not in taken], [one for one in left if id(one) not in partners]

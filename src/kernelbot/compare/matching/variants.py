@@ -33,9 +33,8 @@ def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], evidenc
 
 def join_generated(gone: Sequence[Family], come: Sequence[Family], evidence: Evidence) -> None:
     """`step` became `step_x` and `step_y`, each with all of its regions, as when a macro or a list writes both."""
-    procedures = {
-        _function(old[0][0]): old[0] for old, _ in group(gone, (), lambda old: _function(old[0])) if len(old) == 1
-    }
+    namesakes = group(gone, (), lambda family: _function(family[0]))
+    procedures = {_function(families[0][0]): families[0] for families, _ in namesakes if len(families) == 1}
     heirs = defaultdict(list)
     for family in come:
         name = _function(family[0])
@@ -118,13 +117,11 @@ def _arguments(candidate: Candidate) -> tuple[str, ...]:
 
 
 def _join_across_lengths(base: Family, head: Family, arguments: _Arguments, evidence: Evidence) -> None:
-    lengths = [Counter(len(arguments[one]) for one in side).most_common(1)[0][0] for side in (base, head)]
+    before, after = _of_usual_length(base, arguments), _of_usual_length(head, arguments)
+    lengths = len(arguments[before[0]]), len(arguments[after[0]])
     if lengths[0] == lengths[1]:
         return
-    base, head = (
-        [one for one in side if len(arguments[one]) == n] for side, n in zip((base, head), lengths, strict=True)
-    )
-    for old, new in max(_groupings(base, head, arguments, *sorted(lengths)), key=len):
+    for old, new in max(_groupings(before, after, arguments, *sorted(lengths)), key=len):
         if len(old) == len(new):
             for pair in zip(old, new, strict=True):
                 join(*pair)
@@ -132,6 +129,12 @@ def _join_across_lengths(base: Family, head: Family, arguments: _Arguments, evid
             _split(old[0], new, evidence)
         elif len(new) == 1:  # The merged kernel does the work of each, so it is held to the heaviest at least.
             join(max(old, key=lambda one: (one.kernel.scratch or 0, one.kernel.vgpr or 0)), new[0])
+
+
+def _of_usual_length(instances: Family, arguments: _Arguments) -> Family:
+    """Overloads and packs give one template's name lists of several lengths."""
+    [(usual, _)] = Counter(len(arguments[one]) for one in instances).most_common(1)
+    return [one for one in instances if len(arguments[one]) == usual]
 
 
 def _groupings(

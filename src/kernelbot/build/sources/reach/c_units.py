@@ -13,7 +13,7 @@ from kernelbot.build.sources.reach.macros import Macro, Macros
 
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|hip|cu)$", re.IGNORECASE)
 _DEFINED_WORD = re.compile(r"(?:(?<=[\w>)])\s+|[*&]\s*|::)(\w+)(?=\s*\()|\b(?:struct|class) +(\w+)")
-_KERNEL_MACRO = re.compile(r"# *define +(\w+)\((?:\\\n|[^\n])*?global")
+_KERNEL_MACRO = re.compile(r"# *define +(\w+)\((?:\\\n|[^\n])*?(?:__global__|\(\(global\)\))")
 _MOST_INCLUDERS = 4  # A header must compile in each of them, so any one shows what it relies on.
 _MOST_EXPANDED = 100_000  # Tokens for one file, so that macros which multiply still end.
 

@@ -21,9 +21,13 @@ class FortranKernels:
         self._units = FortranUnits(files, built)
         self._bodies = FortranBodies(self._units)
 
-    def roots(self, binary: str, origin: Origin, procedure: str, count: int) -> list[Node]:
-        """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart."""
-        for unit in self._candidates(binary, origin, procedure):
+    def roots(self, binary: str, origin: Origin, scopes: Sequence[str], count: int) -> list[Node]:
+        """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart.
+
+        `scopes` names the procedure, after its module and hosts.
+        """
+        procedure = scopes[-1]
+        for unit in self._candidates(binary, origin, scopes):
             starts = _starts(unit, origin)
             own = [start for start in starts if _procedure(unit, start) == procedure] or starts
             if not unit.template and len(starts) == 1:
@@ -41,16 +45,12 @@ class FortranKernels:
             found |= {macro.node.name for macros in unit.macros.values() for macro in macros}
         return found
 
-    def _candidates(self, binary: str, origin: Origin, procedure: str) -> Iterator[Unit]:
+    def _candidates(self, binary: str, origin: Origin, scopes: Sequence[str]) -> list[Unit]:
         """One template may have been expanded for several programs, each in a folder of its own."""
-        outputs = self._units.outputs.get(origin.file, [])
-        yield from map(self._units.unit, nearest(outputs, binary))
-        own = self._units.unit(origin.file)
-        if not outputs and any(own.outline.scope_at[start].kind == "file" for start in _starts(own, origin)):
-            includers = nearest(self._units.mentioning(procedure), binary)
-            yield from map(self._units.unit, includers)
-        if not outputs:
-            yield own
+        files = self._units.outputs.get(origin.file)
+        if not files and not _stands_alone(self._units.unit(origin.file), origin, scopes):
+            files = [file for file in self._units.mentioning(scopes[0]) if file != origin.file]
+        return [self._units.unit(file) for file in ([origin.file] if files is None else nearest(files, binary))]
 
     def _roots(self, unit: Unit, starts: list[int], wanted: Sequence[int]) -> Iterator[Node]:
         origin = unit.origins[starts[0]]
@@ -70,6 +70,16 @@ def _starts(unit: Unit, origin: Origin) -> list[int]:
         if starts := [index for index in statements if opening.match(unit.statements[index].text)]:
             return starts
     return [index for index in statements if unit.text.starts_a_region(index, unit.statements[index].line)]
+
+
+def _stands_alone(unit: Unit, origin: Origin, scopes: Sequence[str]) -> bool:
+    """An included file lacks the procedure or the module that the kernel's symbol names."""
+    starts = _starts(unit, origin)
+    scope = unit.outline.scope_at[starts[0]] if starts else unit.outline.file
+    while scope.depth > 1 and scope.parent:
+        scope = scope.parent
+    is_outermost = len(scopes) == 1 or scopes[0] in (scope.name, names.MAIN_PROGRAM)
+    return scope.kind == "module" or (scope.kind == "procedure" and is_outermost)
 
 
 def _procedure(unit: Unit, statement: int) -> str:

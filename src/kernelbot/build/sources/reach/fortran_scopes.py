@@ -21,6 +21,7 @@ _USE = re.compile(r"use(?: *(?:, *\w+ *)?:: *| +)(\w+) *(?:, *(only *:)?(.*))?$"
 _ACCESS = re.compile(r"(public|private)(?: *:: *| +|$)(?!=)(.*)")
 _SPECIFIC = re.compile(r"(?:module +)?(procedure|generic)\b(?! *=)(?:.*?::)? *(.*)")
 _ENUMERATOR = re.compile(r"enumerator\b(?: *::)? *(.*)")
+_STATEMENT_FUNCTION = re.compile(r"(\w+) *\([\w, ]*\) *=[^>]")
 _NO_CODE = re.compile(r"(contains|import\b[^=]*|external\b[^=]*|intrinsic\b[^=]*)$")
 _DEEPEST = 64
 
@@ -95,6 +96,11 @@ class FortranOutline:
             self._enumerate(index, enumerator[1])
         elif text.startswith("enum,"):
             self._counted = "0", -1
+        elif (function := _STATEMENT_FUNCTION.match(text)) and _is_scalar(scope, function[1]):
+            inner = self._open("procedure", function[1], index)
+            inner.code.append(index)
+            inner.declared[inner.name] = scope.declared.pop(inner.name)
+            self._current = scope
         elif not (self._opens(index, text) or _specifies(scope, index, text) or _NO_CODE.match(text)):
             scope.owner.code.append(index)
 
@@ -148,6 +154,12 @@ def generic_name(text: str) -> str:
     if operator := re.match(r" *(?:operator|assignment) *\( *(?:\.(\w+)\.)?", text):
         return operator[1] or OPERATOR
     return text.strip()
+
+
+def _is_scalar(scope: Scope, name: str) -> bool:
+    """Then an assignment to `name(x)` defines a statement function."""
+    declared = scope.declared.get(name, ())
+    return bool(declared) and all(one.entity == name and "dimension" not in one.attributes for one in declared)
 
 
 def _specifies(scope: Scope, index: int, text: str) -> bool:

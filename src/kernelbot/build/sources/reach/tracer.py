@@ -11,7 +11,6 @@ from kernelbot.build.sources.fortran import Fortran
 from kernelbot.build.sources.reach.c_kernels import CKernels
 from kernelbot.build.sources.reach.fortran_kernels import FortranKernels
 from kernelbot.build.sources.reach.graph import Node, Origin, source_graph
-from kernelbot.build.sources.text import plain_name
 from kernelbot.model import names, symbols
 from kernelbot.model.definitions import SourceGraph
 
@@ -48,9 +47,8 @@ class Tracer:
         for (binary, origin, _, _), numbered in copies.items():
             self._fortran = self._fortran or FortranKernels(self._files, self._built)
             in_order = [symbol for _, symbol in sorted(numbered)]
-            is_main = names.readable(in_order[0]) == names.MAIN_PROGRAM
-            procedure = names.MAIN_PROGRAM if is_main else plain_name(in_order[0]).lower()
-            roots = self._fortran.roots(binary, origin, procedure, len(in_order))
+            scopes = names.readable(in_order[0]).lower().partition(" [")[0].split("::")
+            roots = self._fortran.roots(binary, origin, scopes, len(in_order))
             yield from (((binary, symbol), root) for symbol, root in zip(in_order, roots, strict=False))
 
     def _defined(self) -> set[str]:
