@@ -3,10 +3,13 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo demo-service test lint
+.PHONY: demo demo-cliff demo-service test lint
 
 demo: .venv/.kernelbot
 	@examples/fortran/demo
+
+demo-cliff: .venv/.kernelbot
+	@examples/cliff/demo
 
 demo-service: .venv/.dev
 	@.venv/bin/python examples/service/demo.py

@@ -1,6 +1,7 @@
 """action.yml itself, under act. Uploads go through a stand-in, since actions/upload-artifact cannot be fetched."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,19 @@ def test_publishing_job_fails_the_check_when_the_build_job_dies(action, project,
 
     assert regressing.check()["conclusion"] == "failure"
     assert "left no result" in regressing.check()["output"]["summary"]
+
+
+@pytest.mark.needs("capped-flang", "make")
+def test_change_that_crosses_the_cap_fails_with_the_line_to_paste(action, hub, tmp_path):
+    def module(count):
+        return {"m_many.f90": subprocess.check_output([ROOT / "examples/cliff/generate", str(count)], text=True)}
+
+    project = Project(hub, tmp_path / "fortran", module(16) | {"Makefile": ROOT / "examples/cliff/Makefile"})
+    pull = project.open_pull(module(28))
+    workflow = SMALLEST.replace("sh build.sh", "make CAPPED_AT=24").replace("binaries: app", "binaries: libsolver.so")
+
+    act(action, project, workflow, "pull_request", pull.event())
+
+    assert pull.check()["conclusion"] == "failure"
+    assert "16 of 16 kernels" in pull.comments[0]["body"]
+    assert "LDFLAGS += -Xoffload-linker -mllvm" in pull.comments[0]["body"]

@@ -10,7 +10,7 @@ import pytest
 
 from kernelbot.pipeline.sandbox import container
 from kernelbot.pipeline.sandbox.container import Container, Launch, User
-from tests.support import SOURCES, case_repository, docker, git
+from tests.support import SOURCES, case_repository, cliff, docker, git
 from tests.support.act import WHEELS
 from tests.support.hosting import COPY, Project, prebuilt
 from tests.support.runner import ActionJob
@@ -71,7 +71,7 @@ def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_las
     prying = f"""
         cp kernels.bin app
         amdflang && echo "found ROCm, and FFLAGS=$FFLAGS"
-        touch {cache}/baselines/planted {rocm}/planted
+        touch {cache}/planted {rocm}/planted
         cat {secret} {tmp_path}/job-*/workspace/.git/config
         env
         cd {tmp_path}/job-*/kernelbot-*/work/logs && ln -s {secret} secret.log && echo linked
@@ -130,3 +130,35 @@ def test_compare_runs_as_a_user_whom_the_image_does_not_know(tmp_path, toolchain
 
     assert done.returncode == 0
     assert (home / "out.json").stat().st_uid == 4242
+
+
+def test_each_base_comes_from_a_container_of_its_own_in_which_no_head_ran(hub, engine, tmp_path):
+    traces = "cat side >>$HOME/built; echo built here: $(cat $HOME/built)"
+    project = Project(hub, tmp_path / "cliff", cliff.sources(16) | {"side": "base\n"})
+    pull = project.open_pull(cliff.sources(28) | {"side": "head\n"})
+    inputs = {"build": f"{traces}; {cliff.BUILD}", "binaries": "app", "container": "docker", "wheels": str(WHEELS)}
+
+    def run(**more):
+        done = ActionJob(
+            project, tmp_path, "pull_request", pull.event(), cache_dir=str(tmp_path / "cache"), **inputs | more
+        )
+        return done.run().outputs["verdict"], sorted(re.findall("built here: (.*)", done.log))
+
+    assert run() == ("fail", ["base", "base", "head", "head"])
+    assert run() == ("fail", ["head", "head head"])
+    assert run(as_shipped="never") == ("warn", ["head"])
+    writers = [words for words in docker.commands(engine) if f"{tmp_path}/cache:{tmp_path}/cache:rw" in words]
+    assert len(writers) == 2
+    assert not any("handover/head" in word for words in writers for word in words)
+
+
+@pytest.mark.needs("gpu-flang")
+def test_machine_code_is_read_in_the_container_against_a_cached_base(hub, tmp_path, toolchain):
+    project = Project(hub, tmp_path / "hip", prebuilt("hip-occupancy", "base"))
+    pull = project.open_pull(prebuilt("hip-occupancy", "head"))
+    inputs = COPY | {"container": "docker", "wheels": str(WHEELS), "toolchain": "\n".join(map(str, toolchain))}
+
+    _, second = (ActionJob(project, tmp_path, "pull_request", pull.event(), **inputs).run().result() for _ in range(2))
+
+    assert second["base"]["cached"]
+    assert (second["reading"]["bytes_read"] > 0, second["reading"]["unread"]) == (True, [])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import case, git, kernelbot
+from tests.support import case, cliff, git, kernelbot
 from tests.support.fake_github import Fault
 from tests.support.fake_github.server import READ
 from tests.support.hosting import Project, prebuilt
@@ -299,3 +299,11 @@ def test_prebuilt_binary_that_is_missing_is_an_error(regressing, job):
 
     assert regressing.check()["conclusion"] == "failure"
     assert "not-built" in regressing.check()["output"]["summary"]
+
+
+def test_prebuilt_binaries_keep_their_proof_of_the_flag(regressing, job):
+    base, head = (str(cliff.FIXTURES[name]) for name in ("12-flagged", "16-flagged"))
+
+    stabilize = job("pull_request", regressing.event(), base=base, head=head).run().result()["stabilize"]
+
+    assert (stabilize["base"], stabilize["head"]) == ("applied", "applied")

@@ -91,3 +91,18 @@ def test_killed_linker_is_no_fault_of_the_code(tmp_path):
         b"\xff\x00\nclang: error: unable to execute command: Killed\nld.lld: error: failed\n"
     )
     assert logs.explain(UNKNOWN, tmp_path / "log", lambda path: None).cause == "killed"
+
+
+@pytest.mark.needs("gpu-flang", "gpu-clang", "gfortran")
+@pytest.mark.parametrize(
+    ("file", "source", "command"),
+    [
+        ("a.c", 'int main() { puts("out of memory", x); }', "gpu-clang"),
+        ("a.c", "#error No space left on device, or out of memory", "gpu-clang"),
+        ("a.c", '_Static_assert(0, "LLVM ERROR: std::bad_alloc");', "gpu-clang"),
+        ("a.f90", "implicit none\nprint *, 'out of memory', x\nend", "gpu-flang"),
+        ("a.f90", "implicit none\nprint *, 'Disk quota exceeded', x\nend", "gfortran"),
+    ],
+)
+def test_quoted_source_is_no_evidence(tmp_path, file, source, command):
+    assert logs.explain(UNKNOWN, *run(tmp_path, file, source, command)).cause == "compile-error"

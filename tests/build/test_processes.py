@@ -1,6 +1,7 @@
 """Time limits, signals, launchers, and what a build can see and do."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -141,3 +142,12 @@ def test_nothing_is_built_under_a_privileged_event(project, event):
     done = kernelbot("compare", "--base", "main", cwd=project.root, env={"GITHUB_EVENT_NAME": event})
     assert (done.returncode, project.builds()) == (2, [])
     assert event in done.stderr
+
+
+def test_old_logs_go_and_those_of_a_run_that_may_still_be_building_stay(project):
+    runs = Path(os.environ["XDG_STATE_HOME"], "kernelbot/logs")
+    for number in range(30):
+        (runs / f"{number:02}").mkdir(parents=True)
+    os.utime(runs / "00", (0, 0))
+    project.compare()
+    assert [(runs / name).exists() for name in ("00", "01")] == [False, True]

@@ -1,9 +1,11 @@
 """Whose settings count, and what is measured under them."""
 
+import shlex
+
 import pytest
 
 from kernelbot.model.paths import affects_kernels
-from tests.support import commit, git
+from tests.support import case, commit, git, kernelbot
 from tests.support.projects import BASE, REGRESSED, codes, settings
 
 LOOSE = '[policy.allow]\nscratch = "any"\n'
@@ -148,3 +150,21 @@ def test_regression_is_waived_only_by_a_second_build_that_lacks_it(project, seco
     build = f"set {REGRESSED}; {project.build}; grep head side || mkdir {project.folder}/once || {second_time}"
     result = project.compare("--confirm", "--build", build)
     assert (result["verdict"], "unstable-build" in codes(result)) == (verdict, verdict == "warn")
+
+
+def test_reproduce_command_gives_the_same_verdict_under_a_gate_that_moved_on(project):
+    project.change({"kernels.bin": REGRESSED})
+    git(project.root, "switch", "main")
+    commit(project.root, {".kernelbot.toml": settings(**project.settings) + LOOSE})
+    git(project.root, "switch", "change")
+    result = project.compare()
+    again = kernelbot(*shlex.split(result["reproduce"])[1:], cwd=project.root)
+    assert (result["verdict"], again.returncode) == ("pass", 0)
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("scratch-grows", "error"), ("hip-occupancy", "pass")])
+def test_required_flag_that_does_not_arrive_is_an_error_unless_no_kernel_needs_it(project, name, verdict):
+    project.change_both({"kernels.bin": case(name)[0]})
+    done = kernelbot("compare", "--base=main", "--stabilize=require", cwd=project.root)
+    assert done.stdout.startswith(verdict.upper())
+    assert ("flag not needed" in done.stdout) == (verdict == "pass")

@@ -172,3 +172,17 @@ def test_refusal_by_the_base_alone_takes_the_flag_from_head_too(tmp_path):
     result = compare(tmp_path, *BUILD)
     assert (builds(result), lds(result, "head")) == (4, lds(result, "base"))
     assert "applied" not in states(result)
+
+
+def test_driver_that_ignores_the_variables_and_lacks_the_option_is_unsupported(tmp_path):
+    case_repository(root := tmp_path / "project", "lines-shifted")
+    (tmp_path / "flang").write_text('#!/bin/sh\nexec env -u FCC_OVERRIDE_OPTIONS gpu-flang "$@"\n')
+    (tmp_path / "flang").chmod(0o755)
+    build = f"{tmp_path}/flang -O1 -fopenmp --offload-arch=gfx90a flow.f90 main.f90 -o app"
+    result = compare(root, "--build", build, "--binaries", "app")
+    assert (states(result), result["verdict"], builds(result)) == (("unsupported", "unsupported"), "pass", 2)
+
+
+def test_array_in_firstprivate_is_blamed_only_where_there_is_one(tmp_path):
+    case_repository(tmp_path, "runtime-assign")
+    assert "firstprivate" not in json.dumps(compare(tmp_path, *BUILD, "--stabilize", "off"))

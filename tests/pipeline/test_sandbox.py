@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import host
 from kernelbot.pipeline.sandbox.container import Container
 from kernelbot.pipeline.sandbox.site import Site
-from tests.support import commit
+from tests.support import cliff, commit
 from tests.support.projects import eventually, is_running
 
 
@@ -87,3 +89,60 @@ def test_cancelling_removes_the_container(task, tmp_path):
 
     run, remove = map(str.split, (tmp_path / "commands").read_text().splitlines())
     assert remove == ["rm", "--force", run[run.index("--name") + 1]]
+
+
+def test_reply_that_keeps_wanting_a_base_ends(task, tmp_path):
+    script = """for last; do :; done; echo '{"want": ["off", "first"]}' >$last/reply.json"""
+    site = Site(tmp_path / "site", engine(tmp_path, script), print, Container("docker", "image"))
+
+    with pytest.raises(KernelbotError, match="left no result"):
+        host.compare(task, site)
+
+
+def test_pull_request_and_its_merge_cost_one_build_for_each_treatment(project, tmp_path):
+    build = f"{cliff.KIND}; echo $(cat side)-$kind >>{tmp_path}/builds; {cliff.BUILD}"
+    project.change_both(cliff.sources(12))
+    project.change(cliff.sources(16))
+    overrides = {"build": build, "stabilize": "auto"}
+    request = Request(project.root, project.base, project.head, overrides=overrides, cache=tmp_path / "cache")
+
+    def site():
+        return Site(Path(tempfile.mkdtemp(dir=tmp_path)), os.environ, print)
+
+    assert host.compare(request, site(), own_branch=True).verdict == "warn"
+    assert project.builds() == ["head-flagged", "base-flagged", "head-plain"]
+    merged = replace(request, base=project.head, head=None)
+    assert len(host.store_baseline(merged, site(), promote=True).kernels) == 16
+
+    project.change(cliff.sources(28))
+    assert host.compare(replace(merged, head=project.head), site()).verdict == "fail"
+    assert project.builds() == ["head-flagged", "head-plain"]
+
+
+def test_filed_head_is_no_baseline_off_the_default_branch(project, tmp_path):
+    request = Request(project.root, project.base, project.head, cache=tmp_path / "cache")
+    host.compare(request, Site(tmp_path / "one", os.environ, print), own_branch=True)
+    project.builds()
+
+    host.store_baseline(
+        replace(request, base=project.head, head=None), Site(tmp_path / "two", os.environ, print), promote=False
+    )
+
+    assert project.builds() == ["head"]
+
+
+@pytest.mark.parametrize("base_has_settings", [True, False])
+def test_container_that_can_write_the_cache_runs_no_command_that_the_change_wrote(project, tmp_path, base_has_settings):
+    if not base_has_settings:
+        project.change_both({".kernelbot.toml": None})
+    trace = f'test -z "$WRITES" || touch {tmp_path}/trace;'
+    project.change_settings(setup=trace, prepare=trace, launcher=trace, build=f"{trace} {project.build}")
+    # This engine isolates nothing, and only tells the build whether the cache would be writable.
+    script = f"""case "$*" in *cache:rw*) export WRITES=1; touch {tmp_path}/wrote;; esac; for last; do :; done
+        sed -i 's#"/kernelbot"#"{tmp_path}"#' $last/request.json; exec {sys.executable} -m kernelbot sandbox $last"""
+    site = Site(tmp_path / "site", engine(tmp_path, script), print, Container("docker", "image"))
+
+    result = host.compare(Request(project.root, project.base, project.head, cache=tmp_path / "cache"), site)
+
+    assert (result.verdict, (tmp_path / "trace").exists()) == ("pass", False)
+    assert (tmp_path / "wrote").exists() == (tmp_path / "cache/baselines").exists() == base_has_settings

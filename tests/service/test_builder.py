@@ -6,7 +6,7 @@ import pytest
 
 from kernelbot.service.store.tables import Decision, Point
 from kernelbot.service.worker import Worker
-from tests.support import SOURCES, docker, git
+from tests.support import SOURCES, cliff, docker, git
 from tests.support.built import BUILDER, REGRESSION, Built, conclusion, said
 from tests.support.fake_github import apps
 from tests.support.projects import is_running, settings
@@ -269,3 +269,14 @@ def test_repository_that_the_operator_does_not_list_is_never_built(rig, built):
     command(rig, pull, "/kernelbot rerun")
     rig.poll()
     assert (rig.runs("build"), built.sides()) == ([], [])
+
+
+def test_change_that_crosses_the_cap_fails_with_the_line_to_paste(rig):
+    rig.configure(BUILDER)
+    project = rig.project(cliff.sources(16) | {".kernelbot.toml": settings(build=cliff.BUILD, binaries="app")})
+    pull = project.open_pull(cliff.sources(28))
+    rig.deliver("pull_request", pull.event("opened"))
+    rig.work()
+
+    assert conclusion(pull) == "failure"
+    assert cliff.FLAG in said(pull)[0]

@@ -11,7 +11,7 @@ from typing import Any, cast
 import click
 import msgspec
 
-from kernelbot.api.documents import ResultDict, ScanDict
+from kernelbot.api.typed import ResultDict, ScanDict
 from kernelbot.binary import scan as scanning
 from kernelbot.build.progress import Progress
 from kernelbot.model import documents, settings_file

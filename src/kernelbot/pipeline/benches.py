@@ -14,6 +14,7 @@ from kernelbot.pipeline.bench import Bench, Handover
 from kernelbot.pipeline.plan import Plan
 
 _RUNS_OF_LOGS_KEPT = 20
+_LONGEST_RUN_SECONDS = 3 * 86400
 
 
 def bench_for(plan: Plan, logs: Path, progress: Progress, handover: Handover | None) -> Bench:
@@ -38,7 +39,8 @@ def log_folder(chosen: Path | None, *, afresh: bool) -> Path:
                 (chosen / f"{side}.log").unlink(missing_ok=True)
             return chosen
         for old in sorted(runs.iterdir())[: 1 - _RUNS_OF_LOGS_KEPT]:
-            remove(old)
+            if time.time() - old.stat().st_mtime > _LONGEST_RUN_SECONDS:  # A newer one may still be building.
+                remove(old)
         return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
     except OSError as error:
         raise KernelbotError(f"Logs cannot be kept in {chosen or runs}: {error.strerror}. Pass --logs.") from error

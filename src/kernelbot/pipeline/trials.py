@@ -88,11 +88,12 @@ def dropped_patterns(plan: Plan, base: Measurement) -> tuple[Repair, ...]:
 
 def _fault(built: Measurement, gate: Settings) -> tuple[tuple[str, ...], str]:
     """The settings that could be to blame for a build, and what went wrong with it."""
-    if gate.stabilize == "require" and (built.refused or built.flag == "not-applied"):
-        return _OF_THE_FLAG, f"{gate.stabilize_option} is required, and does not reach the device link."
-    if built.failure:
+    if built.failure and not built.refused:
         return _SUSPECTS.get(built.failure.cause, ("launcher", *_OF_THE_FLAG)), f"{built.failure.summary}."
-    return (() if built.snapshot.kernels else ("binaries",)), "none of `binaries` holds a GPU kernel."
+    of_the_flag = _OF_THE_FLAG if gate.stabilize == "require" and built.flag != "applied" else ()
+    if not (built.snapshot.kernels or built.refused):
+        return ("binaries", *of_the_flag), "none of `binaries` holds a GPU kernel."
+    return of_the_flag, f"{gate.stabilize_option} is required, and does not reach the device link."
 
 
 def _target(plan: Plan, builds: Builds | None, bench: Bench) -> Measurement:

@@ -108,5 +108,5 @@ def _as_shipped(survey: Survey) -> str | None:
     shipped = survey.comparison.shipped
     if shipped is None or shipped.head_failure or is_worse(shipped.cost, survey.policy):
         return None
-    within = " within the policy" if shipped.cost else ""
-    return f"Head was also built without the flag, as the project ships it, and is no worse{within}."
+    though = " under the policy, though some figures differ" if shipped.cost else ""
+    return f"Head was also built without the flag, as the project ships it, and is no worse{though}."

@@ -10,7 +10,7 @@ from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.policy import assess, blocks
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH, VGPR, Metric
+from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH, Metric
 from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Comparison, Pair
 from kernelbot.model.settings import Policy
@@ -29,12 +29,16 @@ def shipped_regression(survey: Survey) -> Iterator[Note]:
     if not (comparison.shipped and (caused := _caused(survey))):
         return
     change = comparison.shipped.change or ()
-    how = "This change drops the stabilizing flag" if _is_dropped(comparison) else "The project does not pass the flag"
+    how = (
+        "This change drops the stabilizing flag"
+        if _is_dropped(comparison)
+        else "The project lacks the stabilizing flag"
+    )
     matched = sum(bool(pair.base and pair.head) for pair in change if pair.kernel.image in _images(caused))
     cap = f" {_AT_THE_CAP}" if _at_the_cap(change) else ""
     yield Note(
         f"As shipped, {len(caused):,} of {counted(matched, 'kernel')} ({image_names(_images(caused))}) "
-        f"{_toll(caused)} {how}, and with it they stay as they were.{cap}",
+        f"{_toll(caused)} {how}, which prevents that.{cap}",
         _how_to_add(comparison),
         subject=str((sorted({stable_path(pair.kernel.binary) for pair in caused}), _steps(caused))),
         log=_to_paste(comparison),
@@ -113,13 +117,16 @@ def _toll(pairs: list[Pair]) -> str:
     worst = pairs[0]
     assert worst.base
     moves = ", ".join(move(m.key, worst.base, worst.kernel) for m in COUNTERS if _rise(m, worst) > 0)
-    shared = [
-        amount(metric, step)
-        for metric in (LDS, SCRATCH, VGPR)
-        if (step := _rise(metric, worst)) > 0 and all(_rise(metric, pair) == step for pair in pairs)
-    ]
-    what = f"each gain {listed(shared)}" if shared and pairs[1:] else "get worse"
-    return f"{what}; in {kernel_name(worst.kernel.symbol)}, {moves}."
+    if len(pairs) == 1:
+        return f"gets worse: in {kernel_name(worst.kernel.symbol)}, {moves}."
+    steps = {metric: _rise(metric, worst) for metric in (LDS, SCRATCH) if _rise(metric, worst) > 0}
+    sharing = {metric: sum(_rise(metric, pair) == step for pair in pairs) for metric, step in steps.items()}
+    gains = listed(
+        f"{'all' if count == len(pairs) else f'{count:,}'} gain {amount(metric, steps[metric])}"
+        for metric, count in sharing.items()
+        if count > 1
+    )
+    return f"get worse{f': {gains}' if gains else ''}. In {kernel_name(worst.kernel.symbol)}, {moves}."
 
 
 def _steps(pairs: list[Pair]) -> list[tuple[str, int]]:
