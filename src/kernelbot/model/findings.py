@@ -17,6 +17,7 @@ class Kind(NamedTuple):
     symptom: bool = False  # Unless it fails, `unoptimized` stands in for it.
     graded_as: str | None = None  # The code whose severity in the settings it takes, unless it has its own.
     # For the reports.
+    suffix: str | None = None  # Follows the count in a heading, where it covers every kernel that regressed.
     caveat: bool = False  # It changes how the rest is to be read, so it comes first among its like.
     titled: bool = False  # It comes straight after the heading, and its lead joins the title of the check.
     rows: Literal["table", "fold", "none"] = "fold"  # Where its kernels are listed. In the table, they replace it.
@@ -36,7 +37,7 @@ _ROWS = (
     Kind("binary-missing", "fail", "A binary with GPU kernels was not built", wide=True, rows="none"),
     Kind("shipped-regression", "fail", "GPU kernels regressed in the binary that you ship"),
     Kind("trade", "warn", "Waves were traded for an end to spills", wide=True, symptom=True),
-    Kind("callee-regressed", "fail", wide=True, graded_as="regression"),
+    Kind("callee-regressed", "fail", wide=True, graded_as="regression", suffix="through one function"),
     Kind("image-wide-shift", "warn", wide=True, symptom=True, rows="none"),
     Kind("shared-registers", "warn", wide=True, symptom=True, rows="none"),
     Kind("regression", "fail", rows="table"),

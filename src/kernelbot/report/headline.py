@@ -90,9 +90,9 @@ def _regressed(result: Result) -> str | None:
     waivers = Counter(pair.waiver for pair in pairs)
     excuses = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
     words = f"{counted(len(pairs), 'GPU kernel')} regressed"
-    callees = [finding for finding in result.findings if kind_of(finding.code).graded_as]
-    if len(callees) == 1 and len(callees[0].pairs) == len(pairs):
-        words += ", through one function"
+    suffixes = (kind_of(each.code).suffix for each in result.findings if len(each.pairs) == len(pairs))
+    if suffix := next(filter(None, suffixes), None):
+        words += f", {suffix}"
     return words + (f" ({', '.join(excuses)})" if excuses else "")
 
 
