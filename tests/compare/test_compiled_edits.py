@@ -173,3 +173,18 @@ def test_static_kernels_under_rdc_whose_hashes_moved(tmp_path):
     for pairs in results(tmp_path, build, base, head):
         assert all(pair["base"]["symbol"] != pair["head"]["symbol"] for pair in pairs)
         assert scratch_moves(pairs) == [("regressed", False, True), ("unchanged", False, False)]
+
+
+def test_kernel_that_moves_to_another_library_and_file_and_gains_scratch(tmp_path):
+    def source(name, **kernels):
+        return {
+            f"{name}.hip": HIP
+            + "".join(f"__global__ void {k}(double *x) {{ {body} }}\n" for k, body in kernels.items())
+        }
+
+    base = source("a", one=LIGHT.format(3), mover=LIGHT.format(5)) | source("b", two=LIGHT.format(7))
+    head = source("a", one=LIGHT.format(3)) | source("b", two=LIGHT.format(7), mover=HEAVY.format(8))
+    build = "mkdir app && for n in a b; do gpu-hip -O3 --offload-arch=gfx90a -fPIC -shared $n.hip -o app/$n.so; done"
+
+    for pairs in results(tmp_path, build, base, head):
+        assert scratch_moves(pairs) == [("regressed", False, True), *[("unchanged", False, False)] * 2]

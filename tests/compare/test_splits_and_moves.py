@@ -129,8 +129,14 @@ def test_binary_may_lose_all_its_kernels_to_a_new_one():
             id="a region deleted from a procedure that is now shared",
         ),
         pytest.param(
-            [loop("init", 5, ["a = 1"], "x", file="a.f90", binary="a"), loop("p", 20, ["c = 3"], "p", binary="a")],
-            [loop("init", 5, ["b = 2"], "y", file="b.f90", binary="b"), loop("p", 20, ["c = 3"], "p", binary="a")],
+            [
+                loop("init", 5, list("abcdefgh"), "x", file="a.f90", binary="a"),
+                loop("p", 20, ["c = 3"], "p", binary="a"),
+            ],
+            [
+                loop("init", 5, list("stuvwxyz"), "y", file="b.f90", binary="b"),
+                loop("p", 20, ["c = 3"], "p", binary="a"),
+            ],
             id="other sources",
         ),
     ],
@@ -141,7 +147,7 @@ def test_unrelated_kernels_of_two_binaries_stay_apart(base, head):
 
 @pytest.mark.parametrize(
     ("name", "file", "body"),
-    [("_QQmain", "a.f90", ["z = 0"]), ("step", "b.f90", ["a = 1", "w = 0"]), ("_QMm_newPstep", "b.f90", ["a = 1"])],
+    [("_QQmain", "a.f90", ["z = 0"]), ("step", "b.f90", list("rewritten")), ("_QMm_newPstep", "b.f90", ["a = 1"])],
 )
 def test_sources_vouch_for_a_move(name, file, body):
     base = loop("_QQmain" if name == "_QQmain" else "step", 5, ["a = 1"], "x", file="a.f90", binary="a")

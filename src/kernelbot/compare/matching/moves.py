@@ -14,6 +14,7 @@ from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 
 _EVERY_PROGRAMS = ("main", "_QQmain", "MAIN__")
+_LEAST_KEPT = 1 / 3
 
 _Name = tuple[str, str]  # A target and a stable name.
 
@@ -76,16 +77,18 @@ class _Moves:
         had = [pair.base for pair in holders if pair.base]
         if _mean_one_kernel(had) and _mean_one_kernel([candidate.kernel for family in come for candidate in family]):
             for before, after in zip(gone, come, strict=False):
-                if self._name_suffices(before[0], after[0]):
+                if self._name_suffices(before, after):
                     match_family(before, after, self._evidence)
         join_equal(
             base, head, lambda candidate: None if candidate.region else candidate.kernel.fingerprint, evenly=False
         )
 
-    def _name_suffices(self, base: Candidate, head: Candidate) -> bool:
-        """Not where the sources can speak, nor between a program that was deleted and a new one."""
-        is_related = base.kernel.binary in self._binaries or head.kernel.binary in self._survivors
-        return is_related and not (base.file and head.file) and base.symbol.procedure not in _EVERY_PROGRAMS
+    def _name_suffices(self, base: Family, head: Family) -> bool:
+        """Not between a program that was deleted and a new one, nor where the sources have little in common."""
+        is_related = base[0].kernel.binary in self._binaries or head[0].kernel.binary in self._survivors
+        old, new = _statements(base), _statements(head)
+        is_another = bool(old and new) and len(old & new) < _LEAST_KEPT * len(old)
+        return is_related and not is_another and base[0].symbol.procedure not in _EVERY_PROGRAMS
 
     def _key(self, candidate: Candidate) -> _Name:
         return self._name(candidate.kernel)
@@ -96,6 +99,10 @@ class _Moves:
 
 def _bare_key(candidate: Candidate) -> Hashable | None:
     return (candidate.kernel.target, bare_name(candidate.kernel.symbol)) if candidate.region else None
+
+
+def _statements(family: Family) -> set[int]:
+    return {statement for one in family if one.region for statement in one.region.statements}
 
 
 def _families(candidates: list[Candidate]) -> list[Family]:
