@@ -2,22 +2,19 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime
-from typing import cast
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelbot.compare import acceptance as acceptances
 from kernelbot.github import accepting, checks, comments, repository
 from kernelbot.github.errors import Forbidden, Refused
-from kernelbot.github.payloads import Account, PullRequest
+from kernelbot.github.payloads import PullRequest
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance, Result
-from kernelbot.model.text import plain
 from kernelbot.report import headline
 from kernelbot.report.markdown import prose
 from kernelbot.service.stages import builder
@@ -26,35 +23,12 @@ from kernelbot.service.store import runs
 from kernelbot.service.store.database import unpack
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import Decision, Report, Run
-from kernelbot.service.store.tasks import Build, Command, Id, ListedRun, Verb
+from kernelbot.service.store.tasks import Build, Command, ListedRun, Verb
 
-_COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
 _COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
 _COMMIT_FIRST = re.compile(r"`?(?:https?://\S+/commits?/)?([0-9a-f]{7,64})`?[:,.]?(?: (.*))?", re.IGNORECASE)
-_MAX_ARGUMENT = 500
 _MAX_REPLY = 2000
 _HELP = "The commands are `/kernelbot accept [COMMIT] REASON`, `/kernelbot rerun` and `/kernelbot approve`."
-
-
-class ListedComment(Struct, frozen=True):
-    id: Id
-    created_at: datetime
-    body: str | None = None
-    user: Account | None = None
-    updated_at: datetime | None = None
-    html_url: str = ""
-
-
-def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
-    """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
-    match = _COMMAND.fullmatch(comment.body or "")
-    if not match or not comment.user or comment.updated_at not in (None, comment.created_at):
-        return
-    word = (match[1] or "").lower()
-    verb = cast(Verb, word) if word in ("accept", "rerun", "approve") else "help"
-    argument = plain(" ".join((match[2] or "").split()), _MAX_ARGUMENT)
-    command = Command(verb, comment.user.login, comment.created_at, pull, argument=argument)
-    runs.add(session, repository_id, command, f"comment {comment.id}")
 
 
 def carry_out(claim: Claim, command: Command) -> Next:

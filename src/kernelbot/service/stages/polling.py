@@ -12,7 +12,7 @@ from kernelbot.github import repository
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import PullRequest
 from kernelbot.github.target import ACCEPT_LABEL, queued_pull
-from kernelbot.service.stages import builder, commands, publisher
+from kernelbot.service.stages import builder, listening, publisher
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import WEEK, Next
@@ -116,11 +116,11 @@ def _poll_pulls(claim: Claim, since: float) -> None:
 
 
 def _poll_comments(claim: Claim, since: float) -> None:
-    listed = list(claim.client.pages("issues/comments", commands.ListedComment, since=_timestamp(since)))
+    listed = list(claim.client.pages("issues/comments", listening.ListedComment, since=_timestamp(since)))
     with claim.write() as session:
         for comment in listed:
             if (on_pull := _ON_PULL.search(comment.html_url)) and _is_new(claim, comment.created_at):
-                commands.notice(session, claim.repository.id, int(on_pull[1]), comment)
+                listening.notice(session, claim.repository.id, int(on_pull[1]), comment)
 
 
 def _is_new(claim: Claim, at: datetime) -> bool:

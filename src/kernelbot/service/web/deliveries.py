@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from kernelbot.github.payloads import Account
 from kernelbot.service import chores
 from kernelbot.service.config import Config
-from kernelbot.service.stages import commands, polling, publisher
+from kernelbot.service.stages import listening, polling, publisher
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.repositories import Described, Installation
 from kernelbot.service.store.tables import KnownRepository
@@ -87,11 +87,11 @@ class _BranchWebhook(_InRepository, frozen=True):
 
 class _CommentWebhook(_InRepository, frozen=True):
     issue: _Numbered
-    comment: commands.ListedComment
+    comment: listening.ListedComment
 
     def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         if self.action == "created" and self.issue.pull_request is not None:
-            commands.notice(session, repository.id, self.issue.number, self.comment)
+            listening.notice(session, repository.id, self.issue.number, self.comment)
 
 
 class _Checked(Struct, frozen=True):
