@@ -21,8 +21,9 @@ def bench_for(plan: Plan, logs: Path, progress: Progress, handover: Handover | N
     request = plan.request
     builder = Builder(plan.workspace, request.users_checkout or plan.workspace.user.root, logs, progress)
     cache = Cache(request.cache) if request.cache else None
-    if handover and handover.confined and (plan.terms.from_head or cache is None):
-        # A base that is built to head's orders is built here, and reaches no cache.
+    side_by_side = cache is None and plan.gate.settings.parallel
+    if handover and handover.confined and (plan.terms.from_head or side_by_side):
+        # A base that is built to head's orders, or beside head, is built here and reaches no cache.
         handover, cache = handover._replace(confined=False), None
     if plan.terms.gate.repairs:
         handover = None  # What an earlier attempt left there was built under the broken gate.
