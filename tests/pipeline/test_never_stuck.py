@@ -130,6 +130,10 @@ class TestLibraryOutsideTheRepository:
         assert [drifted.compare(*flags)["verdict"] for _ in range(2)] == ["pass", "pass"]
         assert drifted.builds() == ["head", "base", "head"]
 
+    def test_kernels_that_the_library_adds_are_not_the_changes(self, drifted, tmp_path):
+        shutil.copy(case("kernel-inserted")[1], tmp_path / "library")
+        assert drifted.compare()["verdict"] == "pass"
+
     def test_at_most_once_for_each_change(self, drifted, tmp_path):
         drifted.compare()
         shutil.copy(BASE, tmp_path / "library")

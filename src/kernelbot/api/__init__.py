@@ -21,7 +21,7 @@ from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline import compare as comparing
 from kernelbot.pipeline import diff as diffing
-from kernelbot.pipeline import gate
+from kernelbot.pipeline.gating import gate
 from kernelbot.pipeline.options import request_from
 from kernelbot.report.formats import FORMATS, rendered
 

@@ -28,7 +28,7 @@ def to_paste(option: str, binary: str, build: str, repository: Repository, commi
     """For the link of `binary`. A setting for all targets would also reach host compilers, which reject the flag."""
     words = stabilize.option_flags(option)
     flags = " ".join(words)
-    file = _build_file(build, repository.listing(commit).files)
+    file = _build_file(build, repository.entries(commit).files)
     match _SYSTEMS.get(file or ""):
         case "cmake":
             name = binary.rpartition("/")[2]

@@ -10,12 +10,11 @@ from pathlib import Path
 from string import Template
 
 from kernelbot.build import logs
+from kernelbot.build.sources.files import INODE_MASK
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Snapshot
-
-_LOW_BITS = 0xFFFFFFFF  # Some compilers keep only these of a file's numbers.
 
 
 def check(snapshot: Snapshot, checkout: Checkout, user: Path, command: str, log: Path) -> None:
@@ -45,11 +44,11 @@ def spelt_out(command: str, variables: Sequence[str]) -> str:
 def _by_file_id(snapshot: Snapshot, checkout: Checkout, user: Path) -> set[Path]:
     """An OpenMP kernel's symbol holds the device and inode of the file that was compiled."""
     parts = (symbols.parse(kernel.symbol) for kernel in snapshot.kernels if kernel.symbol.startswith("__omp_"))
-    compiled = {(part.device & _LOW_BITS, part.inode & _LOW_BITS) for part in parts if part.device and part.inode}
+    compiled = {(part.device & INODE_MASK, part.inode & INODE_MASK) for part in parts if part.device and part.inode}
     strays = set()
     for file in checkout.files if compiled else ():
         with suppress(OSError):
             status = (user / file).lstat()
-            if (status.st_dev & _LOW_BITS, status.st_ino & _LOW_BITS) in compiled:
+            if (status.st_dev & INODE_MASK, status.st_ino & INODE_MASK) in compiled:
                 strays.add(user / file)
     return strays

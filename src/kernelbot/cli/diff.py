@@ -11,7 +11,7 @@ from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.settings import SETTINGS_FILE, Settings
 from kernelbot.pipeline import diff as pipeline
-from kernelbot.pipeline import gate
+from kernelbot.pipeline.gating import gate
 
 _PATH = click.Path(readable=False, path_type=Path)
 

@@ -10,7 +10,7 @@ import click
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, CommentMode
-from kernelbot.pipeline.gate import settings_file_above
+from kernelbot.pipeline.gating.gate import settings_file_above
 
 
 @click.command()

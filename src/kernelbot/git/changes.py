@@ -10,7 +10,7 @@ from kernelbot.model.edits import Edits, FileEdit, Hunk
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """A path is None on the side that lacks the file."""
 
     base_path: str | None
@@ -30,7 +30,7 @@ class Change(NamedTuple):
         return base, head
 
 
-def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterator[Change]:
+def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterator[FileChange]:
     records = iter(store.records("diff-tree", "-r", "-z", "--find-renames", "--ignore-submodules=none", base, head))
     for record in records:
         base_mode, head_mode, old, new, status = record.removeprefix(":").split()
@@ -40,10 +40,10 @@ def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterat
             yield from changes(store, old, new, f"{base_path}/")
         else:
             paths = (None if status == "A" else base_path, None if status == "D" else head_path)
-            yield Change(*paths, old, new, GITLINK in (base_mode, head_mode))
+            yield FileChange(*paths, old, new, GITLINK in (base_mode, head_mode))
 
 
-def is_opaque(store: Repository, change: Change) -> bool:
+def is_opaque(store: Repository, change: FileChange) -> bool:
     """Whether it has no lines to read, as a prebuilt library has none."""
     if change.is_submodule:
         return True
@@ -52,7 +52,7 @@ def is_opaque(store: Repository, change: Change) -> bool:
     return store.git("diff", "--numstat", change.base_object, change.head_object).startswith("-")
 
 
-def edits(store: Repository, changed: Sequence[Change], files: set[str]) -> Edits:
+def edits(store: Repository, changed: Sequence[FileChange], files: set[str]) -> Edits:
     """What became of `files` of the base."""
     return {
         change.base_path: FileEdit(change.head_path, _hunks(store, change) if change.head_path else ())
@@ -61,7 +61,7 @@ def edits(store: Repository, changed: Sequence[Change], files: set[str]) -> Edit
     }
 
 
-def _hunks(store: Repository, change: Change) -> tuple[Hunk, ...]:
+def _hunks(store: Repository, change: FileChange) -> tuple[Hunk, ...]:
     # Each option that shapes the hunks is spelt out, since the user's git settings apply here too.
     shape = ("--unified=0", "--inter-hunk-context=0", "--histogram", "--ignore-all-space", "--text")
     plain = ("--no-color", "--no-ext-diff", "--no-textconv")

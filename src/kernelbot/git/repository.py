@@ -34,7 +34,7 @@ class GitError(KernelbotError):
     """A git command failed."""
 
 
-class Listing(NamedTuple):
+class Entries(NamedTuple):
     files: list[str]
     submodules: dict[str, str]  # The commit of each, by its path.
 
@@ -119,11 +119,11 @@ class Repository:
         answer = self.git("cat-file", "--batch-check", "--follow-symlinks", stdin=os.fsencode(f"{commit}:{path}\n"))
         return int(answer.split()[2]) if answer.split()[1:2] == ["blob"] else 0
 
-    def index(self, env: Mapping[str, str] | None = None) -> Listing:
-        return _listing(self.records("ls-files", "--stage", "-z", env=env), commit_column=1)
+    def index(self, env: Mapping[str, str] | None = None) -> Entries:
+        return _entries(self.records("ls-files", "--stage", "-z", env=env), commit_column=1)
 
-    def listing(self, commit: str) -> Listing:
-        return _listing(self.records("ls-tree", "-r", "-z", commit), commit_column=2)
+    def entries(self, commit: str) -> Entries:
+        return _entries(self.records("ls-tree", "-r", "-z", commit), commit_column=2)
 
     def submodule(self, path: str) -> "Repository | None":
         """None unless it is checked out."""
@@ -133,12 +133,12 @@ class Repository:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
-def _listing(records: list[str], commit_column: int) -> Listing:
-    listing = Listing([], {})
+def _entries(records: list[str], commit_column: int) -> Entries:
+    entries = Entries([], {})
     for record in records:
         columns, _, path = record.partition("\t")
         if columns.startswith(GITLINK):
-            listing.submodules[path] = columns.split()[commit_column]
+            entries.submodules[path] = columns.split()[commit_column]
         else:
-            listing.files.append(path)
-    return listing
+            entries.files.append(path)
+    return entries

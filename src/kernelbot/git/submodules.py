@@ -20,13 +20,13 @@ def pinned(repository: Repository, commit: str, parent_url: str) -> list[Submodu
     urls = dict(_urls(repository, commit))
     return [
         Submodule(path, its_commit, _absolute(urls[path], parent_url) if path in urls else None)
-        for path, its_commit in repository.listing(commit).submodules.items()
+        for path, its_commit in repository.entries(commit).submodules.items()
     ]
 
 
 def tracked_files(store: Repository, commit: str) -> Iterator[str]:
     """At every depth. A submodule whose commit `store` lacks counts as one file."""
-    files, submodules = store.listing(commit)
+    files, submodules = store.entries(commit)
     yield from files
     for path, its_commit in submodules.items():
         if store.has(its_commit):

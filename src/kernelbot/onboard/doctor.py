@@ -17,7 +17,7 @@ from kernelbot.github.target import CHECK_NAME
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.pipeline import checks
+from kernelbot.pipeline.gating import checks
 
 _CHECKED = ("build", "binaries", "paths", "stabilize_option")
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")

@@ -10,11 +10,12 @@ from kernelbot.build.shell.environment import refuse_privileged_event
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline import benches, terms
-from kernelbot.pipeline.bench import Handover, Want, keep, measure
+from kernelbot.pipeline.gating.settlement import settle
+from kernelbot.pipeline.measuring.bench import Handover, Want, bench_for, keep, measure
+from kernelbot.pipeline.measuring.log_folder import log_folder
+from kernelbot.pipeline.measuring.treatment import measure_alone
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request
-from kernelbot.pipeline.treatment import measure_alone
 
 
 def store(request: Request, progress: Progress, *, promote: bool) -> Snapshot | None:
@@ -22,12 +23,12 @@ def store(request: Request, progress: Progress, *, promote: bool) -> Snapshot | 
     refuse_privileged_event(os.environ)
     request = _without_head(request)
     user = Repository.at(request.repository)
-    settings = terms.settle(request, user, user.commit(request.base), {}).gate.settings
+    settings = settle(request, user, user.commit(request.base), {}).gate.settings
     if not (settings.build and settings.binaries):
         progress.note("No baseline is stored without `build` and `binaries`.")
         return None
     with plan(request) as planned:
-        bench = benches.bench_for(planned, benches.log_folder(request.logs, afresh=True), progress, None)
+        bench = bench_for(planned, log_folder(request.logs, afresh=True), progress, None)
         keys = [bench.key(planned.base._replace(treatment=each)) for each in ("flagged", "withheld", "off")]
         if promote and bench.cache and [key for key in keys if bench.cache.promote(key)]:
             progress.note("This tree was built as the head of a change, which is now the baseline.")
@@ -45,7 +46,7 @@ def supply(request: Request, want: Want, progress: Progress, handover: Handover)
     """For a comparison that runs elsewhere. What it gives, a failure too, is left in the handover."""
     refuse_privileged_event(os.environ)
     with plan(_without_head(request)) as planned:
-        bench = benches.bench_for(planned, benches.log_folder(request.logs, afresh=False), progress, None)
+        bench = bench_for(planned, log_folder(request.logs, afresh=False), progress, None)
         bench.handover = handover
         recipe = planned.base._replace(treatment=want.treatment, take=want.take)
         # The cache learns that the compiler refuses the option only from a process that it can trust.

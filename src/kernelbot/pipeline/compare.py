@@ -18,26 +18,28 @@ from kernelbot.git import changes, submodules
 from kernelbot.model import paths
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
-from kernelbot.pipeline import benches, shipped, trials, trust
-from kernelbot.pipeline.bench import Bench, Handover, measure_both
 from kernelbot.pipeline.build_files import BuildFiles
 from kernelbot.pipeline.conclude import Sides, conclude, pair
+from kernelbot.pipeline.gating import trials
+from kernelbot.pipeline.gating.settlement import Broken
+from kernelbot.pipeline.gating.trials import BrokenGate
+from kernelbot.pipeline.measuring import shipped, trust
+from kernelbot.pipeline.measuring.bench import Bench, Handover, bench_for, measure_both
+from kernelbot.pipeline.measuring.log_folder import log_folder
+from kernelbot.pipeline.measuring.treatment import Builds, FlagRequired, measure_sides
 from kernelbot.pipeline.plan import Plan, plan
 from kernelbot.pipeline.request import Request
-from kernelbot.pipeline.terms import Broken
-from kernelbot.pipeline.treatment import Builds, FlagRequired, measure_sides
-from kernelbot.pipeline.trials import BrokenGate
 
 
 def compare(request: Request, progress: Progress, handover: Handover | None = None) -> Result:
     """A failed build gives a result. Wrong settings raise KernelbotError."""
     refuse_privileged_event(os.environ)
-    logs = benches.log_folder(request.logs, afresh=handover is None)
+    logs = log_folder(request.logs, afresh=handover is None)
     broken: Broken = {}
     while True:  # Each round mends another key, which then equals head's and cannot come up again.
         try:
             with plan(request, broken) as planned:
-                return _Comparing(planned, benches.bench_for(planned, logs, progress, handover)).result()
+                return _Comparing(planned, bench_for(planned, logs, progress, handover)).result()
         except BrokenGate as found:
             progress.note("The target branch's settings fail on its own commit, so the change's are used for them.")
             broken = {**broken, **found.broken}
@@ -82,7 +84,7 @@ class _Comparing:
 
     def _is_skipped(self) -> bool:
         plan, patterns = self.plan, self.plan.gate.settings.paths
-        if not patterns or plan.terms.edited or plan.gate.repairs or self._known.unmatched_paths:
+        if not patterns or plan.settlement.edited or plan.gate.repairs or self._known.unmatched_paths:
             return False
         changed = (path for change in plan.changes for path in change.paths)
         return not (paths.affects_kernels(patterns, changed) or any(change.is_submodule for change in plan.changes))
@@ -146,7 +148,7 @@ class _Comparing:
                 head="unknown",
                 required=settings.stabilize == "require",
             ),
-            settings_edited=plan.terms.edited,
+            settings_edited=plan.settlement.edited,
             reproduce=plan.request.reproduce(base, head, plan.gate.commit or base),
             unmatched_paths=_unmatched_paths(plan),
             pairs=[],

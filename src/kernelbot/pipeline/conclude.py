@@ -16,7 +16,7 @@ from kernelbot.compare.matching.match import match
 from kernelbot.model.edits import Edits
 from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Comparison, Pair, Result, Side
-from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.gating.gate import Gate
 
 
 class Sides(NamedTuple):

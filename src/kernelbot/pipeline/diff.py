@@ -14,7 +14,7 @@ from kernelbot.build.measurement import Measurement
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
 from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.gating.gate import Gate
 
 Meter = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
 """Given an activity, it shows the bytes that are done and their total."""

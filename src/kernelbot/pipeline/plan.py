@@ -9,29 +9,29 @@ from msgspec.structs import replace
 
 from kernelbot.build.recipe import Recipe, SideName
 from kernelbot.git import changes
-from kernelbot.git.changes import Change
+from kernelbot.git.changes import FileChange
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import Workspace
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import Settings
-from kernelbot.pipeline import checks
-from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.gating import checks
+from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken, Settlement, settle
 from kernelbot.pipeline.request import Request
-from kernelbot.pipeline.terms import OWN_COMMANDS, Broken, Terms, settle
 
 
 class Plan(NamedTuple):
     request: Request
-    terms: Terms
+    settlement: Settlement
     workspace: Workspace
     base: Recipe
     head: Recipe
-    changes: list[Change]
+    changes: list[FileChange]
 
     @property
     def gate(self) -> Gate:
-        return self.terms.gate
+        return self.settlement.gate
 
     @property
     def change_name(self) -> str:
@@ -48,23 +48,28 @@ def plan(request: Request, broken: Broken | None = None) -> Iterator[Plan]:
     """It lasts as long as its workspace, which holds the working tree's commit. Runs none of the project's code."""
     user = Repository.at(request.repository)
     base = base_commit(request, user)
-    terms = _workable(request, user, base, broken or {})
+    settlement = _workable(request, user, base, broken or {})
     given = Path(request.overrides["work_dir"]) if request.gives("work_dir") else None
-    with scratch_folder(given or checks.work_folder(terms.gate.settings, user)) as folder:
+    with scratch_folder(given or checks.work_folder(settlement.gate.settings, user)) as folder:
         workspace = Workspace(user, folder)
         head = workspace.commit(request.head)
 
         def recipe(side: SideName, commit: str, own: Settings) -> Recipe:
             commands = {name: getattr(own, name) for name in OWN_COMMANDS}
-            settings = replace(terms.gate.settings, **commands)
-            settings = replace(settings, build=settings.build or terms.gate.settings.build)
+            settings = replace(settlement.gate.settings, **commands)
+            settings = replace(settings, build=settings.build or settlement.gate.settings.build)
             # A side's own patterns only ever add to what is read, so ones that cannot work are left out.
             own_binaries = () if checks.problems(own, user, ("binaries",)) else own.binaries
             return Recipe(side, commit, workspace.store.tree(commit), settings, own_binaries)
 
         changed = list(changes.changes(workspace.store, base, head))
         yield Plan(
-            request, terms, workspace, recipe("base", base, terms.base), recipe("head", head, terms.head), changed
+            request,
+            settlement,
+            workspace,
+            recipe("base", base, settlement.base),
+            recipe("head", head, settlement.head),
+            changed,
         )
 
 
@@ -85,16 +90,16 @@ def base_commit(request: Request, user: Repository) -> str:
     )
 
 
-def _workable(request: Request, user: Repository, base: str, broken: Broken) -> Terms:
+def _workable(request: Request, user: Repository, base: str, broken: Broken) -> Settlement:
     """Refuses a gate that no build could pass, unless the change mends it."""
-    terms = settle(request, user, base, broken)
+    settlement = settle(request, user, base, broken)
     checked = [name for name in checks.CHECKED if name != "work_dir" or not request.gives(name)]
-    problems = checks.problems(terms.gate.settings, user, checked)
-    if problems and terms.changed_by_head(problems) == list(problems):
-        terms = settle(request, user, base, {**broken, **problems})
-        problems = checks.problems(terms.gate.settings, user, checked)
-    if problems and terms.head_problem and not terms.gate.settings.build:
-        raise BadSettings(terms.head_problem)  # The first settings file has a fault, and there is no other.
+    problems = checks.problems(settlement.gate.settings, user, checked)
+    if problems and settlement.changed_by_head(problems) == list(problems):
+        settlement = settle(request, user, base, {**broken, **problems})
+        problems = checks.problems(settlement.gate.settings, user, checked)
+    if problems and settlement.head_problem and not settlement.gate.settings.build:
+        raise BadSettings(settlement.head_problem)  # The first settings file has a fault, and there is no other.
     if problems:
         raise BadSettings(next(iter(problems.values())))
-    return terms
+    return settlement

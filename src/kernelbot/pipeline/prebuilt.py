@@ -5,7 +5,8 @@ from pathlib import Path
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Comparison, Result, Side
-from kernelbot.pipeline import diff, terms
+from kernelbot.pipeline import diff
+from kernelbot.pipeline.gating.settlement import settle
 from kernelbot.pipeline.request import Request
 
 
@@ -14,7 +15,7 @@ def compare(base: Path, head: Path, request: Request) -> Result:
     assert request.head
     if base.resolve() == head.resolve():
         raise BadSettings(f"The inputs `base` and `head` are both {head}. Keep each side's build in its own place.")
-    settled = terms.settle(request, Repository(request.repository), request.base, {})
+    settled = settle(request, Repository(request.repository), request.base, {})
     if settled.head_problem:
         raise BadSettings(settled.head_problem)
     base_side, head_side = (Side(commit[:7], commit) for commit in (request.base, request.head))

@@ -5,8 +5,8 @@ from pathlib import Path
 from kernelbot.build.progress import Progress
 from kernelbot.model.errors import KernelbotError, unexpected
 from kernelbot.pipeline import baseline
-from kernelbot.pipeline.bench import BaseWanted
 from kernelbot.pipeline.compare import compare
+from kernelbot.pipeline.measuring.bench import BaseWanted
 from kernelbot.pipeline.sandbox import protocol
 from kernelbot.pipeline.sandbox.protocol import Compare, Order, Reply, Store, Supply
 

@@ -16,7 +16,7 @@ from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.bench import Want
+from kernelbot.pipeline.measuring.bench import Want
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import container as runtimes
 from kernelbot.pipeline.sandbox import protocol

@@ -10,7 +10,7 @@ from kernelbot.build.cache import Shelf
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.bench import Handover, Want
+from kernelbot.pipeline.measuring.bench import Handover, Want
 from kernelbot.pipeline.request import Request
 
 REQUEST_FILE, REPLY_FILE = "request.json", "reply.json"

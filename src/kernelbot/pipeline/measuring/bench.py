@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,8 +16,10 @@ from kernelbot.build.builder import Builder
 from kernelbot.build.cache import Cache, Shelf
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.probe import Toolchain
+from kernelbot.build.progress import Progress
 from kernelbot.build.recipe import Recipe, SideName, Take, Treatment
 from kernelbot.model.result import Failure
+from kernelbot.pipeline.plan import Plan
 
 
 class Want(NamedTuple):
@@ -64,6 +67,19 @@ class Bench:
 
     def builds_elsewhere(self, recipe: Recipe) -> bool:
         return recipe.side == "base" and bool(self.handover and self.handover.confined)
+
+
+def bench_for(plan: Plan, logs: Path, progress: Progress, handover: Handover | None) -> Bench:
+    request = plan.request
+    builder = Builder(plan.workspace, request.users_checkout or plan.workspace.user.root, logs, progress)
+    cache = Cache(request.cache) if request.cache else None
+    side_by_side = cache is None and plan.gate.settings.parallel
+    if handover and handover.confined and (plan.settlement.from_head or side_by_side):
+        # A base that is built to head's orders, or beside head, is built here and reaches no cache.
+        handover, cache = handover._replace(confined=False), None
+    if plan.settlement.gate.repairs:
+        handover = None  # What an earlier attempt left there was built under the broken gate.
+    return Bench(builder, cache, plan.change_name, handover)
 
 
 def measure(recipe: Recipe, bench: Bench, stop: threading.Event | None = None) -> Measurement:

@@ -15,7 +15,7 @@ from kernelbot.model import settings_file
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Repair
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.pipeline.gate import Gate, read_profile
+from kernelbot.pipeline.gating.gate import Gate, read_profile
 from kernelbot.pipeline.request import Request
 
 Broken = Mapping[str, str]
@@ -27,7 +27,7 @@ _HOW_TO_BUILD = (*OWN_COMMANDS, "launcher", "work_dir", "timeout", "binaries")
 _MENDABLE = tuple(name for name in Settings.__struct_fields__ if name not in ("policy", "profile"))
 
 
-class Terms(NamedTuple):
+class Settlement(NamedTuple):
     """Each side's own settings, with the request's laid over them."""
 
     gate: Gate
@@ -73,7 +73,7 @@ class _Version(NamedTuple):
         return profiles.parse(data, name)
 
 
-def settle(request: Request, user: Repository, base_commit: str, known: Broken) -> Terms:
+def settle(request: Request, user: Repository, base_commit: str, known: Broken) -> Settlement:
     """`known` holds the settings that were seen to fail on the target branch's own commit."""
     target_name = request.gate or request.base
     target, base = _Version(user, user.commit(target_name)), _Version(user, base_commit)
@@ -83,7 +83,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken) 
     if request.config:
         settings = settings_file.override(settings_file.load(request.config), request.overrides)
         profile = _given_profile(request) or (read_profile(user.root / settings.profile) if settings.profile else None)
-        return Terms(Gate(settings, profile, target.commit), settings, settings, edited=edited)
+        return Settlement(Gate(settings, profile, target.commit), settings, settings, edited=edited)
 
     head_file, head_problem = _unless_broken(head_data)
     broken: Broken = {}
@@ -92,7 +92,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken) 
     else:
         gate_file, broken = settings_file.salvage(target_data, f"{SETTINGS_FILE} of {target_name}")
         if broken and head_data is not None and head_file is None:
-            raise BadSettings(next(iter(broken.values())))
+            raise BadSettings(next(iter(broken.values())) if head_data == target_data else head_problem)
         names = [*known, *(name for key in broken for name in _meant_by(key, gate_file))]
         mended = {name: getattr(head_file, name) for name in names if head_file and name in _MENDABLE}
     base_file = gate_file if base_data is None else settings_file.salvage(base_data).settings
@@ -109,7 +109,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken) 
         head_problem = head_problem or _new_profile_problem(base, of_base, head, of_head)
     gate = Gate(of_gate, profile, target.commit, tuple(Repair(*problem) for problem in problems.items()))
     from_head = bool(mended) or (target_data is None and head_file is not None)
-    return Terms(gate, of_base, of_head, head_problem, edited, from_head)
+    return Settlement(gate, of_base, of_head, head_problem, edited, from_head)
 
 
 def _unless_broken(data: bytes | None) -> tuple[Settings | None, str | None]:

@@ -11,8 +11,8 @@ from kernelbot.compare.matching.match import match
 from kernelbot.model.metrics import counters
 from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Pair, Paste, Result, Shipped
-from kernelbot.pipeline import trust
-from kernelbot.pipeline.bench import Bench, measure_both
+from kernelbot.pipeline.measuring import trust
+from kernelbot.pipeline.measuring.bench import Bench, measure_both
 from kernelbot.pipeline.plan import Plan
 
 Pairing = Callable[[Measurement, Measurement], list[Pair]]

@@ -1,14 +1,14 @@
 """When a base from the cache is not to be believed. Its key cannot hold all that went into its build."""
 
-from collections.abc import Sequence
-
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.recipe import Recipe
+from kernelbot.build.sources.files import is_source
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.git import changes
 from kernelbot.model.metrics import counters
-from kernelbot.model.result import Pair, Result
-from kernelbot.pipeline.bench import Bench, measure
+from kernelbot.model.result import Result
+from kernelbot.pipeline.build_files import is_build_file
+from kernelbot.pipeline.measuring.bench import Bench, measure
 from kernelbot.pipeline.plan import Plan
 
 
@@ -30,8 +30,7 @@ def refreshed(recipe: Recipe, base: Measurement, result: Result, plan: Plan, ben
     """The base, built again where something outside the repository may have changed since it was cached."""
     if not base.cached or result.head.failure or result.flag_changes or bench.change_name in base.refreshed_for:
         return base
-    unreached = [pair for pair in _moved(result) if not pair.edited]
-    if not unreached or (all(pair.edited is None for pair in unreached) and _has_opaque_edit(plan)):
+    if not (_moved_unreached(result, plan) or _came_or_went_unreached(result, plan)):
         return base
     bench.note("Kernels that the change does not reach moved against the cached base.")
     return _rebuilt(recipe._replace(take="refreshing"), base, bench)
@@ -59,13 +58,22 @@ def _lacks_kernels(base: Measurement, head: Measurement) -> bool:
     return not head.binaries_with_kernels <= {partners.get(binary) for binary in base.binaries_with_kernels}
 
 
-def _moved(result: Result) -> Sequence[Pair]:
+def _moved_unreached(result: Result, plan: Plan) -> bool:
     named = {at for finding in result.findings if finding.severity != "advice" for at in finding.pairs}
-    return [
-        pair
+    edited = {
+        pair.edited
         for at, pair in enumerate(result.pairs)
         if pair.base and pair.head and (at in named or counters(pair.base) != counters(pair.head))
-    ]
+    }
+    return False in edited or (None in edited and not _has_opaque_edit(plan))
+
+
+def _came_or_went_unreached(result: Result, plan: Plan) -> bool:
+    """Any source or build file may add a kernel, so only a change that edits none is cleared."""
+    if all(pair.base and pair.head for pair in result.pairs):
+        return False
+    paths = [path for change in plan.changes for path in change.paths]
+    return not (any(map(is_source, paths)) or any(map(is_build_file, paths)) or _has_opaque_edit(plan))
 
 
 def _has_opaque_edit(plan: Plan) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.recipe import Recipe, SideName, Treatment
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.bench import Bench, at_hand, keep, measure, measure_both
+from kernelbot.pipeline.measuring.bench import Bench, at_hand, keep, measure, measure_both
 
 
 class FlagRequired(BadSettings):

@@ -16,11 +16,11 @@ from kernelbot.git.workspace import Workspace
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Failure, Repair
 from kernelbot.model.settings import SETTINGS_FILE, Settings, seconds
-from kernelbot.pipeline import checks
-from kernelbot.pipeline.bench import Bench
+from kernelbot.pipeline.gating import checks
+from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken
+from kernelbot.pipeline.measuring.bench import Bench
+from kernelbot.pipeline.measuring.treatment import Builds
 from kernelbot.pipeline.plan import Plan
-from kernelbot.pipeline.terms import OWN_COMMANDS, Broken
-from kernelbot.pipeline.treatment import Builds
 
 _OF_THE_FLAG = ("stabilize", "stabilize_option")
 _SUSPECTS = {
@@ -39,31 +39,33 @@ class BrokenGate(Exception):
 
 def before_building(plan: Plan, bench: Bench) -> Failure | None:
     """Why head's settings would not work as the gate. Its `binaries` and `timeout` are tried by its build."""
-    terms, user = plan.terms, plan.workspace.user
-    problem = terms.head_problem
+    settlement, user = plan.settlement, plan.workspace.user
+    problem = settlement.head_problem
     if problem is None:
-        new = filter(terms.is_new, checks.CHECKED)
-        problem = next(iter(checks.problems(terms.head, user, new).values()), None)
-    if problem is None and (terms.is_new("launcher") or (terms.is_new("work_dir") and terms.head.launcher)):
+        new = filter(settlement.is_new, checks.CHECKED)
+        problem = next(iter(checks.problems(settlement.head, user, new).values()), None)
+    if problem is None and (
+        settlement.is_new("launcher") or (settlement.is_new("work_dir") and settlement.head.launcher)
+    ):
         problem = _launcher_problem(plan, bench)
-    if problem is None and terms.head.stabilize == "require" and any(map(terms.is_new, _OF_THE_FLAG)):
-        toolchain = bench.builder.toolchain(plan.head._replace(settings=terms.head))
-        problem = _required_in_vain(terms.head) if toolchain.takes_option is False else None
+    if problem is None and settlement.head.stabilize == "require" and any(map(settlement.is_new, _OF_THE_FLAG)):
+        toolchain = bench.builder.toolchain(plan.head._replace(settings=settlement.head))
+        problem = _required_in_vain(settlement.head) if toolchain.takes_option is False else None
     return _unfit(problem) if problem else None
 
 
 def head_recipe(plan: Plan) -> Recipe:
     """A shorter time limit is tried by keeping to it."""
-    own, of_the_gate = plan.terms.head.timeout, plan.gate.settings.timeout
-    is_shorter = plan.terms.is_new("timeout") and seconds(own) < seconds(of_the_gate)
+    own, of_the_gate = plan.settlement.head.timeout, plan.gate.settings.timeout
+    is_shorter = plan.settlement.is_new("timeout") and seconds(own) < seconds(of_the_gate)
     return plan.head._replace(settings=replace(plan.head.settings, timeout=own)) if is_shorter else plan.head
 
 
 def after_building(plan: Plan, head: Measurement) -> Failure | None:
-    terms = plan.terms
-    newly_required = terms.head.stabilize == "require" and terms.is_new("stabilize")
-    if newly_required and head.flag in ("unsupported", "not-applied") and not terms.is_new("stabilize_option"):
-        return _unfit(_required_in_vain(terms.head))
+    settlement = plan.settlement
+    newly_required = settlement.head.stabilize == "require" and settlement.is_new("stabilize")
+    if newly_required and head.flag in ("unsupported", "not-applied") and not settlement.is_new("stabilize_option"):
+        return _unfit(_required_in_vain(settlement.head))
     return None
 
 
@@ -72,7 +74,7 @@ def look_for_repairs(plan: Plan, builds: Builds | None, bench: Bench) -> None:
     suspects = _OF_THE_FLAG if builds is None else _fault(builds.head, plan.gate.settings)[0]
     if builds and builds.base and builds.base.failure:
         suspects += _fault(builds.base, plan.gate.settings)[0]
-    changed = list(filter(plan.terms.is_new, suspects))
+    changed = list(filter(plan.settlement.is_new, suspects))
     if not changed:
         return
     names, problem = _fault(_target(plan, builds, bench), plan.gate.settings)
@@ -82,7 +84,7 @@ def look_for_repairs(plan: Plan, builds: Builds | None, bench: Bench) -> None:
 
 def dropped_patterns(plan: Plan, base: Measurement) -> tuple[Repair, ...]:
     """One pattern of the gate's that matches nothing stops every change. Dropping it needs no other build."""
-    dropped = [pattern for pattern in base.unmatched if pattern not in plan.terms.head.binaries]
+    dropped = [pattern for pattern in base.unmatched if pattern not in plan.settlement.head.binaries]
     return tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
 
 
@@ -112,7 +114,7 @@ def _target(plan: Plan, builds: Builds | None, bench: Bench) -> Measurement:
 
 
 def _launcher_problem(plan: Plan, bench: Bench) -> str | None:
-    own, user = plan.terms.head, plan.workspace.user
+    own, user = plan.settlement.head, plan.workspace.user
     bench.note("The launcher that this change sets is tried.")
     commands = Commands(
         plan.head._replace(settings=replace(own, timeout="10m")),
@@ -120,7 +122,7 @@ def _launcher_problem(plan: Plan, bench: Bench) -> str | None:
         bench.builder.progress,
         threading.Event(),
     )
-    elsewhere = plan.terms.is_new("work_dir")
+    elsewhere = plan.settlement.is_new("work_dir")
     try:
         with scratch_folder(checks.work_folder(own, user)) if elsewhere else nullcontext() as folder:
             workspace = Workspace(user, folder) if folder else plan.workspace

@@ -1,0 +1,1 @@
+"""Whose settings judge a change, and whether they work."""
