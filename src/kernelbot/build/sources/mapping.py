@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kernelbot.build.sources.c_family import CFamily
 from kernelbot.build.sources.files import C_NAME, FORTRAN_NAME, INODE_MASK, LINE_MARKER, Files, is_source
-from kernelbot.build.sources.reach.graph import Origin
+from kernelbot.build.sources.reach.graph import SourceLine
 from kernelbot.build.sources.reach.tracer import Tracer
 from kernelbot.build.sources.text import Extent
 from kernelbot.git.workspace import Checkout
@@ -49,7 +49,7 @@ class Sources:
             kernels.append(replace(kernel, file=place.file, line=place.line) if place else kernel)
         regions = {Region(file, line, *extent) for file, line, extent in filter(None, places.values()) if extent}
         in_order = tuple(sorted(regions, key=lambda region: (region.file, region.line, region.last_line)))
-        origins = {key: Origin(place.file, place.line) if place else None for key, place in places.items()}
+        origins = {key: SourceLine(place.file, place.line) if place else None for key, place in places.items()}
         return replace(snapshot, kernels=kernels, regions=in_order, graph=self._tracer.graph(origins))
 
     def placed(self, failure: Failure) -> Failure:

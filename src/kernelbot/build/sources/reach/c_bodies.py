@@ -19,7 +19,7 @@ from kernelbot.build.sources.reach.c_locals import (
 from kernelbot.build.sources.reach.c_names import KEYWORDS, CNames, Mention, Viewpoint, mentions
 from kernelbot.build.sources.reach.c_outline import Entity
 from kernelbot.build.sources.reach.c_units import CUnits
-from kernelbot.build.sources.reach.graph import ArrayFound, Body, Node, Origin, checksum
+from kernelbot.build.sources.reach.graph import ArrayFound, Body, Node, SourceLine, checksum
 from kernelbot.build.sources.reach.macros import Macro, expand
 from kernelbot.build.sources.text import Scopes
 from kernelbot.model.regions import EditKind
@@ -67,7 +67,12 @@ class CBodies:
         lookup = partial(self._lookup, entity, ())
         body = partial(self._body, entity)
         return Node(
-            entity.qualified, _KINDS.get(entity.kind, "function"), Origin(entity.file, entity.line), body, value, lookup
+            entity.qualified,
+            _KINDS.get(entity.kind, "function"),
+            SourceLine(entity.file, entity.line),
+            body,
+            value,
+            lookup,
         )
 
     def _body(self, entity: Entity) -> Body:
@@ -132,7 +137,7 @@ class CBodies:
         for at, extents in private_arrays(excerpt, scopes):
             size = sizes.size(extents, partial(self._lookup, function, scopes[at]))
             bounds = "".join(f"[{extent}]" for extent in extents)
-            yield ArrayFound(function.tokens[at], bounds, Origin(function.file, function.lines[at]), size)
+            yield ArrayFound(function.tokens[at], bounds, SourceLine(function.file, function.lines[at]), size)
 
     def _lookup(self, entity: Entity, scopes: Scopes, name: str) -> list[Node]:
         """For the bounds of arrays."""

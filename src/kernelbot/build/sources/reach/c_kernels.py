@@ -13,7 +13,7 @@ from kernelbot.build.sources.reach.c_locals import Excerpt
 from kernelbot.build.sources.reach.c_names import KEYWORDS, parameters
 from kernelbot.build.sources.reach.c_outline import Entity
 from kernelbot.build.sources.reach.c_units import CUnits
-from kernelbot.build.sources.reach.graph import Body, Node, Origin
+from kernelbot.build.sources.reach.graph import Body, Node, SourceLine
 from kernelbot.build.sources.text import split_at_commas
 from kernelbot.model import names
 
@@ -30,7 +30,7 @@ class CKernels:
         self._anywhere = cache(self._units.anywhere)
         self._lambdas = cache(self._find_lambdas)
 
-    def definition(self, binary: str, symbol: str) -> Origin | None:
+    def definition(self, binary: str, symbol: str) -> SourceLine | None:
         """Of a `__global__` function, where one alone fits its symbol."""
         whole, arguments, taken = names.split(names.readable(symbol))
         *scope, name = whole.split("::")
@@ -43,9 +43,9 @@ class CKernels:
         ):
             if len(found) > 1:
                 found = list(filter(fits, found)) or found
-        return Origin(found[0].file, found[0].line) if len(found) == 1 else None
+        return SourceLine(found[0].file, found[0].line) if len(found) == 1 else None
 
-    def root(self, binary: str, symbol: str, origin: Origin | None, is_region: bool) -> Node | None:
+    def root(self, binary: str, symbol: str, origin: SourceLine | None, is_region: bool) -> Node | None:
         """A kernel with no origin may still run a lambda of this project, as those of Kokkos and RAJA do."""
         readable = names.readable(symbol).replace("(anonymous namespace)::", "")
         hosts = tuple(dict.fromkeys(_name_before(readable, found.start()) for found in _LAMBDA.finditer(readable)))
@@ -67,7 +67,7 @@ class CKernels:
         texts = (*words, *(macro.text for macro in macros))
         return _is_function(function) and any(map(_KERNEL_MARK.search, texts))
 
-    def _excerpt(self, origin: Origin, name: str, is_region: bool) -> Excerpt | None:
+    def _excerpt(self, origin: SourceLine, name: str, is_region: bool) -> Excerpt | None:
         around = [
             entity
             for entity in self._units.outline(origin.file)
@@ -99,14 +99,14 @@ class CKernels:
         if excerpt is None:
             return Node("", "function", None, body)
         function, span = excerpt
-        return Node(function.qualified, "function", Origin(function.file, function.lines[span.start]), body)
+        return Node(function.qualified, "function", SourceLine(function.file, function.lines[span.start]), body)
 
     def _find_lambdas(self, function: Entity) -> list[Node]:
         return [
             Node(
                 f"{function.qualified}::lambda",
                 "function",
-                Origin(function.file, function.lines[span.start]),
+                SourceLine(function.file, function.lines[span.start]),
                 partial(self._bodies.excerpt, Excerpt(function, span)),
             )
             for span in _lambda_spans(function)

@@ -10,7 +10,7 @@ from kernelbot.build.sources.files import Files, nearest
 from kernelbot.build.sources.reach import loops
 from kernelbot.build.sources.reach.fortran_bodies import FortranBodies
 from kernelbot.build.sources.reach.fortran_units import FortranUnits, Unit
-from kernelbot.build.sources.reach.graph import Node, Origin
+from kernelbot.build.sources.reach.graph import Node, SourceLine
 from kernelbot.model import names
 
 _CONCURRENT = re.compile(r"(\w+ *: *)?do *concurrent\b")
@@ -21,7 +21,7 @@ class FortranKernels:
         self._units = FortranUnits(files, built)
         self._bodies = FortranBodies(self._units)
 
-    def roots(self, binary: str, origin: Origin, scopes: Sequence[str], count: int) -> list[Node]:
+    def roots(self, binary: str, origin: SourceLine, scopes: Sequence[str], count: int) -> list[Node]:
         """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart.
 
         `scopes` names the procedure, after its module and hosts.
@@ -45,7 +45,7 @@ class FortranKernels:
             found |= {macro.node.name for macros in unit.macros.values() for macro in macros}
         return found
 
-    def _candidates(self, binary: str, origin: Origin, scopes: Sequence[str]) -> list[Unit]:
+    def _candidates(self, binary: str, origin: SourceLine, scopes: Sequence[str]) -> list[Unit]:
         """One template may have been expanded for several programs, each in a folder of its own."""
         files = self._units.outputs.get(origin.file)
         if not files and not _stands_alone(self._units.unit(origin.file), origin, scopes):
@@ -63,7 +63,7 @@ class FortranKernels:
             yield Node(_procedure(unit, start), "function", origin, body, values or None)
 
 
-def _starts(unit: Unit, origin: Origin) -> list[int]:
+def _starts(unit: Unit, origin: SourceLine) -> list[int]:
     """A macro may expand to many statements on one line, of which the directives start the regions."""
     statements = unit.at_origin.get(origin, [])
     for opening in (fortran.TARGET, _CONCURRENT):
@@ -72,7 +72,7 @@ def _starts(unit: Unit, origin: Origin) -> list[int]:
     return [index for index in statements if unit.text.starts_a_region(index, unit.statements[index].line)]
 
 
-def _stands_alone(unit: Unit, origin: Origin, scopes: Sequence[str]) -> bool:
+def _stands_alone(unit: Unit, origin: SourceLine, scopes: Sequence[str]) -> bool:
     """An included file lacks the procedure or the module that the kernel's symbol names."""
     starts = _starts(unit, origin)
     scope = unit.outline.scope_at[starts[0]] if starts else unit.outline.file

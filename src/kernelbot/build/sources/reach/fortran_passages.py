@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from kernelbot.build.sources.reach.fortran_names import FortranNames, Meaning, members_in_code, names_in_code
 from kernelbot.build.sources.reach.fortran_scopes import OPERATOR, Declared, Scope
 from kernelbot.build.sources.reach.fortran_units import FortranUnits, Unit
-from kernelbot.build.sources.reach.graph import Body, Node, Origin, checksum
+from kernelbot.build.sources.reach.graph import Body, Node, SourceLine, checksum
 from kernelbot.build.sources.reach.macros import Expansion, Macro, expand, names_in
 
 _CALLED = re.compile(r"\bcall +(\w+)|(?<![\w%])([a-z]\w*) *\(")
@@ -131,7 +131,7 @@ class Passage:
         replaced = [macro for macro in around[0] if macro.node.kind == "list"] if turn is not None else []
         return list(dict.fromkeys(macro for governors in around for macro in governors if macro not in replaced))
 
-    def _origins(self, code: list[int]) -> list[Origin]:
+    def _origins(self, code: list[int]) -> list[SourceLine]:
         return [self._unit.origins[index] for index in (*code, *(one.statement for one in self._declarations))]
 
 

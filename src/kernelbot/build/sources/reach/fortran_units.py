@@ -10,7 +10,7 @@ from kernelbot.build.sources.built import Built
 from kernelbot.build.sources.files import FORTRAN_NAME, LINE_MARKER, Files, is_fixed_form, nearest
 from kernelbot.build.sources.fortran import Fortran, Statement, in_free_form
 from kernelbot.build.sources.reach.fortran_scopes import FortranOutline, Scope
-from kernelbot.build.sources.reach.graph import Origin
+from kernelbot.build.sources.reach.graph import SourceLine
 from kernelbot.build.sources.reach.macros import Macro, Macros, included
 
 _GLOBAL_NAME = re.compile(
@@ -54,13 +54,13 @@ class Unit:
         return self.macros.get(name, ())
 
     @cached_property
-    def at_origin(self) -> dict[Origin, list[int]]:
+    def at_origin(self) -> dict[SourceLine, list[int]]:
         statements = defaultdict(list)
         for index, origin in enumerate(self.origins):
             statements[origin].append(index)
         return dict(statements)
 
-    def _lines(self, file: str, fixed_form: bool, includers: tuple[str, ...]) -> Iterator[tuple[str, Origin]]:
+    def _lines(self, file: str, fixed_form: bool, includers: tuple[str, ...]) -> Iterator[tuple[str, SourceLine]]:
         lines = self._units.files.read(file).split("\n")
         origin, number = file, 0
         for line in in_free_form(lines) if fixed_form else lines:
@@ -71,7 +71,7 @@ class Unit:
                 self._includes_left -= 1
                 yield from self._lines(other, fixed_form, (*includers, file))
                 continue
-            yield line, Origin(origin, number)
+            yield line, SourceLine(origin, number)
             if self.template and (marker := LINE_MARKER.match(line)):
                 origin, number = self._units.locate(marker[2]) or file, int(marker[1]) - 1
 

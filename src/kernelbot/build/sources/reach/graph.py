@@ -13,7 +13,7 @@ _LONGEST_VALUE = 60
 _MOST_CHOICES = 256
 
 
-class Origin(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int
 
@@ -27,7 +27,7 @@ class Size(NamedTuple):
 class ArrayFound(NamedTuple):
     name: str
     bounds: str
-    origin: Origin
+    origin: SourceLine
     size: Size
 
 
@@ -57,7 +57,7 @@ class Body:
 class Node:
     name: str
     kind: EditKind
-    origin: Origin | None
+    origin: SourceLine | None
     body: Callable[[], Body]
     value: str | None = None
     lookup: Callable[[str], Sequence["Node"]] | None = None  # What the names in `value` mean, if not the user's.

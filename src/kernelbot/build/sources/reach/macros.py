@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from kernelbot.build.sources.reach.graph import Body, Node, Origin, checksum
+from kernelbot.build.sources.reach.graph import Body, Node, SourceLine, checksum
 from kernelbot.model.regions import EditKind
 
 FYPP = "$"
@@ -136,7 +136,7 @@ class Macros:
         kind: EditKind = "macro",
     ) -> Macro:
         value = text if parameters is None or kind == "list" else None
-        node = Node(name, kind, Origin(self._file, line), lambda: Body(checksum([str(parameters), text])), value)
+        node = Node(name, kind, SourceLine(self._file, line), lambda: Body(checksum([str(parameters), text])), value)
         return Macro(node, text, frozenset(names).difference(parameters or ()), self._governors[-1], parameters)
 
 

@@ -10,7 +10,7 @@ from kernelbot.build.sources.files import C_NAME, Files
 from kernelbot.build.sources.fortran import Fortran
 from kernelbot.build.sources.reach.c_kernels import CKernels
 from kernelbot.build.sources.reach.fortran_kernels import FortranKernels
-from kernelbot.build.sources.reach.graph import Node, Origin, source_graph
+from kernelbot.build.sources.reach.graph import Node, SourceLine, source_graph
 from kernelbot.model import names, symbols
 from kernelbot.model.definitions import SourceGraph
 
@@ -25,17 +25,17 @@ class Tracer:
         self._built = Built(files)
         self._fortran: FortranKernels | None = None
 
-    def kernel_function(self, binary: str, symbol: str) -> Origin | None:
+    def kernel_function(self, binary: str, symbol: str) -> SourceLine | None:
         return self._c.definition(binary, symbol) if self._c else None
 
-    def graph(self, origins: Mapping[_Key, Origin | None]) -> SourceGraph:
+    def graph(self, origins: Mapping[_Key, SourceLine | None]) -> SourceGraph:
         try:
             return source_graph(dict(self._roots(origins)), self._files, self._defined)
         except RecursionError:  # Modules that use each other hundreds deep. Then nothing is known to be untouched.
             return SourceGraph([], {}, {}, frozenset())
 
-    def _roots(self, origins: Mapping[_Key, Origin | None]) -> Iterator[tuple[_Key, Node]]:
-        copies: dict[tuple[str, Origin, str, str], list[tuple[int, str]]] = defaultdict(list)
+    def _roots(self, origins: Mapping[_Key, SourceLine | None]) -> Iterator[tuple[_Key, Node]]:
+        copies: dict[tuple[str, SourceLine, str, str], list[tuple[int, str]]] = defaultdict(list)
         for (binary, symbol), origin in origins.items():
             parts = symbols.parse(symbol)
             if origin and isinstance(self._files.text(origin.file), Fortran):
