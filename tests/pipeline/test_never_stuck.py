@@ -131,6 +131,7 @@ class TestLibraryOutsideTheRepository:
         assert drifted.builds() == ["head", "base", "head"]
 
     def test_kernels_that_the_library_adds_are_not_the_changes(self, drifted, tmp_path):
+        drifted.change({"side": "base\n"})
         shutil.copy(case("kernel-inserted")[1], tmp_path / "library")
         assert drifted.compare()["verdict"] == "pass"
 

@@ -34,7 +34,7 @@ class _File(NamedTuple):
 class BuildFiles:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        edited = [change for change in plan.changes if is_build_file(change.paths[-1])][:_MOST_FILES]
+        edited = [change for change in plan.changes if _BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
         self._files = [_File(each.paths[-1], *map(_lines, each.contents(plan.workspace.store))) for each in edited]
 
     def flag_changes(self) -> tuple[FlagChange, ...]:
@@ -66,10 +66,6 @@ class BuildFiles:
         left = {change.base_path for change in self._plan.changes if change.base_path not in (None, change.head_path)}
         sources = {kernel.file for kernel in base.snapshot.kernels if kernel.binary == binary}
         return sources <= left or any(word.search(path or "") for path in left)
-
-
-def is_build_file(path: str) -> bool:
-    return bool(_BUILD_FILE.fullmatch(path))
 
 
 def _lines(data: bytes) -> list[str]:

@@ -1,15 +1,17 @@
 """When a base from the cache is not to be believed. Its key cannot hold all that went into its build."""
 
+import re
+
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.recipe import Recipe
-from kernelbot.build.sources.files import is_source
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.git import changes
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Result
-from kernelbot.pipeline.build_files import is_build_file
 from kernelbot.pipeline.measuring.bench import Bench, measure
 from kernelbot.pipeline.plan import Plan
+
+_DOCUMENT = re.compile(r"(^|/)(README|LICEN[CS]E|CHANGE|docs?/|\.github/)|\.(md|rst|tex|html|png|svg)$")
 
 
 def completed(recipe: Recipe, base: Measurement, head: Measurement, bench: Bench) -> Measurement:
@@ -69,11 +71,9 @@ def _moved_unreached(result: Result, plan: Plan) -> bool:
 
 
 def _came_or_went_unreached(result: Result, plan: Plan) -> bool:
-    """Any source or build file may add a kernel, so only a change that edits none is cleared."""
-    if all(pair.base and pair.head for pair in result.pairs):
-        return False
-    paths = [path for change in plan.changes for path in change.paths]
-    return not (any(map(is_source, paths)) or any(map(is_build_file, paths)) or _has_opaque_edit(plan))
+    """Any other file could feed a generator of kernels."""
+    only_words = all(_DOCUMENT.search(path) for change in plan.changes for path in change.paths)
+    return only_words and not all(pair.base and pair.head for pair in result.pairs)
 
 
 def _has_opaque_edit(plan: Plan) -> bool:
