@@ -2,8 +2,8 @@
 
 import subprocess
 
-import msgspec
 import pytest
+from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
 from kernelbot.model import documents
@@ -45,6 +45,23 @@ def test_hidden_arguments_and_the_size_of_an_empty_kernel(tmp_path):
     assert [(k.calls_host, k.uses_heap) for k in (plain, calls, allocates)] == [(0, 0), (1, 0), (0, 1)]
     assert (empty.code_size, empty.fingerprint) == (0, None)
     assert plain.code_size > 16
+
+
+@pytest.mark.needs("gpu-hip")
+@pytest.mark.parametrize("winner", [0, 1])
+def test_an_old_scan_that_gave_two_kernels_one_size_equals_its_binary(tmp_path, winner):
+    kernels = built(tmp_path, "k.hip", HIP, "gpu-hip", "--offload-device-only")
+    today, shared = (
+        scan([tmp_path / "app"]),
+        {key: getattr(kernels[winner], key) for key in ("code_size", "fingerprint")},
+    )
+    old = [replace(k, calls_host=None, uses_heap=None, **shared if at < 2 else {}) for at, k in enumerate(kernels)]
+    (tmp_path / "scan.json").write_bytes(documents.encode(replace(today, kernels=old)))
+    saved = scan([tmp_path / "scan.json"])
+
+    for sides in (saved, today), (today, saved):
+        result = compare(*sides, "[policy.allow]\ncode-size = 0")
+        assert (result.verdict, {pair.status for pair in result.pairs}) == ("pass", {"unchanged"})
 
 
 @pytest.mark.needs("gpu-hip")
@@ -101,8 +118,8 @@ def test_a_region_that_gcc_changed_warns(by_gcc):
 @pytest.mark.needs("gfortran", GCC)
 def test_gccs_constants_in_an_old_scan_are_unknown_too(by_gcc, tmp_path):
     today = scan(by_gcc[:1])
-    old = [msgspec.structs.replace(kernel, scratch=512, lds=1536) for kernel in today.kernels]
-    old.append(msgspec.structs.replace(old[0], symbol="_init_array"))
-    (tmp_path / "scan.json").write_bytes(documents.encode(msgspec.structs.replace(today, kernels=old)))
+    old = [replace(kernel, scratch=512, lds=1536) for kernel in today.kernels]
+    old.append(replace(old[0], symbol="_init_array"))
+    (tmp_path / "scan.json").write_bytes(documents.encode(replace(today, kernels=old)))
 
     assert scan([tmp_path / "scan.json"]) == today

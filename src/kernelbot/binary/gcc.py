@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from kernelbot.binary.symboltable import Places
-from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.snapshot import Kernel
 
 _RUNTIME_KERNELS = ("_init_array", "_fini_array")
 # How GCC takes any address: `s_getpc_b64`, then `s_add_u32` and `s_addc_u32` with the halves of the distance.
@@ -27,15 +27,6 @@ def corrected(kernels: Iterable[Kernel]) -> list[Kernel]:
         for kernel in kernels
         if kernel.symbol not in _RUNTIME_KERNELS
     ]
-
-
-def corrected_scan(saved: Snapshot) -> Snapshot:
-    """Release 1.0 saved GCC's constants as figures."""
-    by_gcc = {binary.path for binary in saved.binaries if compiled(binary.compilers)}
-    if not by_gcc:
-        return saved
-    kernels = [each for k in saved.kernels for each in (corrected([k]) if k.binary in by_gcc else [k])]
-    return replace(saved, kernels=kernels)
 
 
 class Fingerprints:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import containers, folders, gcc, reading
+from kernelbot.binary import containers, folders, reading
 from kernelbot.binary.codeobject import Reader
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.reading import Contents, blaming
+from kernelbot.binary.saved import corrected
 from kernelbot.binary.span import Span
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
@@ -105,7 +106,7 @@ def _read(file: _File, reader: Reader, reached: Callable[[int], None]) -> Conten
         if containers.recognises(span.head(_HEAD)):
             return reading.read(span, reader, reached)
         if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
-            return gcc.corrected_scan(documents.decode(span.head(span.size), Snapshot, str(file.path)))
+            return corrected(documents.decode(span.head(span.size), Snapshot, str(file.path)))
         _refuse_other(span, file)
         return None
 

@@ -22,5 +22,5 @@ def as_judged(pairs: list[Pair]) -> list[Pair]:
 
 
 def _is_empty(kernel: Kernel) -> bool:
-    # A scan that release 1.0 saved can give size 0 to the neighbour of an empty kernel.
+    # A result that release 1.0 stored can give size 0 to the neighbour of an empty kernel.
     return not kernel.vgpr if kernel.code_size == 0 else kernel.is_stub
