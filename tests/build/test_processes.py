@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -151,3 +153,13 @@ def test_old_logs_go_and_those_of_a_run_that_may_still_be_building_stay(project)
     os.utime(runs / "00", (0, 0))
     project.compare()
     assert [(runs / name).exists() for name in ("00", "01")] == [False, True]
+
+
+@pytest.mark.needs("unshare")
+def test_base_that_fills_the_disk_is_an_error_though_its_log_cannot_say_so(project):
+    project.work.mkdir()
+    small_disk = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size=2m none {project.work} && exec "$@"', "-"]
+    build = f"--build=if grep base side; then seq 999999; fi; {project.build}"
+    command = [*small_disk, sys.executable, "-m", "kernelbot", "compare", "--base=main", "--format=json", build]
+    result = json.loads(subprocess.run(command, cwd=project.root, capture_output=True, check=False).stdout)
+    assert (result["verdict"], result["base"]["failure"]["summary"]) == ("error", "the disk was full")

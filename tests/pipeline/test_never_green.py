@@ -183,7 +183,8 @@ class TestLeftovers:
         git(project.root, "switch", "main")
         (project.root / "vendor").symlink_to(BINARIES)
         project.change_both({})
-        assert project.compare("--build", "cp vendor/scratch-grows/base/app app")["verdict"] == "pass"
+        build = "install -pD vendor/scratch-grows/base/app out/app.so"
+        assert project.compare("--build", build, "--binaries", "*/*.so")["verdict"] == "pass"
 
     @pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
     def test_file_whose_edits_git_overlooks(self, project, edited, mark):

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from kernelbot.build import patterns
@@ -18,13 +18,14 @@ _BUILD_FOLDER_NAME = re.compile(r"[._]?(cmake-)?(build|obj|objs|out)([-_.].*)?",
 
 class Leftovers(NamedTuple):
     root: Path
+    products: set[Path]  # Those that came with the checkout, by their real paths.
     cleared: float  # When, by the file system's clock.
 
     def holds(self, path: Path) -> bool:
         """Whether the build left this file as it found it, in the checkout or behind a link that leads out of it."""
-        modified = path.stat().st_mtime
-        if path.resolve().is_relative_to(self.root):
-            return _LONG_AGO <= modified <= _A_YEAR_LATER
+        real, modified = path.resolve(), path.stat().st_mtime
+        if real.is_relative_to(self.root):
+            return real in self.products and modified == _LONG_AGO
         return modified < self.cleared
 
 
@@ -42,7 +43,7 @@ def clear(recipe: Recipe, checkout: Checkout) -> Leftovers:
         else:
             _backdate([path], _LONG_AGO + rank, root)
     _backdate([*products, *(path for path in files if path.suffix in COMPILED)], _LONG_AGO, root)
-    return Leftovers(root, (root / ".git/HEAD").stat().st_mtime)
+    return Leftovers(root, {path.resolve() for path in products}, (root / ".git/HEAD").stat().st_mtime)
 
 
 def _backdate(paths: Iterable[Path], time: int, root: Path) -> None:
@@ -51,7 +52,7 @@ def _backdate(paths: Iterable[Path], time: int, root: Path) -> None:
             os.utime(path, (time, time))
 
 
-def _cut_links(checkout: Checkout, wanted: Iterable[str]) -> None:
+def _cut_links(checkout: Checkout, wanted: Sequence[str]) -> None:
     """Through a link that leads out of the checkout, both sides would build in one folder. Links to inputs stay."""
     root = checkout.root
     for file in checkout.files:
@@ -62,11 +63,12 @@ def _cut_links(checkout: Checkout, wanted: Iterable[str]) -> None:
         if target.is_file():
             if patterns.is_binary(target) and patterns.leads_to(file, wanted):
                 link.unlink()
-        elif patterns.leads_to(file, wanted) or _BUILD_FOLDER_NAME.fullmatch(link.name) or _is_build_folder(target):
+        elif any(PurePath(pattern).is_relative_to(file) for pattern in wanted) or _is_build_folder(link):
             link.unlink()
             if file not in wanted or target.is_dir():
                 link.mkdir()
 
 
 def _is_build_folder(folder: Path) -> bool:
-    return any(any(folder.glob(sign)) for sign in (*BUILD_FOLDER_SIGNS, "*.o"))
+    has_products = any(any(folder.glob(sign)) for sign in (*BUILD_FOLDER_SIGNS, "*.o"))
+    return has_products or bool(_BUILD_FOLDER_NAME.fullmatch(folder.name))

@@ -99,7 +99,7 @@ _OF_A_WRITE = re.compile(r"fatal error: (error writing|error closing|closing dep
 
 def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
     """Adds the lines that matter, and the cause where it is unknown and the log shows one."""
-    for sign, start in _signs_in(log) if failure.cause == "unknown" else ():
+    for sign, start in _signs_in(log) if failure.cause == "unknown" and failure.summary != DISK_FULL else ():
         lines = _excerpt(log, start)
         text = "\n".join(lines)
         symbol = None

@@ -73,7 +73,7 @@ class Stabilize(Struct, frozen=True, omit_defaults=True):
     option: str | None
     base: FlagState
     head: FlagState
-    needed: bool = True  # The cliff comes from OpenMP's device runtime, so HIP kernels alone do without the flag.
+    needed: bool = True  # HIP kernels, for instance, do without the flag.
     required: bool = False
 
 

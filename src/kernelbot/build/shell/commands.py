@@ -1,6 +1,7 @@
 """Runs a side's commands in its checkout, and keeps their output."""
 
 import shutil
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
@@ -42,12 +43,14 @@ class Commands:
         limit = self.recipe.settings.timeout
         job = Job(script, root, root.parent, seconds(limit), launcher)
         try:
-            return job.log, _failure(self._logged(job, name), name, limit)
+            failure = _failure(self._logged(job, name), name, limit)
         except OSError as error:
             where = error.filename or self.kept_log
             raise KernelbotError(
                 f"{where} cannot be written: {error.strerror}. Make room, or pass another --logs or --work-dir."
             ) from error
+        # A full disk also keeps the log from saying so.
+        return job.log, Failure("unknown", logs.DISK_FULL) if failure and not _has_room(job.folder) else failure
 
     def _logged(self, job: Job, name: str) -> Ending:
         root, began = job.cwd, time.monotonic()
@@ -66,6 +69,16 @@ class Commands:
             finally:
                 watch(True)
                 self.progress.status(self.recipe.side, None)
+
+
+def _has_room(folder: Path) -> bool:
+    """Only a write meets a quota too."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(1 << 16))
+    except OSError:
+        return False
+    return True
 
 
 def _failure(ending: Ending, step: str, limit: str) -> Failure | None:

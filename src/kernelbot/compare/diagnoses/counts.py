@@ -99,7 +99,7 @@ def _untouched(survey: Survey, images: Mapping[Image, ImagePairs]) -> str | None
 def _guard(survey: Survey, images: Mapping[Image, ImagePairs]) -> str:
     positions = (at for image in images.values() for at in (*image.matched, *image.added, *image.removed))
     if not any(needs_the_flag(survey.pairs[at].kernel) for at in positions):
-        return "These are HIP kernels, so the stabilizing flag is not needed."
+        return "The stabilizing flag is not needed, since none of them uses LLVM's OpenMP runtime."
     stabilize = survey.comparison.stabilize
     return _GUARDS.get((stabilize.base, stabilize.head), "The stabilizing flag did not guard this comparison.")
 

@@ -73,8 +73,11 @@ class _Version(NamedTuple):
         return profiles.parse(data, name)
 
 
-def settle(request: Request, user: Repository, base_commit: str, known: Broken) -> Settlement:
-    """`known` holds the settings that were seen to fail on the target branch's own commit."""
+def settle(request: Request, user: Repository, base_commit: str, known: Broken, *, builds: bool = True) -> Settlement:
+    """`known` holds the settings that were seen to fail on the target branch's own commit.
+
+    Unless head's code runs here, as it does where this process `builds`, head cannot have a file of the machine read.
+    """
     target_name = request.gate or request.base
     target, base = _Version(user, user.commit(target_name)), _Version(user, base_commit)
     head = _Version(user, user.commit(request.head) if request.head else None)
@@ -104,6 +107,8 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken) 
     problems = {**broken, **{name.replace("_", "-"): problem for name, problem in known.items()}}
     profile = _given_profile(request)
     if profile is None:
+        if not builds and of_head.profile != of_gate.profile and Path(of_head.profile or "").is_absolute():
+            of_head = replace(of_head, profile=None)
         profile, of_profile = _profile(head if target_data is None else target, of_gate, head, of_head)
         problems |= {"profile": of_profile} if of_profile else {}
         head_problem = head_problem or _new_profile_problem(base, of_base, head, of_head)

@@ -29,7 +29,7 @@ class Count(NamedTuple):
     changes: list[tuple[Entry, Entry]]  # Before and after, the latest first.
 
 
-class Listing(NamedTuple):
+class KernelList(NamedTuple):
     table: Table
     tracks: list[int]
     start: int
@@ -63,7 +63,7 @@ def _standing(size: int, offloads: bool) -> tuple[str, str]:
     return "fail", f"{where} the cliff. {risk}"
 
 
-def listing(latest: Tracked, search: str, page: int) -> Listing:
+def listing(latest: Tracked, search: str, page: int) -> KernelList:
     """One page of the kernels whose names hold `search`, worst first."""
     every = latest.snapshot.kernels
     ranked = worst_records(named(every, search) if search else every, "worst", 0)
@@ -77,4 +77,4 @@ def listing(latest: Tracked, search: str, page: int) -> Listing:
     if len({kernel.target for kernel in every}) > 1:
         columns.append(column("Target", "text", (kernel.target for kernel in shown)))
     tracks = {id(kernel): track for track, kernel in latest.kernels().items()}
-    return Listing(Table(columns), [tracks[id(kernel)] for kernel in shown], start, len(ranked), page, pages)
+    return KernelList(Table(columns), [tracks[id(kernel)] for kernel in shown], start, len(ranked), page, pages)
