@@ -1,11 +1,8 @@
 """Each finding on each family, beside the edits that look like it. All the kernels are built together, once."""
 
-from collections import defaultdict
-
 import pytest
 
-from kernelbot.model.findings import KINDS
-from tests.support.machine_code import TARGETS, hip, inspected, judged
+from tests.support.machine_code import TARGETS, found_in, hip, inspected, judged
 
 pytestmark = pytest.mark.needs("gpu-hip", "llvm-objdump-22")
 
@@ -122,6 +119,7 @@ SLOW = {
 }
 HARMLESS = {
     "simpler_formula": (FORMULA, "y[i] = x[i] + x[i + n];"),
+    "deleted_loop": (f"y[i] = 2 * x[i]; {EIGHT} y[k + j + n] = x[k + j] / x[j];", "y[i] = 2 * x[i];"),
     "larger_formula": ("y[i] = 2 * x[i];", FORMULA),
     "new_float_atomic": (
         "ADD(slot, 1, RELAXED, AGENT);",
@@ -160,16 +158,6 @@ def comparison(tmp_path_factory):
     return inspected(*(hip(tmp_path_factory.mktemp("side"), SHARED + source) for source in sources))
 
 
-def found_in(result):
-    """For each kernel, the targets of each finding about its instructions."""
-    found = defaultdict(lambda: defaultdict(set))
-    for finding in result.findings:
-        if KINDS[finding.code].disassembled or (finding.code == "host-call" and finding.severity != "advice"):
-            for at in finding.pairs:
-                found[result.pairs[at].kernel.symbol][finding.code].add(result.pairs[at].kernel.target)
-    return found
-
-
 @pytest.mark.parametrize("edited", [None, True, False])
 @pytest.mark.parametrize("name", SLOW)
 def test_a_slow_form_in_place_of_a_fast_one_gives_its_finding_and_no_other(comparison, name, edited):
@@ -189,7 +177,6 @@ def test_added_work_gives_no_finding(comparison, name, edited):
     [
         ("new_printf", "host-call", TARGETS),
         ("new_system_fence", "system-scope", NO_SCOPES),
-        ("new_helper", "call-not-inlined", TARGETS),
     ],
 )
 def test_the_same_work_warns_where_the_source_is_unchanged(comparison, name, code, targets):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.isa import find_disassembler, inspect
+from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Comparison, Side
 from kernelbot.model.settings_file import parse
 
@@ -48,3 +50,13 @@ def judged(comparison, settings="", flag_changes=(), **evidence):
     """`evidence` is what the sources would say of every pair."""
     pairs = [replace(pair, **evidence) for pair in comparison.pairs]
     return judge(replace(comparison, pairs=pairs, flag_changes=flag_changes), parse(settings.encode()).policy)
+
+
+def found_in(result):
+    """For each kernel, the targets of each finding about its instructions."""
+    found = defaultdict(lambda: defaultdict(set))
+    for finding in result.findings:
+        if KINDS[finding.code].disassembled or (finding.code == "host-call" and finding.severity != "advice"):
+            for at in finding.pairs:
+                found[result.pairs[at].kernel.symbol][finding.code].add(result.pairs[at].kernel.target)
+    return found

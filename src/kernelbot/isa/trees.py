@@ -6,6 +6,7 @@ literals change whenever anything moves, so they are blanked, and code that is s
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -45,8 +46,7 @@ class CallGraph:
         routines: list[Routine] = []
         for address in addresses:
             if routines:
-                _, name = self.layout.functions.get(address, (0, ""))
-                code, targets, allocates = self._callee(address)
+                name, (code, targets, allocates) = self._name(address), self._callee(address)
             else:
                 name = ""
                 code, targets, allocates = self._read(address, self._size_at(address) if size is None else size)
@@ -56,6 +56,21 @@ class CallGraph:
             callees = tuple(dict.fromkeys(positions[target] for target in targets))
             routines.append(Routine(name, code, callees, allocates or bool(ALLOCATORS.fullmatch(name))))
         return routines
+
+    def _name(self, address: int) -> str:
+        """The optimizer's private copy of an exported function has no symbol, and often the same code."""
+        if address in self.layout.functions:
+            return self.layout.functions[address][1]
+        code = self._callee(address)[0]
+        twins = [name for at, name in self._by_size.get(len(code), ()) if self._callee(at)[0] == code]
+        return twins[0] if len(twins) == 1 else ""
+
+    @cached_property
+    def _by_size(self) -> dict[int, list[tuple[int, str]]]:
+        by_size = defaultdict(list)
+        for address, (size, name) in self.layout.functions.items():
+            by_size[size].append((address, name))
+        return by_size
 
     def _callee(self, address: int) -> tuple[bytes, list[int], bool]:
         if address not in self._callees:

@@ -53,9 +53,11 @@ def code_vanished(change: Change) -> Sign | None:
             f"no longer writes anything: its code fell from {before:,} to {after:,} B",
             "Check the `#if` conditions and constants around its body for this target, and that it stores its result.",
         )
-    # A simpler formula still reads its inputs.
-    unread = change.imposed or head.loaded_bytes * 4 <= base.loaded_bytes > 0
-    if unread and arithmetic(base) >= max(_MUCH_ARITHMETIC, 10 * arithmetic(head)) and after * 5 <= before * 4:
+    # A simpler formula still reads its inputs, and an author who deletes a loop leaves the rest at work.
+    unread = base.loaded_bytes > 0 and head.loaded_bytes * 4 <= base.loaded_bytes
+    idle = change.pair.edited_itself is False or not (arithmetic(head) and head.loads)
+    unmeant = change.imposed or (unread and idle)
+    if unmeant and arithmetic(base) >= max(_MUCH_ARITHMETIC, 10 * arithmetic(head)) and after * 5 <= before * 4:
         return Sign(
             f"lost its arithmetic: {arithmetic(base):,} → {counted(arithmetic(head), 'floating-point operation')}, "
             f"and {base.loads:,} → {counted(head.loads, 'load')}",

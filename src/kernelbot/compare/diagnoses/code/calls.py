@@ -7,7 +7,7 @@ from kernelbot.compare.diagnoses.code.change import Change, Sign
 from kernelbot.compare.diagnoses.code.symptoms import symptom
 from kernelbot.compare.diagnoses.phrases import kernel_names
 from kernelbot.model import symbols
-from kernelbot.model.code import Facts, Function
+from kernelbot.model.code import Function
 from kernelbot.model.wording import counted
 
 # Outlined regions and the runtimes. Nobody can ask for these to be inlined.
@@ -67,9 +67,9 @@ def call_not_inlined(change: Change) -> Sign | None:
     known = {_identity(function) for function in base.functions[1:]}
     new = [function for function in head.functions[1:] if _identity(function) not in known]
     named = [function.name for function in new if function.name and not _NOT_THE_USERS.match(function.name)]
-    if not new or not (change.imposed or _was_moved(base, head, new)):
+    if not new or not _was_moved(change, new):
         return None
-    # Flang calls a copy of the function, which has no symbol.
+    # Flang calls a copy of the function, which has no symbol, and may differ from the original.
     edited = [edit.name for edit in change.pair.edited_through if edit.kind == "function"]
     if change.pair.edited_itself and edited:  # The author wrote both the call and the function.
         return None
@@ -93,10 +93,13 @@ def _identity(function: Function) -> str:
     return symbols.stable_name(_COPY_SUFFIX.sub("", function.name))
 
 
-def _was_moved(base: Facts, head: Facts, new: list[Function]) -> bool:
+def _was_moved(change: Change, new: list[Function]) -> bool:
     """A new helper that does new work leaves its callers as large as they were."""
+    base, head = change.base, change.head
     moved = sum(function.work for function in new)
     left = base.work - (head.work - moved)
+    if change.imposed:
+        return left > 0 or bool(change.flags)
     return moved > 0 and left * 2 >= moved and arithmetic(head) <= arithmetic(base)
 
 

@@ -30,7 +30,9 @@ def atomic_emulated(change: Change) -> Sign | None:
 @symptom("system-scope", "cache flushes", follows=RUNTIME)
 def system_scope(change: Change) -> Sign | None:
     base, head = change.base, change.head
-    widened = head.device_syncs < base.device_syncs
+    # OpenMP orders an atomic by putting a fence beside it.
+    ordered = change.language != "hip" and 0 < base.device_syncs == head.device_syncs and base.direct == head.direct
+    widened = head.device_syncs < base.device_syncs or ordered
     if head.system_flushes <= base.system_flushes or not (widened or (change.imposed and not base.system_flushes)):
         return None
     unless = "Unless the host or another GPU reads the data while the kernel runs"

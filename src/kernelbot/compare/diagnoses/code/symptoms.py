@@ -30,8 +30,15 @@ class _Symptom(NamedTuple):
     added: str
     follows: tuple[str, ...]
 
-    def is_given_by(self, change: FlagChange) -> bool:
-        return bool(re.fullmatch(self.dropped if change.dropped else self.added, change.flag))
+    def flags_among(self, changes: Sequence[FlagChange]) -> tuple[FlagChange, ...]:
+        """A flag that gave way to one of its like, as `-O2` to `-O3`, explains nothing."""
+        replaced = any(re.fullmatch(self.dropped, change.flag) for change in changes if not change.dropped)
+        return tuple(
+            change
+            for change in changes
+            if re.fullmatch(self.dropped if change.dropped else self.added, change.flag)
+            and not (change.dropped and replaced)
+        )
 
 
 _SYMPTOMS: dict[str, _Symptom] = {}
@@ -71,7 +78,7 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[Hit]:
     """The kernels that show it, the hottest and the largest first."""
     hits = []
     added = cache(partial(_added_size, survey))
-    flags = tuple(filter(symptom.is_given_by, survey.comparison.flag_changes))
+    flags = symptom.flags_among(survey.comparison.flag_changes)
     for at in survey.recoded:
         pair = survey.pairs[at]
         assert pair.base
