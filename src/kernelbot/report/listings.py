@@ -59,6 +59,9 @@ def _is_folded(pair: Pair) -> bool:
 
 
 def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
+    if topic == "named" and all(p.status == "unchanged" and p.kernel.symbol == pairs[0].kernel.symbol for p in pairs):
+        # The finding gives the name, and there is no figure to add.
+        return Listing(topic, f"{len(pairs):,} with equal counters", [], 0, 0)
     if topic == "changed":
         title = counted(len(pairs), "small change")
     elif topic == "named":
