@@ -10,9 +10,9 @@ import pytest
 from tests.support import ROOT
 
 
-def demo(*options, path):
+def demo(*options, path, example="fortran"):
     environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), path])}
-    command = [ROOT / "examples/fortran/demo", *options]
+    command = [ROOT / "examples" / example / "demo", *options]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
 
@@ -42,3 +42,12 @@ def test_with_a_compiler_the_demo_gives_the_report_in_the_readme():
     assert "shipped binaries" not in run.stderr
     opening = run.stdout.partition("<details>")[0].rstrip().splitlines()
     assert "\n".join(f"> {line}".rstrip() for line in opening) in (ROOT / "README.md").read_text()
+
+
+@pytest.mark.needs("capped-flang", "make")
+def test_the_cliffs_demo_gives_the_readmes_heading_and_its_line_to_paste():
+    report = demo("--format", "markdown", path=os.environ["PATH"], example="cliff").stdout.splitlines()
+
+    readme = (ROOT / "README.md").read_text().splitlines()
+    assert f"> {report[0]}" in readme
+    assert f"> {next(line for line in report if line.startswith('LDFLAGS'))}" in readme

@@ -112,6 +112,12 @@ def test_change_that_mends_the_bases_commands_only_warns(project, broken):
     assert codes(project.compare()) == ["base-build-failed", "settings-edited"]
 
 
+def test_base_whose_code_is_broken_gives_head_no_say_over_the_gate(project):
+    break_the_target(project, settings(**project.settings | {"build": "echo a.c:1:1: error: no; exit 1"}))
+    project.change_settings(launcher="env")
+    assert project.compare()["repairs"] == []
+
+
 class TestLibraryOutsideTheRepository:
     @pytest.fixture
     def drifted(self, project, tmp_path):

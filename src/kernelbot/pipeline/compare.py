@@ -17,7 +17,7 @@ from kernelbot.compare.judge import judge
 from kernelbot.git import changes, submodules
 from kernelbot.model import paths
 from kernelbot.model.metrics import counters
-from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
+from kernelbot.model.result import Comparison, Failure, Pair, Result, Side, Stabilize
 from kernelbot.pipeline.build_files import BuildFiles
 from kernelbot.pipeline.conclude import Sides, conclude, pair
 from kernelbot.pipeline.gating import trials
@@ -66,10 +66,9 @@ class _Comparing:
         result = self._conclude(base, head)
         if (fresh := trust.refreshed(recipe, base, result, plan, bench)) is not base:
             result = self._conclude(fresh, head)
-        if plan.gate.settings.confirm:
-            result = self._confirmed(result, Builds(fresh, head, treatment))
-        result = shipped.with_shipped(result, head, lambda *sides: pair(self._sides(*sides), plan.gate), plan, bench)
-        return judge(result, plan.gate.settings.policy)
+        confirmed = self._confirmed(result, Builds(fresh, head, treatment)) if plan.gate.settings.confirm else result
+        whole = shipped.with_shipped(confirmed, head, self._pair, plan, bench)
+        return result if whole is result else judge(whole, plan.gate.settings.policy)
 
     def _builds(self) -> Builds:
         plan, bench = self.plan, self.bench
@@ -114,6 +113,9 @@ class _Comparing:
         gate = self.plan.gate
         repairs = gate.repairs + trials.dropped_patterns(self.plan, base)
         return conclude(self._sides(base, head), gate._replace(repairs=repairs))
+
+    def _pair(self, base: Measurement, head: Measurement) -> list[Pair]:
+        return pair(self._sides(base, head), self.plan.gate)
 
     def _sides(self, base: Measurement, head: Measurement) -> Sides:
         plan, toolchain = self.plan, self.bench.toolchain(self.plan.head)

@@ -15,8 +15,8 @@ def gate_repaired(survey: Survey) -> Iterator[Note]:
     if repairs := survey.comparison.repairs:
         keys = listed(code(repair.key or SETTINGS_FILE) for repair in repairs)
         yield Note(
-            f"The target branch's settings are broken, so this change was judged without its {keys}.",
-            "Read the new values, which took their place. The rest of the gate, and its policy, still held.",
+            f"The target branch's settings fail on its own commit, in {keys}. So the change was judged without that.",
+            "Read what the change puts in that place. The rest of the gate, and its policy, still held.",
             subject=str(sorted(repair.key for repair in repairs)),
             log=tuple(dict.fromkeys(repair.problem for repair in repairs)),
         )

@@ -19,7 +19,7 @@ from kernelbot.model.wording import code, counted
 
 NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
 
-_AT_THE_CAP = "That is the step that AMD's compilers take when an image passes the Attributor's cap."
+_AT_THE_CAP = "That is the mark of an image past the Attributor's cap."
 
 
 @diagnosis("shipped-regression")
@@ -38,7 +38,7 @@ def shipped_regression(survey: Survey) -> Iterator[Note]:
     cap = f" {_AT_THE_CAP}" if _at_the_cap(change) else ""
     yield Note(
         f"As shipped, {len(caused):,} of {counted(matched, 'kernel')} ({image_names(_images(caused))}) "
-        f"{_toll(caused)} {how}, which prevents that.{cap}",
+        f"{_toll(caused)}{cap} {how}, which prevents it.",
         _how_to_add(comparison),
         subject=str((sorted({stable_path(pair.kernel.binary) for pair in caused}), _steps(caused))),
         log=_to_paste(comparison),

@@ -72,8 +72,8 @@ def after_building(plan: Plan, head: Measurement) -> Failure | None:
 def look_for_repairs(plan: Plan, builds: Builds | None, bench: Bench) -> None:
     """Raises BrokenGate. With no `builds`, a compiler lacks the option that the gate requires."""
     suspects = _OF_THE_FLAG if builds is None else _fault(builds.head, plan.gate.settings)[0]
-    if builds and builds.base and builds.base.failure:
-        suspects += _fault(builds.base, plan.gate.settings)[0]
+    if builds and builds.base and builds.base.failure:  # Head built, so the launcher and the flag do work.
+        suspects += _SUSPECTS.get(builds.base.failure.cause, ())
     changed = list(filter(plan.settlement.is_new, suspects))
     if not changed:
         return
