@@ -38,10 +38,11 @@ class OnDisk(NamedTuple):
 
     def of(self, binary: str) -> Iterator[Elf]:
         with suppress(OSError, Unreadable):
-            for found in containers.Walk().file(reading.load(self._path(binary))):
+            file = reading.load(self._path(binary))
+            for found in containers.Walk().file(file):
                 if isinstance(found, Elf):
                     yield found
-                    found.span.release()
+                    file.release()  # One compressed bundle can take hundreds of megabytes.
 
     def _path(self, binary: str) -> Path:
         """A scan writes the bytes of a name that are not UTF-8 as escapes."""

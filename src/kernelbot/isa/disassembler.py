@@ -5,7 +5,7 @@ import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice
 from pathlib import Path
 from struct import Struct
 from typing import IO, NamedTuple
@@ -21,9 +21,10 @@ _NAME = re.compile(r"llvm-objdump(?:-(\d+))?")
 _VERSION_IN_PATH = re.compile(r"/llvm-(\d+)/")
 _ROCM_FOLDERS = ("llvm/bin", "lib/llvm/bin")
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH")
-_LABEL = re.compile(rb" <f\d+>:(?=\n\t)")
-_LAST_LINE = re.compile(rb"(?:// ([0-9A-F]{12}): .*|\t\.\.\.)\n\Z")  # Dots stand for a run of zeros.
+_LABEL = re.compile(r" <f\d+>:(?=\n\t)")
+_LAST_LINE = re.compile(r"(?:// ([0-9A-F]{12}): .*|\t\.\.\.)\n\Z")  # Dots stand for a run of zeros.
 _LONGEST_INSTRUCTION = 12
+_PIECE = 1 << 20
 _UNKNOWN_TARGET = re.compile(rb"not a recognized processor|not yet supported|unable to get target|No available targets")
 
 _HEADER = Struct("<7sBB7xHHI16xQIH4xHHH")
@@ -73,25 +74,38 @@ def _newest_in(folder: Path) -> Path | None:
 
 
 def listings(program: Path, environment: Mapping[str, str], machine: Machine, codes: Sequence[bytes]) -> Iterator[str]:
-    """The listing of each function. Raises NotListed."""
+    """The listing of each function. Raises NotListed, at the latest after the last."""
     import tempfile  # These are slow to import, and most comparisons have nothing to read.
 
     size = sum(map(len, codes))
+    command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
     try:
-        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as listing:
+        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as output:
             file.write(_object_file(machine, codes))
             file.flush()
-            command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
-            _run([*command, file.name], environment, listing, PATIENCE * (1 + size / 1e6))
-            listing.seek(0)
-            output = listing.read()
+            _run([*command, file.name], environment, output, PATIENCE * (1 + size / 1e6))
+            for count, text in enumerate(islice(_between_labels(output), 1, None), 1):
+                yield text
+                if count == len(codes) and _reaches(text, size):
+                    return
     except OSError as error:
         raise NotListed("disassembler-failed", f"could not be run: {error.strerror}") from error
-    starts = [label.end() for label in _LABEL.finditer(output)]
-    last = _LAST_LINE.search(output[-400:])
-    if len(starts) != len(codes) or not last or (last[1] and int(last[1], 16) + _LONGEST_INSTRUCTION < size):
-        raise NotListed("disassembler-failed", "did not list the code")
-    return (output[start:end].decode("latin-1") for start, end in pairwise([*starts, len(output)]))
+    raise NotListed("disassembler-failed", "did not list the code")
+
+
+def _reaches(listing: str, end: int) -> bool:
+    last = _LAST_LINE.search(listing[-400:])
+    return last is not None and (not last[1] or int(last[1], 16) + _LONGEST_INSTRUCTION >= end)
+
+
+def _between_labels(output: IO[bytes]) -> Iterator[str]:
+    """A listing is twenty times as large as its code, so it is held a piece at a time."""
+    output.seek(0)
+    rest = ""
+    while piece := output.read(_PIECE):
+        *whole, rest = _LABEL.split(rest + piece.decode("latin-1"))
+        yield from whole
+    yield rest
 
 
 def _run(command: list[str], environment: Mapping[str, str], output: IO[bytes], seconds: float) -> None:

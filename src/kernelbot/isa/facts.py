@@ -39,8 +39,8 @@ def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies:
 
 def _frames(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[int]:
     scratch = kernel.scratch or 0
-    if len(tree) == 1:
-        return [scratch]
+    if len(tree) == 1 or kernel.scratch is None:  # GCC keeps its stack elsewhere.
+        return [scratch] * len(tree)
     lanes = (kernel.wave_size or 64) if dialect.buffer_stack else 1
     uses = [tally.stack for tally in tallies]
     frames = [use.reached if use.stated is None else use.stated // lanes for use in uses]

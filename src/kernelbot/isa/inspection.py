@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from struct import Struct
 
@@ -17,6 +18,7 @@ from kernelbot.isa.locating import KernelAt, Tree, locate, processor_of
 from kernelbot.isa.spellings import dialect_of
 from kernelbot.model.baselines import as_judged
 from kernelbot.model.code import CodeChange, Obstacle, Reading, Unread
+from kernelbot.model.metrics import CODE_SIZE
 from kernelbot.model.result import Pair
 
 BUDGET = 20 << 20
@@ -24,6 +26,7 @@ BUDGET = 20 << 20
 
 # A tree's outline has a row for each function: a digest of its code, its size, and a digest of whom it calls.
 _ROW = Struct("<QIq")
+_LARGE_LIBRARY = 100_000  # Pairs.
 _Obstacles = dict[tuple[Obstacle, str], list[int]]
 
 
@@ -94,7 +97,8 @@ def _may_differ(pair: Pair) -> bool:
         return False
     if base.fingerprint != head.fingerprint and base.fingerprint and head.fingerprint:
         return True
-    return base.code_size != head.code_size or pair.status != "unchanged" or bool(pair.edited)
+    resized = CODE_SIZE.moved(base, head) and not (base.is_stub and head.is_stub)
+    return resized or pair.status != "unchanged" or bool(pair.edited)
 
 
 def _changed(
@@ -106,8 +110,10 @@ def _changed(
         kernels = (side.kernel_at(at) for side in sides)
         return {(kernel.target, kernel.fingerprint): kernel.code_size or 0 for kernel in kernels}
 
-    suspected, likely = set(suspects), set(within(budget * 3 // 2, suspects, own_costs))
+    suspected, likely = set(suspects), set(within(budget * 5 // 4, suspects, own_costs))
     for side in sides:
+        if len(pairs) > _LARGE_LIBRARY:
+            _give_back_memory()
         others = (at for at, pair in enumerate(pairs) if pair.base and pair.head and at not in suspected)
         side.outline(suspected, others, keep=likely)
     before, after = (side.outlines for side in sides)
@@ -119,6 +125,14 @@ def _changed(
         elif before[at] != after[at] or (len(after[at]) > _ROW.size and _scratch_moved(pairs[at])):
             changed.append(at)
     return changed
+
+
+def _give_back_memory() -> None:
+    """Inflating a bundle can take a window of 128 MB, which would come on top of what the scans freed."""
+    import ctypes
+
+    with suppress(AttributeError):  # Only glibc has this.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _scratch_moved(pair: Pair) -> bool:

@@ -39,18 +39,25 @@ class Layout:
         return b""
 
     @cached_property
-    def exported(self) -> list[Extent]:
-        """The functions of the shorter table of symbols, which has every kernel."""
-        return self._symbols(elf.DYNSYM, elf.SYMTAB, _FUNCTION, _VERSION_2_KERNEL)
+    def kernel_symbols(self) -> list[Extent]:
+        """Functions, among them every kernel. The short table of symbols serves where it has just those."""
+        found = self._symbols(elf.DYNSYM, elf.SYMTAB, _FUNCTION, _VERSION_2_KERNEL)
+        if len(found) == self._kernel_count:
+            return found
+        return self._symbols(elf.SYMTAB, elf.DYNSYM, _FUNCTION, _VERSION_2_KERNEL)
+
+    @cached_property
+    def _kernel_count(self) -> int:
+        _, names = self._table(elf.DYNSYM, elf.SYMTAB)
+        return names.head(names.size).count(b".kd\0")
 
     @cached_property
     def has_callees(self) -> bool:
         """Whether it has any code but that of its kernels. Most code objects of a library have none."""
-        names = self._table(elf.DYNSYM, elf.SYMTAB)[1]
-        if len(self.texts) != 1 or len(self.exported) != names.head(names.size).count(b".kd\0"):
+        if len(self.texts) != 1 or len(self.kernel_symbols) != self._kernel_count:
             return True
         [(start, text)] = self.texts
-        code, kernels = text.view, sorted((address - start, size) for address, size, _ in self.exported)
+        code, kernels = text.view, sorted((address - start, size) for address, size, _ in self.kernel_symbols)
         ends = [0, *(offset + size for offset, size in kernels)]
         gaps = [code[end:offset] for end, (offset, _) in zip(ends, [*kernels, (text.size, 0)], strict=True)]
         return bool(b"".join(gaps).translate(None, _FILLER))

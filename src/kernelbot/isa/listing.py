@@ -12,7 +12,7 @@ from kernelbot.isa.locating import Tree
 from kernelbot.model.code import Facts
 from kernelbot.model.snapshot import Kernel
 
-_BATCH = 512 << 10  # Its listing takes twenty times as much.
+_BATCH = 512 << 10  # Listing it takes several times as long as starting the disassembler.
 _MOST_AT_ONCE = 3  # More would only wait for the interpreter to count.
 
 
@@ -40,12 +40,13 @@ class Lister:
             self._failures.setdefault(machine.processor, failure)
             return 0
         try:
-            for code, text in zip(codes, listings(self._program, self._environment, machine, codes), strict=True):
-                self._tallies[machine.processor, code] = tally(text, machine.dialect)
+            texts = listings(self._program, self._environment, machine, codes)
+            tallies = [tally(text, machine.dialect) for text in texts]
         except NotListed as error:
             self._failures[machine.processor] = error
             self._hung = error if error.hung else self._hung
             return 0
+        self._tallies.update({(machine.processor, code): found for code, found in zip(codes, tallies, strict=True)})
         return sum(map(len, codes))
 
     def facts(self, kernel: Kernel, tree: Tree | None) -> Facts:

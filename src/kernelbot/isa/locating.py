@@ -107,6 +107,6 @@ def _locate_in(image: Elf, processor: str, kernel_at: KernelAt, always: _Wanted,
         return
     layout = Layout(image)
     graph, machine = CallGraph(layout, dialect), Machine(processor, dialect, image.abi_version, image.flags)
-    for function in layout.exported:
+    for function in layout.kernel_symbols:
         for position in always.take(function, layout) + (callers.take(function, layout) if layout.has_callees else []):
             yield Located(position, kernel_at(position), function[0], graph, machine)

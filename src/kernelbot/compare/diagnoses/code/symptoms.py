@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.code import blame
-from kernelbot.compare.diagnoses.code.blame import Hit, Origin
+from kernelbot.compare.diagnoses.code.blame import Culprit, Hit
 from kernelbot.compare.diagnoses.code.change import Change, Sign
 from kernelbot.compare.diagnoses.phrases import kernel_at, kernel_names, listed, sentences
 from kernelbot.compare.survey import Survey
@@ -65,12 +65,12 @@ def symptom(
 def _notes(symptom: _Symptom, survey: Survey) -> Iterator[Note]:
     hits = _hits(symptom, survey)
     for meant in (False, True):
-        groups = blame.by_origin([hit for hit in hits if hit.sign.meant is meant], survey.comparison.flag_changes)
-        told = [(origin, its) for origin, its in groups.items() if not _is_told(symptom, origin, survey)]
+        groups = blame.by_culprit([hit for hit in hits if hit.sign.meant is meant], survey.comparison.flag_changes)
+        told = [(culprit, its) for culprit, its in groups.items() if not _is_told(symptom, culprit, survey)]
         if len(told) > _MOST_CAUSES:
-            told[_MOST_CAUSES - 1 :] = [(Origin(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
-        for origin, its_hits in told:
-            note = _note(symptom, origin, its_hits, _other_symptoms(symptom, origin, survey))
+            told[_MOST_CAUSES - 1 :] = [(Culprit(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
+        for culprit, its_hits in told:
+            note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, culprit, survey))
             yield note._replace(severity="advice") if meant or _is_one_too_many(symptom, survey) else note
 
 
@@ -82,6 +82,10 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[Hit]:
     for at in survey.recoded:
         pair = survey.pairs[at]
         assert pair.base
+        assert pair.head
+        # Most of a large library is past the budget, and then only these traits can show anything.
+        if not (pair.code or pair.head.calls_host or pair.head.uses_heap or pair.head.is_stub):
+            continue
         change = Change(pair, pair.base, flags, 0 if pair.edited is False else added(pair.kernel.image))
         # Next to no code, or code that was not optimized, all code looks strange.
         if change.base.unoptimized_size * 4 > change.base.code_size or pair.base.is_stub:
@@ -116,24 +120,24 @@ def _is_explained(symptom: _Symptom, change: Change, survey: Survey) -> bool:
     return not _fails(symptom, survey) and any(map(shows, symptom.follows))
 
 
-def _sharing(origin: Origin, survey: Survey) -> dict[str, list[Hit]]:
+def _sharing(culprit: Culprit, survey: Survey) -> dict[str, list[Hit]]:
     """The symptoms that one change of flags warns of, in the order of their kinds."""
     found = {}
-    for code in filter(_SYMPTOMS.__contains__, KINDS) if origin.flags else ():
+    for code in filter(_SYMPTOMS.__contains__, KINDS) if culprit.flags else ():
         if survey.policy.severity.get(code, KINDS[code].severity) == "warn":
             hits = [hit for hit in _hits(_SYMPTOMS[code], survey) if not hit.sign.meant]
-            if its_hits := blame.by_origin(hits, survey.comparison.flag_changes).get(origin):
+            if its_hits := blame.by_culprit(hits, survey.comparison.flag_changes).get(culprit):
                 found[code] = its_hits
     # The symptom that the flags are known for goes first.
     return dict(sorted(found.items(), key=lambda item: not item[1][0].change.flags))
 
 
-def _is_told(symptom: _Symptom, origin: Origin, survey: Survey) -> bool:
-    return symptom.code in list(_sharing(origin, survey))[1:]
+def _is_told(symptom: _Symptom, culprit: Culprit, survey: Survey) -> bool:
+    return symptom.code in list(_sharing(culprit, survey))[1:]
 
 
-def _other_symptoms(symptom: _Symptom, origin: Origin, survey: Survey) -> dict[str, list[Hit]]:
-    sharing = _sharing(origin, survey)
+def _other_symptoms(symptom: _Symptom, culprit: Culprit, survey: Survey) -> dict[str, list[Hit]]:
+    sharing = _sharing(culprit, survey)
     return sharing if sharing.pop(symptom.code, None) else {}
 
 
@@ -145,7 +149,7 @@ def _is_one_too_many(symptom: _Symptom, survey: Survey) -> bool:
     return sum(one.code in _SYMPTOMS and one.severity == "warn" for one in survey.findings) >= _MOST_FOR_A_COMPILER
 
 
-def _note(symptom: _Symptom, origin: Origin, hits: Sequence[Hit], others: dict[str, list[Hit]]) -> Note:
+def _note(symptom: _Symptom, culprit: Culprit, hits: Sequence[Hit], others: dict[str, list[Hit]]) -> Note:
     first, kernel = hits[0], hits[0].change.kernel
     targets = dict.fromkeys(hit.change.kernel.target for hit in hits if hit.change.kernel.symbol == kernel.symbol)
     more = dict.fromkeys(hit.change.kernel.symbol for hit in hits if hit.change.kernel.symbol != kernel.symbol)
@@ -154,7 +158,7 @@ def _note(symptom: _Symptom, origin: Origin, hits: Sequence[Hit], others: dict[s
         parts.append(f"The same shows on {listed(list(targets)[1:])}.")
     if more:
         parts.append(f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more)}.")
-    parts.append(blame.cause(origin, hits))
+    parts.append(blame.cause(culprit, hits))
     if others:
         effects = (
             f"{_SYMPTOMS[code].noun} in {kernel_names(hit.change.kernel.symbol for hit in its_hits)}"
@@ -162,10 +166,10 @@ def _note(symptom: _Symptom, origin: Origin, hits: Sequence[Hit], others: dict[s
         )
         parts.append(f"With that also came {listed(effects)}.")
     every = [*hits, *(hit for its_hits in others.values() for hit in its_hits)]
-    where = origin.edit or kernel
+    where = culprit.edit or kernel
     return Note(
         sentences(*parts),
-        blame.fix(origin, first),
+        blame.fix(culprit, first),
         subject=symptom.noun,
         pairs=tuple(dict.fromkeys(hit.position for hit in every)),
         file=where.file,
