@@ -16,10 +16,11 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="keeps the builds, so that a second run only judges")
     for language, count in (("hip", 190), ("c", 70), ("fortran", 50)):
         parser.add_argument(f"--{language}", type=int, default=count, metavar="PAIRS")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
     options = parser.parse_args()
     totals: Counter[str] = Counter()
     for language in harmless.TARGETS:
-        for seed in range(getattr(options, language)):
+        for seed in range(options.first, options.first + getattr(options, language)):
             sample = harmless.sample(language, seed)
             totals["pairs"] += 1
             for command, result in harmless.results(sample, options.work.absolute() / f"{language}-{seed}"):

@@ -69,6 +69,18 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.needs("gfortran", "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")
+def test_gccs_kernels_are_read_with_the_region_that_they_start(tmp_path):
+    for side, half in enumerate(("0.3", "0.3d0")):
+        loop = f"!$omp target teams distribute parallel do\ndo i = 1, 99\nx(i) = {half}*x(i)\nend do"
+        (tmp_path / "main.f90").write_text(f"real :: x(99) = 1\n{loop}\nprint *, x\nend\n")
+        offload = ["-foffload=amdgcn-amdhsa", "-foffload-options=amdgcn-amdhsa=-march=gfx906"]
+        subprocess.run(["gfortran", "-O2", "-fopenmp", *offload, "main.f90", "-o", str(side)], cwd=tmp_path, check=True)
+    assert [[*codes] for codes in found_in(judged(inspected(tmp_path / "0", tmp_path / "1"))).values()] == [
+        ["double-precision"]
+    ]
+
+
 @pytest.mark.parametrize("file", PROGRAMS)
 def test_each_finding_gives_its_fix_in_the_kernels_language(tmp_path, file):
     compiler, cases, whole, kernel = PROGRAMS[file]

@@ -26,11 +26,12 @@ def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies:
     heaviest = set(sorted(callees, key=lambda one: (one.deepest, one.frame, one.code_size))[-_MOST_FUNCTIONS:])
     listed = [callee for callee in callees if callee in heaviest][:_MOST_FUNCTIONS]
     both = list(zip(tree, tallies, strict=True))
+    by_llvm = kernel.scratch is not None  # What GCC optimized can look like LLVM's `-O0`.
     return Facts(
         functions=(own, *listed),
         more_functions=len(callees) - len(listed),
         code_size=sum(len(routine.code) for routine in tree),
-        unoptimized_size=sum(len(routine.code) for routine, tally in both if tally.unoptimized),
+        unoptimized_size=sum(len(routine.code) for routine, tally in both if tally.unoptimized and by_llvm),
         allocates=any(routine.allocates for routine in tree),
         open_calls=bool(kernel.dynamic_stack) and any(tally.counts["calls"] and not one.callees for one, tally in both),
         **{name: count for name, count in counts.items() if name in Facts.__struct_fields__},
