@@ -76,9 +76,10 @@ def test_gccs_kernels_are_read_with_the_region_that_they_start(tmp_path):
         (tmp_path / "main.f90").write_text(f"real :: x(99) = 1\n{loop}\nprint *, x\nend\n")
         offload = ["-foffload=amdgcn-amdhsa", "-foffload-options=amdgcn-amdhsa=-march=gfx906"]
         subprocess.run(["gfortran", "-O2", "-fopenmp", *offload, "main.f90", "-o", str(side)], cwd=tmp_path, check=True)
-    assert [[*codes] for codes in found_in(judged(inspected(tmp_path / "0", tmp_path / "1"))).values()] == [
-        ["double-precision"]
-    ]
+    comparison = inspected(tmp_path / "0", tmp_path / "1")
+    [(base, head)] = [(pair.code.base, pair.code.head) for pair in comparison.pairs]
+    assert (base.single > head.single, base.double < head.double, head.unoptimized_size) == (True, True, 0)
+    assert [*map(list, found_in(judged(comparison, edited=False)).values())] == [["double-precision"]]
 
 
 @pytest.mark.parametrize("file", PROGRAMS)

@@ -54,6 +54,9 @@ def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -
 def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
     """Integer division goes through a reciprocal in single precision, and is the only such code in most kernels."""
     long_divisions = listing.count(spellings.LONG_DIVISION)
+    if long_divisions:  # Older compilers keep the constant in a register, for all of them.
+        approximations = counts["reciprocals"] - counts["precise_divisions"]
+        long_divisions = max(long_divisions, min(approximations, counts["truncations"]))
     short_divisions = min(counts["integer_divisions"], max(counts["truncations"] - long_divisions, 0))
     counts["single"] += counts["packed"] - 2 * counts["integer_divisions"] - 2 * short_divisions - 6 * long_divisions
     precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0

@@ -57,9 +57,9 @@ def flat_access(change: Change) -> Sign | None:
         return None
     # Fetching the pointers takes accesses that are not flat, and so may hide those that went.
     same_work = lost == 0 and arithmetic(head) == arithmetic(base) > 0
-    hidden = head.stores <= base.stores and (same_work or head.flat_stores > base.flat_stores)
-    matters = gained * 4 >= base.direct or (change.imposed and not base.flat)
-    if not (matters and (lost > 0 or hidden)):
+    hidden = not base.flat and head.stores <= base.stores and (same_work or head.flat_stores > 0)
+    matters = gained * 4 >= base.direct + base.flat or (change.imposed and not base.flat)
+    if not (matters and (lost * 4 >= gained or hidden)):
         return None
     return Sign(
         f"now goes through flat addresses: {base.flat:,} → {head.flat:,} flat, and {base.direct:,} → "
