@@ -11,7 +11,9 @@ from kernelbot.model.code import Function
 from kernelbot.model.wording import counted
 
 # Outlined regions and the runtimes. Nobody can ask for these to be inlined.
-_NOT_THE_USERS = re.compile(r"__(?:kmpc|omp|ockl|ocml|llvm)_|_Fortran|_ZN4ompx|.*(?:omp_par|omp_outlined|_omp_fn)")
+_NOT_THE_USERS = re.compile(
+    r"__(?:kmpc|omp|ockl|ocml|llvm|assert)_|_Fortran|_ZN4ompx|.*(?:omp_par|omp_outlined|_omp_fn)"
+)
 _COPY_SUFFIX = re.compile(r"\.(?:internalized|llvm\.\d+|specialized\.\d+|\d+)$")
 
 
