@@ -111,10 +111,11 @@ def _changed(
         return {(kernel.target, kernel.fingerprint): kernel.code_size or 0 for kernel in kernels}
 
     suspected, likely = set(suspects), set(within(budget * 5 // 4, suspects, own_costs))
+    others = [at for at, pair in enumerate(pairs) if pair.base and pair.head and not pair.head.is_stub]
+    others = [at for at in others if at not in suspected]
     for side in sides:
         if len(pairs) > _LARGE_LIBRARY:
             _give_back_memory()
-        others = (at for at, pair in enumerate(pairs) if pair.base and pair.head and at not in suspected)
         side.outline(suspected, others, keep=likely)
     before, after = (side.outlines for side in sides)
     changed = []

@@ -51,7 +51,7 @@ class _Wanted:
         self.positions = array("I")
 
     @cached_property
-    def _by_symbol(self) -> dict[str, list[int]]:
+    def by_symbol(self) -> dict[str, list[int]]:
         by_symbol = defaultdict(list)
         for position in self.positions:
             by_symbol[self._kernel_at(position).symbol].append(position)
@@ -63,15 +63,14 @@ class _Wanted:
         A kernel is in several pairs where it is the origin of copies.
         """
         address, size, name = function
-        if not (namesakes := self._by_symbol.get(name)):
-            return []
+        namesakes = self.by_symbol[name]
         fingerprint = xxh3_64_hexdigest(layout.code(address, size))
         for position in namesakes:
             kernel = self._kernel_at(position)
             by_gcc = kernel.scratch is None  # Its fingerprints are of whole call trees.
             if (kernel.code_size or 0) == size and (by_gcc or kernel.fingerprint in (None, fingerprint)):
                 taken = [at for at in namesakes if self._kernel_at(at) is kernel]
-                self._by_symbol[name] = [at for at in namesakes if at not in taken]
+                self.by_symbol[name] = [at for at in namesakes if at not in taken]
                 return taken
         return []
 
@@ -107,6 +106,8 @@ def _locate_in(image: Elf, processor: str, kernel_at: KernelAt, always: _Wanted,
         return
     layout = Layout(image)
     graph, machine = CallGraph(layout, dialect), Machine(processor, dialect, image.abi_version, image.flags)
-    for function in layout.kernel_symbols:
-        for position in always.take(function, layout) + (callers.take(function, layout) if layout.has_callees else []):
-            yield Located(position, kernel_at(position), function[0], graph, machine)
+    for wanted in always, callers:
+        functions = [function for function in layout.kernel_symbols if function[2] in wanted.by_symbol]
+        for function in functions if functions and (wanted is always or layout.has_callees) else ():
+            for position in wanted.take(function, layout):
+                yield Located(position, kernel_at(position), function[0], graph, machine)
