@@ -1,6 +1,7 @@
 """The parts of a kernel's symbol: what names it, and what changes from build to build."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _OPENMP = re.compile(r"__omp_offloading_([0-9a-f]+)_([0-9a-f]+)_(.+)_l(\d{1,9})(?:_(\d{1,9}))?(_debug__)?", re.DOTALL)
@@ -20,6 +21,7 @@ class Symbol(NamedTuple):
     inode: int | None = None
 
 
+@lru_cache(maxsize=1 << 14)  # Reading, pairing and judging each ask about the same symbols.
 def parse(symbol: str) -> Symbol:
     if match := _OPENMP.fullmatch(symbol):
         device, inode, procedure, line, counter, variant = match.groups()

@@ -77,8 +77,10 @@ class Describer:
 def _copies(snapshot: Snapshot, evidence: Evidence) -> dict[int, str]:
     """Labels by `id`, for the kernels that share their procedure and line."""
     lines = defaultdict(list)
-    for kernel in snapshot.kernels:
-        if kernel.line is not None and (symbol := evidence.parse(kernel.symbol)).line is not None:
+    regions = [(kernel, evidence.parse(kernel.symbol)) for kernel in snapshot.kernels if kernel.line is not None]
+    shared = {symbol.line for _, symbol in regions if symbol.counter}
+    for kernel, symbol in regions:
+        if symbol.line in shared:
             lines[kernel.binary, kernel.target, symbol._replace(counter=0)].append((symbol.counter, kernel))
     labels = {}
     for copies in lines.values():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kernelbot import __version__
 from kernelbot.build.cache import Cache
 from kernelbot.build.shell.environment import without_secrets
 from kernelbot.build.shell.job import Stopped
@@ -25,6 +26,7 @@ from kernelbot.pipeline.sandbox.protocol import Compare, Order, Reply, Store, Su
 from kernelbot.pipeline.sandbox.site import Ended, Site, run
 
 _CONTAINER_GRACE_SECONDS = 6  # GitHub's runner kills a cancelled step after 10.
+_BAD_USAGE = 2  # As an older kernelbot exits, which does not know the order.
 
 
 def compare(request: Request, site: Site, *, own_branch: bool = False) -> Result:
@@ -84,6 +86,8 @@ def _ask(order: Order, site: Site, writable: list[Path], read_only: list[Path]) 
         )
         ended = _run_in(site.container, launch, arguments, site)
     reply = None if ended.status else protocol.read_reply(exchange)
+    if reply is None and site.container and ended.status == _BAD_USAGE:
+        raise KernelbotError(f"{ended.error()} If the image is your own, build it again from kernelbot {__version__}.")
     if reply is None:
         raise ended.error()
     if reply.error:
