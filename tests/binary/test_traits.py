@@ -55,7 +55,7 @@ def test_an_old_scan_that_gave_two_kernels_one_size_equals_its_binary(tmp_path, 
         scan([tmp_path / "app"]),
         {key: getattr(kernels[winner], key) for key in ("code_size", "fingerprint")},
     )
-    old = [replace(k, calls_host=None, uses_heap=None, **shared if at < 2 else {}) for at, k in enumerate(kernels)]
+    old = [replace(k, hidden_arguments=None, **shared if at < 2 else {}) for at, k in enumerate(kernels)]
     (tmp_path / "scan.json").write_bytes(documents.encode(replace(today, kernels=old)))
     saved = scan([tmp_path / "scan.json"])
 

@@ -1,5 +1,6 @@
 """The kernels of one code object: its metadata, joined with its descriptors and machine code."""
 
+import sys
 from itertools import repeat, starmap
 from math import prod
 from typing import Any, NamedTuple
@@ -71,9 +72,10 @@ class Reader:
             raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
         binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
         whole = gcc.Fingerprints(data, places) if by_gcc else None
-        needs = metadata.needs(image, len(records)) if self._fingerprints and compiled and not by_gcc else None
+        reads_arguments = self._fingerprints and compiled and not by_gcc
+        arguments = metadata.hidden_arguments(image, len(records)) if reads_arguments else None
         kernels = []
-        for record, (calls_host, uses_heap) in zip(records, needs or repeat((None, None)), strict=False):
+        for record, hidden in zip(records, arguments or repeat(None), strict=False):
             name = record.name
             rsrc1 = size = fingerprint = mode = one_thread = None
             if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
@@ -86,6 +88,7 @@ class Reader:
                         one_thread = guards.one_thread(target, data[offset : offset + size])
                     if size > LONGEST_STUB and self._fingerprints:
                         fingerprint = whole.of(address + distance) if whole else digest(data[offset : offset + size])
+                        fingerprint = fingerprint and sys.intern(fingerprint)  # Most recur, and on both sides.
                     elif not size and not (compiled and record.vgpr_spills is not None):
                         size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
             vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
@@ -96,11 +99,11 @@ class Reader:
             fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
             lds, waves, allocated, smallest, largest, wgp_mode = fit
             name = record.name
-            name, line = names.get(name) or names.setdefault(name, (name, _line(name)))
+            name, line = names.get(name) or names.setdefault(name, (sys.intern(name), _line(name)))
             kernel = Kernel(
                 name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
                 lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
-                largest, wgp_mode, mode, calls_host, uses_heap, one_thread,
+                largest, wgp_mode, mode, hidden, one_thread,
             )  # fmt: skip
             kernels.append(kernel)
         return gcc.corrected(kernels) if by_gcc else kernels

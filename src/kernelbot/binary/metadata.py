@@ -1,5 +1,7 @@
 """The notes in which a code object describes its kernels."""
 
+from collections.abc import Sequence
+from functools import cache
 from struct import Struct as Layout
 from typing import Annotated
 
@@ -10,6 +12,7 @@ from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Corrupt
 from kernelbot.binary.span import Span
 from kernelbot.model import processors
+from kernelbot.model.snapshot import HiddenArguments
 
 Count = Annotated[int, Meta(ge=0, le=1 << 40)]
 
@@ -82,6 +85,7 @@ class _YamlNote(Struct):
 
 
 _decode = msgspec.msgpack.Decoder(_Note, strict=False).decode
+_shared = cache(HiddenArguments)
 _decode_arguments = msgspec.msgpack.Decoder(_ArgumentsNote).decode
 
 
@@ -103,17 +107,17 @@ def read(image: Elf) -> tuple[str, list[Record]]:
     return _processor(image, stated) + _features(image), records
 
 
-def needs(image: Elf, count: int) -> list[tuple[bool | None, bool | None]] | None:
+def hidden_arguments(image: Elf, count: int) -> Sequence[HiddenArguments | None] | None:
     """Whether each of the `count` records that `read` gave has the hidden argument for host calls, and for the heap."""
     notes = [content.head(content.size) for owner, kind, content in image.notes() if (owner, kind) == _MSGPACK_NOTE]
     if not notes:
         return None
     no_heap = False if image.abi_version + 2 >= _FIRST_VERSION_WITH_HEAP else None
     if not any(_EITHER in note for note in notes):
-        return [(False, no_heap)] * count
+        return [_shared(False, no_heap)] * count
     arguments = [bytes(record.encoded) for note in notes for record in _decode_arguments(note).records]
-    found: list[tuple[bool | None, bool | None]] = [
-        (None, None) if all(rare in each for rare in _RARE) else (_HOSTCALL in each, _HEAP in each or no_heap)
+    found = [
+        None if all(rare in each for rare in _RARE) else _shared(_HOSTCALL in each, _HEAP in each or no_heap)
         for each in arguments
     ]
     return found if len(found) == count else None

@@ -7,7 +7,7 @@ from kernelbot.model.snapshot import Kernel, Snapshot
 
 
 def corrected(saved: Snapshot) -> Snapshot:
-    if any(kernel.calls_host is not None for kernel in saved.kernels):  # Only later releases write that.
+    if any(kernel.hidden_arguments for kernel in saved.kernels):  # Only later releases write that.
         return saved
     by_gcc = {binary.path for binary in saved.binaries if gcc.compiled(binary.compilers)}
     kernels = []

@@ -56,8 +56,8 @@ class Survey:
 
     @cached_property
     def recoded(self) -> list[int]:
-        """The matched pairs whose machine code was read, or whose own code or hidden arguments differ."""
-        traits = attrgetter("fingerprint", "calls_host", "uses_heap")
+        """The matched pairs whose machine code was read, that became stubs, or whose hidden arguments differ."""
+        traits = attrgetter("is_stub", "hidden_arguments")
         return [
             at
             for at, base, head in self.differing

@@ -27,7 +27,14 @@ class Image(NamedTuple):
     target: str
 
 
-# Large libraries hold 400,000 of these, so the garbage collector does not track them.
+class HiddenArguments(Struct, frozen=True, gc=False):
+    """Which of them a kernel is passed."""
+
+    hostcall: bool
+    heap: bool | None  # Code objects before version 5 have no such argument.
+
+
+# Large libraries hold 400,000 of these. The garbage collector does not track them, and each field costs 3 MB.
 class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     """One metadata record. None is a value that the binary does not give, and never means zero."""
 
@@ -54,10 +61,16 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     max_workgroup: int | None = None
     wgp_mode: bool | None = None
     execution_mode: ExecutionMode | None = None
-    # From the hidden arguments. Unknown where the compiler passes them all, as at `-O0`.
-    calls_host: bool | None = None
-    uses_heap: bool | None = None
+    hidden_arguments: HiddenArguments | None = None  # Unknown where the compiler passes them all, as at `-O0`.
     one_thread: bool | None = None  # Of a generic-SPMD kernel: whether only one thread of each team works.
+
+    @property
+    def calls_host(self) -> bool | None:
+        return self.hidden_arguments.hostcall if self.hidden_arguments else None
+
+    @property
+    def uses_heap(self) -> bool | None:
+        return self.hidden_arguments.heap if self.hidden_arguments else None
 
     @property
     def is_stub(self) -> bool:
