@@ -34,8 +34,9 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize(("command", "name"), [("scan", "scan-1.json"), ("render", "result-1.json")])
-def test_a_document_opens_whole(command, name):
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.json")))
+def test_a_document_opens_whole(name):
+    command = "scan" if name.startswith("scan") else "render"
     written = json.loads(kernelbot(command, STORED / name, "--format", "json").stdout)
 
     assert holds(written, json.loads((STORED / name).read_text()))
@@ -56,6 +57,16 @@ def test_an_acceptance_still_covers_its_result():
 
 def test_settings_keep_their_meaning():
     assert judge(RESULT, settings_file.load(STORED / "settings-1.toml").policy).verdict == "pass"
+
+
+def test_what_release_1_1_stored_keeps_its_meaning():
+    result = documents.load(STORED / "result-1-release-1.1.json", Result)
+    state = recover((STORED / "check-state-1-release-1.1.txt").read_text())
+    policy = settings_file.load(STORED / "settings-1-release-1.1.toml").policy
+
+    assert [finding.code for finding in judge(result, Policy()).findings] == ["callee-regressed"]
+    assert (judge(result, Policy(), state.acceptance).verdict, judge(result, policy).verdict) == ("warn", "warn")
+    assert any("eos" in line for line in state.owed)
 
 
 def as_json(value):

@@ -10,11 +10,15 @@ from pathlib import Path
 from string import Template
 
 from kernelbot.build import logs
-from kernelbot.build.sources.files import INODE_MASK
+from kernelbot.build.sources.files import INODE_MASK, is_source
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
+from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.snapshot import Snapshot
+
+# A directive, a `do concurrent`, or a macro that may stand for one.
+_OFFLOAD = re.compile(rb"omp|concurrent|#\s*:?\s*(include|def)", re.IGNORECASE)
 
 
 def check(snapshot: Snapshot, checkout: Checkout, user: Path, command: str, log: Path) -> None:
@@ -43,12 +47,22 @@ def spelt_out(command: str, variables: Sequence[str]) -> str:
 
 def _by_file_id(snapshot: Snapshot, checkout: Checkout, user: Path) -> set[Path]:
     """An OpenMP kernel's symbol holds the device and inode of the file that was compiled."""
-    parts = (symbols.parse(kernel.symbol) for kernel in snapshot.kernels if kernel.symbol.startswith("__omp_"))
-    compiled = {(part.device & INODE_MASK, part.inode & INODE_MASK) for part in parts if part.device and part.inode}
+    last_lines: dict[tuple[int, int], int] = {}
+    for part in (symbols.parse(kernel.symbol) for kernel in filter(needs_the_flag, snapshot.kernels)):
+        if part.device is not None and part.inode is not None:
+            file_id = part.device & INODE_MASK, part.inode & INODE_MASK
+            last_lines[file_id] = max(last_lines.get(file_id, 0), part.line or 0)
     strays = set()
-    for file in checkout.files if compiled else ():
+    for path in (user / file for file in checkout.files if last_lines and is_source(file)):
         with suppress(OSError):
-            status = (user / file).lstat()
-            if (status.st_dev & INODE_MASK, status.st_ino & INODE_MASK) in compiled:
-                strays.add(user / file)
+            status = path.lstat()
+            line = last_lines.get((status.st_dev & INODE_MASK, status.st_ino & INODE_MASK))
+            if line and _offloads(path, line):
+                strays.add(path)
     return strays
+
+
+def _offloads(source: Path, last_line: int) -> bool:
+    """Inodes are reused, so a prebuilt library can name any file by chance."""
+    text = source.read_bytes()
+    return text.count(b"\n") >= last_line and bool(_OFFLOAD.search(text))
