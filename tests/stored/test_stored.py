@@ -66,7 +66,7 @@ def test_what_release_1_1_stored_keeps_its_meaning():
 
     assert [finding.code for finding in judge(result, Policy()).findings] == ["callee-regressed"]
     assert (judge(result, Policy(), state.acceptance).verdict, judge(result, policy).verdict) == ("warn", "warn")
-    assert any("eos" in line for line in state.owed)
+    assert any("520 B" in line for line in state.owed)
 
 
 def as_json(value):
