@@ -33,7 +33,7 @@ jobs:
   # This job runs the pull request's code on your runner. Require approval for the workflows of forks.
   build:
     runs-on: self-hosted
-    timeout-minutes: 780 # Two builds, at kernelbot's own limit of 6 hours each.
+    timeout-minutes: 1380 # For up to four builds, and any wait in a queue.
     permissions:
       contents: read
     steps:

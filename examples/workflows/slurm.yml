@@ -32,7 +32,7 @@ jobs:
   # This job runs the pull request's code on your runner. Require approval for the workflows of forks.
   build:
     runs-on: self-hosted
-    timeout-minutes: 1380 # Includes the wait in the queue.
+    timeout-minutes: 1380 # For up to four builds, and any wait in a queue.
     permissions:
       contents: read
     steps:
