@@ -11,7 +11,7 @@ from msgspec import Struct
 from kernelbot.action.commits import Commits
 from kernelbot.action.inputs import Inputs
 from kernelbot.github.target import RESULT_FILE
-from kernelbot.model.errors import KernelbotError, unexpected
+from kernelbot.model.errors import message_of
 
 
 class Brief(Struct, frozen=True):
@@ -58,8 +58,7 @@ class Handoff:
         try:
             yield
         except Exception as error:
-            problem = str(error) if isinstance(error, KernelbotError) else unexpected(error)
-            (self.folder / "problem").write_text(problem, encoding="utf-8", errors="replace")
+            (self.folder / "problem").write_text(message_of(error), encoding="utf-8", errors="replace")
             raise
 
 

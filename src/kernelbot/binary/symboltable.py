@@ -10,8 +10,8 @@ from kernelbot.model.snapshot import ExecutionMode
 
 DESCRIPTOR = Struct("<16xq24xI12x")  # The distance to the code, and `rsrc1`. Version 2 has them in the same places.
 
-_OBJECT, _FUNCTION, _VERSION_2_KERNEL = 1, 2, 10
-_VERSION_2_HEADER = 256
+OBJECT, FUNCTION, VERSION_2_KERNEL = 1, 2, 10
+VERSION_2_HEADER = 256
 _ENVIRONMENT, _MODE_IN_ENVIRONMENT = "_kernel_environment", 2
 _MODE_BEFORE_LLVM_18 = "_exec_mode"
 # 7 and 8 are forms of SPMD in AMD's compilers: the big-jump loop and the cross-team reduction.
@@ -42,19 +42,19 @@ def read(image: Elf, with_locals: bool = False) -> Places:
             continue
         shift, start, end = sections[section]
         kind = info & 15
-        if kind == _FUNCTION:
+        if kind == FUNCTION:
             # An empty function has the address of the next one.
             functions[address if linked and size else strings[name : strings.find("\0", name)]] = address + shift, size
-        elif kind == _OBJECT:
+        elif kind == OBJECT:
             if strings[(stop := strings.find("\0", name)) - 3 : stop] != ".kd":
                 _note_mode(modes, strings[name:stop], data[address + shift : address + shift + size])
                 continue
             descriptors[strings[name : stop - 3]] = address + shift, address
             size = DESCRIPTOR.size
-        elif kind == _VERSION_2_KERNEL:
-            text, size = strings[name : strings.find("\0", name)], max(size, _VERSION_2_HEADER)
+        elif kind == VERSION_2_KERNEL:
+            text, size = strings[name : strings.find("\0", name)], max(size, VERSION_2_HEADER)
             descriptors[text] = address + shift, address
-            functions[text] = address + shift + _VERSION_2_HEADER, size - _VERSION_2_HEADER
+            functions[text] = address + shift + VERSION_2_HEADER, size - VERSION_2_HEADER
         else:
             continue
         if address < start or address + size > end:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import click
 
 from kernelbot import __version__
-from kernelbot.model.errors import KernelbotError, unexpected
+from kernelbot.model.errors import KernelbotError, message_of
 from kernelbot.model.result import EXIT_CODES, INTERRUPTED
 
 COMMANDS = ("scan", "diff", "compare", "publish", "render", "init", "doctor", "serve", "worker", "poll")
@@ -66,4 +66,4 @@ def _show(error: Exception) -> None:
         return
     if os.environ.get("KERNELBOT_TRACEBACK"):
         sys.excepthook(type(error), error, error.__traceback__)
-    click.echo(f"kernelbot: {error if isinstance(error, KernelbotError) else unexpected(error)}", err=True)
+    click.echo(f"kernelbot: {message_of(error)}", err=True)

@@ -11,7 +11,7 @@ import click
 
 from kernelbot.build.shell import signals
 from kernelbot.build.shell.environment import without_secrets
-from kernelbot.model.errors import KernelbotError, unexpected
+from kernelbot.model.errors import KernelbotError, message_of
 
 _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 
@@ -62,5 +62,5 @@ def _errors_as_annotations() -> Iterator[None]:
     except (KernelbotError, OSError) as error:
         from kernelbot.github import job
 
-        job.log("error", str(error) if isinstance(error, KernelbotError) else unexpected(error), title="kernelbot")
+        job.log("error", message_of(error), title="kernelbot")
         sys.exit(2)

@@ -7,10 +7,9 @@ from struct import Struct
 from kernelbot.binary import elf
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.span import Span
+from kernelbot.binary.symboltable import FUNCTION, OBJECT, VERSION_2_HEADER, VERSION_2_KERNEL
 from kernelbot.isa.spellings import PADDING
 
-_OBJECT, _FUNCTION, _VERSION_2_KERNEL = 1, 2, 10
-_VERSION_2_HEADER = 256
 _RELOCATION = Struct("<Q4xIq")  # Place, symbol, addend.
 _POINTER = 8
 _FILLER = b"".join(PADDING)
@@ -41,10 +40,10 @@ class Layout:
     @cached_property
     def kernel_symbols(self) -> list[Extent]:
         """Functions, among them every kernel. The short table of symbols serves where it has just those."""
-        found = self._symbols(elf.DYNSYM, elf.SYMTAB, _FUNCTION, _VERSION_2_KERNEL)
+        found = self._symbols(elf.DYNSYM, elf.SYMTAB, FUNCTION, VERSION_2_KERNEL)
         if len(found) == self._kernel_count:
             return found
-        return self._symbols(elf.SYMTAB, elf.DYNSYM, _FUNCTION, _VERSION_2_KERNEL)
+        return self._symbols(elf.SYMTAB, elf.DYNSYM, FUNCTION, VERSION_2_KERNEL)
 
     @cached_property
     def _kernel_count(self) -> int:
@@ -65,7 +64,7 @@ class Layout:
     @cached_property
     def functions(self) -> dict[int, tuple[int, str]]:
         """The size and name at each address. An empty function has the address of the next, and gives way to it."""
-        found = self._symbols(elf.SYMTAB, elf.DYNSYM, _FUNCTION, _VERSION_2_KERNEL)
+        found = self._symbols(elf.SYMTAB, elf.DYNSYM, FUNCTION, VERSION_2_KERNEL)
         return {address: (size, name) for address, size, name in sorted(found)}
 
     def variable_at(self, address: int) -> Extent:
@@ -101,7 +100,7 @@ class Layout:
 
     @cached_property
     def _variables(self) -> list[Extent]:
-        return sorted(self._symbols(elf.SYMTAB, elf.DYNSYM, _OBJECT))
+        return sorted(self._symbols(elf.SYMTAB, elf.DYNSYM, OBJECT))
 
     def _address(self, section: int, value: int) -> int:
         return value if self.linked or section >= len(self._starts) else self._starts[section] + value
@@ -120,7 +119,7 @@ class Layout:
             if info & 15 in kinds and section:
                 if not self.linked:
                     address = self._address(section, address)
-                if info & 15 == _VERSION_2_KERNEL:
-                    address, size = address + _VERSION_2_HEADER, max(size - _VERSION_2_HEADER, 0)
+                if info & 15 == VERSION_2_KERNEL:
+                    address, size = address + VERSION_2_HEADER, max(size - VERSION_2_HEADER, 0)
                 found.append((address, size, names[name : names.find(0, name)].decode(errors="replace")))
         return found

@@ -25,8 +25,10 @@ class BadSettings(KernelbotError):
     """A setting is unknown, missing or has a wrong value."""
 
 
-def unexpected(error: Exception) -> str:
-    """One line for an error that nothing foresaw."""
+def message_of(error: Exception) -> str:
+    """What a user is told. An error that nothing foresaw gets one line."""
+    if isinstance(error, KernelbotError):
+        return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):

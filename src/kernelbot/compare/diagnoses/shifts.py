@@ -18,6 +18,7 @@ from kernelbot.compare.survey import Survey
 from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import vgpr_limit
+from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Pair
 from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION
 from kernelbot.model.snapshot import Image
@@ -33,7 +34,7 @@ _FEWEST_AT_THE_CAP = 8  # Each kernel adds a few accesses at most, so a handful 
 
 def fits_the_cap(pairs: Sequence[Pair]) -> bool:
     """Whether an image's matched pairs moved as they do when the Attributor gives up on it."""
-    untouched = [pair for pair in pairs if not pair.edited and pair.kernel.symbol.startswith("__omp_offloading_")]
+    untouched = [pair for pair in pairs if not pair.edited and needs_the_flag(pair.kernel)]
     shifted = [pair for pair in untouched if rise(LDS, pair) == _CAP_LDS]
     # A kernel that needed the runtime's state before has nothing to gain.
     return len(shifted) >= max(_FEWEST_AT_THE_CAP, 0.75 * len(untouched)) and 2 * sum(

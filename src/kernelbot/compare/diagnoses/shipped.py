@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import amount, image_names, kernel_name, listed, move
-from kernelbot.compare.diagnoses.shifts import fits_the_cap
+from kernelbot.compare.diagnoses.shifts import fits_the_cap, rise
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.policy import assess, blocks
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH, Metric
+from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH
 from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Comparison, Pair
 from kernelbot.model.settings import Policy
@@ -78,7 +78,7 @@ def _worse(pairs: Sequence[Pair], policy: Policy) -> list[Pair]:
     """Judged, and worst first. The cliff slows kernels down also where it breaks no limit."""
     matched = [pair for pair in assess(list(pairs), policy) if pair.base and pair.head and pair.waiver != "ignored"]
     capped = _at_the_cap(matched)
-    worse = (pair for pair in matched if pair.breaches or (pair.kernel.image in capped and _rise(LDS, pair) > 0))
+    worse = (pair for pair in matched if pair.breaches or (pair.kernel.image in capped and rise(LDS, pair) > 0))
     return sorted(worse, key=by_harm)
 
 
@@ -116,11 +116,11 @@ def _toll(pairs: list[Pair]) -> str:
     """Ends a sentence about the pairs, of which the worst comes first."""
     worst = pairs[0]
     assert worst.base
-    moves = ", ".join(move(m.key, worst.base, worst.kernel) for m in COUNTERS if _rise(m, worst) > 0)
+    moves = ", ".join(move(m.key, worst.base, worst.kernel) for m in COUNTERS if rise(m, worst) > 0)
     if len(pairs) == 1:
         return f"gets worse: in {kernel_name(worst.kernel.symbol)}, {moves}."
-    steps = {metric: _rise(metric, worst) for metric in (LDS, SCRATCH) if _rise(metric, worst) > 0}
-    sharing = {metric: sum(_rise(metric, pair) == step for pair in pairs) for metric, step in steps.items()}
+    steps = {metric: rise(metric, worst) for metric in (LDS, SCRATCH) if rise(metric, worst) > 0}
+    sharing = {metric: sum(rise(metric, pair) == step for pair in pairs) for metric, step in steps.items()}
     gains = listed(
         f"{'all' if count == len(pairs) else f'{count:,}'} gain {amount(metric, steps[metric])}"
         for metric, count in sharing.items()
@@ -131,12 +131,8 @@ def _toll(pairs: list[Pair]) -> str:
 
 def _steps(pairs: list[Pair]) -> list[tuple[str, int]]:
     return [
-        (metric.key, max(_rise(metric, pair) for pair in pairs)) for metric in COUNTERS if metric.allowance is not None
+        (metric.key, max(rise(metric, pair) for pair in pairs)) for metric in COUNTERS if metric.allowance is not None
     ]
-
-
-def _rise(metric: Metric, pair: Pair) -> int:
-    return (metric.harm(pair.base, pair.head) or 0) if pair.base and pair.head else 0
 
 
 def _images(pairs: Sequence[Pair]) -> list[Image]:

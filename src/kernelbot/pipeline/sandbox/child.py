@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kernelbot.build.progress import Progress
-from kernelbot.model.errors import KernelbotError, unexpected
+from kernelbot.model.errors import message_of
 from kernelbot.pipeline import baseline
 from kernelbot.pipeline.compare import compare
 from kernelbot.pipeline.measuring.bench import BaseWanted
@@ -17,7 +17,7 @@ def answer(folder: Path, progress: Progress) -> None:
     except BaseWanted as wanted:
         reply = Reply(want=wanted.want)
     except Exception as error:
-        reply = Reply(error=str(error) if isinstance(error, KernelbotError) else unexpected(error))
+        reply = Reply(error=message_of(error))
     protocol.write(folder / protocol.REPLY_FILE, reply)
 
 
