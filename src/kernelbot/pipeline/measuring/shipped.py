@@ -46,12 +46,13 @@ def _measured(stabilized: Measurement, pair: Pairing, plan: Plan, bench: Bench) 
     base, head = measure_both(base_recipe, head_recipe, bench, lambda head: is_worse(cost(head), policy))
     if head.failure:
         return Shipped(head_failure=head.failure)
-    if base is None or not is_worse(cost(head), policy):
-        return Shipped(cost(head))
+    heads_cost = cost(head)
+    if base is None or not is_worse(heads_cost, policy):
+        return Shipped(heads_cost)
     base = trust.completed(base_recipe, base, head, bench)
     if base.failure:
-        return Shipped(cost(head), base_failure=base.failure)
-    return Shipped(cost(head), _of_moved_images(pair(base, head)))
+        return Shipped(heads_cost, base_failure=base.failure)
+    return Shipped(heads_cost, _of_moved_images(pair(base, head)))
 
 
 def _of_moved_images(pairs: list[Pair]) -> tuple[Pair, ...]:

@@ -64,13 +64,14 @@ def symptom(
 
 def _notes(symptom: _Symptom, survey: Survey) -> Iterator[Note]:
     hits = _hits(symptom, survey)
+    sharing = cache(partial(_sharing, survey=survey))
     for meant in (False, True):
         groups = blame.by_culprit([hit for hit in hits if hit.sign.meant is meant], survey.comparison.flag_changes)
-        told = [(culprit, its) for culprit, its in groups.items() if not _is_told(symptom, culprit, survey)]
+        told = [(culprit, its) for culprit, its in groups.items() if not _is_told(symptom, sharing(culprit))]
         if len(told) > _MOST_CAUSES:
             told[_MOST_CAUSES - 1 :] = [(Culprit(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
         for culprit, its_hits in told:
-            note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, culprit, survey))
+            note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, sharing(culprit)))
             yield note._replace(severity="advice") if meant or _is_one_too_many(symptom, survey) else note
 
 
@@ -132,13 +133,12 @@ def _sharing(culprit: Culprit, survey: Survey) -> dict[str, list[Hit]]:
     return dict(sorted(found.items(), key=lambda item: not item[1][0].change.flags))
 
 
-def _is_told(symptom: _Symptom, culprit: Culprit, survey: Survey) -> bool:
-    return symptom.code in list(_sharing(culprit, survey))[1:]
+def _is_told(symptom: _Symptom, sharing: dict[str, list[Hit]]) -> bool:
+    return symptom.code in list(sharing)[1:]
 
 
-def _other_symptoms(symptom: _Symptom, culprit: Culprit, survey: Survey) -> dict[str, list[Hit]]:
-    sharing = _sharing(culprit, survey)
-    return sharing if sharing.pop(symptom.code, None) else {}
+def _other_symptoms(symptom: _Symptom, sharing: dict[str, list[Hit]]) -> dict[str, list[Hit]]:
+    return {code: hits for code, hits in sharing.items() if code != symptom.code} if symptom.code in sharing else {}
 
 
 def _is_one_too_many(symptom: _Symptom, survey: Survey) -> bool:
