@@ -12,7 +12,11 @@ from kernelbot import __version__
 from kernelbot.model.errors import KernelbotError, message_of
 from kernelbot.model.result import EXIT_CODES, INTERRUPTED
 
-COMMANDS = ("scan", "diff", "compare", "publish", "render", "init", "doctor", "serve", "worker", "poll")
+COMMANDS = (
+    *("scan", "diff", "compare", "explain", "bisect", "render", "publish"),
+    *("init", "doctor", "cache", "profile"),
+    *("serve", "worker", "poll"),
+)
 _INTERNAL = ("action", "sandbox")
 
 
