@@ -48,6 +48,8 @@ inputs:
     default: docker
   image:
     description: The project's own toolchain image, in place of the default base
+  packages:
+    description: Debian packages to add to the default image, separated by white space
   toolchain:
     description: Folders of the runner to mount read-only, one to a line. Their `bin` goes on PATH
   cache-dir:

@@ -33,6 +33,11 @@ def test_inputs_as_people_type_them(monkeypatch):
     }
 
 
+@pytest.mark.parametrize("typed", ["libhdf5-dev  mpich", "libhdf5-dev\r\n\tmpich\n", "- libhdf5-dev\n- mpich\n"])
+def test_packages_are_split_at_any_white_space(typed):
+    assert parse({"packages": typed}, WORKSPACE).packages == ("libhdf5-dev", "mpich")
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

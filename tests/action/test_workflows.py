@@ -48,6 +48,12 @@ def test_workflow_keeps_code_and_write_access_apart(name):
             assert [checkout["with"] for checkout in checkouts] == [{"persist-credentials": False}]
 
 
+def test_every_use_of_kernelbot_names_the_given_action():
+    texts = workflows.for_project("main", "docker", action="lab/gpu-gate@v2").values()
+    steps = [step for text in texts for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
+    assert {step["uses"] for step in steps} == {"lab/gpu-gate@v2", "actions/checkout@v6"}
+
+
 def test_action_expands_nothing_into_its_scripts():
     steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     assert [step["name"] for step in steps if "${{" in step.get("run", "")] == []

@@ -42,6 +42,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     head: str | None = None
     container: ContainerChoice = "docker"
     image: str | None = None
+    packages: tuple[str, ...] = ()
     toolchain: tuple[str, ...] = ()
     cache_dir: str | None = None
     wheels: str | None = None
@@ -115,6 +116,8 @@ def _value(name: str, text: str) -> str | list[str]:
     if name in _LISTS:
         # People write these as they would a YAML list.
         return [line.strip().removeprefix("- ") for line in text.splitlines() if line.strip()]
+    if name == "packages":
+        return [word for word in text.split() if word != "-"]
     if name not in _CHOICES:
         return text
     if text.lower() not in _CHOICES[name]:

@@ -7,6 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kernelbot.action.inputs import ContainerChoice
 from kernelbot.github.target import CHECK_NAME
 
+PLACEHOLDER = "org/kernelbot@v1"
+
 _templates = Environment(
     loader=PackageLoader("kernelbot.onboard"),
     variable_start_string="<<",
@@ -18,12 +20,12 @@ _templates = Environment(
 _templates.filters["check_name"] = lambda key: f"`{CHECK_NAME} / {key}`"
 
 
-def for_project(branch: str, container: ContainerChoice) -> dict[str, str]:
+def for_project(branch: str, container: ContainerChoice, action: str = PLACEHOLDER) -> dict[str, str]:
     """By file name. A merge queue that is turned on later must not wait for a check that never comes."""
     return {
-        "kernelbot.yml": _build(branch=branch, container=container, merge_queue=True),
-        "kernelbot-forks.yml": _render("forks"),
-        "kernelbot-accept.yml": _render("accept"),
+        "kernelbot.yml": _build(branch=branch, container=container, merge_queue=True, action=action),
+        "kernelbot-forks.yml": _render("forks", action=action),
+        "kernelbot-accept.yml": _render("accept", action=action),
     }
 
 
@@ -50,4 +52,4 @@ def _build(branch: str = "main", **changes: object) -> str:
 
 
 def _render(name: str, **values: object) -> str:
-    return _templates.get_template(f"{name}.yml.j2").render(values)
+    return _templates.get_template(f"{name}.yml.j2").render({"action": PLACEHOLDER} | values)
