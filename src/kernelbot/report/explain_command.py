@@ -1,0 +1,57 @@
+"""The `kernelbot explain` command that a report offers for a kernel."""
+
+import shlex
+from collections.abc import Sequence
+
+from kernelbot.model import names, symbols
+from kernelbot.model.harm import by_harm
+from kernelbot.model.result import Pair, Result
+from kernelbot.model.snapshot import Kernel
+
+_COMPARE = "kernelbot compare "
+
+
+def for_worst(result: Result) -> str | None:
+    """None where no kernel is worth a look. A short name serves, since `explain` takes the worst first."""
+    named = {at for finding in result.findings if finding.severity != "advice" for at in finding.pairs}
+    pairs = [pair for at, pair in enumerate(result.pairs) if pair.head and (at in named or pair.breaches)]
+    pairs = pairs or [pair for pair in result.pairs if pair.status == "changed"]
+    return _command(_selection(min(pairs, key=by_harm).kernel), _builds(result)) if pairs else None
+
+
+def for_pair(result: Result, pair: Pair) -> str:
+    return _command(_exact_selection(pair.kernel), _builds(result))
+
+
+def for_kernel(kernel: Kernel, paths: Sequence[str] = ()) -> str:
+    """`paths` are those that were scanned. Of several, the kernel's binary is named from where the scan ran."""
+    return _command(_exact_selection(kernel), shlex.join(paths if len(paths) == 1 else [kernel.binary]))
+
+
+def _command(selection: list[str], builds: str) -> str:
+    return f"kernelbot explain {shlex.join(selection)} {builds}"
+
+
+def _selection(kernel: Kernel) -> list[str]:
+    whole = names.readable(kernel.symbol)
+    name = names.split(whole)[0]
+    # The name of a lambda or a member leaves out the arguments of the scopes around it.
+    name = name if name in whole else name.replace("::", "*")
+    line = symbols.parse(kernel.symbol).line
+    return [name, "--line", str(line)] if line else [name]
+
+
+def _exact_selection(kernel: Kernel) -> list[str]:
+    """Only its symbol tells a template's instance from the others. A region's symbol differs in every build."""
+    is_instance = symbols.parse(kernel.symbol).line is None and "<" in names.readable(kernel.symbol)
+    words = [symbols.parse(kernel.symbol).procedure] if is_instance else _selection(kernel)
+    return [*words, "--target", kernel.target]
+
+
+def _builds(result: Result) -> str:
+    if result.reproduce and result.reproduce.startswith(_COMPARE):
+        return result.reproduce.removeprefix(_COMPARE)
+    are_saved_scans = result.reading and any(unread.obstacle == "saved-scan" for unread in result.reading.unread)
+    if result.head.commit or are_saved_scans or not (result.base.label and result.head.label):
+        return "BASE_BINARY HEAD_BINARY"
+    return shlex.join([result.base.label, result.head.label])
