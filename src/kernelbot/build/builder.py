@@ -43,8 +43,7 @@ class Builder:
 
     def build(self, recipe: Recipe, toolchain: Toolchain, stop: threading.Event) -> Measurement:
         log = self.log_folder / f"{recipe.side}.log"
-        with_or_without = "with" if recipe.treatment == "flagged" else "without"
-        self.progress.note(f"Building the {recipe.side} {with_or_without} the stabilizing flag. Log: {log}")
+        self.progress.note(f"Building the {recipe.side} {_manner(recipe)}. Log: {log}")
         began = time.monotonic()
         try:
             with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
@@ -102,6 +101,11 @@ def _tidied(failure: Failure | None, root: Path) -> Failure | None:
         return None
     summary, *log = (text.replace(f"{root}/", "") for text in (failure.summary, *failure.log))
     return replace(failure, summary=summary, log=tuple(log))
+
+
+def _manner(recipe: Recipe) -> str:
+    flag = "with the stabilizing flag" if recipe.treatment == "flagged" else "without the stabilizing flag"
+    return f"{flag}, and with line tables" if recipe.line_tables else flag
 
 
 def _told(built: Measurement) -> str:

@@ -41,7 +41,7 @@ def key(recipe: Recipe, toolchain: Toolchain) -> str:
         (settings.prepare, settings.setup, settings.build, settings.launcher),
         (settings.binaries, recipe.own_binaries),
         (toolchain.compiler, toolchain.identity, toolchain.variables),
-        (recipe.treatment, settings.stabilize_option),
+        (recipe.treatment, settings.stabilize_option, recipe.line_tables),
     )
     return f"{recipe.tree}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}"
 

@@ -25,3 +25,4 @@ class Recipe(NamedTuple):
     own_binaries: tuple[str, ...]  # Where this side's file says that its binaries are.
     treatment: Treatment = "flagged"
     take: Take = "first"
+    line_tables: bool = False  # For `explain`. Such a build never gates.

@@ -3,14 +3,12 @@
 import shlex
 import zlib
 
+from kernelbot.build import overrides
 from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import FlagState
 from kernelbot.model.snapshot import MARK_PREFIX, Snapshot
 
 FLAGS_VARIABLE = "KERNELBOT_LINK_FLAGS"
-
-# The drivers of flang and clang edit their own command lines by these, under any build system or wrapper.
-_OVERRIDE_VARIABLES = ("FCC_OVERRIDE_OPTIONS", "CCC_OVERRIDE_OPTIONS")
 
 
 def mark(option: str) -> str:
@@ -32,10 +30,7 @@ def exports(option: str | None) -> str:
     if option is None:
         return f"export {FLAGS_VARIABLE}="
     flags = link_flags(option)
-    # `#` silences the driver and `^` prepends. Ours come first on the command line, so the project's value wins.
-    edits = shlex.quote(" ".join(f"^{flag}" for flag in reversed(["-Qunused-arguments", *flags])))
-    lines = [f'{name}=${{{name}-}}; export {name}="#${{{name}#\\#}} "{edits}' for name in _OVERRIDE_VARIABLES]
-    return "\n".join([*lines, f"export {FLAGS_VARIABLE}={shlex.quote(' '.join(flags))}"])
+    return f"{overrides.exports(overrides.prepending(flags))}\nexport {FLAGS_VARIABLE}={shlex.quote(' '.join(flags))}"
 
 
 def is_refusal(line: str, option: str) -> bool:

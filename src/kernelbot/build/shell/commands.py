@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelbot.build import logs, stabilize
+from kernelbot.build import logs, overrides, stabilize
 from kernelbot.build.progress import Progress, clock
 from kernelbot.build.recipe import Recipe
 from kernelbot.build.shell.job import Ending, Job, evaluated
@@ -32,7 +32,10 @@ class Commands:
             log, failure = self._step("`prepare`", evaluated(settings.prepare), root)
             if failure:
                 return log, failure
-        script = "\n".join([evaluated(settings.setup), stabilize.exports(option), evaluated(settings.build)])
+        line_tables = overrides.exports(overrides.LINE_TABLES) if self.recipe.line_tables else ""
+        script = "\n".join(
+            [evaluated(settings.setup), stabilize.exports(option), line_tables, evaluated(settings.build)]
+        )
         return self._step("the build", script, root, settings.launcher)
 
     def start(self, root: Path) -> Failure | None:

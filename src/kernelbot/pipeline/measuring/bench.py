@@ -176,7 +176,8 @@ def _put(shelf: Shelf, name: str, measurement: Measurement, recipe: Recipe, benc
 
 
 def _slot(recipe: Recipe) -> str:
-    return f"{recipe.side}-{recipe.treatment}-{recipe.take}"
+    slot = f"{recipe.side}-{recipe.treatment}-{recipe.take}"
+    return f"{slot}-lines" if recipe.line_tables else slot
 
 
 def _shelf(recipe: Recipe, bench: Bench) -> Shelf | None:
