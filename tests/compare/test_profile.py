@@ -1,47 +1,10 @@
 import pytest
 
 from kernelbot.compare.judge import judge
-from kernelbot.compare.profile import parse, with_shares
-from kernelbot.model.errors import BadInput
+from kernelbot.compare.profile import with_shares
 from kernelbot.model.result import Comparison
 from kernelbot.model.settings import Policy
 from tests.support.kernels import compare, kernel, region
-
-HEADER = '"Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev"\n'
-STATS = HEADER + '"axpy(double*, int)",10,7500000,750000.0,75.0,1,2,0.5\n"fill.kd",4,2500000,625000.0,25.0,1,2,0.5\n'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        STATS,
-        "\N{ZERO WIDTH NO-BREAK SPACE}" + STATS.replace("\n", "\r\n"),
-        "Run of Monday\n\n" + STATS + ",,,\n",
-        STATS + STATS,
-        "Name;Calls;TotalDurationNs\naxpy(double*, int);10;7.500.000\nfill;4;2,50E+06\n",
-        'Name\tTotal Duration Ns\n"axpy(double*, int)"\t7,500,000\nfill\t2 500 000\nTotal\t10,000,000\n',
-        '"Name","Calls","Duration (Nsec)"\n"axpy(double*, int) [clone .kd]",10,7500000\n"fill (.kd)",4,2500000\n',
-    ],
-)
-def test_profile_as_people_save_it(text):
-    assert parse(text.encode(), "stats.csv") == {"axpy(double*, int)": 75, "fill": 25}
-
-
-@pytest.mark.parametrize(
-    ("data", "words"),
-    [
-        (b"", "no `Name` and `TotalDurationNs` columns"),
-        (HEADER.encode(), "lists no kernel time"),
-        (STATS.encode("utf-16"), "Save it as UTF-8"),
-        (STATS.replace("2500000", "soon").encode(), "line 3: `soon` is not a duration"),
-        (STATS.replace("2500000", "-5").encode(), "line 3: `-5` is not a duration"),
-        (STATS.replace('"', "").encode(), "line 2 has more cells than the header"),
-        ((HEADER + '"fill",4\n').encode(), "line 2: `` is not a duration"),
-    ],
-)
-def test_bad_profile_names_its_cause(data, words):
-    with pytest.raises(BadInput, match=f"stats.csv.*{words}"):
-        parse(data, "stats.csv")
 
 
 def shares(kernels, profile):

@@ -20,7 +20,7 @@ _PATH = click.Path(readable=False, path_type=Path)
 @click.argument("base", type=click.Path(readable=False))
 @click.argument("head", type=click.Path(readable=False))
 @click.option("--config", type=_PATH, metavar="FILE", help=f"The policy. By default the repository's {SETTINGS_FILE}.")
-@click.option("--profile", type=_PATH, metavar="CSV", help="Kernel statistics from rocprofv3, to rank by GPU time.")
+@click.option("--profile", type=_PATH, metavar="PATH", help="A file or folder from rocprofv3, to rank by GPU time.")
 @output_options
 def diff(
     base: str, head: str, config: Path | None, profile: Path | None, format: str | None, output: Path | None

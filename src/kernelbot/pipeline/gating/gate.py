@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.compare import profile as profiles
 from kernelbot.compare.profile import Profile
-from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Repair
 from kernelbot.model.settings import SETTINGS_FILE, Settings
+from kernelbot.pipeline.profiles.reading import read_profile
 
 
 class Gate(NamedTuple):
@@ -34,11 +33,3 @@ def profile_named_by(config: Path | None, settings: Settings) -> Path | None:
 def on_disk(settings: Settings, profile: Path | None) -> Gate:
     """For binaries that come with no commit."""
     return Gate(settings, read_profile(profile) if profile else None)
-
-
-def read_profile(path: Path) -> Profile:
-    try:
-        with path.open("rb") as file:
-            return profiles.parse(file.read(profiles.MAX_BYTES + 1), str(path))
-    except OSError as error:
-        raise BadInput(f"The profile {path} cannot be read: {error.strerror}. Check the path.") from error

@@ -1,21 +1,21 @@
 """Whose settings apply to what. A change cannot loosen its own gate, yet it can mend a broken one."""
 
 import difflib
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.compare import profile as profiles
 from kernelbot.compare.profile import Profile
 from kernelbot.git.repository import Repository
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Repair
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.pipeline.gating.gate import Gate, read_profile
+from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.profiles import committed
+from kernelbot.pipeline.profiles.reading import read_profile
 from kernelbot.pipeline.request import Request
 
 Broken = Mapping[str, str]
@@ -51,14 +51,6 @@ class _Version(NamedTuple):
     user: Repository
     commit: str | None
 
-    def read(self, path: str, most_bytes: int) -> bytes | None:
-        file, name = self.user.root / path, os.path.normpath(path)
-        if self.commit is None and not file.is_file():
-            return None
-        if (self.user.size(self.commit, name) if self.commit else file.stat().st_size) > most_bytes:
-            raise BadInput(f"{name} is larger than {most_bytes >> 20} MiB. Check that it is the right file.")
-        return self.user.read(self.commit, name) if self.commit else file.read_bytes()
-
     def settings(self) -> bytes | None:
         if self.commit:
             return self.user.read(self.commit, SETTINGS_FILE)
@@ -67,10 +59,7 @@ class _Version(NamedTuple):
     def profile(self, name: str | None) -> Profile | None:
         if not name or Path(name).is_absolute():
             return read_profile(Path(name)) if name else None
-        if (data := self.read(name, profiles.MAX_BYTES)) is None:
-            where = f"commit {self.commit[:7]}" if self.commit else "the working tree"
-            raise BadInput(f"The profile {name} is not in {where}. Commit it, or pass --profile.")
-        return profiles.parse(data, name)
+        return committed.profile(self.user, self.commit, name)
 
 
 def settle(request: Request, user: Repository, base_commit: str, known: Broken, *, builds: bool = True) -> Settlement:

@@ -1,0 +1,1 @@
+"""What rocprofv3 measured: its databases and its statistics, on disk or in a commit."""
