@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kernelbot.action.inputs import parse
 from kernelbot.onboard import workflows
 from tests.support import ROOT
 from tests.support.runner import INPUTS
@@ -52,6 +53,15 @@ def test_every_use_of_kernelbot_names_the_given_action():
     texts = workflows.for_project("main", "docker", action="lab/gpu-gate@v2").values()
     steps = [step for text in texts for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
     assert {step["uses"] for step in steps} == {"lab/gpu-gate@v2", "actions/checkout@v6"}
+
+
+def test_folders_and_packages_reach_the_build_step_as_given():
+    folders, packages = ("/opt/afar: #1", '/opt/"é" 🚀'), ("libhdf5-dev", "g++")
+    text = workflows.for_project("main", "docker", toolchain=folders, packages=packages)["kernelbot.yml"]
+
+    inputs = parse(yaml.safe_load(text)["jobs"]["build"]["steps"][-1]["with"], ROOT)
+
+    assert (inputs.toolchain, inputs.packages) == (folders, packages)
 
 
 def test_action_expands_nothing_into_its_scripts():

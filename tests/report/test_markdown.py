@@ -73,6 +73,8 @@ def test_footer_names_commits_compiler_flag_and_next_steps():
     assert "```text\nkernelbot compare --base main\n```" in text
     assert text.splitlines()[-1] == (
         f"<sub>a1b2c3d → e4f5a6b · AMD flang 23.0.0git · flag applied · [log]({LINKS.run})"
+        " · `kernelbot explain m_flow::step --line 10 --base main`"
+        " · guide: A red check (kernelbot's `docs/red-check.md`)"
         " · Add the `accept` label.</sub>"
     )
 

@@ -15,8 +15,7 @@ from kernelbot.github.state import State
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.result import Acceptance
 from kernelbot.report.markdown import prose
-
-HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
+from kernelbot.report.next_steps import HOW_TO_ACCEPT as HOW_TO_ACCEPT
 
 _HINT = re.compile("(?: · )?" + HOW_TO_ACCEPT.removesuffix("{}.") + r"[^<\n]*")
 _TIME_TO_READ = 60  # In seconds.

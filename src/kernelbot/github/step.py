@@ -17,8 +17,9 @@ from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Result
 from kernelbot.model.settings import CommentMode, Settings
 from kernelbot.report.links import Links
+from kernelbot.report.next_steps import BY_LABEL, HOW_TO_ACCEPT
 
-_HOW_TO_ACCEPT = accepting.HOW_TO_ACCEPT.format(f"adds the label `{ACCEPT_LABEL}`")
+_HOW_TO_ACCEPT = HOW_TO_ACCEPT.format(BY_LABEL)
 _READ_ONLY = (
     "This run's token is read-only, as for a fork or Dependabot, so there is no check or comment from it. "
     "The report is in the job's summary. A workflow on `workflow_run` can publish it."

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 from msgspec import Struct, structs
 
 from kernelbot.model.errors import BadSettings
+from kernelbot.report.next_steps import ACCEPT_LABEL as ACCEPT_LABEL
 
 CHECK_NAME = "kernelbot"
 ARTIFACT_NAME = "kernelbot-result"
 RESULT_FILE = "result.json"
 SCAN_FILE = "scan.json"
-ACCEPT_LABEL = "kernelbot:accept"
 
 # A key stands unescaped in an artifact's name, a check's name, an HTML comment and a code span.
 KEY = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9 _.,+=()-]{0,62}[A-Za-z0-9_+)-])?")

@@ -1,13 +1,13 @@
 """The workflows that `kernelbot init` writes. examples/workflows comes from the same templates."""
 
 import json
+from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelbot.action.inputs import ContainerChoice
 from kernelbot.github.target import CHECK_NAME
-
-PLACEHOLDER = "org/kernelbot@v1"
+from kernelbot.model.origin import PLACEHOLDER_ACTION
 
 _templates = Environment(
     loader=PackageLoader("kernelbot.onboard"),
@@ -18,12 +18,21 @@ _templates = Environment(
     undefined=StrictUndefined,
 )
 _templates.filters["check_name"] = lambda key: f"`{CHECK_NAME} / {key}`"
+_templates.filters["quoted"] = lambda text: json.dumps(_without_expressions(text), ensure_ascii=False)
 
 
-def for_project(branch: str, container: ContainerChoice, action: str = PLACEHOLDER) -> dict[str, str]:
+def for_project(
+    branch: str,
+    container: ContainerChoice,
+    action: str = PLACEHOLDER_ACTION,
+    toolchain: Sequence[str] = (),
+    packages: Sequence[str] = (),
+) -> dict[str, str]:
     """By file name. A merge queue that is turned on later must not wait for a check that never comes."""
     return {
-        "kernelbot.yml": _build(branch=branch, container=container, merge_queue=True, action=action),
+        "kernelbot.yml": _build(
+            branch=branch, container=container, merge_queue=True, action=action, toolchain=toolchain, packages=packages
+        ),
         "kernelbot-forks.yml": _render("forks", action=action),
         "kernelbot-accept.yml": _render("accept", action=action),
     }
@@ -42,14 +51,21 @@ def examples() -> dict[str, str]:
 
 def _build(branch: str = "main", **changes: object) -> str:
     defaults = {
-        "branch": json.dumps(branch),
+        "branch": branch,
         "container": "docker",
         "merge_queue": False,
         "targets": (),
         "slurm": False,
+        "toolchain": (),
+        "packages": (),
     }
     return _render("build", **defaults | changes)
 
 
+def _without_expressions(text: str) -> str:
+    """GitHub evaluates `${{` in any string, however it is quoted."""
+    return text.replace("${{", "${{ '${{' }}")
+
+
 def _render(name: str, **values: object) -> str:
-    return _templates.get_template(f"{name}.yml.j2").render({"action": PLACEHOLDER} | values)
+    return _templates.get_template(f"{name}.yml.j2").render({"action": PLACEHOLDER_ACTION} | values)

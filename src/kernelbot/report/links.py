@@ -12,6 +12,7 @@ class Links(NamedTuple):
     run: str | None = None  # The page with the build's log.
     report: str | None = None  # The HTML report.
     how_to_accept: str | None = None  # One sentence, in which backticks enclose code.
+    guide: str | None = None  # The guide to a red check.
 
     def source(self, commit: str | None, file: str | None, line: int | None) -> str | None:
         """The page of a line at a commit, where both are known and inside the repository."""

@@ -11,12 +11,14 @@ from kernelbot.model.wording import counted, place
 from kernelbot.report.headline import lead_of
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
+from kernelbot.report.next_steps import GUIDE_PAGE, GUIDE_TITLE
 from kernelbot.report.outline import Outline, outline
 from kernelbot.report.pairtable import Context, table
 from kernelbot.report.table import Cell, Column, Table
 from kernelbot.report.text import spans
 
 _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "error": "⛔"}
+_FOOTER_WIDTH = 300  # Of each fact.
 
 # No escape stops GitHub from making a mention, reference, link, emoji or formula of these. A code span does.
 _ACTIVE_WORD = re.compile(r"[@$]|#\d|://|www\.|gh-\d|(?<!\w):[\w+-]+:", re.IGNORECASE)
@@ -51,7 +53,7 @@ def markdown_scan(report: Inventory) -> str:
 
 def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
     result = context.result
-    tally, footer = " · ".join(report.tally), _footer(report, context.links)
+    tally, footer = " · ".join(report.tally), _footer(report, context)
     if report.is_clean and result.verdict == "pass":
         counts = " · ".join([*(listing.title for listing in report.details), *report.tally])
         said = [f"{prose(sentence, 200)}." for sentence in (counts, *report.gist) if sentence]
@@ -59,6 +61,7 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
         if report.folded or report.details:
             tables = (f"**{each.title}**\n\n{_table(table(each, context, room.rows))}" for each in report.details)
             yield _details("Details", "\n\n".join([*_findings(report.folded, context, room), *tables]))
+        yield _long_explain(report, room)
         return
     yield f"### {_ICONS[result.verdict]} {report.heading}"
     yield from _findings(report.first, context, room)
@@ -73,8 +76,8 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
         summary = ". ".join([counted(len(report.folded), "note"), *report.gist]).replace("`", "")
         yield _details(summary, "\n\n".join(_findings(report.folded, context, room)))
     yield tally
-    if result.reproduce and len(result.reproduce) <= 2 * room.width:
-        yield _details("How to reproduce", _fenced(result.reproduce.split("\n")))
+    yield _folded_command("How to reproduce", result.reproduce, room)
+    yield _long_explain(report, room)
     yield footer
 
 
@@ -103,11 +106,33 @@ def _finding(finding: Finding, context: Context, room: _Room) -> str:
     return f"{'☑️ **Accepted:**' if finding.accepted else _ICONS[finding.severity]} {words}"
 
 
-def _footer(report: Outline, links: Links) -> str:
-    facts = [prose(fact, 300) for fact in report.footer]
+def _footer(report: Outline, context: Context) -> str:
+    links = context.links
+    facts = [prose(fact, _FOOTER_WIDTH) for fact in report.footer]
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
+    facts += [_code(plain(report.explain))] if report.explain and _fits_the_footer(report.explain) else []
+    facts += [_guide(links)] if context.result.verdict == "fail" else []
     facts += [prose(report.how_to_accept, 500)] if report.how_to_accept else []
     return f"<sub>{' · '.join(facts)}</sub>" if facts else ""
+
+
+def _guide(links: Links) -> str:
+    page = _link(GUIDE_TITLE, links.guide) if links.guide else f"{GUIDE_TITLE} (kernelbot's `{GUIDE_PAGE}`)"
+    return f"guide: {page}"
+
+
+def _fits_the_footer(command: str) -> bool:
+    return len(command) <= _FOOTER_WIDTH and "\n" not in command
+
+
+def _long_explain(report: Outline, room: _Room) -> str:
+    is_shown = report.explain and _fits_the_footer(report.explain)
+    return "" if is_shown else _folded_command("How to explain the worst kernel", report.explain, room)
+
+
+def _folded_command(title: str, command: str | None, room: _Room) -> str:
+    """Whole or not at all, since a part would do something else."""
+    return _details(title, _fenced(command.split("\n"))) if command and len(command) <= 2 * room.width else ""
 
 
 def _details(summary: str, body: str) -> str:

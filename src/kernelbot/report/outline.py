@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, FlagState, Result, Side
-from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.text import plain
 from kernelbot.model.wording import code
+from kernelbot.report import explain_command
 from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
 from kernelbot.report.listings import Listing, listings
+from kernelbot.report.next_steps import how_to_accept
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",
@@ -22,7 +23,6 @@ _FLAG_STATES: dict[FlagState, str] = {
 }
 _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
-_HOW_TO_ACCEPT = f"To allow a regression, add a `[[policy.rule]]` for its kernel to `{SETTINGS_FILE}`."
 
 
 class Outline(NamedTuple):
@@ -39,6 +39,7 @@ class Outline(NamedTuple):
     details: list[Listing]
     tally: list[str]  # Counts of the pairs that have no table.
     footer: list[str]
+    explain: str | None  # The command for the worst kernel. It is no prose, and may have several lines.
     how_to_accept: str | None
 
     @property
@@ -71,7 +72,8 @@ def outline(result: Result, links: Links) -> Outline:
         details=[listing for listing in every if listing.rows and listing is not main],
         tally=[listing.title + (" (see above)" if listing.explained else "") for listing in every if not listing.rows],
         footer=_footer(result),
-        how_to_accept=(links.how_to_accept or _HOW_TO_ACCEPT) if result.verdict == "fail" else None,
+        explain=explain_command.for_worst(result),
+        how_to_accept=(links.how_to_accept or how_to_accept()) if result.verdict == "fail" else None,
     )
 
 

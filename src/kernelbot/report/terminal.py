@@ -18,6 +18,7 @@ _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"
 _COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")
 _MOST_FINDINGS = 20
 _MOST_LOG_LINES = 30
+_LONGEST_COMMAND = 3000
 
 
 def terminal(result: Result, width: int = 100) -> str:
@@ -38,6 +39,7 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
         counts = [*(listing.title for listing in report.details), *report.tally]
         yield " · ".join(filter(None, [heading, *counts, footer and style(plain(footer), dim=True)]))
         yield from _rest(report, context, width)
+        yield _explain(report.explain)
         return
     yield heading
     yield from _findings(report.first, width)
@@ -48,6 +50,14 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield from (_wrapped(notice, width) for notice in report.notices)
     yield from _rest(report, context, width)
     yield "\n".join(filter(None, [tally, footer and style(_wrapped(footer, width), dim=True)]))
+    yield _explain(report.explain)
+
+
+def _explain(command: str | None) -> str:
+    """Neither wrapped nor cut, so that it can be pasted."""
+    if not command or len(command) > _LONGEST_COMMAND:
+        return ""
+    return "To explain the worst kernel:\n  " + "\n".join(map(plain, command.split("\n")))
 
 
 def _rest(report: Outline, context: Context, width: int) -> Iterator[str]:
