@@ -11,7 +11,18 @@ from kernelbot.model.errors import BadInput
 from kernelbot.model.names import short_names
 from kernelbot.model.snapshot import Snapshot
 from tests.support import BINARIES
-from tests.support.containers import CODE_OBJECT, ZLIB, bundle, compressed, offload_binary, patched, scan_bytes, symbols
+from tests.support.containers import (
+    CODE_OBJECT,
+    KPACK,
+    ZLIB,
+    bundle,
+    compressed,
+    kpack,
+    offload_binary,
+    patched,
+    scan_bytes,
+    symbols,
+)
 
 FIXTURES = ["app.hsaco", "app-plain.so", "app-compressed-v3.so", "app-embedded.so", "app.a"]
 FIXTURES = [f"containers/{name}" for name in FIXTURES] + ["versions/app-v2.co", "registered/app-marked"]
@@ -19,6 +30,8 @@ SEEDS = {name: (BINARIES / name).read_bytes() for name in FIXTURES} | {
     "zlib": compressed(bundle(CODE_OBJECT), 1, ZLIB),
     "zstd": compressed(bundle(CODE_OBJECT), 1),
     "offload": offload_binary(CODE_OBJECT, CODE_OBJECT, version=2),
+    "kpack": kpack({"lib#0": {"gfx90a": CODE_OBJECT}}, compress=False),
+    "kpack with zstd": (KPACK / "base/.kpack/demo_lib_gfx90a.kpack").read_bytes(),
 }
 EXTREMES = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\x01\0\0\0\0\0\0\0", b"\xdd\x7f\xff\xff\xff", b"\x91" * 2000]
 

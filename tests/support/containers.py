@@ -4,12 +4,14 @@ import hashlib
 import struct
 import zlib
 
+import msgpack
 import zstandard
 
 from kernelbot.binary.scan import scan
 from tests.support import BINARIES
 
 CONTAINERS = BINARIES / "containers"
+KPACK = BINARIES.parent / "kpack"
 CODE_OBJECT = (CONTAINERS / "app.hsaco").read_bytes()  # `reverse` and `stub`, for gfx90a.
 OTHER_CODE_OBJECT = (BINARIES / "versions/app-v5.co").read_bytes()  # `fill`, for gfx900.
 BITCODE = b"BC\xc0\xde" + bytes(60)
@@ -59,6 +61,26 @@ def offload_binary(*images, version=1, kind=1):
         body += padded(image, 8)
     size_or_count = 40 if version == 1 else len(images)
     return b"\x10\xff\x10\xad" + struct.pack("<IQQQ", version, start + len(body), 32, size_or_count) + entries + body
+
+
+def kpack(images, compress=zstandard.compress, **overrides):
+    """`images` go by `LIBRARY#BUNDLE` and target. `overrides` replace keys of the table."""
+    toc, blobs, body = {}, [], b""
+    for key, targets in images.items():
+        for target, image in targets.items():
+            toc.setdefault(key, {})[target] = {"type": "hsaco", "ordinal": len(blobs), "original_size": len(image)}
+            blobs.append({"offset": 64 + len(body), "size": len(image)})
+            body += struct.pack("<I", len(frame := compress(image))) + frame if compress else image
+    table = {"compression_scheme": "none", "blobs": blobs}
+    if compress:
+        body = struct.pack("<I", len(blobs)) + body
+        table = {"compression_scheme": "zstd-per-kernel", "zstd_offset": 64, "zstd_size": len(body)}
+    header = padded(b"KPAK" + struct.pack("<IQ", 1, 64 + len(body)), 64)
+    return header + body + msgpack.packb({"format_version": 1, "toc": toc, **table, **overrides})
+
+
+def kpack_library(name, *paths, **sections):
+    return host({".rocm_kpack_ref": msgpack.packb({"kernel_name": name, "kpack_search_paths": paths}), **sections})
 
 
 def archive(**members):

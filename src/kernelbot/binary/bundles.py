@@ -20,6 +20,7 @@ COMPRESSED_START = re.compile(
 )
 # Containers and their entries are aligned to a page. Far more zeros than that are where something used to be.
 MOST_PADDING = 1 << 16
+LARGE_IMAGE = 64 << 20
 
 _COUNT = Struct("<24xQ")
 _ENTRY = Struct("<QQQ")
@@ -28,7 +29,6 @@ _SIZES = {1: Struct("<8xI8x"), 2: Struct("<8xII8x"), 3: Struct("<8xQQ8x")}  # Th
 _ZLIB, _ZSTD = 0, 1
 _ZSTD_BLOCK = Struct("<HB")
 _LONGEST_HEADER = 1 << 19
-_LARGE_IMAGE = 64 << 20
 
 
 class _Entry(NamedTuple):
@@ -62,6 +62,18 @@ def _entries(span: Span, size: int) -> list[_Entry]:
     return entries
 
 
+def read_ahead(images: Iterator[Span]) -> Iterator[Span]:
+    """The other core inflates the next images while the caller reads this one."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
+        coming = deque(pool.submit(next, images, None) for _ in range(2))
+        while image := coming.popleft().result():
+            coming.append(pool.submit(next, images, None))
+            yield image
+
+
 class Compressed:
     """A compressed bundle. It is inflated one image at a time, since the whole can take gigabytes."""
 
@@ -78,16 +90,7 @@ class Compressed:
         self.length = _SIZES[version].size  # It gains the stream's once that is read: version 1 does not state it.
 
     def images(self) -> Iterator[Span]:
-        """The other core inflates the next images while the caller reads this one."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        images = self._inflate()
-        with ThreadPoolExecutor(1) as pool:
-            # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
-            coming = deque(pool.submit(next, images, None) for _ in range(2))
-            while image := coming.popleft().result():
-                coming.append(pool.submit(next, images, None))
-                yield image
+        yield from read_ahead(self._inflate())
         if self._total not in ([], [self.length]):
             raise self._corrupt("does not have its stated length")
         self._span.part(0, self.length, "a compressed bundle").release()
@@ -123,7 +126,7 @@ class Compressed:
                 raise self._corrupt("holds more than its entries")
             problems.INFLATED_IMAGE.check(entry.size)
             # A look at the start spares the memory for a large entry that is only filler.
-            if (data := take(len(elf.MAGIC)) if entry.size > _LARGE_IMAGE else b"") and len(set(data)) == 1:
+            if (data := take(len(elf.MAGIC)) if entry.size > LARGE_IMAGE else b"") and len(set(data)) == 1:
                 raise self._corrupt("holds an entry in no known format")
             data += take(entry.size - len(data))
             done = entry.offset + entry.size

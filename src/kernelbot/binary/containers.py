@@ -1,17 +1,16 @@
 """Finds the code objects in a file. Containers are known by content and walked by their declared sizes."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from struct import Struct
 
-from kernelbot.binary import bundles, elf, problems
+from kernelbot.binary import bundles, elf, kpack, problems
 from kernelbot.binary.elf import Elf, Section
 from kernelbot.binary.problems import Corrupt, Unmeasured, Unreadable
 from kernelbot.binary.span import Span
 
 ARCHIVE_MAGIC = b"!<arch>\n"
 _OFFLOAD_MAGIC = b"\x10\xff\x10\xad"
-_KPACK_MAGIC = b"KPAK"
 CODE_OBJECT_START = elf.ELF64 + bytes([1, elf.OS_AMDHSA])
 
 _UNMEASURED_MAGICS = {
@@ -41,7 +40,7 @@ _Reader = Callable[["Walk", Span, int], Generator[Found, None, int]]
 
 
 def recognises(head: bytes) -> bool:
-    return head.startswith((*_CONTAINERS, *_UNMEASURED_MAGICS, elf.MAGIC, ARCHIVE_MAGIC, _KPACK_MAGIC))
+    return head.startswith((*_CONTAINERS, *_UNMEASURED_MAGICS, elf.MAGIC, ARCHIVE_MAGIC, kpack.MAGIC))
 
 
 class Walk:
@@ -56,8 +55,9 @@ class Walk:
         head = span.head(len(bundles.MAGIC))
         if reasons := [reason for magic, reason in _UNMEASURED_MAGICS.items() if head.startswith(magic)]:
             yield from reasons
-        elif head.startswith(_KPACK_MAGIC):
-            raise Unreadable(problems.KPACK)
+        elif head.startswith(kpack.MAGIC):
+            archive = kpack.Archive(span)
+            yield from self.packed(archive, archive.entries, depth + 1)
         elif head.startswith(elf.MAGIC):
             yield from self._elf(elf.parse(span), depth + 1)
         elif head.startswith(ARCHIVE_MAGIC):
@@ -68,9 +68,25 @@ class Walk:
         else:
             yield from self._containers(span, depth + 1)
 
+    def packed(self, archive: kpack.Archive, entries: Sequence[kpack.Entry], depth: int = 1) -> Iterator[Found]:
+        located = archive.located(entries)
+        self._count_inflated(sum(size for _, size in located))
+        for image in archive.images(located):
+            yield from self._image(image, depth)
+
+    def host(self, library: Elf) -> Iterator[Found]:
+        """What stayed in a library whose HIP code went to kpack archives, such as its OpenMP kernels."""
+        for section in library.sections:
+            if section.name != b".hip_fatbin":
+                yield from self._section(section, 1)
+
+    def _count_inflated(self, size: int) -> None:
+        self._inflated += size
+        problems.INFLATED_FILE.check(self._inflated)
+
     def _elf(self, image: Elf, depth: int) -> Iterator[Found]:
-        text, fatbin = image.named(b".text"), image.named(b".hip_fatbin")
-        if text and text.kind == elf.NOBITS:
+        fatbin = image.named(b".hip_fatbin")
+        if image.is_split_debug:
             yield Unmeasured.SPLIT_DEBUG
         elif image.machine == elf.EM_AMDGPU:
             yield Unmeasured.VERSION_1 if image.named(b".hsatext") else image
@@ -78,8 +94,8 @@ class Walk:
             yield Unmeasured.CUDA
         elif image.os_abi == elf.OS_AMDHSA:
             raise Corrupt(f"the code object at byte {image.span.position:,} names another machine")
-        elif image.named(b".rocm_kpack_ref") or (fatbin and fatbin.kind == elf.NOBITS):
-            raise Unreadable(problems.KPACK)
+        elif image.named(kpack.REFERENCE_SECTION) or (fatbin and fatbin.kind == elf.NOBITS):
+            raise Unreadable(problems.KPACK_OUT_OF_REACH)
         else:
             for section in image.sections:
                 yield from self._section(section, depth)
@@ -129,8 +145,7 @@ class Walk:
 
     def _compressed(self, span: Span, depth: int) -> Generator[Found, None, int]:
         bundle = bundles.Compressed(span)
-        self._inflated += bundle.inflated_size
-        problems.INFLATED_FILE.check(self._inflated)
+        self._count_inflated(bundle.inflated_size)
         for image in bundle.images():
             yield from self._image(image, depth)
         return bundle.length

@@ -43,6 +43,11 @@ class Elf(NamedTuple):
     flags: int
     sections: list[Section]
 
+    @property
+    def is_split_debug(self) -> bool:
+        text = self.named(b".text")
+        return text is not None and text.kind == NOBITS
+
     def named(self, *names: bytes) -> Section | None:
         return next((section for section in self.sections if section.name in names), None)
 

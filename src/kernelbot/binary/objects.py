@@ -10,10 +10,11 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from kernelbot.binary import containers, elf, problems, reading
+from kernelbot.binary import containers, elf, problems, reading, sources
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Unreadable
 from kernelbot.binary.span import Span
+from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Snapshot
 
 ARCHIVE_LIMIT = 256 << 20
@@ -37,12 +38,8 @@ class OnDisk(NamedTuple):
     root: Path  # What `Kernel.binary` is relative to.
 
     def of(self, binary: str) -> Iterator[Elf]:
-        with suppress(OSError, Unreadable):
-            file = reading.load(self._path(binary))
-            for found in containers.Walk().file(file):
-                if isinstance(found, Elf):
-                    yield found
-                    file.release()  # One compressed bundle can take hundreds of megabytes.
+        with suppress(OSError, BadInput):
+            yield from sources.code_objects(self._path(binary))
 
     def _path(self, binary: str) -> Path:
         """A scan writes the bytes of a name that are not UTF-8 as escapes."""

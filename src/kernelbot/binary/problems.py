@@ -32,6 +32,7 @@ INFLATED_BUNDLE = Limit(16 * GIB, "inflated bytes in one bundle")
 INFLATED_IMAGE = Limit(GIB, "inflated bytes in one code object")
 NESTING = Limit(8, "containers inside one another")
 ENTRIES = Limit(4096, "entries in one bundle")
+KPACK_TABLE = Limit(64 << 20, "bytes in the table of a kpack archive")
 IMAGES = Limit(200_000, "code objects in one file")
 KERNELS = Limit(5_000_000, "kernels in one file")
 
@@ -55,7 +56,7 @@ class Unmeasured(Enum):
     NOT_ELF64 = "is a 32-bit or big-endian ELF file, which ROCm does not run. Scan the build for AMD GPUs."
 
 
-KPACK = (
-    "keeps its kernels in a kpack archive, which kernelbot cannot read. "
-    "Scan the library as it was built, before its kernels were split out."
+KPACK_OUT_OF_REACH = (
+    "has had its kernels split out, and gives no way to their kpack archive. "
+    "Scan the library where it is installed, or the archive itself."
 )

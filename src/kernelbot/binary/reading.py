@@ -2,7 +2,7 @@
 
 import mmap
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,13 @@ from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Binary, Kernel
 
 _NOTES_WORTH_A_PROCESS = 8 << 20
+
+
+class Source(NamedTuple):
+    """A file that holds code objects of a binary, and a walk over them."""
+
+    path: Path
+    found: Iterator[containers.Found]
 
 
 class Contents(NamedTuple):
@@ -48,26 +55,26 @@ def load(path: Path) -> Span:
     return Span(data, 0, len(data))
 
 
-def read(span: Span, reader: Reader, reached: Callable[[int], None]) -> Contents:
-    """`reached` is told how far into the file the reading has come."""
+def host_of(span: Span) -> Elf | None:
+    """The executable, library or object file that `span` is."""
+    head = span.head(len(containers.CODE_OBJECT_START))
+    return elf.parse(span) if head.startswith(elf.ELF64) and head != containers.CODE_OBJECT_START else None
+
+
+def read(span: Span, sources: Sequence[Source], reader: Reader, reached: Callable[[int], None]) -> Contents:
+    """`sources` are those of the file `span`. `reached` is told how far into the first the reading has come."""
     objects: list[CodeObject] = []
-    mapped: list[Elf] = []
     unmeasured, count = None, 0
-    for found in containers.Walk().file(span):
-        if isinstance(found, Unmeasured):
-            unmeasured = unmeasured or found
-        elif found.span.inflated_from is None:
-            mapped.append(found)
-            found.span.release()
-        else:
-            objects += [*_read_mapped(reader, mapped, reached), reader.read(found)]
-            mapped = []
-            problems.KERNELS.check(count := count + len(objects[-1].kernels))
-            reached(found.span.position)
-        problems.IMAGES.check(len(objects) + len(mapped))
-    objects += _read_mapped(reader, mapped, reached)
+    for source in sources:
+        with blaming(source.path):
+            for found in _read_all(source.found, reader, reached if source is sources[0] else lambda position: None):
+                if isinstance(found, Unmeasured):
+                    unmeasured = unmeasured or found
+                else:
+                    objects.append(found)
+                    problems.IMAGES.check(len(objects))
+                    problems.KERNELS.check(count := count + len(found.kernels))
     kernels = [kernel for each in objects for kernel in each.kernels]
-    problems.KERNELS.check(len(kernels))
     # The host's table also lists the kernels of images that were not read.
     registered = _registered(span, kernels) if objects and not unmeasured else ()
     objects = [each for each in objects if each.kernels]
@@ -75,6 +82,24 @@ def read(span: Span, reader: Reader, reached: Callable[[int], None]) -> Contents
     marks = set.intersection(*(each.marks for each in objects)) if objects else ()
     binary = Binary(reader.binary, tuple(sorted(compilers)), registered, tuple(sorted(marks)))
     return Contents(binary, kernels, unmeasured)
+
+
+def _read_all(
+    walk: Iterator[containers.Found], reader: Reader, reached: Callable[[int], None]
+) -> Iterator[CodeObject | Unmeasured]:
+    mapped: list[Elf] = []
+    for found in walk:
+        if isinstance(found, Unmeasured):
+            yield found
+        elif found.span.inflated_from is None:
+            mapped.append(found)
+            found.span.release()
+            problems.IMAGES.check(len(mapped))
+        else:
+            yield from (*_read_mapped(reader, mapped, reached), reader.read(found))
+            mapped = []
+            reached(found.span.position)
+    yield from _read_mapped(reader, mapped, reached)
 
 
 def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], None]) -> list[CodeObject]:
@@ -89,10 +114,7 @@ def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], Non
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:
-    head = span.head(len(containers.CODE_OBJECT_START))
-    if not head.startswith(elf.MAGIC) or head == containers.CODE_OBJECT_START:
-        return ()
-    names = host.registered(elf.parse(span))
+    names = host.registered(linked) if (linked := host_of(span)) else ()
     if not names:
         return ()
     # A target that only the binary's HIP code was built for is not missing the OpenMP kernels.

@@ -4,17 +4,18 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import containers, folders, reading
+from kernelbot.binary import containers, folders, kpack, reading
 from kernelbot.binary.codeobject import Reader
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.reading import Contents, blaming
 from kernelbot.binary.saved import corrected
+from kernelbot.binary.sources import Sources
 from kernelbot.binary.span import Span
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
@@ -24,7 +25,7 @@ from kernelbot.model.snapshot import Binary, Kernel, Snapshot
 _HEAD = 256
 _LFS_POINTER = b"version https://git-lfs."
 _PROGRAM_SUFFIXES = ("", ".x", ".exe", ".out")
-_LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|a|co|hsaco|hipfb)$")
+_LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|a|co|hsaco|hipfb|kpack)$")
 
 
 class _File(NamedTuple):
@@ -56,8 +57,9 @@ def scan(
     read: dict[_File, Contents] = {}
     parts: dict[Path, Contents] = {}
     regions: list[Region] = []
-    for file in files:
-        match _read(file, Reader(file.name, fingerprints), reached):
+    sources = Sources()
+    for file, span in _archives_last(files):
+        match _read(file, span, sources, Reader(file.name, fingerprints), reached):
             case Snapshot() as saved if len(files) == 1:
                 return saved
             case Snapshot() as saved:
@@ -100,11 +102,30 @@ def _each_once(files: list[_File]) -> list[_File]:
     return [file for file in dict.fromkeys(files) if file in kept]
 
 
-def _read(file: _File, reader: Reader, reached: Callable[[int], None]) -> Contents | Snapshot | None:
+def _archives_last(files: list[_File]) -> Iterator[tuple[_File, Span]]:
+    """The kernels of a kpack archive go by the name of their library, wherever that is scanned too."""
+    archives = []
+    for file in files:
+        span = _load(file)
+        if kpack.is_archive(span) and file.path.is_file():  # A pipe cannot be read again.
+            archives.append(file)
+        else:
+            yield file, span
+    yield from ((file, _load(file)) for file in archives)
+
+
+def _load(file: _File) -> Span:
     with blaming(file.path):
-        span = reading.load(file.path)
+        return reading.load(file.path)
+
+
+def _read(
+    file: _File, span: Span, sources: Sources, reader: Reader, reached: Callable[[int], None]
+) -> Contents | Snapshot | None:
+    with blaming(file.path):
         if containers.recognises(span.head(_HEAD)):
-            return reading.read(span, reader, reached)
+            own = sources.of(file.path, span)
+            return reading.read(span, own, reader, reached) if own else None
         if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             return corrected(documents.decode(span.head(span.size), Snapshot, str(file.path)))
         _refuse_other(span, file)
@@ -123,7 +144,7 @@ def _refuse_other(span: Span, file: _File) -> None:
     if (expected or is_program) and not any(span.head(_HEAD)):
         problem = "starts with nothing but zeros" if span.size else "is empty"
         raise Unreadable(f"{problem}. Check that the build or the download finished.")
-    if file.folder is None or file.path.suffix == ".hsaco":
+    if file.folder is None or file.path.suffix in (".hsaco", ".kpack"):
         raise Unreadable(
             "is not an ELF binary, an archive, an offload bundle or a saved scan in UTF-8. "
             "Name the linked executable or library, and unpack it if it is in a package."
