@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kernelbot.binary.scan import scan
 from kernelbot.model import documents
 from tests.support import BINARIES, SOURCES
-from tests.support.kernels import compare, said
+from tests.support.kernels import codes, compare, said
 
 GCC = "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12"
 HIP = """
@@ -87,14 +87,26 @@ def test_what_an_old_code_object_cannot_say_is_unknown(name, traits):
     assert (kernel.execution_mode, kernel.calls_host, kernel.uses_heap) == (None, *traits)
 
 
-@pytest.fixture(scope="module")
-def by_gcc(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gcc")
+def built_by_gcc(name, folder):
     for side in "base", "head":
-        sources = [SOURCES / "scratch-grows" / side / name for name in ("flow.f90", "main.f90")]
+        sources = [SOURCES / name / side / file for file in ("flow.f90", "main.f90")]
         flags = "-O3", "-fopenmp", "-foffload=amdgcn-amdhsa", "-foffload-options=amdgcn-amdhsa=-march=gfx906 -lm"
         subprocess.run(["gfortran", *flags, *sources, "-o", side], cwd=folder, check=True, capture_output=True)
     return folder / "base", folder / "head"
+
+
+@pytest.fixture(scope="module")
+def by_gcc(tmp_path_factory):
+    return built_by_gcc("scratch-grows", tmp_path_factory.mktemp("gcc"))
+
+
+@pytest.mark.needs("gfortran", GCC)
+def test_region_that_gcc_inserts_does_not_shift_its_neighbours(tmp_path):
+    result = compare(*(scan([path]) for path in built_by_gcc("kernel-inserted", tmp_path)))
+    numbers = {pair.head.symbol[-1]: pair.base and pair.base.symbol[-1] for pair in result.pairs}
+
+    assert numbers == {"0": None, "2": "0", "4": "2", "6": "4"}
+    assert "figure-unknown" not in codes(result)
 
 
 @pytest.mark.needs("gfortran", GCC)

@@ -95,6 +95,74 @@ def test_cray_regions_and_their_twins():
     assert pairing(twins(20, "a"), twins(25, "changed")[::-1]) == [1, 0]
 
 
+def by_cray(line, code, inode, form="_cce$noloop$form"):
+    return kernel(f"__omp_offloading_73ac_{inode}_main_l{line}{form}", code, line=line)
+
+
+def test_crays_c_regions_pair_through_new_lines_and_file_ids():
+    head = [by_cray(20, "new", 2), by_cray(35, "a", 2), by_cray(45, "b!", 2)]
+    assert pairing([by_cray(30, "a", 1), by_cray(40, "b", 1)], head) == [1, 2]
+
+
+@pytest.mark.parametrize(("line", "partner"), [(40, 1), (50, None)])
+def test_region_that_cray_gives_another_form_is_known_by_its_line(line, partner):
+    head = [by_cray(30, "a", 2), by_cray(line, "b!", 2, form="")]
+    assert pairing([by_cray(30, "a", 1), by_cray(40, "b", 1)], head) == [0, partner]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("a b c", "new a b! c", [1, 2, 3]),
+        ("a b c d e f", "a new b c d e f!", [0, 2, 3, 4, 5, 6]),
+        ("a b c", "b c!", [None, 0, 1]),
+        ("a b c", "b c new", [None, 0, 1]),
+    ],
+)
+@pytest.mark.parametrize("module", ["m_flow", "m_moved"])
+def test_gccs_regions_go_by_their_code_and_order_and_not_by_their_numbers(before, after, expected, module):
+    def regions(codes, module):
+        return [
+            kernel(f"__{module}_MOD_step._omp_fn.{2 * at}", code, code_size=672)
+            for at, code in enumerate(codes.split())
+        ]
+
+    assert pairing(regions(before, "m_flow"), regions(after, module)) == expected
+
+
+def typed(text, side):
+    """`A,4` is `k<A, 4>(A*)`, `(A)` is the overload `k(A*)`, and `+` adds a parameter. No code is the same."""
+
+    def mangled(word):
+        return f"Li{word}E" if word.isdigit() else f"{len(word)}{word}"
+
+    for each in text.split():
+        arguments, more = "".join(map(mangled, each.strip("()+").split(","))), "i" * each.endswith("+")
+        yield kernel(f"_Z1kP{arguments}{more}" if "(" in each else f"_Z1kI{arguments}EvPT_{more}", side + each)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("hip_bfloat16,1 hip_bfloat16,2 half,1", "half,1 __hip_bfloat16,2 __hip_bfloat16,1", [2, 1, 0]),
+        ("(hip_bfloat16) (half)", "(__half) (fp8) (__hip_bfloat16)", [2, 0]),
+        ("cell_state_t,1 cell_state_t,2", "CellState,2+ CellState,1+", [1, 0]),
+        ("half,64", "__half,128", [0]),
+        ("half,1 half,2", "__half,2,8 __half,1,8", [1, 0]),
+        # These are other types.
+        ("(half) (fp8)", "(__half) (fp4)", [0, None]),
+        ("fp8_e4m3,1", "fp8_e5m2,1", [None]),
+        ("float16,1", "bfloat16,1", [None]),
+        ("tile_1_16,1", "tile_11_6,1", [None]),
+        ("half,1", "_half,1 __half,1", [None]),
+        ("half,1 half,2 __half,2", "__half,1 half,2 __half,2", [None, 1, 2]),
+        ("half,1 half,2", "__half,1 half,2", [None, 1]),
+    ],
+)
+def test_a_respelt_type_is_the_same_type(before, after, expected):
+    assert pairing(list(typed(before, "base")), list(typed(after, "head"))) == expected
+
+
 def test_rdc_hashes_do_not_matter():
     base = [kernel("_ZL4fillPd.intern.1a2b", "a"), kernel("_ZL4fillPd.intern.3c4d", "b")]
     head = [kernel("_ZL4fillPd.intern.9f8e", "b2"), kernel("_ZL4fillPd.intern.7d6c", "a")]

@@ -65,3 +65,17 @@ def test_regions_that_share_a_line_are_placed_only_where_their_spacing_fits_once
     own = [(10, 0), (20, 0), (20, 1), (30, 0)]
     profile = {region("step", line, counter=rank).symbol: share for share, (line, rank) in enumerate(timed, 1)}
     assert shares([region("step", line, f"{line} {rank}", counter=rank) for line, rank in own], profile) == expected
+
+
+def test_gccs_regions_keep_their_shares_through_an_insertion():
+    def regions(*codes):
+        return [kernel(f"step_._omp_fn.{2 * at}", code) for at, code in enumerate(codes)]
+
+    pairs = compare(regions("a", "b"), regions("new", "a", "b")).pairs
+    timed = with_shares(pairs, {"step_._omp_fn.0": 90, "step_._omp_fn.2": 10})
+    assert {pair.head.fingerprint: pair.share for pair in timed} == {"new": None, "a": 90, "b": 10}
+
+
+def test_crays_c_regions_are_placed_in_another_build():
+    name = "__omp_offloading_73ac_{}_main_l{}_cce$noloop$form"
+    assert shares([kernel(name.format(2, 35), line=35)], {name.format(1, 30): 9}) == [9]

@@ -30,7 +30,9 @@ def registered(host: Elf) -> tuple[str, ...]:
     names = {_string_at(data, address) for address in pointers.values()}
     if not all(names):
         return ()
-    return tuple(sorted(name for name in names if symbols.parse(name).inode is not None))
+    # Whether Cray's runtime needs every twin that it registers is not known.
+    regions = (name for name in names if symbols.parse(name).inode is not None)
+    return tuple(sorted(name for name in regions if symbols.CRAY_VARIANT not in name))
 
 
 def _name_pointers(table: Section) -> dict[int, int]:

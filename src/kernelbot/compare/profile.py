@@ -20,10 +20,10 @@ def with_shares(pairs: list[Pair], profile: Profile) -> list[Pair]:
     regions: dict[str, dict[Place, float]] = defaultdict(lambda: defaultdict(float))
     others: dict[str, float] = defaultdict(float)
     for name, share in profile.items():
-        if symbols.parse(name).line is None:
-            others[_squeezed(names.readable(name))] += share
-        else:
+        if symbols.parse(name).is_region:
             regions[symbols.stable_name(name)][place_of(name)] += share
+        else:
+            others[_squeezed(names.readable(name))] += share
     shares = _by_name(pairs, others) if others else {}
     shares |= _by_region(pairs, regions) if regions else {}
     return [replace(pair, share=shares[at]) if at in shares else pair for at, pair in enumerate(pairs)]

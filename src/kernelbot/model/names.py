@@ -16,10 +16,10 @@ MAIN_PROGRAM = "main program"
 _FLANG = re.compile(r"_Q(?:[MSF][a-z0-9_$]*|B\d+)*P[a-z0-9_$]+")
 _FLANG_SCOPE = re.compile(r"[MSFP]([a-z0-9_$]*)")
 _FORTRAN_EXTERNAL = re.compile(r"[a-z][a-z0-9_]*_")
-_GCC_REGION = re.compile(r"(.+?)[.$]_omp_fn[.$](\d+)")
 _GFORTRAN_MODULE = re.compile(r"__([a-z0-9_]+?)_MOD_([a-z0-9_]+)")
 _LONGEST_MANGLED = 20_000
 
+_TAG = re.compile(r" \[[\w $]+\]$")
 _ANONYMOUS = "(anonymous namespace)::"
 _BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|[<>()]")
 _QUALIFIER = re.compile(r"\b\w+::|(?<=[< ])\([\w:]+\)(?=-?\d)")
@@ -31,13 +31,19 @@ _WORD = re.compile(r"[^<>(), ][^<>(),]*")
 def readable(symbol: str) -> str:
     """The whole name, such as `m_flow::step`, without file id or line."""
     parts = symbols.parse(symbol)
-    if parts.line is None:
-        region = _GCC_REGION.fullmatch(parts.procedure) if "_omp_fn" in symbol else None
-        return f"{_procedure(region[1])} [region {region[2]}]" if region else _demangled(parts.procedure)
-    if parts.inode is None:  # Cray puts the innermost scope first.
-        scopes = parts.procedure.split("$")
-        twin = parts.variant.removeprefix("_cce$").removesuffix("$form")
-        return "::".join(reversed(scopes)) + (f" [{twin}]" if twin else "")
+    if parts.variant == symbols.GCC_VARIANT:
+        return f"{procedure(symbol)} [region {parts.counter}]"
+    twin = parts.form.removeprefix(symbols.CRAY_VARIANT).removesuffix("$form")
+    return f"{procedure(symbol)} [{twin}]" if twin else procedure(symbol)
+
+
+def procedure(symbol: str) -> str:
+    """The readable name without the tag in brackets that tells GCC's regions, or Cray's twins, apart."""
+    parts = symbols.parse(symbol)
+    if not parts.is_region:
+        return _demangled(parts.procedure)
+    if parts.line is not None and parts.inode is None:  # Cray's Fortran puts the innermost scope first.
+        return "::".join(reversed(parts.procedure.split("$")))
     return _procedure(parts.procedure)
 
 
@@ -74,7 +80,9 @@ def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
         families[function][name] = arguments, parameters
     short: dict[str, str] = {}
     for function, members in families.items():
-        short |= _shorten_family(function, members, width)
+        stem = _TAG.sub("", function)
+        tag = function[len(stem) :] if len(function) - len(stem) <= width // 2 else ""
+        short |= {name: text + tag for name, text in _shorten_family(stem, members, width - len(tag)).items()}
     short |= _numbered(short, width)
     return {symbol: short[name] for symbol, name in whole.items()}
 
@@ -82,6 +90,8 @@ def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
 def split(name: str) -> tuple[str, str, str]:
     """`f<int>(int*)` gives `f`, `<int>` and `(int*)`. An enclosing template or function keeps only its name."""
     name = name.replace(_ANONYMOUS, "")
+    tag = found[0] if name.endswith("]") and (found := _TAG.search(name)) else ""
+    name = name.removesuffix(tag)
     outside, groups, depth, start = "", [], 0, 0
     for bracket in _BRACKET.finditer(name):
         if bracket[0] in "<(":
@@ -94,12 +104,12 @@ def split(name: str) -> tuple[str, str, str]:
                 groups.append(name[start : bracket.end()])
                 start = bracket.end()
     if depth or not groups:
-        return name, "", ""
+        return name + tag, "", ""
     function = (outside + name[start:]).removesuffix(" const")
     if "operator" not in function and "'" not in function:
         function = function.rpartition(" ")[2]  # A template's name comes with its return type.
     arguments, parameters = ("".join(group for group in groups if group[0] == kind) for kind in "<(")
-    return function, _tidy(arguments), _tidy(parameters)
+    return function + tag, _tidy(arguments), _tidy(parameters)
 
 
 def _tidy(text: str) -> str:

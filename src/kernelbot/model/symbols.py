@@ -4,7 +4,14 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-_OPENMP = re.compile(r"__omp_offloading_([0-9a-f]+)_([0-9a-f]+)_(.+)_l(\d{1,9})(?:_(\d{1,9}))?(_debug__)?", re.DOTALL)
+GCC_VARIANT = "._omp_fn"
+CRAY_VARIANT = "_cce$"
+
+_OPENMP = re.compile(
+    r"__omp_offloading_([0-9a-f]+)_([0-9a-f]+)_(.+)_l(\d{1,9})(?:_(\d{1,9}))?(_debug__|_cce\$[\w$]*)?", re.DOTALL
+)
+# The linker numbers the regions of static functions that share a name.
+_GCC = re.compile(r"(.+?)[.$]_omp_fn[.$](\d{1,9})(?:[.$]lto_priv[.$]\d+)?", re.DOTALL)
 _CRAY = re.compile(r"(.+)_\$ck_L(\d{1,9})_(\d{1,9})(.*)", re.DOTALL)
 _RDC_HASH = re.compile(r"(?:\.intern\.|\.static\.|__intern__|__static__)[0-9a-f]+")
 _ROCPRIM_VERSION = re.compile(r"ROCPRIM_\d+_NS")
@@ -15,10 +22,20 @@ _UNNAMED_TYPE = re.compile(r"3\$_\d|4\$_\d\d")  # A lambda that other files cann
 class Symbol(NamedTuple):
     procedure: str  # Still mangled. For a kernel that is not an offloaded region, the symbol without its RDC hash.
     line: int | None = None
-    counter: int = 0  # Orders several regions on one line.
-    variant: str = ""  # Cray emits twins of a region, such as `_cce$noloop$form`.
+    counter: int = 0  # Orders several regions on one line. GCC names no line, and counts through the whole procedure.
+    variant: str = ""  # Cray emits twins of a region, such as `_cce$noloop$form`. GCC's regions have `GCC_VARIANT`.
     device: int | None = None  # With `inode`, the source file's identity on the machine that compiled it.
     inode: int | None = None
+
+    @property
+    def form(self) -> str:
+        """The variant, unless it only says that the build had debug information."""
+        return self.variant.removesuffix("_debug__")
+
+    @property
+    def is_region(self) -> bool:
+        """Of OpenMP or OpenACC. Its symbol gives only its place, which changes with the code above it."""
+        return self.line is not None or self.variant == GCC_VARIANT
 
 
 @lru_cache(maxsize=1 << 14)  # Reading, pairing and judging each ask about the same symbols.
@@ -29,6 +46,8 @@ def parse(symbol: str) -> Symbol:
     if "$ck_L" in symbol and (match := _CRAY.fullmatch(symbol)):
         procedure, line, counter, variant = match.groups()
         return Symbol(procedure, int(line), int(counter), variant)
+    if "_omp_fn" in symbol and (match := _GCC.fullmatch(symbol)):
+        return Symbol(match[1], None, int(match[2]), GCC_VARIANT)
     return Symbol(_RDC_HASH.sub("", symbol) if "intern" in symbol or "static" in symbol else symbol)
 
 

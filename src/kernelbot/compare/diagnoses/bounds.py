@@ -61,7 +61,7 @@ def _change(pair: Pair, base: Kernel, head: Kernel) -> Change | None:
 
 
 def _is_openmp(kernel: Kernel) -> bool:
-    return symbols.parse(kernel.symbol).line is not None or "_omp_fn" in kernel.symbol
+    return symbols.parse(kernel.symbol).is_region
 
 
 def _wave_size(survey: Survey, pair: Pair, base: Kernel, head: Kernel) -> Words:

@@ -44,8 +44,12 @@ def machine_code(candidate: Candidate) -> Hashable | None:
 
 
 def outline(candidate: Candidate) -> Hashable:
-    """A kernel that calls a function or uses a global changes bytes when others move, but keeps size and counters."""
-    return counters(candidate.kernel), candidate.kernel.code_size
+    """A kernel that calls a function or uses a global changes bytes when others move, but keeps size and counters.
+
+    GCC's kernels are shells, which all have the same, and its fingerprints do not change when others move.
+    """
+    kernel = candidate.kernel
+    return counters(kernel), kernel.fingerprint if candidate.symbol.variant == symbols.GCC_VARIANT else kernel.code_size
 
 
 class Evidence:

@@ -78,7 +78,7 @@ def _match_image(
         old_families += before
         new_families += after
 
-    match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), evidence)
+    match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), (base, head), evidence)
     arrivals = [candidate for family in new_families for candidate in family]
     name_origins([candidate for family in old_families for candidate in family], arrivals)
     for new_one in arrivals:

@@ -40,8 +40,8 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
         join_equal(base, head, key, evenly=False)
     join_by_source(base, head, evidence)
     _join_by_place(base, head, evidence)
-    # A region's line says nothing of its identity, but any other kernel's symbol does.
-    join_equal(base, head, lambda candidate: None if candidate.symbol.line else candidate.symbol, evenly=False)
+    # A region's line or number says nothing of its identity, but any other kernel's symbol does.
+    join_equal(base, head, lambda candidate: None if candidate.symbol.is_region else candidate.symbol, evenly=False)
 
 
 def _join_twins(base: Family, head: Family, evidence: Evidence) -> None:

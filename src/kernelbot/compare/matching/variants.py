@@ -8,37 +8,73 @@ from itertools import combinations, islice
 
 from kernelbot.compare.matching.alignment import group, join_nearest, unmatched
 from kernelbot.compare.matching.evidence import Candidate, Evidence, join
-from kernelbot.compare.matching.siblings import Family
-from kernelbot.model import names
+from kernelbot.compare.matching.siblings import Family, families, match_siblings
+from kernelbot.compare.matching.spellings import Respellings, respellings, respelt
+from kernelbot.model import names, symbols
 from kernelbot.model.snapshot import Kernel
 
 _SUFFIX = re.compile(r"_|(?<!\d)\d")
 _LAMBDA = re.compile(r"'lambda|\$_\d")
 _MOST_TRIALS = 64  # Of ways to drop template arguments.
 
+Sides = tuple[Sequence[Kernel], Sequence[Kernel]]
+"""All of one image's kernels, in the base and in head."""
+
 _Arguments = dict[Candidate, tuple[str, ...]]
 
 
-def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], evidence: Evidence) -> None:
-    """Instances of one template pair where the arguments that both have agree, or where only numbers differ."""
+def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], image: Sides, evidence: Evidence) -> None:
+    """Instances of one template pair where the arguments that both have agree, or where only numbers differ.
+
+    A type that was only spelt anew counts as the same, in overloads too.
+    """
     base, head = unmatched(base), unmatched(head)
     if not base or not head:
         return
     for old, new in group(base, head, _template):
         if old and new:
-            arguments = {candidate: _arguments(candidate) for candidate in (*old, *new)}
-            _join_across_lengths(old, new, arguments, evidence)
+            spellings = _respellings(old, new, image)
+            arguments = {one: tuple(respelt(each, spellings) for each in _arguments(one)) for one in old}
+            arguments |= {one: _arguments(one) for one in new}
+            if spellings:
+                _join_respelt(old, new, arguments, spellings, evidence)
+            if unmatched(old) and unmatched(new):
+                _join_across_lengths(unmatched(old), unmatched(new), arguments, evidence)
             _join_retuned(unmatched(old), [one for one in unmatched(new) if not one.origin], arguments)
+
+
+def _respellings(base: Family, head: Family, image: Sides) -> Respellings:
+    """The instances that are paired already have a say: a function that takes both types shows them to be two."""
+    if not respellings(*(("".join(_split_name(one.kernel.symbol)[1:]) for one in side) for side in (base, head))):
+        return {}
+    function = _function(base[0])
+    clue = function.rpartition("::")[2].partition("operator")[0]  # It spares demangling the whole image.
+    parts = ([_split_name(kernel.symbol) for kernel in side if clue in kernel.symbol] for side in image)
+    return respellings(*(("".join(rest) for name, *rest in side if name == function) for side in parts))
+
+
+def _join_respelt(
+    base: Family, head: Family, arguments: _Arguments, spellings: Respellings, evidence: Evidence
+) -> None:
+    """First where the parameters agree too, and then where an instance has no overloads."""
+
+    def signature(one: Candidate) -> Hashable:
+        return arguments[one], respelt(_split_name(one.kernel.symbol)[2], spellings)
+
+    for key in (signature, lambda one: arguments[one] or None):
+        for old, new in group(unmatched(base), unmatched(head), key):
+            if all(len({symbols.stable_name(one.kernel.symbol) for one in side}) == 1 for side in (old, new)):
+                match_siblings(families(old), families(new), evidence)
 
 
 def join_generated(gone: Sequence[Family], come: Sequence[Family], evidence: Evidence) -> None:
     """`step` became `step_x` and `step_y`, each with all of its regions, as when a macro or a list writes both."""
-    namesakes = group(gone, (), lambda family: _function(family[0]))
-    procedures = {_function(families[0][0]): families[0] for families, _ in namesakes if len(families) == 1}
+    namesakes = group(gone, (), lambda family: (_function(family[0]), family[0].symbol.form))
+    procedures = {(_function(its[0][0]), its[0][0].symbol.form): its[0] for its, _ in namesakes if len(its) == 1}
     heirs = defaultdict(list)
     for family in come:
         name = _function(family[0])
-        stems = [name[: cut.start()] for cut in _SUFFIX.finditer(name)]
+        stems = [(name[: cut.start()], family[0].symbol.form) for cut in _SUFFIX.finditer(name)]
         stem = next((stem for stem in reversed(stems) if stem in procedures), None)
         if stem and len(family) == len(procedures[stem]):
             heirs[stem].append(family)
@@ -93,7 +129,7 @@ def _is_split(base: Candidate, head: Candidate) -> bool:
 
 
 def _template(candidate: Candidate) -> Hashable:
-    return _function(candidate), candidate.symbol.line is None
+    return _function(candidate), candidate.symbol.is_region, candidate.symbol.form
 
 
 def _function(candidate: Candidate) -> str:
@@ -103,7 +139,7 @@ def _function(candidate: Candidate) -> str:
 
 @lru_cache(maxsize=4096)
 def _split_name(symbol: str) -> tuple[str, str, str]:
-    return names.split(names.readable(symbol))
+    return names.split(names.procedure(symbol))
 
 
 def _arguments(candidate: Candidate) -> tuple[str, ...]:

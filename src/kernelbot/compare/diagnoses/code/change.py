@@ -48,7 +48,7 @@ class Change(NamedTuple):
         suffix = (self.kernel.file or "").rpartition(".")[2].lower()
         if suffix.startswith("f") or symbol.procedure.startswith("_Q") or "$ck_L" in self.kernel.symbol:
             return "fortran"
-        return "openmp" if symbol.line or "_omp_fn" in symbol.procedure else "hip"
+        return "openmp" if symbol.is_region else "hip"
 
     def in_language(self, *, fortran: str, hip: str, openmp: str | None = None) -> str:
         """OpenMP in C and C++ takes HIP's words, unless it has its own."""
