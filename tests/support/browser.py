@@ -1,21 +1,28 @@
 """Chromium, for tests of pages. Import both fixtures, and mark the test `needs("chromium")`."""
 
 import shutil
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 
-# Not for the whole session: playwright keeps an event loop running, which other tests should not meet.
-@pytest.fixture(scope="module")
-def browser():
+@contextmanager
+def launched(**options):
     with sync_playwright() as playwright:
         # Chromium itself resolves no name, so it reaches nothing but loopback.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline])
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline], **options)
         yield chromium
         chromium.close()
+
+
+# Not for the whole session: playwright keeps an event loop running, which other tests should not meet.
+@pytest.fixture(scope="module")
+def browser():
+    with launched() as chromium:
+        yield chromium
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ from kernelbot.service.environment import Environment
 RECHECK_SECONDS = 5 * 60
 SESSION_SECONDS = 8 * 3600  # As long as GitHub's token lasts.
 _ATTEMPT_SECONDS = 10 * 60  # As long as GitHub's code lasts.
-_OWN_PAGE = re.compile(r"/(?:repos|runs)/[\w./-]{1,250}(?:\?[!-~]{1,500})?", re.ASCII)
+_OWN_PAGE = re.compile(r"/(?:repos|runs)/[\w./-]{1,400}(?:\?[!-~]{1,500})?", re.ASCII)
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -84,6 +84,8 @@ class SignIn:
         self._environment = environment
         self._session = _Cookie(environment, "kernelbot-session", Visitor, SESSION_SECONDS)
         self._attempt = _Cookie(environment, "kernelbot-signin", _Attempt, _ATTEMPT_SECONDS)
+        # Nothing reads this one. Chromium empties its back-forward cache when a cookie is set, but not when one goes.
+        self._signed_out = _Cookie(environment, "kernelbot-signout", bool, 60)
         # By visitor: when GitHub was asked, and the repositories that it listed, or None if it refused the token.
         self._answers: dict[Visitor, tuple[float, frozenset[int] | None]] = {}
         self._lock = threading.Lock()
@@ -142,6 +144,7 @@ class SignIn:
         response = redirect(f"{request.script_root}/", 303)
         if visitor := self.visitor():
             self._session.write(response, None)
+            self._signed_out.write(response, True)
             with self._lock:
                 self._answers = self._answers | {visitor: (time.time(), None)}
             self._revoke(visitor)
