@@ -1,8 +1,11 @@
 """Where a report can point. Whoever publishes gives these; none comes from the result."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote
+
+from kernelbot.model.result import Pair
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
@@ -13,6 +16,7 @@ class Links(NamedTuple):
     report: str | None = None  # The HTML report.
     how_to_accept: str | None = None  # One sentence, in which backticks enclose code.
     guide: str | None = None  # The guide to a red check.
+    history: Callable[[Pair], str | None] | None = None  # Gives the page of a kernel's past, if it has one.
 
     def source(self, commit: str | None, file: str | None, line: int | None) -> str | None:
         """The page of a line at a commit, where both are known and inside the repository."""
