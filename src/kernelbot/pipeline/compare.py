@@ -1,9 +1,12 @@
 """From two commits to a result."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +14,7 @@ from kernelbot.binary.objects import Archive
 from kernelbot.build import products
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.progress import Progress
+from kernelbot.build.recipe import Treatment
 from kernelbot.build.shell.environment import refuse_privileged_event
 from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
@@ -31,18 +35,39 @@ from kernelbot.pipeline.plan import Plan, plan
 from kernelbot.pipeline.request import Request
 
 
+class Compared(NamedTuple):
+    """A result, and all that it takes to measure its sides again."""
+
+    result: Result
+    plan: Plan
+    bench: Bench
+    treatment: Treatment | None = None  # None where nothing was built.
+    base: Measurement | None = None  # None also where head failed first.
+    head: Measurement | None = None
+
+
 def compare(request: Request, progress: Progress, handover: Handover | None = None) -> Result:
     """A failed build gives a result. Wrong settings raise KernelbotError."""
+    with compared(request, progress, handover) as done:
+        return done.result
+
+
+@contextmanager
+def compared(request: Request, progress: Progress, handover: Handover | None = None) -> Iterator[Compared]:
+    """As `compare`. The workspace, and the code objects in it, last as long as the context."""
     refuse_privileged_event(os.environ)
     logs = log_folder(request.logs, afresh=handover is None)
     broken: Broken = {}
     while True:  # Each round mends another key, which then equals head's and cannot come up again.
-        try:
-            with plan(request, broken) as planned:
-                return _Comparing(planned, bench_for(planned, logs, progress, handover)).result()
-        except BrokenGate as found:
-            progress.note("The target branch's settings fail on its own commit, so the change's are used for them.")
-            broken = {**broken, **found.broken}
+        with plan(request, broken) as planned:
+            try:
+                done = _Comparing(planned, bench_for(planned, logs, progress, handover)).compared()
+            except BrokenGate as found:
+                progress.note("The target branch's settings fail on its own commit, so the change's are used for them.")
+                broken = {**broken, **found.broken}
+            else:
+                yield done
+                return
 
 
 @dataclass
@@ -50,7 +75,7 @@ class _Comparing:
     plan: Plan
     bench: Bench
 
-    def result(self) -> Result:
+    def compared(self) -> Compared:
         plan, bench = self.plan, self.bench
         if unfit := trials.before_building(plan, bench):
             return self._unbuilt(replace(self._known, head=replace(self._known.head, failure=unfit)))
@@ -59,16 +84,20 @@ class _Comparing:
             return self._unbuilt(replace(self._known, skipped=True))
         base, head, treatment = self._builds()
         if base is None:
-            return self._conclude(Measurement(flag="off" if treatment == "off" else "unknown"), head)
+            result = self._conclude(Measurement(flag="off" if treatment == "off" else "unknown"), head)
+            return Compared(result, plan, bench, treatment, None, head)
 
         recipe = plan.base._replace(treatment=treatment)
         base = trust.completed(recipe, base, head, bench)
         result = self._conclude(base, head)
         if (fresh := trust.refreshed(recipe, base, result, plan, bench)) is not base:
-            result = self._conclude(fresh, head)
-        confirmed = self._confirmed(result, Builds(fresh, head, treatment)) if plan.gate.settings.confirm else result
+            base, result = fresh, self._conclude(fresh, head)
+        confirmed = result
+        if plan.gate.settings.confirm:
+            confirmed, base = self._confirmed(result, base, head, treatment)
         whole = shipped.with_shipped(confirmed, head, self._pair, plan, bench)
-        return result if whole is result else judge(whole, plan.gate.settings.policy)
+        result = result if whole is result else judge(whole, plan.gate.settings.policy)
+        return Compared(result, plan, bench, treatment, base, head)
 
     def _builds(self) -> Builds:
         plan, bench = self.plan, self.bench
@@ -88,26 +117,30 @@ class _Comparing:
         changed = (path for change in plan.changes for path in change.paths)
         return not (paths.affects_kernels(patterns, changed) or any(change.is_submodule for change in plan.changes))
 
-    def _confirmed(self, result: Result, first: Builds) -> Result:
+    def _confirmed(
+        self, result: Result, base: Measurement, head: Measurement, treatment: Treatment
+    ) -> tuple[Result, Measurement]:
+        """The result with its unstable pairs marked, and the base that it rests on."""
         if not any(pair.status == "regressed" and not pair.waiver for pair in result.pairs):
-            return result
+            return result, base
         plan, bench = self.plan, self.bench
         bench.note("A kernel regressed, so both sides are built again to confirm it.")
-        base, head = measure_both(
-            plan.base._replace(treatment=first.treatment, take="confirming"),
-            plan.head._replace(treatment=first.treatment, take="confirming"),
+        second_base, second_head = measure_both(
+            plan.base._replace(treatment=treatment, take="confirming"),
+            plan.head._replace(treatment=treatment, take="confirming"),
             bench,
         )
-        if base is None or not (base.usable and head.usable):
+        if second_base is None or not (second_base.usable and second_head.usable):
             bench.note("The second build failed, so the first one stands.")
-            return result
-        if first.base and first.base.cached and _figures(first.base) != _figures(base):
+            return result, base
+        if base.cached and _figures(base) != _figures(second_base):
             bench.note("The cached base was stale.")
-            result = self._conclude(base, first.head)
-        return replace(result, pairs=mark_unstable(result.pairs, self._conclude(base, head).pairs))
+            base, result = second_base, self._conclude(second_base, head)
+        return replace(result, pairs=mark_unstable(result.pairs, self._conclude(second_base, second_head).pairs)), base
 
-    def _unbuilt(self, comparison: Comparison) -> Result:
-        return judge(replace(comparison, repairs=self.plan.gate.repairs), self.plan.gate.settings.policy)
+    def _unbuilt(self, comparison: Comparison) -> Compared:
+        gate = self.plan.gate
+        return Compared(judge(replace(comparison, repairs=gate.repairs), gate.settings.policy), self.plan, self.bench)
 
     def _conclude(self, base: Measurement, head: Measurement) -> Result:
         gate = self.plan.gate
