@@ -9,9 +9,10 @@ from typing import Generic, NamedTuple, TypeVar
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import LDS, METRICS, OCCUPANCY, SGPR, VGPR
-from kernelbot.model.names import readable, short_names
+from kernelbot.model.names import readable
 from kernelbot.model.occupancy import Step, savings, staircase
 from kernelbot.model.result import Pair, Status
+from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import plain
 from kernelbot.report.inventory import cuts

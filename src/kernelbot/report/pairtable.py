@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.metrics import COUNTERS, METRICS, Metric
-from kernelbot.model.names import short_names
 from kernelbot.model.result import Pair, Result
+from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
@@ -90,7 +90,8 @@ def _evidence(pairs: Sequence[Pair]) -> list[Column]:
 def _note(pair: Pair) -> str:
     notes = remarks(pair)
     if pair.base and pair.head and stable_name(pair.base.symbol) != stable_name(pair.head.symbol):
-        old, new = (short_names([kernel.symbol], 40)[kernel.symbol] for kernel in (pair.base, pair.head))
+        names = short_names([pair.base.symbol, pair.head.symbol], 40)
+        old, new = names[pair.base.symbol], names[pair.head.symbol]
         notes += [f"{'from' if pair.origin else 'was'} {old}"] if old != new else []
     return plain(", ".join(notes), 200)
 

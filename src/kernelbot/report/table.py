@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from kernelbot.model import symbols, wording
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
-from kernelbot.model.names import short_names
+from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import plain
 from kernelbot.report.text import figures, some_of

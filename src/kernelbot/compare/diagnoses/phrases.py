@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from kernelbot.model import names
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
 from kernelbot.model.regions import Edit
 from kernelbot.model.result import FlagChange, Pair
+from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.wording import code, counted, place
 
@@ -21,12 +21,12 @@ def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
 
 
 def kernel_name(symbol: str) -> str:
-    return code(names.short_names([symbol])[symbol])
+    return code(short_names([symbol])[symbol])
 
 
 def kernel_names(symbols: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(symbols))
-    shown = listed(map(code, names.short_names(distinct[:_MOST_LISTED]).values()))
+    shown = listed(map(code, short_names(distinct[:_MOST_LISTED]).values()))
     more = len(distinct) - _MOST_LISTED
     return f"{shown.replace('` and `', '`, `')} and {more:,} more" if more > 0 else shown
 
