@@ -11,10 +11,8 @@ from kernelbot.model.errors import KernelbotError, NoKernels
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
 from kernelbot.report import ranking
-from kernelbot.report.inventory import inventory
+from kernelbot.report.inventory import USUAL_ROWS, inventory
 from kernelbot.report.records import as_json, kernels_csv
-
-_ROWS = 20
 
 
 @click.command()
@@ -23,7 +21,7 @@ _ROWS = 20
     "--top",
     type=click.IntRange(0),
     metavar="N",
-    help=f"List the worst N, or all with 0. By default {_ROWS} in a table, and all in JSON and CSV.",
+    help=f"List the worst N, or all with 0. By default {USUAL_ROWS} in a table, and all in JSON and CSV.",
 )
 @click.option(
     "--sort",
@@ -58,7 +56,7 @@ def scan(
         raise NoKernels(paths)
     kernels = _selected(snapshot, targets, name)
     if format not in ("json", "csv"):
-        write_inventory(inventory(kernels, sort or "worst", _ROWS if top is None else top), format, output)
+        write_inventory(inventory(kernels, sort or "worst", top, paths), format, output)
         return
     if sort or top:
         kernels = ranking.worst_records(kernels, sort or "worst", top or 0)

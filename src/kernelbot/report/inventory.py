@@ -2,47 +2,85 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import NamedTuple
+from pathlib import Path
 
 from kernelbot.model.metrics import METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.wording import counted
-from kernelbot.report.ranking import without_stubs, worst_rows
+from kernelbot.report import explain_command
+from kernelbot.report.ranking import weight, without_stubs, worst_rows
 from kernelbot.report.table import Column, Table, column, figure_columns, kernel_cells, target_column
 from kernelbot.report.text import MISSING, figures
 
+USUAL_ROWS = 20
 _MOST_IMAGES = 50
 
 
-class Inventory(NamedTuple):
-    heading: str
-    totals: Table
-    caption: str
-    worst: Table
+@dataclass(frozen=True)
+class Inventory:
+    """Each part is worked out when a format asks for it."""
+
+    kernels: list[Kernel]
+    sort: str
+    top: int | None  # The number of rows. 0 is all, and None leaves it to the format.
+    paths: Sequence[str] = ()  # Those that were scanned.
+
+    @cached_property
+    def images(self) -> dict[Image, list[Kernel]]:
+        images: dict[Image, list[Kernel]] = defaultdict(list)
+        for image, run in groupby(self.kernels, attrgetter("binary", "target")):
+            images[Image(*image)] += run
+        return images
+
+    @property
+    def binaries(self) -> set[str]:
+        return {image.binary for image in self.images}
+
+    @property
+    def targets(self) -> set[str]:
+        return {image.target for image in self.images}
+
+    @property
+    def heading(self) -> str:
+        binaries, targets = counted(len(self.binaries), "binary", "binaries"), counted(len(self.targets), "target")
+        return f"{counted(len(self.kernels), 'kernel')} in {binaries} for {targets}"
+
+    @property
+    def totals(self) -> Table:
+        return _totals(self.images, fold=self.top != 0 and len(self.images) > max(self.top or 0, _MOST_IMAGES))
+
+    @property
+    def caption(self) -> str:
+        return "Worst first" if self.sort == "worst" else f"Worst first, by {self.sort}"
+
+    @cached_property
+    def real(self) -> list[Kernel]:
+        return without_stubs(self.kernels)
+
+    @cached_property
+    def worst(self) -> Table:
+        rows = worst_rows(self.real, self.sort, USUAL_ROWS if self.top is None else self.top)
+        unlisted, stubs = len(self.real) - sum(map(len, rows)), len(self.kernels) - len(self.real)
+        rest = [f"{unlisted:,} more (see --top)"] if unlisted else []
+        rest += [counted(stubs, "stub")] if stubs else []
+        columns = _worst(rows, self.sort, len(self.binaries) > 1, len(self.targets) > 1)
+        return Table(columns, f"… and {' and '.join(rest)}." if rest else "")
+
+    @property
+    def explain(self) -> str | None:
+        """The command for the first row."""
+        first = max(self.real, key=weight(self.sort), default=None)
+        return explain_command.for_kernel(first, self.paths) if first else None
 
 
-def inventory(kernels: list[Kernel], sort: str, top: int) -> Inventory:
-    """`top` is the number of rows, or 0 for all."""
-    images: dict[Image, list[Kernel]] = defaultdict(list)
-    for image, run in groupby(kernels, attrgetter("binary", "target")):
-        images[Image(*image)] += run
-    binaries, targets = (len(set(names)) for names in zip(*images, strict=True))
-    real = without_stubs(kernels)
-    rows = worst_rows(real, sort, top)
-    unlisted, stubs = len(real) - sum(map(len, rows)), len(kernels) - len(real)
-    rest = [f"{unlisted:,} more (see --top)"] if unlisted else []
-    rest += [counted(stubs, "stub")] if stubs else []
-    return Inventory(
-        f"{counted(len(kernels), 'kernel')} in {counted(binaries, 'binary', 'binaries')}"
-        f" for {counted(targets, 'target')}",
-        _totals(images, fold=top != 0 and len(images) > max(top, _MOST_IMAGES)),
-        "Worst first" if sort == "worst" else f"Worst first, by {sort}",
-        Table(_worst(rows, sort, binaries > 1, targets > 1), f"… and {' and '.join(rest)}." if rest else ""),
-    )
+def inventory(kernels: list[Kernel], sort: str, top: int | None, paths: Iterable[Path] = ()) -> Inventory:
+    return Inventory(kernels, sort, top, [str(path) for path in paths])
 
 
 def _totals(images: dict[Image, list[Kernel]], fold: bool) -> Table:
@@ -94,11 +132,11 @@ def _worst(rows: Sequence[list[Kernel]], sort: str, several_binaries: bool, seve
         *([column("Binary", "code", (kernel.binary for kernel in kernels))] if several_binaries else []),
         *([target_column(rows)] if several_targets or any(len(row) > 1 for row in rows) else []),
         *figure_columns(kernels, list(dict.fromkeys([OCCUPANCY, VGPR, SCRATCH, *sorted_by]))),
-        column("To gain a wave", "text", map(_next_wave, kernels)),
+        column("To gain a wave", "text", map(next_wave, kernels)),
     ]
 
 
-def _next_wave(kernel: Kernel) -> str:
+def next_wave(kernel: Kernel) -> str:
     family = family_of(kernel.target)
     if kernel.occupancy is None or family is None:
         return MISSING
