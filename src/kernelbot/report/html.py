@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -33,6 +34,16 @@ def asset(name: str) -> str:
     return (files("kernelbot.report") / "templates" / name).read_text(encoding="utf-8")
 
 
+def page(
+    template: str, *, title: str, styles: Sequence[str] = (), scripts: Sequence[str] = (), **values: object
+) -> str:
+    """A whole page from a template that extends `page.html`. All the names are of files in `templates`.
+
+    The style sheets follow `base.css`. The scripts are joined into one module, which runs once the body is there.
+    """
+    return str(_render(template, styles, scripts, {"title": title, **values}).body)
+
+
 def html(result: Result, links: Links = NO_LINKS) -> str:
     return str(_result(result, links, bare=False).body)
 
@@ -41,41 +52,42 @@ def embedded(result: Result, links: Links) -> Embedded:
     return _result(result, links, bare=True)
 
 
-def _result(result: Result, links: Links, *, bare: bool) -> Embedded:
-    style, script = asset("base.css") + asset("result.css"), asset("charts.js") + asset("result.js")
-    data = msgspec.json.encode(explorer(Context.of(result, links))).decode()
-    text = _page(
-        "result.html",
-        style=style,
-        script=script,
-        bare=bare,
-        title=title(result),
-        result=result,
-        report=outline(result, links),
-        links=links,
-        # No string in the data can then end its element.
-        data=Markup(data.replace("<", "\\u003c")),
-    )
-    return Embedded(Markup(text), style, script)
-
-
 def html_scan(report: Inventory) -> str:
-    return _page("scan.html", style=asset("base.css"), script="", title=report.heading, report=report)
+    return page("scan.html", title=report.heading, report=report)
 
 
-def _page(template: str, *, style: str, script: str, bare: bool = False, **values: object) -> str:
-    frame = {"page.html": "{% block body %}{% endblock %}"} if bare else {}
+def _result(result: Result, links: Links, *, bare: bool) -> Embedded:
+    values = {
+        "title": title(result),
+        "result": result,
+        "report": outline(result, links),
+        "links": links,
+        "data": explorer(Context.of(result, links)),
+    }
+    return _render("result.html", ["result.css"], ["charts.js", "result.js"] if result.pairs else [], values, bare=bare)
+
+
+def _render(
+    template: str, styles: Sequence[str], scripts: Sequence[str], values: Mapping[str, object], *, bare: bool = False
+) -> Embedded:
+    style, script = "\n".join(map(asset, ["base.css", *styles])), "\n".join(map(asset, scripts))
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: frame.get(name) or asset(name)),
+        loader=jinja2.FunctionLoader(asset),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"plain": plain, "prose": _prose}
+    environment.filters |= {"plain": plain, "prose": _prose, "json": _json}
     policy = f"default-src 'none'; style-src {digest(style)}; script-src {digest(script)}"
-    return environment.get_template(template).render(values, style=Markup(style), script=Markup(script), policy=policy)
+    frame = {"style": Markup(style), "script": Markup(script), "policy": policy, "bare": bare}
+    return Embedded(Markup(environment.get_template(template).render({**values, **frame})), style, script)
+
+
+def _json(data: object) -> Markup:
+    """For a script element, which no string in the data can then end."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
 
 
 def _prose(prose: str) -> Markup:
