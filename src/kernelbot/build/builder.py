@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from kernelbot.binary import objects
 from kernelbot.build import clauses, leftovers, logs, products, project_flag, provenance, stabilize
+from kernelbot.build.leftovers import Leftovers
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.probe import Toolchain, probe
 from kernelbot.build.progress import Progress, clock
@@ -29,6 +31,7 @@ class Builder:
     users_checkout: Path  # No build may take its sources from there.
     log_folder: Path
     progress: Progress
+    read: Callable[[Recipe, Leftovers], Measurement] = products.read  # `init --try` has yet to find the binaries.
 
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
         """Probes in a checkout of its own, so that the build meets none of the traces that `setup` leaves."""
@@ -67,7 +70,7 @@ class Builder:
         sources, built = Sources(checkout), Measurement()
         try:
             if failure is None:
-                read = products.read(recipe, earlier)
+                read = self.read(recipe, earlier)
                 snapshot = sources.mapped(read.snapshot)
                 command = provenance.spelt_out(settings.build or "", toolchain.variables)
                 provenance.check(snapshot, checkout, self.users_checkout, command, log)
