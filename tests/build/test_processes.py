@@ -139,7 +139,7 @@ def test_build_gets_no_token_and_sets_no_output(project):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize("event", ["pull_request_target", "workflow_run"])
+@pytest.mark.parametrize("event", ["pull_request_target", "workflow_run", "issue_comment"])
 def test_nothing_is_built_under_a_privileged_event(project, event):
     done = kernelbot("compare", "--base", "main", cwd=project.root, env={"GITHUB_EVENT_NAME": event})
     assert (done.returncode, project.builds()) == (2, [])

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from kernelbot.git.repository import GIT_LOCATIONS
 from kernelbot.model.errors import KernelbotError
 
-_PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run")
+_PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run", "issue_comment")
 
 _WITHHELD_NAME = re.compile(
     r"""(.*_)?(\w*TOKENS?|SECRETS?|\w*PASSWORD|PASSWD|CREDENTIALS?|PAT|ASKPASS|(API|ACCESS|PRIVATE)_?KEY)(_.*)?
