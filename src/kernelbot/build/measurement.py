@@ -17,6 +17,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     serialized: tuple[Diagnostic, ...] = ()
     unmatched: tuple[str, ...] = ()  # The patterns of `binaries` that matched nothing.
     blanks: tuple[str, ...] = ()  # The empty files that a wildcard passed over.
+    incremental: bool = False  # It was built in a kept checkout, and may never become a baseline.
     # In the cache.
     key: str = ""
     cached: bool = False

@@ -67,6 +67,7 @@ class Side(Struct, frozen=True):
     project_flag: bool | None = None  # Whether the project passes the stabilizing option itself.
     cached: bool = False
     logged: Failure | None = None  # An error in the log of a build that exited 0 all the same.
+    incremental: bool = False  # It was built in a kept checkout.
 
 
 class Stabilize(Struct, frozen=True, omit_defaults=True):

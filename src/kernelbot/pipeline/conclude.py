@@ -72,4 +72,5 @@ def _described(side: Side, measurement: Measurement) -> Side:
         project_flag=measurement.project_flag,
         cached=measurement.cached,
         logged=measurement.logged,
+        incremental=measurement.incremental,
     )
