@@ -4,6 +4,7 @@ import io
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,29 +41,32 @@ def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Location]
         for entry in unit.iter_DIEs():
             start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
             if start and (name := entries.pop(start.value, None)):
-                in_file, on_line = _holder(entry, "DW_AT_decl_file"), _holder(entry, "DW_AT_decl_line")
+                in_file, on_line = holder(entry, "DW_AT_decl_file"), holder(entry, "DW_AT_decl_line")
                 if in_file and on_line:
-                    yield name, (_file_name(in_file), on_line.attributes["DW_AT_decl_line"].value)
+                    file_name = file_names(in_file.cu)[in_file.attributes["DW_AT_decl_file"].value]
+                    yield name, (file_name, on_line.attributes["DW_AT_decl_line"].value)
             if not entries:
                 return
 
 
-def _holder(entry: Any, attribute: str) -> Any:
+def holder(entry: Any, attribute: str) -> Any:
     """A definition leaves out what equals its declaration's."""
     if attribute in entry.attributes:
         return entry
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
         if link in entry.attributes:
-            return _holder(entry.get_DIE_from_attribute(link), attribute)
+            return holder(entry.get_DIE_from_attribute(link), attribute)
     return None
 
 
-def _file_name(entry: Any) -> str:
-    program = entry.dwarfinfo.line_program_for_CU(entry.cu)
-    files, folders = list(program["file_entry"]), list(program["include_directory"])
+@lru_cache(maxsize=1)
+def file_names(unit: Any) -> list[str]:
+    """By their numbers in a unit's line table."""
+    program = unit.dwarfinfo.line_program_for_CU(unit)
+    folders, unused = list(program["include_directory"]), []
     if program["version"] < 5:  # These count from 1, and folder 0 is the working one.
-        files, folders = [None, *files], [b"", *folders]
-    file = files[entry.attributes["DW_AT_decl_file"].value]
-    working = entry.cu.get_top_DIE().attributes.get("DW_AT_comp_dir")
-    path = posixpath.join(working.value if working else b"", folders[file.dir_index], file.name)
-    return str(posixpath.normpath(path).decode(errors="replace"))
+        folders, unused = [b"", *folders], [""]
+    working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    root = working.value if working else b""
+    paths = (posixpath.join(root, folders[file.dir_index], file.name) for file in program["file_entry"])
+    return [*unused, *(posixpath.normpath(path).decode(errors="replace") for path in paths)]

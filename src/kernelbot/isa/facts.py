@@ -14,15 +14,7 @@ _MOST_FUNCTIONS = 24
 
 def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> Facts:
     counts = sum((tally.counts for tally in tallies), Counter[str]())
-    frames = _frames(kernel, dialect, tree, tallies)
-    deepest = _deepest_chain(tree, frames)
-    spills = [min(tally.stack.spilled, frame) for tally, frame in zip(tallies, frames, strict=True)]
-    if kernel.vgpr_spills is not None:  # The metadata counts those of the kernel's own function.
-        spills[0] = min(spills[0], 4 * kernel.vgpr_spills)
-    own, *callees = (
-        Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
-        for at, routine in enumerate(tree)
-    )
+    own, *callees = functions_of(kernel, dialect, tree, tallies)
     heaviest = set(sorted(callees, key=lambda one: (one.deepest, one.frame, one.code_size))[-_MOST_FUNCTIONS:])
     listed = [callee for callee in callees if callee in heaviest][:_MOST_FUNCTIONS]
     both = list(zip(tree, tallies, strict=True))
@@ -36,6 +28,18 @@ def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies:
         open_calls=bool(kernel.dynamic_stack) and any(tally.counts["calls"] and not one.callees for one, tally in both),
         **{name: count for name, count in counts.items() if name in Facts.__struct_fields__},
     )
+
+
+def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[Function]:
+    frames = _frames(kernel, dialect, tree, tallies)
+    deepest = _deepest_chain(tree, frames)
+    spills = [min(tally.stack.spilled, frame) for tally, frame in zip(tallies, frames, strict=True)]
+    if kernel.vgpr_spills is not None:  # The metadata counts those of the kernel's own function.
+        spills[0] = min(spills[0], 4 * kernel.vgpr_spills)
+    return [
+        Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
+        for at, routine in enumerate(tree)
+    ]
 
 
 def _frames(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[int]:

@@ -102,6 +102,23 @@ PRECISE_ROOT = "0xf800000"  # 2**-96, under which a correctly rounded square roo
 SWAP = re.compile(rf"\t\w+_f?{_SWAP}")
 UNIFORM_USE = re.compile(rf"\t(?:{_MNEMONICS['uniform_uses']})")
 LANES_DONE = re.compile(r"\ts_xor_b(?:32|64) exec(?:_lo)?, exec|\ts_and(?:n2|_not1)_wrexec")
+# An instruction writes its first operand and reads the others, except for these. They match the start of its text.
+WRITES_NOTHING = re.compile(
+    r"\w+_store|exp |export |v_cmpx|\w+_load_(?:lds|async_to_lds)|buffer_load.* lds"
+    r"|(?:global|flat|buffer|image)_atomic(?!.* (?:glc|sc0|th:TH_ATOMIC_RETURN))"
+    r"|ds_(?!read|load|\w*_rtn|\w*permute|swizzle|append|consume|param_load|direct_load)"
+)
+UPDATES = re.compile(
+    r"v_(?:pk_|dual_)?(?:fmac|mac|dot\w+c)_|v_(?:smfmac|swmmac|writelane|permlane|swap|movreld)|v_\w+_mix(?:lo|hi)"
+    r"|(?:buffer|image)_atomic|\w+_d16|\w+ v\d+\.[lh]|\w+_sdwa.*UNUSED_PRESERVE|\w+_dpp(?!.*bound_ctrl)"
+)
+MOVE = re.compile(r"v_(?:dual_|pk_)?mov_b|v_accvgpr_(?:read|write|mov)")
+LOAD = re.compile(r"\w+_(?:load|read|atomic)|image_")
+CALL = re.compile(r"s_swap_?pc|s_call")
+GET_PC = re.compile(r"s_get_?pc")
+SET_PC = re.compile(r"s_set_?pc")
+END = re.compile(r"s_endpgm|s_code_end")
+SCHEDULING = re.compile(r"s_(?:wait|nop|delay_alu|clause|code_end|set_inst_prefetch|inst_prefetch)")
 ALLOCATORS = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|__omp_rtl_device_memory_pool|_Zn[wa]m")
 
 

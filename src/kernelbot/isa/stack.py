@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelbot.isa import spellings
@@ -25,34 +26,55 @@ class StackUse(NamedTuple):
 
     stated: int | None  # The frame that the prologue sets aside. A function that calls nothing sets none.
     reached: int  # The end of the last slot at a fixed place.
-    spilled: int  # Slots that are both written and read at a fixed place. An array is indexed on one side.
+    spilled: int
     indexed: bool  # It computes addresses in its frame, which may therefore go on beyond `reached`.
     buffer_accesses: Counter[str]  # The mnemonics that look like global accesses, and are not.
+
+
+class Access(NamedTuple):
+    """A load from the stack, or a store to it."""
+
+    position: int  # In the listing.
+    mnemonic: str
+    stores: bool
+    slots: range  # Of 4 bytes each. Empty where the place is computed.
+    indexes_frame: bool
 
 
 def use_in(listing: str, dialect: Dialect, mnemonics: Counter[str]) -> StackUse:
     meanings = {name for mnemonic in mnemonics for name in spellings.meaning(mnemonic)}
     if not meanings & {"stack", "calls"} and " s32" not in listing:
         return StackUse(None, 0, 0, False, Counter())
-    is_callee = f": {dialect.entry[::-1].hex().upper()}" in listing[: listing.find("\n", 2)]
+    is_callee = _is_callee(listing, dialect)
     frame = (_CALLER_FRAME if is_callee else _KERNEL_FRAME).search(listing)
     stated = int(frame[1], 0) if frame and (is_callee or "calls" in meanings) else None
-    descriptor = _descriptor(listing, is_callee) if dialect.buffer_stack else None
-    slots: dict[str, set[int]] = {"load": set(), "store": set()}
-    buffer_accesses: Counter[str] = Counter()
-    indexed = is_callee and bool(_POINTER_READ.search(listing))
+    found = list(accesses(listing, dialect))
+    indexed = (is_callee and bool(_POINTER_READ.search(listing))) or any(access.indexes_frame for access in found)
+    reached = max((access.slots.stop for access in found), default=0)
+    buffer_accesses = Counter(access.mnemonic for access in found if access.mnemonic.startswith("buffer"))
+    return StackUse(stated, reached, 4 * len(spill_slots(found)), indexed, buffer_accesses)
+
+
+def accesses(listing: str, dialect: Dialect) -> Iterator[Access]:
+    descriptor = _descriptor(listing, _is_callee(listing, dialect)) if dialect.buffer_stack else None
     for access in _ACCESS.finditer(listing):
         mnemonic, direction, operands = access.groups()
-        if mnemonic.startswith("buffer"):
-            if not descriptor or descriptor not in operands:
-                continue
-            buffer_accesses[mnemonic] += 1
-        if (place := _place(listing, access, dialect)) is None:
-            indexed |= " s32" in operands or " s33" in operands
-        else:
-            slots[direction].update(range(place, place + spellings.width(mnemonic), 4))
-    reached = max(slots["load"] | slots["store"], default=-4) + 4
-    return StackUse(stated, reached, 4 * len(slots["load"] & slots["store"]), indexed, buffer_accesses)
+        if mnemonic.startswith("buffer") and not (descriptor and descriptor in operands):
+            continue
+        place = _place(listing, access, dialect)
+        slots = range(0) if place is None else range(place, place + max(spellings.width(mnemonic), 4), 4)
+        indexes_frame = place is None and (" s32" in operands or " s33" in operands)
+        yield Access(access.start(), mnemonic, direction == "store", slots, indexes_frame)
+
+
+def spill_slots(found: Sequence[Access]) -> set[int]:
+    """Those that are both written and read at a fixed place. An array is indexed on one side."""
+    stored = {slot for access in found if access.stores for slot in access.slots}
+    return {slot for access in found if not access.stores for slot in access.slots if slot in stored}
+
+
+def _is_callee(listing: str, dialect: Dialect) -> bool:
+    return f": {dialect.entry[::-1].hex().upper()}" in listing[: listing.find("\n", 2)]
 
 
 def _descriptor(listing: str, is_callee: bool) -> str | None:

@@ -42,6 +42,10 @@ class CallGraph:
 
     def tree(self, start: int, size: int | None) -> list[Routine]:
         """The kernel's own function first. Hand-written assembly seldom states a size."""
+        return self.placed_tree(start, size)[0]
+
+    def placed_tree(self, start: int, size: int | None) -> tuple[list[Routine], list[int]]:
+        """The tree, and the address of each of its functions."""
         addresses, positions = [start], {start: 0}
         routines: list[Routine] = []
         for address in addresses:
@@ -55,7 +59,12 @@ class CallGraph:
                     addresses.append(target)
             callees = tuple(dict.fromkeys(positions[target] for target in targets))
             routines.append(Routine(name, code, callees, allocates or bool(ALLOCATORS.fullmatch(name))))
-        return routines
+        return routines, addresses
+
+    def targets(self, address: int, size: int) -> dict[int, int]:
+        """The address that each `s_getpc_b64` of a function leads to, through the GOT if need be, by its offset."""
+        references = self._references(address, self.layout.code(address, size))
+        return {offset: next(iter(self.layout.pointers_at(target)), target) for offset, target, _ in references}
 
     def _name(self, address: int) -> str:
         """The optimizer's private copy of an exported function has no symbol, and often the same code."""
@@ -81,7 +90,7 @@ class CallGraph:
         """The blanked code, the functions that it refers to, and whether it refers to the allocator's pool."""
         code = self.layout.code(address, size)
         blanked, targets, allocates = bytearray(code), [], False
-        for target, literals in self._references(address, code):
+        for _, target, literals in self._references(address, code):
             if address < target < address + size:  # A long branch.
                 continue
             for start, end in literals:
@@ -94,8 +103,8 @@ class CallGraph:
                     allocates |= bool(ALLOCATORS.fullmatch(variable))
         return bytes(blanked), targets, allocates
 
-    def _references(self, address: int, code: bytes) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-        """What each one leads to, and where in `code` its literals are."""
+    def _references(self, address: int, code: bytes) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
+        """Where in `code` each one starts, what it leads to, and where its literals are."""
         for match in _reference(self._dialect).finditer(code):
             if match.start() % 4 == 1:
                 literals = [match.span(group) for group in range(1, 5) if match[group]]
@@ -103,7 +112,7 @@ class CallGraph:
                 distance = int.from_bytes(code[start:end], "little", signed=True)
                 if not self.layout.linked and address + start in self.layout.relocated:
                     distance = self.layout.relocated[address + start] - (address + start)
-                yield address + match.start() + 3 + distance, literals
+                yield match.start() - 1, address + match.start() + 3 + distance, literals
 
     def _size_at(self, address: int) -> int:
         """Code without a symbol runs up to the next function, less the padding."""
@@ -120,6 +129,6 @@ class CallGraph:
     def _entries(self) -> list[int]:
         """Where functions start, and where code ends."""
         layout = self.layout
-        reached = {at for start, text in layout.texts for at, _ in self._references(start, text.head(text.size))}
+        reached = {at for start, text in layout.texts for _, at, _ in self._references(start, text.head(text.size))}
         unnamed = {at for at in (*reached, *layout.relocated.values()) if layout.code(at, 4) == self._dialect.entry}
         return sorted({*unnamed, *layout.functions, *(start + text.size for start, text in layout.texts), 1 << 65})

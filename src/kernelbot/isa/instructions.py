@@ -1,0 +1,68 @@
+"""A function's listing, an instruction at a time, with the vector registers that each reads and writes."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from kernelbot.isa import spellings
+from kernelbot.isa.registers import Registers, registers_in
+
+_LINE = re.compile(r"\t(\S[^\n]*?) *// ([0-9A-F]{12}):")
+_BRANCH = re.compile(r"s_c?branch\w* (\d+)$")
+
+# What differs between two compilations of the same work, and what stands in for it.
+_INCIDENTAL = [
+    (re.compile(r"\b([vas])\[(\d+):(\d+)\]"), lambda found: f"{found[1]}[{int(found[3]) - int(found[2]) + 1}]"),
+    (re.compile(r"\b([vas])\d+\b(?:\.[lh])?"), lambda found: found[1]),
+    (re.compile(r"^(s_c?branch\w*|s_call\w*) .*"), lambda found: found[1]),
+    (re.compile(r"^(s_load\w* .*), (?:-?0x[0-9a-f]+|null)$"), lambda found: found[1]),
+    (re.compile(r" offset[01]?:\S+|_e(?:32|64)\b"), lambda found: ""),
+]
+
+
+class Instruction(NamedTuple):
+    offset: int  # From the start of its function.
+    position: int  # In the listing.
+    text: str
+    reads: Registers
+    writes: Registers
+
+    @property
+    def branch_target(self) -> int | None:
+        """A branch counts words from the next instruction, in 16 bits without a sign."""
+        if not (branch := _BRANCH.match(self.text)):
+            return None
+        words = int(branch[1])
+        return self.offset + 4 + 4 * (words - 0x10000 if words >= 0x8000 else words)
+
+
+def instructions_in(listing: str) -> list[Instruction]:
+    lines = list(_LINE.finditer(listing))
+    start = int(lines[0][2], 16) if lines else 0
+    return [Instruction(int(line[2], 16) - start, line.start(), line[1], *_use(line[1])) for line in lines]
+
+
+def halves(text: str) -> list[str]:
+    """RDNA issues some instructions in twos."""
+    return text.split(" :: ")
+
+
+@lru_cache(maxsize=1 << 14)
+def _use(text: str) -> tuple[Registers, Registers]:
+    reads = writes = 0
+    for half in halves(text):
+        first, _, others = half.partition(",")
+        target = 0 if spellings.WRITES_NOTHING.match(half) else registers_in(first)
+        reads |= registers_in(others if target and not spellings.UPDATES.match(half) else half)
+        writes |= target
+    return reads, writes
+
+
+def normalised(text: str) -> Iterator[str]:
+    """Without addresses and register numbers, so `v[4:5]` is `v[2]`. What only schedules is left out."""
+    for half in halves(text.replace("v_dual_", "v_")):
+        if not spellings.SCHEDULING.match(half):
+            for pattern, stand_in in _INCIDENTAL:
+                half = pattern.sub(stand_in, half)
+            yield half

@@ -1,0 +1,142 @@
+"""Why a kernel costs what it does, in one build or between two. As JSON, this is what `explain` writes.
+
+A `file` is relative to the repository. It is None, with its line, where a build has no line tables.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from kernelbot.model.snapshot import FORMAT, Kernel
+
+Making = Literal["loaded", "computed", "set", "held", "other"]
+"""How a value got into its register: from memory, by arithmetic, from a constant or scalar, or in a caller."""
+
+
+class Place(Struct, frozen=True):
+    file: str
+    line: int
+
+
+class Callee(Struct, frozen=True):
+    """One function of a call tree, the kernel's own among them."""
+
+    name: str
+    code_size: int
+    frame: int  # Its own scratch in bytes, spills included. A lower bound for one that is not `deepest`.
+    spill_bytes: int
+    vgpr: int  # The most that are live in it.
+    depth: int  # The calls from the kernel to it.
+    deepest: bool  # It is on the chain of calls whose frames add up to the most.
+    file: str | None
+    line: int | None
+
+    @property
+    def variable_bytes(self) -> int:
+        return self.frame - self.spill_bytes
+
+
+class DeclaredArray(Struct, frozen=True):
+    """An array of which each work-item has its own copy."""
+
+    name: str  # With its bounds, such as `w(512)`.
+    owner: str  # The function that declares it.
+    file: str
+    line: int
+    declaration: str  # The text of that line.
+    elements: int | None
+    size: int | None  # In bytes, where the declaration spells out the type.
+    sized_at_run_time: bool
+
+
+class LinePressure(Struct, frozen=True):
+    file: str
+    line: int
+    vgpr: int  # The most VGPRs and AGPRs that are live on the line, or in what is inlined there.
+
+
+class LiveValues(Struct, frozen=True):
+    """Those at the peak that have one origin."""
+
+    vgpr: int
+    how: Making
+    file: str | None
+    line: int | None
+
+
+class Peak(Struct, frozen=True):
+    vgpr: int
+    function: str
+    file: str | None
+    line: int | None
+    inlined_at: tuple[Place, ...]  # From the innermost call outwards.
+    values: tuple[LiveValues, ...]  # The most first.
+
+
+class SpillSite(Struct, frozen=True):
+    """The instructions that spill and reload in one loop, apart from its inner loops."""
+
+    function: str
+    depth: int  # 1 is an outermost loop of its function, and 0 is all that is in none.
+    file: str | None
+    line: int | None
+    stores: int
+    reloads: int
+
+
+class Dissected(Struct, frozen=True):
+    """One kernel in one build."""
+
+    symbol: str
+    target: str
+    kernel: Kernel
+    functions: tuple[Callee, ...]  # Each before those that it calls, and the kernel's own first.
+    other_scratch: int | None  # The kernel's scratch, less the frames of the `deepest` functions.
+    arrays: tuple[DeclaredArray, ...]
+    pressure: tuple[LinePressure, ...]  # The peak's line first, and then from the fullest down.
+    peak: Peak | None
+    spills: tuple[SpillSite, ...]
+
+
+class SourceRow(Struct, frozen=True):
+    """A line of head, of the base, or of both."""
+
+    file: str
+    line: int | None
+    base_line: int | None
+    text: str | None  # None where the source is not at hand.
+    vgpr: int | None  # None for a line without code.
+    base_vgpr: int | None
+    edited: bool
+
+
+class InstructionCount(Struct, frozen=True):
+    text: str  # Without addresses and register numbers.
+    base: int
+    head: int
+
+
+class AssemblyChange(Struct, frozen=True):
+    """The instructions of one line whose numbers differ. Without lines, those of one function."""
+
+    title: str
+    text: str | None  # Of the source.
+    base: int  # All of its instructions.
+    head: int
+    instructions: tuple[InstructionCount, ...]  # The largest change first.
+
+
+class Explained(Struct, frozen=True):
+    name: str
+    answer: tuple[str, ...]  # Sentences, in which backticks enclose code.
+    base: Dissected | None
+    head: Dissected
+    source: tuple[SourceRow, ...]
+    assembly: tuple[AssemblyChange, ...]  # The largest change first.
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    kernels: tuple[Explained, ...]  # The worst first.
+    others: tuple[Kernel, ...]  # Those that the name matches too, the worst first.
+    notes: tuple[str, ...]  # What could not be seen, and what would show it.
