@@ -10,7 +10,7 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from kernelbot.binary import containers, metadata, reading
+from kernelbot.binary import metadata, sources
 from kernelbot.binary.elf import Elf
 
 Location = tuple[str, int]
@@ -19,16 +19,12 @@ Location = tuple[str, int]
 def locations(path: Path) -> dict[str, Location]:
     """Each kernel's file, as an absolute path where the compiler gave one, and its line. Empty without -g."""
     found: dict[str, Location] = {}
-    with reading.blaming(path):
-        for image in containers.Walk().file(reading.load(path)):
-            if not isinstance(image, Elf):
-                continue
+    for image in sources.code_objects(path):
+        # A location is a courtesy. Vendors extend DWARF, and pyelftools fails on that in many ways.
+        with suppress(Exception):
             # pyelftools is slow, and each further target mostly repeats the same kernels.
             if image.named(b".debug_info") and (wanted := {r.name for r in metadata.read(image)[1]} - found.keys()):
-                # A location is a courtesy. Vendors extend DWARF, and pyelftools fails on that in many ways.
-                with suppress(Exception):
-                    found.update(_declarations(image, wanted))
-            image.span.release()
+                found.update(_declarations(image, wanted))
     return found
 
 

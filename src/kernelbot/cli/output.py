@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -30,20 +30,25 @@ _EXTENSIONS = {
 }
 
 
-def output_options(command: Command) -> Command:
+def output_options_for(formats: Sequence[str]) -> Callable[[Command], Command]:
     """Adds `--format` and `-o`, as the parameters `format: str | None` and `output: Path | None`."""
-    command = click.option(
+    format = click.option(
+        "--format",
+        type=click.Choice(formats, case_sensitive=False),
+        help="By default a table, or what the extension of the output file implies.",
+    )
+    output = click.option(
         "-o",
         "--output",
         type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path),
         callback=_checked_output,
         help="Write to this file instead of standard output.",
-    )(command)
-    return click.option(
-        "--format",
-        type=click.Choice(FORMATS, case_sensitive=False),
-        help="By default a table, or what the extension of the output file implies.",
-    )(command)
+    )
+    return lambda command: format(output(command))
+
+
+def output_options(command: Command) -> Command:
+    return output_options_for(FORMATS)(command)
 
 
 def _checked_output(_context: click.Context, _option: click.Parameter, output: Path | None) -> Path | None:
@@ -53,8 +58,15 @@ def _checked_output(_context: click.Context, _option: click.Parameter, output: P
     return None if output == Path("-") else output
 
 
-def chosen_format(format: str | None, output: Path | None) -> str:
-    return format or _EXTENSIONS.get(output.suffix.lower() if output else "", "table")
+def chosen_format(format: str | None, output: Path | None, formats: Sequence[str] = FORMATS) -> str:
+    chosen = format or _EXTENSIONS.get(output.suffix.lower() if output else "", "table")
+    if chosen not in formats:
+        raise click.UsageError(f"This command writes no {chosen.upper()}. Give --format one of: {', '.join(formats)}.")
+    return chosen
+
+
+def width() -> int:
+    return min(shutil.get_terminal_size((100, 0)).columns, 120)
 
 
 def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
@@ -71,7 +83,11 @@ def discard(output: Path | None) -> None:
 
 def write_result(result: Result, format: str | None, output: Path | None) -> None:
     format = chosen_format(format, output)
-    pieces = rendered(result, format, min(shutil.get_terminal_size((100, 0)).columns, 120))
+    write_as(format, rendered(result, format, width()), output)
+
+
+def write_as(format: str, pieces: Iterable[bytes], output: Path | None) -> None:
+    """A table keeps its colours only on a terminal."""
     if format == "table":
         _write_styled(b"".join(pieces).decode(), output)
     else:

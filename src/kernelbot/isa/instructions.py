@@ -1,7 +1,6 @@
 """A function's listing, an instruction at a time, with the vector registers that each reads and writes."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,10 +58,9 @@ def _use(text: str) -> tuple[Registers, Registers]:
     return reads, writes
 
 
-def normalised(text: str) -> Iterator[str]:
+@lru_cache(maxsize=1 << 14)
+def normalised(text: str) -> tuple[str, ...]:
     """Without addresses and register numbers, so `v[4:5]` is `v[2]`. What only schedules is left out."""
-    for half in halves(text.replace("v_dual_", "v_")):
-        if not spellings.SCHEDULING.match(half):
-            for pattern, stand_in in _INCIDENTAL:
-                half = pattern.sub(stand_in, half)
-            yield half
+    for pattern, stand_in in _INCIDENTAL:
+        text = pattern.sub(stand_in, text)
+    return tuple(half for half in halves(text.replace("v_dual_", "v_")) if not spellings.SCHEDULING.match(half))

@@ -23,7 +23,7 @@ class Layout:
     """Any of its methods may raise Unreadable."""
 
     def __init__(self, image: Elf) -> None:
-        self._image = image
+        self.image = image
         self.linked = image.linked
         # An object that was not linked has no addresses yet, so each section is given a range of its own.
         self._starts = [each.address if self.linked else index << 32 for index, each in enumerate(image.sections)]
@@ -85,9 +85,9 @@ class Layout:
     def relocated(self) -> dict[int, int]:
         """The address that the loader, or the linker, is to put at each place."""
         found = {}
-        starts = {section.name: start for section, start in zip(self._image.sections, self._starts, strict=True)}
-        for section in self._image.of_kind(elf.RELA):
-            table = self._image.section(section.link).data
+        starts = {section.name: start for section, start in zip(self.image.sections, self._starts, strict=True)}
+        for section in self.image.of_kind(elf.RELA):
+            table = self.image.section(section.link).data
             start = 0 if self.linked else starts.get(section.name.removeprefix(b".rela"), 0)
             for place, symbol, addend in section.data.table(_RELOCATION):
                 _, _, home, value, _ = table.unpack(elf.SYMBOL, symbol * elf.SYMBOL.size, "a relocation's symbol")
@@ -107,9 +107,9 @@ class Layout:
 
     def _table(self, table_kind: int, other_kind: int) -> tuple[Span, Span]:
         """A table of symbols, and their names."""
-        tables = self._image.of_kind(table_kind) or self._image.of_kind(other_kind)
-        nothing = self._image.span.part(0, 0, "a table")
-        return (tables[0].data, self._image.section(tables[0].link).data) if tables else (nothing, nothing)
+        tables = self.image.of_kind(table_kind) or self.image.of_kind(other_kind)
+        nothing = self.image.span.part(0, 0, "a table")
+        return (tables[0].data, self.image.section(tables[0].link).data) if tables else (nothing, nothing)
 
     def _symbols(self, table_kind: int, other_kind: int, *kinds: int) -> list[Extent]:
         """A large library has a million, so this makes few calls."""

@@ -40,7 +40,7 @@ def origins(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *
 
 
 def _made_by(instruction: Instruction, step: int, made: Mapping[int, Origin]) -> dict[int, Origin]:
-    found = {}
+    found: dict[int, Origin] = {}
     for half in halves(instruction.text) if instruction.writes else ():
         first, _, others = half.partition(",")
         targets, sources = list(numbers(registers_in(first) & instruction.writes)), list(numbers(registers_in(others)))

@@ -8,9 +8,18 @@ from typing import Literal
 from msgspec import Struct
 
 from kernelbot.model.snapshot import FORMAT, Kernel
+from kernelbot.model.wording import place
 
 Making = Literal["loaded", "computed", "set", "held", "other"]
-"""How a value got into its register: from memory, by arithmetic, from a constant or scalar, or in a caller."""
+"""How a value got into its register."""
+
+MAKINGS: dict[Making, str] = {
+    "loaded": "loaded",
+    "computed": "computed",
+    "set": "set from constants or scalars",
+    "held": "held by a caller",
+    "other": "passed in, or set on another path",
+}
 
 
 class Place(Struct, frozen=True):
@@ -62,6 +71,13 @@ class LiveValues(Struct, frozen=True):
     how: Making
     file: str | None
     line: int | None
+    last_line: int | None = None  # Where the origin is a stretch of lines.
+
+    @property
+    def origin(self) -> str:
+        """Such as `loaded at flow.f90:25`."""
+        stretch = f"–{self.last_line}" if self.last_line else ""
+        return MAKINGS[self.how] + (f" at {place(self.file, self.line)}{stretch}" if self.file else "")
 
 
 class Peak(Struct, frozen=True):

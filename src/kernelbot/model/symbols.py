@@ -51,6 +51,11 @@ def parse(symbol: str) -> Symbol:
     return Symbol(_RDC_HASH.sub("", symbol) if "intern" in symbol or "static" in symbol else symbol)
 
 
+def is_outlined(symbol: str) -> bool:
+    """The compiler moves the body of a region into functions of its own."""
+    return "omp_par" in symbol or "omp_outlined" in symbol or parse(symbol).line is not None
+
+
 def stable_name(symbol: str) -> str:
     """What is left of a symbol without file id, line, counter, RDC hash, lambda numbers and rocPRIM version."""
     parts = parse(symbol)

@@ -3,7 +3,8 @@
 import re
 
 # A runner obeys `::name::` at the start of a line and `##[name]` anywhere. `<!--` could forge a hidden comment.
-_COMMAND = re.compile(r"(?<!\S)(?=::)|(?<=##)(?=\[)|(?<=<)(?=!--)")
+# Between spaces, as in a Fortran declaration, `::` names no command.
+_COMMAND = re.compile(r"^ *(?=:: )|(?<!\S)(?=::(?! ))|(?<=##)(?=\[)|(?<=<)(?=!--)")
 
 
 def plain(text: str, width: int | None = None) -> str:
@@ -12,7 +13,7 @@ def plain(text: str, width: int | None = None) -> str:
     if not text.isprintable():
         text = "".join(map(_visible, text))
     if "::" in text or "##[" in text or "<!--" in text:
-        text = _COMMAND.sub(r"\\", text)
+        text = _COMMAND.sub(r"\g<0>\\", text)
     return text if width is None or len(text) <= width else text[: width - 1] + "…"
 
 

@@ -48,7 +48,14 @@ def markdown(result: Result, links: Links = NO_LINKS, limit: int = 60_000) -> st
 
 
 def markdown_scan(report: Inventory) -> str:
-    return f"### {report.heading}\n\n{_table(report.totals)}\n\n**{report.caption}**\n\n{_table(report.worst)}\n"
+    blocks = [
+        f"### {report.heading}",
+        markdown_table(report.totals),
+        f"**{report.caption}**",
+        markdown_table(report.worst),
+        _folded_command("How to explain the worst kernel", report.explain, _ROOMS[0]),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
@@ -59,22 +66,24 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
         said = [f"{prose(sentence, 200)}." for sentence in (counts, *report.gist) if sentence]
         yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", *said, footer]))
         if report.folded or report.details:
-            tables = (f"**{each.title}**\n\n{_table(table(each, context, room.rows))}" for each in report.details)
-            yield _details("Details", "\n\n".join([*_findings(report.folded, context, room), *tables]))
+            tables = (
+                f"**{each.title}**\n\n{markdown_table(table(each, context, room.rows))}" for each in report.details
+            )
+            yield details("Details", "\n\n".join([*_findings(report.folded, context, room), *tables]))
         yield _long_explain(report, room)
         return
     yield f"### {_ICONS[result.verdict]} {report.heading}"
     yield from _findings(report.first, context, room)
     if report.main:
-        yield _table(table(report.main, context, room.rows))
+        yield markdown_table(table(report.main, context, room.rows))
     yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.first_advice if room.rows)
     yield from _findings(report.later, context, room)
     yield from (f"ℹ️ {prose(notice, room.width)}" for notice in report.notices)
     for listing in report.details:
-        yield _details(listing.title, _table(table(listing, context, room.rows)))
+        yield details(listing.title, markdown_table(table(listing, context, room.rows)))
     if report.folded:
         summary = ". ".join([counted(len(report.folded), "note"), *report.gist]).replace("`", "")
-        yield _details(summary, "\n\n".join(_findings(report.folded, context, room)))
+        yield details(summary, "\n\n".join(_findings(report.folded, context, room)))
     yield tally
     yield _folded_command("How to reproduce", result.reproduce, room)
     yield _long_explain(report, room)
@@ -86,7 +95,7 @@ def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Ite
         yield _finding(finding, context, room)
         if lines := [plain(line, 300) for line in finding.log[: room.log_lines]]:
             cut = len(finding.log) - len(lines)
-            yield _fenced([*lines, f"… and {counted(cut, 'more line')}"] if cut else lines)
+            yield fenced([*lines, f"… and {counted(cut, 'more line')}"] if cut else lines)
     if len(findings) > room.findings:
         yield f"… and {counted(len(findings) - room.findings, 'more finding')}."
 
@@ -110,7 +119,7 @@ def _footer(report: Outline, context: Context) -> str:
     links = context.links
     facts = [prose(fact, _FOOTER_WIDTH) for fact in report.footer]
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
-    facts += [_code(plain(report.explain))] if report.explain and _fits_the_footer(report.explain) else []
+    facts += [code_span(plain(report.explain))] if report.explain and _fits_the_footer(report.explain) else []
     facts += [_guide(links)] if context.result.verdict == "fail" else []
     facts += [prose(report.how_to_accept, 500)] if report.how_to_accept else []
     return f"<sub>{' · '.join(facts)}</sub>" if facts else ""
@@ -132,14 +141,14 @@ def _long_explain(report: Outline, room: _Room) -> str:
 
 def _folded_command(title: str, command: str | None, room: _Room) -> str:
     """Whole or not at all, since a part would do something else."""
-    return _details(title, _fenced(command.split("\n"))) if command and len(command) <= 2 * room.width else ""
+    return details(title, fenced(command.split("\n"))) if command and len(command) <= 2 * room.width else ""
 
 
-def _details(summary: str, body: str) -> str:
+def details(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def _table(content: Table) -> str:
+def markdown_table(content: Table) -> str:
     if not content.columns[0].cells:
         return content.rest
     lines = [
@@ -151,7 +160,7 @@ def _table(content: Table) -> str:
 
 
 def _cell(cell: Cell, column: Column) -> str:
-    text = _code(cell.text) if column.kind in ("kernel", "code") else _text(cell.text)
+    text = code_span(cell.text) if column.kind in ("kernel", "code") else _text(cell.text)
     if cell.place:
         text += " " + (_link(_text(cell.place), cell.url) if cell.url else _text(cell.place))
     if cell.note:
@@ -176,12 +185,12 @@ def _escaped(word: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", word).replace("&", "&amp;").replace("<", "&lt;")
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     fence = _fence([text], 1)
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
 
 
-def _fenced(lines: Sequence[str]) -> str:
+def fenced(lines: Sequence[str]) -> str:
     fence = _fence(lines, 3)
     return "\n".join([f"{fence}text", *map(plain, lines), fence])
 

@@ -28,7 +28,8 @@ def terminal(result: Result, width: int = 100) -> str:
 
 def terminal_scan(report: Inventory) -> str:
     heading, caption = style(report.heading, bold=True), style(report.caption, bold=True)
-    return f"{heading}\n\n{_table(report.totals)}\n\n{caption}\n\n{_table(report.worst)}\n"
+    blocks = [heading, terminal_table(report.totals), caption, terminal_table(report.worst), _explain(report.explain)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _blocks(result: Result, width: int) -> Iterator[str]:
@@ -44,12 +45,12 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield heading
     yield from _findings(report.first, width)
     if report.main:
-        yield _table(table(report.main, context))
-    yield "\n".join(_wrapped(advice, width, "- ") for advice in report.first_advice)
+        yield terminal_table(table(report.main, context))
+    yield "\n".join(wrapped(advice, width, "- ") for advice in report.first_advice)
     yield from _findings(report.later, width)
-    yield from (_wrapped(notice, width) for notice in report.notices)
+    yield from (wrapped(notice, width) for notice in report.notices)
     yield from _rest(report, context, width)
-    yield "\n".join(filter(None, [tally, footer and style(_wrapped(footer, width), dim=True)]))
+    yield "\n".join(filter(None, [tally, footer and style(wrapped(footer, width), dim=True)]))
     yield _explain(report.explain)
 
 
@@ -64,7 +65,7 @@ def _rest(report: Outline, context: Context, width: int) -> Iterator[str]:
     """What Markdown folds."""
     yield from _findings(report.folded, width)
     for listing in report.details:
-        yield style(listing.title, bold=True) + "\n" + _table(table(listing, context))
+        yield style(listing.title, bold=True) + "\n" + terminal_table(table(listing, context))
 
 
 def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
@@ -72,7 +73,7 @@ def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
         label = f"{'accepted' if finding.accepted else finding.severity}: {plain(finding.code, 60)}"
         where = plain(f" {place(finding.file, finding.line)}", 200) if finding.file else ""
         lines = [style(label, fg=_COLOURS[finding.severity]) + (where and style(where, dim=True))]
-        lines += [_wrapped(sentence, width, "  ") for sentence in (finding.message, finding.advice) if sentence]
+        lines += [wrapped(sentence, width, "  ") for sentence in (finding.message, finding.advice) if sentence]
         lines += [f"  | {plain(line, 300)}" for line in finding.log[:_MOST_LOG_LINES]]
         if len(finding.log) > _MOST_LOG_LINES:
             lines.append(f"  | … and {counted(len(finding.log) - _MOST_LOG_LINES, 'more line')}")
@@ -81,7 +82,7 @@ def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
         yield f"… and {counted(len(findings) - _MOST_FINDINGS, 'more finding')}."
 
 
-def _wrapped(prose: str, width: int, lead: str = "") -> str:
+def wrapped(prose: str, width: int, lead: str = "") -> str:
     # Lines break only at spaces, where `plain` has made sure that no workflow command starts.
     return textwrap.fill(
         plain(prose, 1500),
@@ -93,7 +94,7 @@ def _wrapped(prose: str, width: int, lead: str = "") -> str:
     )
 
 
-def _table(content: Table) -> str:
+def terminal_table(content: Table) -> str:
     """Names go last, so that a long one cannot push the figures off a narrow screen."""
     if not content.columns[0].cells:
         return content.rest

@@ -32,7 +32,9 @@ class _Place(NamedTuple):
 class Sources:
     """Reads a file only when a kernel leads to it. A kernel whose place is in doubt gets none."""
 
-    def __init__(self, checkout: Checkout) -> None:
+    def __init__(self, checkout: Checkout, *, use_debug_information: bool = True) -> None:
+        """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
+        self._use_debug_information = use_debug_information
         self._files = Files(checkout)
         self._tracer = Tracer(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.
@@ -113,6 +115,8 @@ class Sources:
         return self._fortran_procedures.get(name.lower()) or self._c_functions.get(name, [])
 
     def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
+        if not self._use_debug_information:
+            return {}
         if binary not in self._debug_lines:
             from kernelbot.binary import debuginfo  # It is slow to import, and OpenMP has no need of it.
 

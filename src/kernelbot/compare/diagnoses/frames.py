@@ -36,15 +36,10 @@ def _holders(facts: Facts) -> Counter[tuple[str | None, bool]]:
     held: Counter[tuple[str | None, bool]] = Counter()
     for at, function in enumerate(facts.functions):
         if function.deepest:
-            callee = None if at == 0 or _is_outlined(function.name) else names.function(function.name)
+            callee = None if at == 0 or symbols.is_outlined(function.name) else names.function(function.name)
             held[callee, True] += function.spill_bytes
             held[callee, False] += function.frame - function.spill_bytes
     return held
-
-
-def _is_outlined(symbol: str) -> bool:
-    """The compiler moves the body of a region into functions of its own."""
-    return "omp_par" in symbol or "omp_outlined" in symbol or symbols.parse(symbol).line is not None
 
 
 def _sole_callee(pair: Pair) -> str:
