@@ -2,8 +2,10 @@
 
 import io
 import posixpath
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
@@ -11,6 +13,9 @@ from elftools.elf.elffile import ELFFile
 from kernelbot.binary.debuginfo import file_names, holder
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Unreadable
+
+# After DW_LNE_end_sequence: the opcodes that set a file, a line or a flag, and then DW_LNE_set_address.
+_SEQUENCE = re.compile(rb"(?:\A|(?<=\x00\x01\x01)).{0,24}?\x00\x09\x02(.{8})", re.DOTALL)
 
 _Range = tuple[int, int]
 
@@ -53,7 +58,7 @@ def lines_of(image: Elf, functions: Sequence[Sequence[int]]) -> list[Lines | Non
 
 def _lines_in(unit: Any, functions: Sequence[Sequence[int]]) -> Iterator[Lines]:
     files, top = file_names(unit), unit.get_top_DIE()
-    starts, rows = _rows(unit, files)
+    starts, rows = _rows(unit, files, functions)
     entries = _subprograms(top, {addresses[0] for addresses in functions})
     folder = _text(top.attributes["DW_AT_comp_dir"].value) if "DW_AT_comp_dir" in top.attributes else ""
     for addresses in functions:
@@ -71,16 +76,32 @@ def _lines_in(unit: Any, functions: Sequence[Sequence[int]]) -> Iterator[Lines]:
         yield Lines(_name(entry) if entry else "", posixpath.normpath(folder), frames)
 
 
-def _rows(unit: Any, files: Sequence[str]) -> tuple[list[int], list[Frame | None]]:
+def _rows(unit: Any, files: Sequence[str], functions: Sequence[Sequence[int]]) -> tuple[list[int], list[Frame | None]]:
     """The addresses at which the line changes. None is a gap."""
     rows: dict[int, Frame | None] = {-1: None}
-    for entry in unit.dwarfinfo.line_program_for_CU(unit).get_entries():
+    for entry in _entries(unit.dwarfinfo.line_program_for_CU(unit), [addresses[0] for addresses in functions]):
         if (state := entry.state) and state.end_sequence:
             rows.setdefault(state.address, None)
         elif state:
             rows[state.address] = Frame(files[state.file], state.line)
     starts = sorted(rows)
     return starts, [rows[start] for start in starts]
+
+
+def _entries(program: Any, functions: Sequence[int]) -> Iterator[Any]:
+    """pyelftools takes seconds for the whole program of a file with many templates, so it gets only what is needed.
+
+    A program is a row of independent sequences. Each gives its start address once, near its beginning.
+    """
+    program.stream.seek(program.program_start_offset)
+    whole = program.stream.read(program.program_end_offset - program.program_start_offset)
+    found = list(_SEQUENCE.finditer(whole))
+    offsets = [*(program.program_start_offset + each.start() for each in found), program.program_end_offset]
+    sequences = sorted((int.from_bytes(each[1], "little"), at) for at, each in enumerate(found))
+    for _, at in {sequences[bisect_right(sequences, (start, len(found))) - 1] for start in functions}:
+        part = copy(program)
+        part.program_start_offset, part.program_end_offset = offsets[at], offsets[at + 1]
+        yield from part.get_entries()
 
 
 def _subprograms(top: Any, wanted: set[int]) -> dict[int, Any]:

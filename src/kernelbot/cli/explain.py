@@ -1,5 +1,6 @@
 """`kernelbot explain`."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,7 @@ def _refuse_build_flags(options: dict[str, Any]) -> None:
 def _of_binaries(builds: Sequence[Path], query: Query, output: Path | None) -> Explanation:
     if len(builds) > 2:
         raise click.UsageError("Give one build or two. Several binaries of one build go as their folder.")
+    gc.disable()  # As for a scan.
     refuse_to_overwrite(output, builds)
     discard(output)
     return explain_one(builds[0], query) if len(builds) == 1 else explain_two(builds[0], builds[1], query)

@@ -26,14 +26,14 @@ def as_json(document: Snapshot | Result) -> Iterator[bytes]:
     key = "kernels" if isinstance(document, Snapshot) else "pairs"
     records = getattr(document, key)
     # JSON never holds a NUL, so one can keep the records' place.
-    opening, ending = _json(msgspec.structs.replace(document, **{key: [msgspec.Raw(b"\0")]})).split(b"\0")
+    opening, ending = json_of(msgspec.structs.replace(document, **{key: [msgspec.Raw(b"\0")]})).split(b"\0")
     yield opening
     for start in range(0, len(records), _BATCH):
-        yield (b"," if start else b"") + _json(records[start : start + _BATCH])[1:-1]
+        yield (b"," if start else b"") + json_of(records[start : start + _BATCH])[1:-1]
     yield ending + b"\n"
 
 
-def _json(value: object) -> bytes:
+def json_of(value: object) -> bytes:
     # A runner obeys `##[name]` anywhere in a line of a log.
     return msgspec.json.encode(value).replace(b"##[", b"##\\u005b")
 

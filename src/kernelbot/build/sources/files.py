@@ -39,7 +39,7 @@ class Files:
         ending = "/".join(part for part in normal.parts if part != "..")
         if ending in self.tracked:
             return ending
-        files = [file for file in self._by_name[normal.name] if file.endswith(f"/{ending}") and file in self.tracked]
+        files = [file for file in self._tracked_by_name[normal.name] if file.endswith(f"/{ending}")]
         return files[0] if len(files) == 1 else None
 
     def included(self, spelling: str, by: str) -> list[str]:
@@ -82,10 +82,12 @@ class Files:
 
     @cached_property
     def _by_name(self) -> defaultdict[str, list[str]]:
-        files = defaultdict(list)
-        for file in (*sorted(self.tracked), *self.untracked):
-            files[file.rpartition("/")[2]].append(file)
-        return files
+        return _by_name([*sorted(self.tracked), *self.untracked])
+
+    @cached_property
+    def _tracked_by_name(self) -> defaultdict[str, list[str]]:
+        """Needs no walk through the folders."""
+        return _by_name(sorted(self.tracked))
 
     @cached_property
     def untracked(self) -> list[str]:
@@ -107,6 +109,13 @@ class Files:
 
 def is_source(file: str) -> bool:
     return bool(FORTRAN_NAME.search(file) or C_NAME.search(file))
+
+
+def _by_name(files: list[str]) -> defaultdict[str, list[str]]:
+    named = defaultdict(list)
+    for file in files:
+        named[file.rpartition("/")[2]].append(file)
+    return named
 
 
 def _is_fortran(file: str, source: str) -> bool:

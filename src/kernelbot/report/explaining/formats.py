@@ -3,7 +3,7 @@
 from kernelbot.model.explanation import Explanation
 from kernelbot.report.explaining.markdown import markdown
 from kernelbot.report.explaining.terminal import terminal
-from kernelbot.report.records import _json as json_of
+from kernelbot.report.records import json_of
 
 FORMATS = ("table", "markdown", "json", "html")
 
