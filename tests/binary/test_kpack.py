@@ -191,6 +191,13 @@ def test_stored_code_objects_outlast_the_archives(tree, tmp_path):
     assert not list(objects.OnDisk(tree).of(LIBRARY))
 
 
+def test_no_target_comes_or_goes_between_archives_and_their_library():
+    result = api.diff(KPACK / "base/.kpack", KPACK / "base")
+
+    assert {pair["status"] for pair in result["pairs"]} == {"unchanged"}
+    assert "target-set-changed" not in [finding["code"] for finding in result["findings"]]
+
+
 def regressions_whose_code_was_read(result):
     return [pair["head"]["target"] for pair in result["pairs"] if pair["status"] == "regressed" and pair.get("code")]
 

@@ -62,10 +62,10 @@ def binary_missing(survey: Survey) -> Iterator[Note]:
 @diagnosis("target-set-changed")
 def target_set_changed(survey: Survey) -> Iterator[Note]:
     """A target came or went, with all of its kernels."""
-    if not survey.retargeted:
-        return
     came = {name: image.added for name, image in survey.retargeted.items() if image.added}
     went = {name: image.removed for name, image in survey.retargeted.items() if image.removed}
+    if not (came or went):  # Its kernels may only have moved from one binary to another.
+        return
     changes = [
         f"{verb} {listed((name.target for name in images), most=6)} "
         f"({counted(sum(map(len, images.values())), 'kernel')})"
@@ -73,7 +73,7 @@ def target_set_changed(survey: Survey) -> Iterator[Note]:
         if images
     ]
     yield Note(
-        f"{listed(code(name.binary) for name in survey.retargeted)} {' and '.join(changes)}. "
+        f"{listed(code(name.binary) for name in came | went)} {' and '.join(changes)}. "
         "Those kernels have nothing to be compared with.",
         "If that was not meant, check the build's list of GPU targets.",
         subject=str([sorted((stable_path(name.binary), name.target) for name in images) for images in (came, went)]),
