@@ -29,7 +29,10 @@ EXPECTED = Settings(
         CLEAN,
         "\N{ZERO WIDTH NO-BREAK SPACE}" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("-", "_"),
+        CLEAN.replace("\n", " \t\n  "),
+        CLEAN.replace('"app"', '" app "').replace("::*", "::*\N{NO-BREAK SPACE}"),
         CLEAN.replace("= 1", '= "1"'),
+        CLEAN.replace("= 1", '= " 1 "'),
         CLEAN.replace('["app"]', '"app"'),
         CLEAN.replace("[[policy.rule]]", "[policy.rule]"),
     ],
@@ -60,12 +63,18 @@ def test_settings_as_people_type_them(text):
         ("timeout = 90", "`90` is not a time limit"),
         ("work-dir = 'a'\nwork_dir = 'b'", "given twice"),
         ("build = “make”", "curly quotes"),
+        ("build = 'make'\rconfirm = true\r", "carriage return"),
         ("build: make", "line 1"),
     ],
 )
 def test_mistake_names_its_key_and_the_way_out(text, words):
     with pytest.raises(BadSettings, match=rf"^\.kernelbot\.toml.*{re.escape(words)}"):
         parse(text.encode())
+
+
+@pytest.mark.parametrize("key", ["compiler", "profile", "work-dir", "paths", "stabilize-option"])
+def test_stray_space_inside_the_quotes_changes_nothing(key):
+    assert parse(f'{key} = " x "'.encode()) == parse(f'{key} = "x"'.encode()) != Settings()
 
 
 def test_utf_16_is_named():

@@ -33,6 +33,8 @@ def parse(data, folder):
         "\N{ZERO WIDTH NO-BREAK SPACE}" + STATS.replace("\n", "\r\n"),
         "Run of Monday\n\n" + STATS + ",,,\n",
         STATS + STATS,
+        ("\N{BYTE ORDER MARK}" + STATS) * 2,
+        ' Name , TotalDurationNs \n " axpy(double*, int) " , 75 \n  fill.kd ,25\t\n  \n',
         "Name;Calls;TotalDurationNs\naxpy(double*, int);10;7.500.000\nfill;4;2,50E+06\n",
         'Name\tTotal Duration Ns\n"axpy(double*, int)"\t7,500,000\nfill\t2 500 000\nTotal\t10,000,000\n',
         '"Name","Calls","Duration (Nsec)"\n"axpy(double*, int) [clone .kd]",10,7500000\n"fill (.kd)",4,2500000\n',
@@ -51,7 +53,7 @@ def test_profile_as_people_save_it(text, tmp_path):
         (STATS.replace("2500000", "soon").encode(), "line 3: `soon` is not a duration"),
         (STATS.replace("2500000", "-5").encode(), "line 3: `-5` is not a duration"),
         (STATS.replace('"', "").encode(), "line 2 has more cells than the header"),
-        ((HEADER + '"fill",4\n').encode(), "line 2: `` is not a duration"),
+        ((HEADER + '"fill",4\n').encode(), "line 2 has a name and no duration"),
     ],
 )
 def test_bad_profile_names_its_cause(data, words, tmp_path):

@@ -20,6 +20,7 @@ from kernelbot.model.errors import BadSettings
 Root = TypeVar("Root", bound=Struct)
 
 MAX_BYTES = 1 << 20
+_STRAY = " \t\N{NO-BREAK SPACE}"  # With one of these at either end, a path or a pattern would match nothing.
 
 Broken = dict[str, str]
 """What is wrong, by path."""
@@ -73,6 +74,8 @@ class Checker(Generic[Root]):
             return self._checked(self._table(value, kind, path, broken), path)
         if get_origin(kind) is Literal:
             return _choice(str(value), get_args(kind), path)
+        if isinstance(value, str):
+            value = value.strip(_STRAY)
         if not isinstance(value, list | dict):
             value = self._checked(value, path)
         try:
@@ -192,4 +195,6 @@ def _nearest(word: str, choices: Iterable[str]) -> str:
 def _typing_hint(data: bytes) -> str:
     if re.search("[“”‘’\N{NO-BREAK SPACE}]", data.decode(errors="replace")):
         return " It holds curly quotes or non-breaking spaces: retype them as plain ones."
+    if re.search(b"\r(?!\n)", data):
+        return " Its lines end in a carriage return alone: save it with Unix or Windows line ends."
     return ' Write each setting as key = "value".'

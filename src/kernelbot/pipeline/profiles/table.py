@@ -41,7 +41,8 @@ def timings(data: bytes, name: str) -> Iterator[tuple[str, float]]:
         raise BadInput(f"{name} is larger than {MAX_BYTES >> 20} MiB. {_NEXT_STEP}")
     csv.field_size_limit(MAX_BYTES)  # The name of a template's instance can pass the usual 128 KiB.
     try:
-        for line, kernel, duration in _rows(data.decode("utf-8-sig").splitlines(), name):
+        text = data.decode().replace("\N{BYTE ORDER MARK}", "")  # Each of the files that were joined may have one.
+        for line, kernel, duration in _rows(text.splitlines(), name):
             yield kernel, _nanoseconds(duration, f"{name}, line {line}")
     except UnicodeDecodeError as error:
         raise BadInput(f"{name} is not UTF-8 text. Save it as UTF-8 CSV.") from error
@@ -77,6 +78,8 @@ def _columns(cells: list[str]) -> list[str]:
 
 
 def _nanoseconds(text: str, place: str) -> float:
+    if not text:
+        raise BadInput(f"{place} has a name and no duration. Delete the line, or give whole nanoseconds.")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "").rstrip(".,")
     if not _NUMBER.fullmatch(text) or len(text) > 40:
