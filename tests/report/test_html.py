@@ -26,7 +26,7 @@ def mixed():
 
 
 def names(page):
-    return [name.removeprefix("m_flow::") for name in page.locator("#kernels td button").all_inner_texts()]
+    return [name.removeprefix("m_flow::") for name in page.locator("#kernels a.name").all_inner_texts()]
 
 
 def test_rows_come_worst_first_and_filter_by_status_target_and_words(page):
@@ -46,7 +46,7 @@ def test_rows_come_worst_first_and_filter_by_status_target_and_words(page):
     assert names(page) == ["flux"]
 
     page.get_by_role("searchbox").fill("nothing")
-    expect(page.get_by_role("status")).to_have_text("No kernel matches.")
+    expect(page.get_by_role("status")).to_have_text("0 of 6 kernels")
 
 
 def test_column_sorts_by_harm_from_the_keyboard_and_then_the_other_way(page):
@@ -65,14 +65,18 @@ def test_column_sorts_by_harm_from_the_keyboard_and_then_the_other_way(page):
 @pytest.mark.parametrize(
     ("name", "description", "advice"),
     [
-        ("flux", "VGPR (incl. AGPR): 3 waves at 130 in the base, 2 at 176 in head", "8 fewer VGPRs would give 3 waves"),
-        ("tile", "LDS (B): 8 waves at 8192 in the base, 1 at 40000 in head", "31808 B less LDS would give 8 waves"),
+        (
+            "flux",
+            "VGPR (incl. AGPR): 3 waves at 130 in base, 2 waves at 176 in head",
+            "8 fewer VGPRs would give 3 waves",
+        ),
+        ("tile", "LDS (B): 8 waves at 8192 in base, 1 wave at 40000 in head", "31808 B less LDS would give 8 waves"),
     ],
 )
 def test_regressed_kernel_opens_on_the_staircase_of_its_limiting_resource(page, name, description, advice):
     page.set_content(html(mixed()))
-    page.get_by_role("button", name=f"m_flow::{name}").press("Enter")
-    figure = page.locator(".detail figure")
+    page.locator("#kernels").get_by_role("link", name=f"m_flow::{name}").press("Enter")
+    figure = page.locator("#kernel figure")
 
     expect(figure.get_by_role("img")).to_have_accessible_name(f"Occupancy against {description}")
     expect(figure).to_contain_text(advice)
@@ -80,8 +84,8 @@ def test_regressed_kernel_opens_on_the_staircase_of_its_limiting_resource(page, 
         svg.querySelector('.stairs').isPointInStroke(new DOMPoint(dot.cx.baseVal.value, dot.cy.baseVal.value)))"""
     assert figure.get_by_role("img").evaluate(on_the_stairs) == [True, True]
 
-    page.keyboard.press("Enter")
-    expect(figure).to_have_count(0)
+    page.keyboard.press("Escape")
+    expect(figure).to_be_hidden()
 
 
 def test_plot_follows_the_chosen_figure(page):
@@ -99,16 +103,16 @@ def test_rows_link_to_the_source(page):
     page.set_content(html(mixed(), Links("https://github.example/owner/solver")))
 
     source = f"https://github.example/owner/solver/blob/{HEAD_COMMIT}/src/m_flow.fpp#L10"
-    expect(page.locator("#kernels a").first).to_have_attribute("href", source)
+    expect(page.locator("#kernels a.place").first).to_have_attribute("href", source)
 
 
 def test_20_000_changed_kernels_are_paged_and_all_within_reach(page):
     page.set_content(html(Result(pairs=crowd(20_000), verdict="fail", kernel_count=KernelCount(1, 1), findings=())))
-    expect(page.get_by_role("status")).to_have_text("1–100 of 20,000.")
+    expect(page.get_by_role("status")).to_have_text("20,000 of 20,000 kernels")
     assert page.locator("*").count() < 5000
 
     page.get_by_role("button", name="Next").click()
-    expect(page.get_by_role("status")).to_have_text("101–200 of 20,000.")
+    expect(page.locator("#page")).to_have_text("2 / 200")
 
     page.get_by_role("searchbox").fill("part4999")
     assert names(page) == ["part4999"] * 4
@@ -118,7 +122,7 @@ def test_many_unchanged_kernels_are_counted_and_not_listed(page):
     same = Pair("unchanged", kernel(), kernel())
     page.set_content(html(Result(pairs=[same] * 6000, verdict="pass", kernel_count=KernelCount(1, 1), findings=())))
 
-    expect(page.get_by_role("status")).to_contain_text("Another 6,000")
+    expect(page.locator("#unlisted")).to_contain_text("leaves out 6,000 unchanged")
 
 
 def test_rows_behind_a_wide_finding_are_listed(page):

@@ -139,8 +139,8 @@ def test_csv_and_json(text):
 def test_html(page):  # noqa: F811
     text = '</script></title></pre><img src=x onerror=alert(1)>"><b>'
     page.set_content(html(result_of(text), LINKS))
-    page.locator("#kernels td button").first.click()
+    page.locator("#kernels a.name").first.click()
 
     assert page.locator("img, b").count() == 0
-    assert text in page.locator(".finding.fail").inner_text()
-    assert text in page.locator(".detail").inner_text()
+    assert text in page.locator(".finding.fail").first.inner_text()
+    assert text in page.locator("#kernel").inner_text()

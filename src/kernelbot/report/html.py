@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import zlib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
@@ -12,13 +13,22 @@ from markupsafe import Markup
 
 from kernelbot.model.result import Result
 from kernelbot.model.text import plain
-from kernelbot.report.explorer import explorer
+from kernelbot.report.explorer.results import of_result
+from kernelbot.report.explorer.rows import prose
+from kernelbot.report.explorer.scans import of_scan
 from kernelbot.report.headline import title
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
 from kernelbot.report.outline import outline
 from kernelbot.report.pairtable import Context
-from kernelbot.report.text import spans
+from kernelbot.report.records import json_of
+
+_STYLES = ("result.css", "explorer/explorer.css", "explorer/charts.css", "explorer/kernel.css")
+# A script may use at its top level only what those before it define.
+_BASIC_SCRIPTS = ("explorer/dom.js", "explorer/copy.js")
+_EXPLORER = "data figures address links columns selection charts filters overview table findings kernel main"
+_SCRIPTS = (*_BASIC_SCRIPTS, *(f"explorer/{name}.js" for name in _EXPLORER.split()))
+_LARGEST_PLAIN_DATA = 1_000_000  # Bytes.
 
 
 class Embedded(NamedTuple):
@@ -53,7 +63,9 @@ def embedded(result: Result, links: Links) -> Embedded:
 
 
 def html_scan(report: Inventory) -> str:
-    return page("scan.html", title=report.heading, report=report)
+    return page(
+        "scan.html", title=report.heading, styles=_STYLES, scripts=_SCRIPTS, report=report, data=of_scan(report)
+    )
 
 
 def _result(result: Result, links: Links, *, bare: bool) -> Embedded:
@@ -62,9 +74,9 @@ def _result(result: Result, links: Links, *, bare: bool) -> Embedded:
         "result": result,
         "report": outline(result, links),
         "links": links,
-        "data": explorer(Context.of(result, links)),
+        "data": of_result(Context.of(result, links)),
     }
-    return _render("result.html", ["result.css"], ["charts.js", "result.js"] if result.pairs else [], values, bare=bare)
+    return _render("result.html", _STYLES, _SCRIPTS if result.pairs else _BASIC_SCRIPTS, values, bare=bare)
 
 
 def _render(
@@ -79,7 +91,7 @@ def _render(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"plain": plain, "prose": _prose, "json": _json}
+    environment.filters |= {"plain": plain, "prose": _prose, "json": _json, "compact_json": _compact_json}
     policy = f"default-src 'none'; style-src {digest(style)}; script-src {digest(script)}"
     frame = {"style": Markup(style), "script": Markup(script), "policy": policy, "bare": bare}
     return Embedded(Markup(environment.get_template(template).render({**values, **frame})), style, script)
@@ -87,11 +99,17 @@ def _render(
 
 def _json(data: object) -> Markup:
     """For a script element, which no string in the data can then end."""
-    return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+    return Markup(json_of(data).decode().replace("<", "\\u003c"))
 
 
-def _prose(prose: str) -> Markup:
-    parts = spans(plain(prose, 5000))
+def _compact_json(data: object) -> Markup:
+    """Large data becomes one string, which data.js inflates. The names of template instances mostly repeat."""
+    encoded = msgspec.json.encode(data)
+    return _json(zlib.compress(encoded) if len(encoded) > _LARGEST_PLAIN_DATA else msgspec.Raw(encoded))
+
+
+def _prose(sentence: str) -> Markup:
+    parts = prose(sentence)
     return Markup().join(Markup("<code>{}</code>").format(part) if is_code else part for part, is_code in parts)
 
 

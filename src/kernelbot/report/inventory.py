@@ -79,8 +79,9 @@ class Inventory:
         return explain_command.for_kernel(first, self.paths) if first else None
 
 
-def inventory(kernels: list[Kernel], sort: str, top: int | None, paths: Iterable[Path] = ()) -> Inventory:
-    return Inventory(kernels, sort, top, [str(path) for path in paths])
+def inventory(kernels: list[Kernel], sort: str, top: int | None, paths: Sequence[Path] = ()) -> Inventory:
+    # `explain` needs code, which a saved scan lacks. Without the paths, the command names the kernel's binary.
+    return Inventory(kernels, sort, top, [] if any(path.suffix == ".json" for path in paths) else list(map(str, paths)))
 
 
 def _totals(images: dict[Image, list[Kernel]], fold: bool) -> Table:

@@ -31,7 +31,7 @@ class Outline(NamedTuple):
     heading: str
     first: list[Finding]  # The count warning, then whatever fails or warns and is not a row of the main table.
     main: Listing | None  # Open to view: the regressed kernels, or head's where the base did not build.
-    advice: list[str]  # On the rows of the main table.
+    of_main: list[Finding]  # The findings that its rows stand for.
     later: list[Finding]  # Advice that names a cause of those rows.
     folded: list[Finding]  # All other advice.
     gist: list[str]  # Of what is folded, so that the fold hides nothing that was not measured.
@@ -45,7 +45,8 @@ class Outline(NamedTuple):
     @property
     def first_advice(self) -> list[str]:
         """A long list would mostly repeat itself."""
-        return self.advice if len(self.advice) <= 5 else [*self.advice[:3], "The HTML and JSON have more advice."]
+        advice = list(dict.fromkeys(finding.advice for finding in self.of_main if finding.advice))
+        return advice if len(advice) <= 5 else [*advice[:3], "The HTML and JSON have more advice."]
 
     @property
     def is_clean(self) -> bool:
@@ -64,7 +65,7 @@ def outline(result: Result, links: Links) -> Outline:
         heading=heading(result),
         first=sorted(parts["first"], key=_urgency),
         main=main,
-        advice=list(dict.fromkeys(finding.advice for finding in parts["table"] if finding.advice)),
+        of_main=parts["table"],
         later=parts["later"],
         folded=parts["folded"],
         gist=notes(result),

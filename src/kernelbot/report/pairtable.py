@@ -88,12 +88,17 @@ def _evidence(pairs: Sequence[Pair]) -> list[Column]:
 
 
 def _note(pair: Pair) -> str:
-    notes = remarks(pair)
-    if pair.base and pair.head and stable_name(pair.base.symbol) != stable_name(pair.head.symbol):
-        names = short_names([pair.base.symbol, pair.head.symbol], 40)
-        old, new = names[pair.base.symbol], names[pair.head.symbol]
-        notes += [f"{'from' if pair.origin else 'was'} {old}"] if old != new else []
-    return plain(", ".join(notes), 200)
+    return plain(", ".join(filter(None, [*remarks(pair), earlier_name(pair)])), 200)
+
+
+def earlier_name(pair: Pair) -> str:
+    """`was NAME` for a renamed kernel, `from NAME` for one that was split off, and nothing for any other."""
+    base, head = pair.base, pair.head
+    if not (base and head) or base.symbol == head.symbol or stable_name(base.symbol) == stable_name(head.symbol):
+        return ""
+    names = short_names([base.symbol, head.symbol], 40)
+    old, new = names[base.symbol], names[head.symbol]
+    return f"{'from' if pair.origin else 'was'} {old}" if old != new else ""
 
 
 def remarks(pair: Pair) -> list[str]:

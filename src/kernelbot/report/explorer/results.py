@@ -1,0 +1,97 @@
+"""The explorer of a result."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container
+from heapq import nsmallest
+
+from kernelbot.model.findings import Kind, kind_of
+from kernelbot.model.harm import by_harm
+from kernelbot.model.names import readable
+from kernelbot.model.result import Finding, Pair, Status
+from kernelbot.model.text import plain
+from kernelbot.report import explain_command
+from kernelbot.report.explorer.facts import sections
+from kernelbot.report.explorer.figures import figure_of
+from kernelbot.report.explorer.rows import MOST_ROWS, Entry, packed, prose
+from kernelbot.report.listings import STATUSES, shown_pairs
+from kernelbot.report.pairtable import Context, earlier_name, remarks
+
+_MOST_UNCHANGED = 5_000
+
+
+def of_result(context: Context) -> dict[str, object]:
+    result, pairs = context.result, shown_pairs(context.result)
+    named_by: dict[int, list[int]] = defaultdict(list)
+    for number, finding in enumerate(result.findings):
+        for at in finding.pairs:
+            named_by[at].append(number)
+    obstacles = {at: each.obstacle for each in result.reading.unread for at in each.pairs} if result.reading else {}
+
+    def entry(at: int) -> Entry:
+        pair, numbers = pairs[at], named_by.get(at, [])
+        findings = [result.findings[number] for number in numbers]
+        return Entry(
+            at,
+            pair,
+            figure_of(pair, _about_the_kernel(findings)),
+            sections(pair, obstacles.get(at), was_inspected=result.reading is not None),
+            explain=explain_command.for_pair(result, pair) if pair.head else "",
+            findings=numbers,
+            note=_note(pair, findings),
+            earlier=_earlier(pair),
+            source=context.source(pair) or "",
+            history=(context.links.history and context.links.history(pair)) or "",
+        )
+
+    listed = _listed(pairs, named_by)
+    counts = Counter(pairs[at].status for at in listed)
+    positions = set(listed)
+    return packed(list(map(entry, listed))) | {
+        "compares": True,
+        "order": "worst first",
+        "statuses": list(counts),
+        "findings": [_finding(finding, positions) for finding in result.findings],
+        "several_binaries": context.several_binaries,
+        "unlisted": _unlisted(Counter(pair.status for pair in pairs) - counts),
+    }
+
+
+def _listed(pairs: list[Pair], named: Container[int]) -> list[int]:
+    """Ranked by status, then by harm. Of many unchanged kernels, only those that a finding names are listed."""
+    listed: list[int] = []
+    for status in STATUSES:
+        group = [at for at, pair in enumerate(pairs) if pair.status == status]
+        if status == "unchanged" and len(group) > _MOST_UNCHANGED:
+            group = [at for at in group if at in named]
+        listed += nsmallest(MOST_ROWS - len(listed), group, key=lambda at: (at not in named, by_harm(pairs[at])))
+    return listed
+
+
+def _unlisted(counts: Counter[Status]) -> str:
+    kinds = " and ".join(f"{count:,} {status}" for status, count in counts.items())
+    return kinds and f"This page leaves out {kinds}. The JSON and CSV list every kernel."
+
+
+def _about_the_kernel(findings: list[Finding]) -> list[Kind]:
+    """A caveat, such as that code was not read, is about the comparison."""
+    return [kind for finding in findings if not (kind := kind_of(finding.code)).caveat]
+
+
+def _note(pair: Pair, findings: list[Finding]) -> str:
+    loud = [each.code for each in findings if each.severity != "advice" and kind_of(each.code).rows != "table"]
+    return plain(", ".join(dict.fromkeys(filter(None, [*remarks(pair), earlier_name(pair), *loud]))), 500)
+
+
+def _earlier(pair: Pair) -> str:
+    if not (pair.base and earlier_name(pair)):
+        return ""
+    return f"{'split from' if pair.origin else 'was'} {readable(pair.base.symbol)}"
+
+
+def _finding(finding: Finding, listed: Container[int]) -> dict[str, object]:
+    return {
+        "code": plain(finding.code, 60),
+        "severity": "accepted" if finding.accepted else finding.severity,
+        "sentences": [prose(sentence) for sentence in (finding.message, finding.advice) if sentence],
+        "kernels": [at for at in dict.fromkeys(finding.pairs) if at in listed],
+    }

@@ -1,0 +1,107 @@
+// The view of one kernel, in a dialog over the table.
+
+const dialog = byId("kernel");
+let opened = null;
+
+// The staircase where the row's figure decides occupancy, and bars for any other figure.
+function chartOf(row, heading) {
+  const [base, head] = [row.base, row.head].map((side, at) => ({
+    side: isComparison ? ["base", "head"][at] : "",
+    amount: valueIn(side, row.figure),
+    waves: valueIn(side, OCCUPANCY),
+    tone: at ? toneOf(row, row.stairs ? OCCUPANCY : row.figure) || toneOf(row, row.figure) : "before",
+  }));
+  const known = [base, head].filter((point) => point.amount !== null && (point.waves !== null || !row.stairs));
+  if (!known.length) return "";
+  const title = titleOf(row.figure);
+  const advice = element("span", { className: "muted" }, [row.target, row.stairs?.advice].filter(Boolean).join(": "));
+  const svg = row.stairs ? staircase(row.stairs.steps, title, known) : bars(title, known);
+  return element("figure", { className: "card" }, element("figcaption", {}, heading, advice), svg);
+}
+
+// `lines` are {label, values, tone}. A value stands out where the sides differ.
+function sideBySide(row, lines) {
+  const sides = isComparison ? [row.base && "Base", row.head && "Head"].filter(Boolean) : [];
+  const titles = sides.map((side) => element("th", { scope: "col", className: "figure" }, side));
+  const body = lines.map(({ label, values, tone = "" }) => {
+    const cells = values.map((value, at) => element("td", { className: `figure ${at === values.length - 1 ? tone : ""}` }, value));
+    return element("tr", { className: new Set(values).size > 1 ? "moved" : "" }, element("th", { scope: "row" }, label), ...cells);
+  });
+  const head = isComparison && element("thead", {}, element("tr", {}, element("td", {}), ...titles));
+  return element("table", {}, head, element("tbody", {}, ...body));
+}
+
+function section(title, ...children) {
+  return element("section", { ariaLabel: title }, element("h3", {}, title), ...children);
+}
+
+function figuresOf(row) {
+  const lines = metrics.map((metric) => ({
+    label: titleOf(metric),
+    values: sidesOf(row).map((side) => worded(valueIn(side, metric))),
+    tone: toneOf(row, metric),
+  }));
+  return section("Figures", sideBySide(row, lines));
+}
+
+function factsOf(row, { title, lines, sentences }) {
+  const table = lines.length > 0 && sideBySide(row, lines.map(([label, ...values]) => ({ label, values })));
+  return section(title, table, ...sentences.map((spans) => element("p", { className: table ? "muted" : "" }, ...prose(spans))));
+}
+
+function toCopy(title, what, text) {
+  return text && section(title, copyable(element("pre", { tabIndex: 0 }, text), what));
+}
+
+function summaryOf(row) {
+  const facts = [
+    isComparison && element("span", { className: `status ${row.status}` }, row.status),
+    row.target,
+    element("code", {}, row.binary),
+    placeOf(row),
+    row.share !== null && `${row.share.toFixed(1)}% of GPU time`,
+    row.note,
+    historyLink(row),
+  ];
+  return element("p", {}, ...facts.filter(Boolean).flatMap((fact, at) => [at > 0 && " · ", fact]));
+}
+
+function contentOf(row) {
+  const chart = chartOf(row, element("strong", {}, row.stairs ? `Occupancy against ${row.figure.noun}` : titleOf(row.figure)));
+  return element(
+    "div",
+    {},
+    summaryOf(row),
+    ...row.findings.map((id) => findingInView(findings[id])),
+    element("div", { className: "columns" }, chart, figuresOf(row), ...row.sections.map((each) => factsOf(row, each))),
+    toCopy("To see why it costs what it does", "the explain command", row.explain_start + row.explain_end),
+    toCopy("Whole name", "the whole name", row.whole_name),
+    row.earlier && element("p", { className: "earlier" }, row.earlier),
+    row.symbol !== row.whole_name && toCopy("Symbol", "the symbol", row.symbol),
+  );
+}
+
+function drawKernel(view) {
+  const row = rowOf.get(view.kernel) ?? null;
+  if (row === opened) return;
+  const closed = opened;
+  opened = row;
+  if (row) {
+    byId("kernel-name").textContent = row.name;
+    byId("kernel-content").replaceChildren(contentOf(row));
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = 0;
+    return;
+  }
+  dialog.close();
+  // The browser gives the focus back to the link that opened the view. After a reload there was none.
+  if (dialog.contains(document.activeElement) || document.activeElement === document.body) {
+    byId("kernels").querySelector(`[data-kernel="${closed.id}"]`)?.focus();
+  }
+}
+
+const closeKernel = () => go({ kernel: null });
+byId("close").addEventListener("click", closeKernel);
+dialog.addEventListener("cancel", closeKernel);
+// The backdrop lies to its left.
+dialog.addEventListener("mousedown", (event) => event.target === dialog && event.offsetX < 0 && closeKernel());
