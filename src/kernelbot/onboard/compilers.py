@@ -1,0 +1,156 @@
+"""Finds this machine's compilers for AMD GPUs."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.action import image
+from kernelbot.build.probe import probe
+from kernelbot.build.shell.job import Ending, Job, evaluated
+from kernelbot.git.folders import scratch_folder
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.settings import Settings
+
+ASSUMED = "assumed"
+"""The reason for a compiler that nobody named, where none was found."""
+
+_LIMIT_SECONDS = 120
+_DEVICE_ONLY = ["-c", "--offload-device-only", "-nogpuinc"]
+
+
+class Language(NamedTuple):
+    name: str
+    variable: str  # Of the environment, which names its compiler.
+    usual: str  # ROCm's compiler.
+    driver: str  # A pattern for the names of LLVM's, without a prefix or a version.
+    sample_file: str
+    sample: str
+
+    def is_driver(self, word: str) -> bool:
+        return bool(re.fullmatch(rf"([\w.]+-)*(?:{self.driver})(-[\d.]+)?", word.rpartition("/")[2]))
+
+
+_REGION = "int main(void) {\n#pragma omp target\n;\n}\n"
+FORTRAN = Language("Fortran", "FC", "amdflang", r"(amd)?flang(-new)?", "a.f90", "!$omp target\n!$omp end target\nend\n")
+HIP = Language("HIP", "HIPCXX", "hipcc", r"hipcc|(?<=-)hip", "a.hip", "__attribute__((global)) void probe() {}\n")
+CXX = Language("C++", "CXX", "amdclang++", r"(amd)?clang\+\+", "a.cpp", _REGION)
+C = Language("C", "CC", "amdclang", r"(amd)?clang", "a.c", _REGION)
+
+LANGUAGES = (FORTRAN, HIP, CXX, C)
+"""Of those in one program, the first is the likeliest to link it."""
+
+
+class Compiler(NamedTuple):
+    language: Language
+    command: str
+    reason: str  # Why this one, as a phrase.
+    program: Path | None = None  # None where this machine lacks it.
+    version: str = ""  # All that `--version` prints.
+    works: bool = False  # It built a tiny kernel.
+
+    @property
+    def is_gcc(self) -> bool:
+        return "Free Software Foundation" in self.version or bool(re.match(r"gfortran|gcc|g\+\+", self.command))
+
+    def offload_flags(self, target: str) -> list[str]:
+        if self.language is HIP:
+            return [f"--offload-arch={target}"]
+        if self.is_gcc:
+            return ["-fopenmp", "-foffload=amdgcn-amdhsa", f"-foffload-options=-march={target}"]
+        if "Cray" in self.version:
+            return ["-fopenmp"]  # A module chooses the target.
+        return ["-fopenmp", f"--offload-arch={target}"]
+
+
+@dataclass
+class Machine:
+    """As a build's shell finds it once `setup` has run in `folder`."""
+
+    folder: Path
+    setup: str | None = None
+    _tried: dict[tuple[Language, str], Compiler] = field(default_factory=dict)
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        found = probe(Settings(setup=self.setup, compiler="true", stabilize="off"), self.folder)
+        if found.problem:
+            raise BadSettings(f"{found.problem} Correct --setup.")
+        return os.environ | dict(entry.split("=", 1) for entry in found.variables) | dict(found.search_paths)
+
+    def which(self, name: str) -> Path | None:
+        found = shutil.which(name, path=self.environment.get("PATH"))
+        return Path(os.path.normpath(Path(found).absolute())) if found else None
+
+    def compiler(self, language: Language, mentioned: Sequence[str]) -> Compiler:
+        """`mentioned` are the words of the build files, which may name one."""
+        installed = (self.given(language, command, "found here") for command in self._installed(language))
+        if found := self.named(language, mentioned) or next((each for each in installed if each.works), None):
+            return found
+        # A plain `flang` or `clang` in a build file is as often for the CPU, or for another maker's GPU.
+        special = (word for word in mentioned if language.is_driver(word) and not re.match("flang|clang|/", word))
+        return self.given(language, next(special, language.usual), ASSUMED)
+
+    def named(self, language: Language, mentioned: Sequence[str]) -> Compiler | None:
+        if command := self.environment.get(language.variable, "").strip():
+            return self.given(language, command, f"named in ${language.variable}")
+        named = (self.given(language, word, "named by the project") for word in mentioned if language.is_driver(word))
+        return next((each for each in named if each.works), None)
+
+    def given(self, language: Language, command: str, reason: str) -> Compiler:
+        if (language, command) not in self._tried:
+            self._tried[language, command] = self._examined(Compiler(language, command, reason))
+        return self._tried[language, command]._replace(reason=reason)
+
+    def version(self, command: str) -> str:
+        with scratch_folder(None) as scratch:
+            return self._run(f"{command} --version", scratch)[1]
+
+    def _installed(self, language: Language) -> Iterator[str]:
+        """ROCm's come first. One that is not on PATH goes by its path."""
+        rocm = [folder / below for folder in image.rocm(self.environment) for below in ("bin", "llvm/bin")]
+        folders = [*map(Path, os.get_exec_path(self.environment)), *rocm]
+        programs = [
+            program
+            for folder in filter(Path.is_absolute, folders)
+            for program in sorted(folder.glob("*"), key=lambda path: (len(path.name), path.name))
+            if language.is_driver(program.name) and os.access(program, os.X_OK)
+        ]
+        for program in sorted(programs, key=lambda program: program.name != language.usual):
+            yield program.name if self.which(program.name) == program else shlex.quote(str(program))
+
+    def _examined(self, compiler: Compiler) -> Compiler:
+        language, command = compiler.language, compiler.command
+        if not (program := self.which(program_of(command))):
+            return compiler
+        # The action puts only a toolchain's `bin` on PATH, and a relative path would not lead there from a checkout.
+        if program.parent.name != "bin" or "/" in command:
+            command = command.replace(program_of(command), str(program), 1)
+            compiler = compiler._replace(command=command)
+        compiler = compiler._replace(program=program, version=self.version(command))
+        # Old compilers lack the newest targets, and the oldest GCC in use has none later than this.
+        flags = compiler.offload_flags("gfx908") + (_DEVICE_ONLY if language is HIP else [])
+        with scratch_folder(None) as scratch:
+            (scratch / language.sample_file).write_text(language.sample)
+            succeeded, _ = self._run(f"{command} {shlex.join(flags)} {language.sample_file} -o sample", scratch)
+            built = scratch / "sample"
+            return compiler._replace(works=succeeded and built.exists() and b"amdgcn" in built.read_bytes())
+
+    def _run(self, command: str, scratch: Path) -> tuple[bool, str]:
+        lines = [f"{{ {evaluated(self.setup)}\n}} >/dev/null 2>&1", f"cd {shlex.quote(str(scratch))}", command]
+        job = Job("\n".join(lines), self.folder, scratch, _LIMIT_SECONDS)
+        return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
+
+
+def program_of(command: str) -> str:
+    """The compiler in a command such as `ccache amdflang -g`."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command
+    return next((word for word in words if Path(word).name not in ("ccache", "sccache")), command)

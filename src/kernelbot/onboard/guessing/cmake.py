@@ -1,0 +1,132 @@
+"""CMake."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from kernelbot.onboard.compilers import CXX, HIP, Compiler, program_of
+from kernelbot.onboard.guessing import guards, presets, switches
+from kernelbot.onboard.guessing.build_file import JOBS, BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.guards import ON, Line, Options, Syntax
+from kernelbot.onboard.guessing.project import Project
+
+_NAME = r'"?(?:\$\{)?([\w${}]*\w)\}?"?'
+_DECLARED = re.compile(r"(?i:option)\s*\(\s*(\w+)|(?i:set)\s*\(\s*(\w+)\s[^)]*\bCACHE\s+(?!INTERNAL)")
+_NOT_THE_USERS = re.compile(r"(CMAKE|PROJECT|HAVE|HAS)_.*|.*_(FOUND|ID|VERSION)|UNIX|LINUX|WIN32|APPLE|MSVC|TRUE|_.*")
+_TARGET_NAME = re.compile(r"(\w+_)?(AMD_?GPU|GPU|OFFLOAD|HIP|ROCM)_?(ARCH(S|ITECTURES?)?|TARGETS)")
+
+
+def _meeting(condition: str) -> Options:
+    """Of alternatives, the first will do."""
+    needs = {}
+    for term in re.split(r"\bAND\b", re.split(r"\bOR\b", condition)[0]):
+        term = term.strip("() \t")
+        if match := re.fullmatch(rf'(?:DEFINED\s+)?{_NAME}|NOT[\s(]+{_NAME}\s+STREQUAL\s+""', term):
+            needs[match[1] or match[2]] = ON
+        elif match := re.fullmatch(rf'{_NAME}\s+(?:STREQUAL|MATCHES)\s+"?\^?([\w-]+)\$?"?', term):
+            needs[match[1]] = match[2]
+    return needs
+
+
+def _spellings(name: str, project: Project) -> Iterator[str]:
+    path = re.sub(r"^\$\{\w+\}/", "", name)
+    yield from (path, f"{path}/CMakeLists.txt")
+    yield from sorted(file for file in project.files if file.endswith(f"/{path}.cmake"))
+
+
+_SYNTAX = Syntax(
+    opening=r"if\s*\((.*)",
+    alternative=r"else(?:if\s*\((.*)|\s*\()",
+    closing=r"endif\s*\(",
+    include=r'(?:include|add_subdirectory)\s*\(\s*"?([^\s")]+)',
+    meeting=lambda condition: _meeting(condition.replace("${PROJECT_NAME}", "PROJECT_NAME")),
+    spellings=_spellings,
+)
+
+
+def _lines(project: Project, file: str) -> list[Line]:
+    lines = guards.read(project, file, _SYNTAX)
+    text = "\n".join(line.text for line in lines)
+    named = re.search(r'(?im)^\s*project\s*\(\s*"?([^\s")]*)', text)
+    if "/" in file and not named:
+        return []
+    name = named[1] if named else ""
+    lines = [
+        Line(line.replace("${PROJECT_NAME}", name), {key.replace("PROJECT_NAME", name): needs[key] for key in needs})
+        for line, needs in lines
+    ]
+    text = text.replace("${PROJECT_NAME}", name)
+    declared, assigned = _declared(text), set(re.findall(r"(?i:set|foreach)\s*\(\s*(\w+)", text))
+    return guards.only(
+        lines, lambda key: key in declared or not (key in assigned or "$" in key or _NOT_THE_USERS.fullmatch(key))
+    )
+
+
+def _declared(text: str) -> set[str]:
+    return {"".join(names) for names in _DECLARED.findall(text)}
+
+
+def _command(found: BuildFile) -> Command:
+    build = "cmake-build" if "build" in found.project.files else "build"
+    preset = presets.choose(found)
+    settled = preset.variables if preset else {}
+    own_flags = found.has_own_flags or any(switches.FLAG.search(value) for value in settled.values())
+    variables = {"CMAKE_BUILD_TYPE": "Release"}
+    # A preset for the GPU has made these choices.
+    if not (preset and preset.is_for_amd):
+        variables |= found.options("ON")
+    own_flags |= any(name.endswith("FLAGS") for name in variables)
+    variables |= _targets(found)
+    variables = {name: value for name, value in variables.items() if name not in settled}
+    if found.chosen_target:
+        variables |= _targets(found)
+    for compiler in found.compilers:
+        variables |= _compiler(found, compiler, [] if own_flags else found.flags(compiler), settled)
+    configure = ["cmake", "-S", found.folder, *(["--preset", preset.name] if preset else []), "-B", build]
+    make = ["cmake", "--build", build, *(["--config", "Release"] if preset and preset.is_multi_config else [])]
+    words = [shlex.join(configure), *assignments(variables, "-D"), "&&", shlex.join(make), JOBS]
+    return Command(words, [f"{build}/**/{name}" for name in _products(found.text)], tools=["cmake"])
+
+
+def _targets(found: BuildFile) -> dict[str, str]:
+    """A variable that the build sets itself, as in a loop, would take no notice."""
+    declared, assigned = _declared(found.text), re.findall(r"(?i:set|foreach)\s*\(\s*(\w+)", found.text)
+    values = {name: value for name, value in found.target_variables().items() if name not in assigned}
+    names = sorted(name for name in declared if _TARGET_NAME.fullmatch(name) or name in found.target_variables())
+    if HIP in found.offloaded:
+        names.append("CMAKE_HIP_ARCHITECTURES" if _has_hip_language(found) else "GPU_TARGETS")
+    return {name: found.target for name in names if found.lacks_target(name)} | values
+
+
+def _compiler(found: BuildFile, compiler: Compiler, flags: list[str], settled: Options) -> dict[str, str]:
+    language, command = compiler.language, compiler.command.split()
+    if language is CXX and HIP in found.offloaded and CXX not in found.offloaded and not _has_hip_language(found):
+        return {}  # HIP's compiler takes its place.
+    if language is HIP:
+        flags = []
+        if not _has_hip_language(found):
+            language = CXX
+        elif posixpath.basename(program_of(compiler.command)) == "hipcc":  # CMake refuses it, and finds the one behind.
+            return {}
+    prefix = f"CMAKE_{language.name.replace('+', 'X')}"
+    if not flags:
+        return {f"{prefix}_COMPILER": ";".join(command)}
+    if f"{prefix}_FLAGS" in settled or re.search(
+        rf"(?i:set)\s*\(\s*{prefix}_FLAGS\s(?![^)]*{prefix}_FLAGS)", found.text
+    ):
+        return {f"{prefix}_COMPILER": ";".join(command + flags)}  # The project would overwrite ours, or we its.
+    return {f"{prefix}_COMPILER": ";".join(command), f"{prefix}_FLAGS": " ".join(flags)}
+
+
+def _has_hip_language(found: BuildFile) -> bool:
+    return bool(re.search(r"(?i:enable_language|project)\s*\([^)]*\bHIP\b", found.text))
+
+
+def _products(text: str) -> list[str]:
+    programs = re.findall(r"add_executable\s*\(\s*([\w.+-]+)\s(?!\s*(?:IMPORTED|ALIAS))", text, re.IGNORECASE)
+    libraries = re.findall(r"add_library\s*\(\s*([\w.+-]+)\s+SHARED", text, re.IGNORECASE)
+    return [*programs, *(f"lib{name}.so" for name in libraries)]
+
+
+SYSTEM = System(r"CMakeLists\.txt", _lines, _command, declares_fortran=True)
