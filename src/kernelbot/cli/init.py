@@ -1,72 +1,120 @@
 """`kernelbot init`."""
 
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from kernelbot.action.inputs import ContainerChoice
+from kernelbot.cli.running import running
 from kernelbot.git.repository import Repository
-from kernelbot.model.errors import KernelbotError
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.text import plain
-from kernelbot.onboard import project, workflows
+from kernelbot.onboard import advice, target, trial
+from kernelbot.onboard.compilers import Machine
+from kernelbot.onboard.guessing.project import Project
+from kernelbot.onboard.proposal import ACTION, Proposal, Wishes
+from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.workflow_files import is_placeholder
+from kernelbot.onboard.writing import Writer
+
+
+def _like(pattern: str, example: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    def checked(_context: click.Context, _parameter: click.Parameter, value: str | None) -> str | None:
+        if value and not re.fullmatch(pattern, value.strip(), re.ASCII):
+            raise click.BadParameter(f"`{plain(value)}` is not like {example}.")
+        return value and value.strip()
+
+    return checked
 
 
 @click.command()
+@click.option("--try", "tries", is_flag=True, help="Build once in a scratch checkout, and find the binaries there.")
 @click.option("--build", metavar="CMD", help="The build command. By default it is guessed from the project's files.")
 @click.option("--binaries", metavar="GLOB", multiple=True, help="What the build makes. May be repeated.")
+@click.option("--setup", metavar="CMD", help="Runs first in the build's shell, such as `module load rocm`.")
+@click.option(
+    "--target",
+    metavar="GFX",
+    callback=_like(rf"({target.NAME.pattern}|gfx[\d-]+-generic)(:\w+[+-])*", "gfx90a or gfx942:xnack+"),
+    help=f"The GPU that a guess builds for. By default the project's, this machine's, or {target.USUAL}.",
+)
 @click.option(
     "--container",
     type=click.Choice(get_args(ContainerChoice)),
-    default="docker",
-    show_default=True,
-    help="What the workflow builds in. On a cluster with modules, none.",
+    help="What the workflow builds in. By default docker, or with --try what suits this machine.",
+)
+@click.option(
+    "--action",
+    metavar="OWNER/REPO@REF",
+    callback=_like(ACTION.pattern, "OWNER/REPO@REF, such as my-lab/kernelbot@v1"),
+    help="What the workflows run. By default what they run now, or where kernelbot was installed from.",
 )
 @click.option("--force", is_flag=True, help="Replace files that exist.")
-def init(build: str | None, binaries: tuple[str, ...], container: ContainerChoice, force: bool) -> None:
-    """Write .kernelbot.toml and GitHub workflows for this project."""
-    repository = Repository.at(Path.cwd())
-    found = project.guess(repository.root, repository.index().files)
-    found = found._replace(build=build or found.build, binaries=binaries or found.binaries)
-    files = {SETTINGS_FILE: project.settings_text(found)}
-    for name, text in workflows.for_project(_default_branch(repository), container).items():
-        files[f".github/workflows/{name}"] = text
-    outcomes = {name: _write(repository.root / name, text, force) for name, text in files.items()}
+def init(tries: bool, force: bool, **given: Any) -> None:
+    """Write .kernelbot.toml and GitHub workflows for this project.
+
+    A compiler that is named in FC, CC, CXX or HIPCXX wins. Of several builds, the one in the current folder does.
+    Exits 2, and writes nothing, if --try gives no kernels.
+    """
+    repository, wishes = Repository.at(Path.cwd()), Wishes(**given)
+    first = proposal = Proposal(Project(repository), Machine(repository.root, wishes.setup), wishes)
+    writer = Writer(repository.root, lambda name, text: force or (tries and first.is_untried_guess(name, text)))
+    own = writer.read(SETTINGS_FILE) if tries and writer.would_keep(SETTINGS_FILE) else None
+    if own is not None:
+        proposal = proposal.following(own)
+    tried = _try(proposal, own) if tries else None
+
+    update = partial(proposal.updated, trial=tried)
+    outcomes = {name: writer.write(name, text, update) for name, text in proposal.files(tried).items()}
     for name, outcome in outcomes.items():
         click.echo(f"{outcome:<9} {name}")
+    if tried or outcomes[SETTINGS_FILE] != "Kept":
+        _describe(proposal, tried)
+    _say(advice.on_writing(proposal, tried, outcomes))
+    if is_placeholder(proposal.action):
+        _say([advice.PLACEHOLDER], colour="yellow")
+    _say([advice.NEXT])
+
+
+def _try(proposal: Proposal, own_settings: str | None) -> Trial:
+    if not proposal.guess.build:
+        raise BadSettings(advice.NO_BUILD)
+    settings = (own_settings or proposal.settings_to_try()).encode(errors="surrogateescape")
+    with running() as progress:
+        progress.note(
+            f"Trying {f'the build in {SETTINGS_FILE}' if own_settings else 'this build'}: {proposal.guess.build}"
+        )
+        tried = trial.run(proposal.project.repository.root, settings, proposal.wishes.binaries, progress)
+    if not tried.succeeded:
+        _say([*advice.on_failure(proposal, tried, kept=bool(own_settings)), "Nothing was written."], err=True)
+        sys.exit(EXIT_CODES["error"])
+    click.echo(err=True)
+    return tried
+
+
+def _describe(proposal: Proposal, tried: Trial | None) -> None:
+    guess = proposal.guess
+    compilers = ", ".join(f"{each.command} ({each.reason})" for each in guess.compilers if each.program or not tried)
     click.echo()
-    if "Kept" in outcomes.values():
-        click.echo("The files that were kept differ from what init would write. --force replaces them.")
-    if outcomes[SETTINGS_FILE] != "Kept":
-        _describe(found)
-    click.echo("The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there.")
-    click.echo("Then commit these files, and require the check `kernelbot`.")
-
-
-def _default_branch(repository: Repository) -> str:
-    if remote := repository.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
-        return remote.removeprefix("origin/")
-    usual = (name for name in ("main", "master") if repository.has(f"refs/heads/{name}"))
-    return next(usual, None) or repository.ask("symbolic-ref", "--short", "HEAD") or "main"
-
-
-def _write(path: Path, text: str, force: bool) -> str:
-    data = text.encode(errors="surrogateescape")
-    try:
-        existed = path.exists()
-        if existed and path.read_bytes() == data:
-            return "Unchanged"
-        if existed and not force:
-            return "Kept"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise KernelbotError(f"{path} cannot be written: {error.strerror}. Check it and its folder.") from error
-    return "Replaced" if existed else "Wrote"
-
-
-def _describe(found: project.Guess) -> None:
-    for key, value in (("build", found.build), ("binaries", ", ".join(found.binaries))):
+    for key, value in (("build", guess.build), ("binaries", ", ".join(proposal.binaries(tried)))):
         click.echo(f"{key:<9} {plain(value) if value else f'could not be guessed: set it in {SETTINGS_FILE}'}")
-    click.echo()
+    if compilers:
+        click.echo(f"compiler  {plain(compilers)}")
+
+
+def _say(paragraphs: Iterable[str], colour: str | None = None, *, err: bool = False) -> None:
+    """An indented one continues the last, and stays on one line so that it can be copied."""
+    is_terminal = (sys.stderr if err else sys.stdout).isatty()
+    width = min(shutil.get_terminal_size().columns, 120) if is_terminal else sys.maxsize
+    for text in map(plain, paragraphs):
+        wrapped = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+        click.secho(text if text.startswith(" ") else f"\n{wrapped}", fg=colour, err=err)

@@ -1,0 +1,147 @@
+"""What `kernelbot init` tells the user, as paragraphs."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from kernelbot.model.origin import PLACEHOLDER_ACTION
+from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.model.wording import counted
+from kernelbot.onboard.compilers import ASSUMED
+from kernelbot.onboard.proposal import Proposal
+from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.writing import Outcome
+
+_MOST_NAMED = 3
+_BUILD_WORKFLOW = ".github/workflows/kernelbot.yml"
+_FLAG_VARIABLES = ("FFLAGS", "FCFLAGS", "CFLAGS", "CXXFLAGS", "HIPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "FPM_FFLAGS")
+
+PLACEHOLDER = (
+    f"The workflows say `uses: {PLACEHOLDER_ACTION}`, which is a placeholder: it would run the code of whoever owns "
+    "that name. Before you push, run `kernelbot init --action OWNER/REPO@REF` with the repository that you have "
+    "kernelbot from. That changes nothing else."
+)
+NO_BUILD = (
+    "No build was recognised. kernelbot knows CMake, fpm, Meson, autotools, Make and scripts such as build.sh. "
+    "Pass the command that builds for the GPU: kernelbot init --try --build 'COMMAND'"
+)
+NEXT = (
+    "The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there. "
+    "Then commit these files, and require the check `kernelbot`."
+)
+
+
+def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]:
+    """Why the trial gave no kernels, and what to pass. An indented paragraph is a line to quote as it is."""
+    guess, search, failure = proposal.guess, trial.search, trial.built.failure or trial.built.logged
+    if failure:
+        yield f"The trial gave no kernels: {failure.summary}."
+        yield from (f"    {line}" for line in failure.log)
+    elif made := search.patterns or search.without_kernels:
+        yield (
+            f"The build made {_some(made)}, with no AMD GPU kernel. It must turn on the project's GPU option, "
+            "or compile and link with flags such as `-fopenmp --offload-arch=gfx90a`."
+        )
+    else:
+        yield "The build ended well, but left no program or library with kernels inside the checkout."
+        yield from (f"    {message}" for message in search.unreadable[:1])
+    yield f"The whole log is {trial.log}."
+    yield from _causes(proposal)
+    if kept:
+        yield f"Correct {SETTINGS_FILE}, or add --force to start from a guess."
+        return
+    yield "Pass the command that builds for the GPU in a fresh checkout. This one was tried:"
+    yield _again(guess.build or "")
+    insisting = next(proposal.guesses(insists=True), guess)
+    if guess.file and not failure and insisting.build != guess.build:
+        yield f"{guess.file} has offload flags, but may not give them to this compiler. This passes them outright:"
+        yield _again(insisting.build or "")
+    others = (other for other in proposal.guesses() if other.build != guess.build)
+    for other in islice(others, _MOST_NAMED - 1):
+        yield f"The project also has {other.file}:"
+        yield _again(other.build or "")
+    yield "FC, CC, CXX or HIPCXX names another compiler, --target another GPU, and --setup 'module load …' runs first."
+
+
+def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    if "Kept" in outcomes.values() and "Updated" not in outcomes.values():
+        yield "The files that were kept differ from what init would write. --force replaces them."
+    if trial:
+        yield from _on_success(proposal, trial)
+        if outcomes[SETTINGS_FILE] == "Kept" and not proposal.wishes.binaries:
+            yield f"{SETTINGS_FILE} names no binaries. Add this line above its first table:"
+            yield f"    binaries = {json.dumps(trial.search.patterns)}"
+    elif outcomes[SETTINGS_FILE] != "Kept":
+        what = "build" if proposal.wishes.build else "guess"
+        yield f"This {what} is untried. `kernelbot init --try` builds it once, and finds the binaries."
+    if outcomes[_BUILD_WORKFLOW] not in ("Kept", "Updated"):
+        yield from _on_the_runner(proposal, trial)
+    if ignored := proposal.project.repository.ask("check-ignore", "--", *outcomes):
+        yield f"Git ignores {_some(ignored.splitlines())}. Add with `git add --force`."
+
+
+def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
+    built, wishes = trial.built, proposal.wishes
+    targets = sorted({kernel.target for kernel in built.snapshot.kernels})
+    another = "" if wishes.target or wishes.build else " --target chooses another GPU."
+    yield f"The build has {counted(len(built.snapshot.kernels), 'kernel')} for {', '.join(targets)}.{another}"
+    if wishes.target and not any(target.startswith(wishes.target.partition(":")[0]) for target in targets):
+        yield f"The project chooses its own target, so --target {wishes.target} had no effect."
+    if built.logged:
+        yield f"The build exited 0, yet {built.logged.summary}. Some kernels may be missing: see {trial.log}."
+    if left_out := trial.search.left_out:
+        yield f"Tests and examples were left out of `binaries`: {_some(left_out)}."
+    for message in trial.search.unreadable:
+        if "holds only" not in message:
+            yield f"This was left out of `binaries`: {message}"
+    if given := [name for name in _FLAG_VARIABLES if os.environ.get(name)]:
+        yield f"The trial had {', '.join(given)} from this shell. If the build needs that, export it in `setup`."
+
+
+def _on_the_runner(proposal: Proposal, trial: Trial | None) -> Iterator[str]:
+    container, toolchain, obstacle = proposal.runner(trial)
+    if obstacle and container != "none":
+        yield (
+            f"The workflow will fail in its container: {obstacle}. "
+            "Pass --container none, or give the action `packages` or an `image`."
+        )
+    elif obstacle and not proposal.wishes.container:
+        yield (
+            f"The workflow has `container: none`, because {obstacle}. So a pull request's build runs on the runner "
+            "itself. To confine it, give the action a `container`, with `packages` or an `image` for the build."
+        )
+    if toolchain:
+        yield f"The workflow's `toolchain` expects {', '.join(toolchain)} on the runner too."
+
+
+def _causes(proposal: Proposal) -> Iterator[str]:
+    guess = proposal.guess
+    for tool in guess.tools:
+        if not proposal.machine.which(tool):
+            yield f"`{tool}` is not on PATH. Install it, or load it with --setup."
+    for compiler in guess.compilers[:1]:
+        language = compiler.language
+        if compiler.reason == ASSUMED:
+            yield (
+                f"No {language.name} compiler on PATH or in ROCm's folder could build a tiny kernel. "
+                f"Name yours in {language.variable}, or load it with --setup."
+            )
+        elif not compiler.works:
+            yield f"`{compiler.command}`, {compiler.reason}, could not build a tiny kernel for an AMD GPU."
+    script = proposal.project.repository.root / (guess.file or "")
+    if script.suffix in (".sh", ".bash") and b"\r\n" in script.read_bytes():
+        yield f"{guess.file} has Windows line ends (CRLF), which bash cannot run. Save it with LF."
+
+
+def _again(build: str) -> str:
+    """In double quotes where that spares the reader the escapes."""
+    plain = "'" in build and not set('"$`\\!') & set(build.replace('"$(nproc)"', ""))
+    escaped = build.replace('"$(nproc)"', r"\$(nproc)")
+    return f"""    kernelbot init --try --build {f'"{escaped}"' if plain else shlex.quote(build)}"""
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

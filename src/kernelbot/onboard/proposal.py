@@ -1,0 +1,167 @@
+"""From a guess, and from its trial if there was one, to the files that `kernelbot init` writes."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.action.inputs import ContainerChoice
+from kernelbot.git.repository import Repository
+from kernelbot.model import origin, settings_file
+from kernelbot.model.errors import BadSettings
+from kernelbot.model.settings import SETTINGS_FILE, Settings
+from kernelbot.onboard import runner, settings_text, workflow_files, workflows
+from kernelbot.onboard.compilers import Machine, program_of
+from kernelbot.onboard.guessing import guess as guessing
+from kernelbot.onboard.guessing.guess import Guess
+from kernelbot.onboard.guessing.project import Project
+from kernelbot.onboard.runner import Needs, Runner
+from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.workflow_files import is_placeholder
+
+ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+", re.ASCII)
+
+
+class Wishes(NamedTuple):
+    """What the user has said. The rest is guessed."""
+
+    build: str | None = None
+    binaries: tuple[str, ...] = ()
+    setup: str | None = None
+    target: str | None = None
+    container: ContainerChoice | None = None
+    action: str | None = None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    project: Project
+    machine: Machine
+    wishes: Wishes
+
+    @cached_property
+    def guess(self) -> Guess:
+        if self.wishes.build:
+            return guessing.for_command(self.wishes.build, self.project, self.machine)
+        return next(self.guesses(), Guess())
+
+    def guesses(self, *, insists: bool = False) -> Iterator[Guess]:
+        here = os.path.relpath(Path.cwd(), self.project.repository.root)
+        return guessing.guesses(self.project, self.machine, self.wishes.target, here, insists=insists)
+
+    @cached_property
+    def action(self) -> str:
+        """On another host the same name is someone else's, so only a project on that host may use it."""
+        if named := self.wishes.action or next(iter(self._actions_in_use), None):
+            return named
+        ours = origin.installed_from()
+        theirs = origin.remote(self.project.repository.ask("config", "remote.origin.url") or "")
+        if ours and ours.host in ("github.com", theirs and theirs.host) and ACTION.fullmatch(ours.action):
+            return ours.action
+        return origin.PLACEHOLDER_ACTION
+
+    @cached_property
+    def _actions_in_use(self) -> list[str]:
+        steps = (step for workflow in workflow_files.read(self.project.repository.root) for step in workflow.steps())
+        return [step.action for step in steps if ACTION.fullmatch(step.action) and not is_placeholder(step.action)]
+
+    def settings(self, binaries: tuple[str, ...], *, tried: bool) -> Settings:
+        """A build that ran without the assumed compiler has its own."""
+        guess = self.guess
+        compiler = next((each.command for each in guess.compilers[:1] if each.program or not tried), None)
+        return Settings(build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries)
+
+    def settings_to_try(self) -> str:
+        return settings_text.render(self.settings(self.wishes.binaries, tried=True), None, is_a_guess=False)
+
+    def runner(self, trial: Trial | None) -> Runner:
+        guess = self.guess
+        tools = [path for tool in guess.tools if (path := self.machine.which(tool))]
+        needs = Needs(
+            f"{self.wishes.setup}\n{guess.build}", guess.compilers, tools, trial.search.libraries if trial else ()
+        )
+        return runner.choose(needs, self.wishes.container, tried=trial is not None)
+
+    def binaries(self, trial: Trial | None) -> tuple[str, ...]:
+        return trial.search.patterns if trial else self.wishes.binaries or self.guess.binaries
+
+    def files(self, trial: Trial | None) -> dict[str, str]:
+        """By their paths in the repository."""
+        tried, chosen = trial is not None, self.runner(trial)
+        is_a_guess = not (tried or (self.wishes.build and self.wishes.binaries))
+        settings = settings_text.render(
+            self.settings(self.binaries(trial), tried=tried), self.guess.file, is_a_guess=is_a_guess
+        )
+        branch = _default_branch(self.project.repository)
+        written = workflows.for_project(branch, chosen.container, self.action, chosen.toolchain)
+        return {SETTINGS_FILE: settings} | {f".github/workflows/{name}": text for name, text in written.items()}
+
+    def is_untried_guess(self, name: str, text: str) -> bool:
+        """Whether a file is just as a plain `kernelbot init` writes it, so that it holds none of the user's work."""
+        return self.updated(name, text) == self._untold.files(None)[name]
+
+    @cached_property
+    def _untold(self) -> "Proposal":
+        machine = Machine(self.machine.folder) if self.machine.setup else self.machine
+        return Proposal(self.project, machine, Wishes(action=self.action))
+
+    def updated(self, name: str, text: str, trial: Trial | None = None) -> str:
+        """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
+        if name != SETTINGS_FILE:
+            return _with_action(text, self._actions_in_use if self.wishes.action else [], self.action)
+        guessed = self._guessed_binaries(text) if trial else None
+        return (
+            text if trial is None or guessed is None else settings_text.completed(text, guessed, self.binaries(trial))
+        )
+
+    def _guessed_binaries(self, text: str) -> tuple[str, ...] | None:
+        """Those in a settings file that are still what `init` guessed. None if they are the user's."""
+        return next(
+            (each for each in ((), self._untold.guess.binaries) if settings_text.awaits_binaries(text, each)), None
+        )
+
+    def following(self, text: str) -> "Proposal":
+        """For settings that stay as they are. A trial of any others would be lost, after hours."""
+        own = settings_file.parse(text.encode(errors="surrogateescape"))
+        asks_for_another = self.wishes._replace(container=None, action=None) != Wishes()
+        if not own.build or asks_for_another or (settings_text.UNTRIED in text and self._names_a_compiler_not_in(text)):
+            raise BadSettings(
+                f"{SETTINGS_FILE} exists, so what the trial finds could not be written. Add --force to replace it."
+            )
+        wishes = self.wishes._replace(
+            build=own.build,
+            binaries=own.binaries if self._guessed_binaries(text) is None else (),
+            setup=own.setup,
+            container=self.wishes.container or ("none" if own.launcher else None),
+        )
+        return Proposal(self.project, Machine(self.machine.folder, None if own.launcher else own.setup), wishes)
+
+    def _names_a_compiler_not_in(self, text: str) -> bool:
+        named = (each for each in self.guess.compilers if os.environ.get(each.language.variable))
+        return any(program_of(each.command) not in text for each in named)
+
+    def _setup(self) -> str | None:
+        """A guess names its compilers. The user's own command may take them from this shell, which no runner has."""
+        named = (each for each in self.guess.compilers if self.wishes.build and os.environ.get(each.language.variable))
+        exports = [f"export {each.language.variable}={shlex.quote(each.command)}" for each in named]
+        return "; ".join([*exports, *filter(None, [self.wishes.setup])]) or None
+
+
+def _with_action(workflow: str, earlier: Sequence[str], action: str) -> str:
+    """The placeholder is nobody's choice, so it always gives way."""
+
+    def chosen(use: re.Match[str]) -> str:
+        return use[1] + action if use[2] in earlier or is_placeholder(use[2]) else use[0]
+
+    return re.sub(rf"""(\buses:\s*["']?)({ACTION.pattern})""", chosen, workflow)
+
+
+def _default_branch(repository: Repository) -> str:
+    if remote := repository.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("origin/")
+    usual = (name for name in ("main", "master") if repository.has(f"refs/heads/{name}"))
+    return next(usual, None) or repository.ask("symbolic-ref", "--short", "HEAD") or "main"

@@ -1,0 +1,71 @@
+"""The settings file that `kernelbot init` writes."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from kernelbot.model.settings import Settings
+
+UNTRIED = "# This is a guess that was never built. `kernelbot init --try` builds it, and finds the binaries."
+
+_WIDTH = 120
+
+
+def render(settings: Settings, build_file: str | None, *, is_a_guess: bool) -> str:
+    remark = f"{UNTRIED}\n" if is_a_guess else ""
+    return f"""\
+# kernelbot's settings. `kernelbot doctor` checks them.
+{remark}
+# Runs at the top of a fresh checkout, and must build for the GPU.
+{_line("build", settings.build, '"make"')}
+
+# What the build makes that holds kernels, as globs.
+{_binaries(settings.binaries)}
+
+# The GPU compiler that the build uses. A tiny link with it shows whether it takes the stabilizing flag.
+{_line("compiler", settings.compiler, '"amdflang"')}
+
+# Runs first, in the build's shell.
+{_line("setup", settings.setup, '"module load rocm"')}
+
+# A change that touches none of these passes without a build.
+# paths = ["src/", {_quoted(build_file or "Makefile")}]
+
+# To see the reports for a week before they can fail a check:
+# [policy]
+# report-only = true
+"""
+
+
+def awaits_binaries(text: str, guessed: Sequence[str]) -> bool:
+    """Whether this is a file from `render` that was never tried, and whose binaries nobody has edited."""
+    return UNTRIED in text and f"\n{_binaries(guessed)}\n" in text
+
+
+def completed(text: str, guessed: Sequence[str], found: Sequence[str]) -> str:
+    """Such a file after its trial. All else in it may be the user's, and stays."""
+    return re.sub(rf"{re.escape(UNTRIED)}\r?\n", "", text).replace(
+        f"\n{_binaries(guessed)}\n", f"\n{_binaries(found)}\n", 1
+    )
+
+
+def _binaries(patterns: Sequence[str]) -> str:
+    return _line("binaries", patterns, '["build/app"]')
+
+
+def _line(key: str, value: str | Sequence[str] | None, example: str) -> str:
+    if not value:
+        return f"# {key} = {example}"
+    if isinstance(value, str):
+        return f"{key} = {_quoted(value)}"
+    items = [_quoted(item) for item in value]
+    line = f"{key} = [{', '.join(items)}]"
+    return line if len(line) <= _WIDTH else "\n".join([f"{key} = [", *(f"  {item}," for item in items), "]"])
+
+
+def _quoted(text: str) -> str:
+    """A command reads best in the quotes that it does not use itself."""
+    is_literal = '"' in text and text.isprintable() and "'''" not in text and not text.endswith("'")
+    if is_literal:
+        return f"'''{text}'''" if "'" in text else f"'{text}'"
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

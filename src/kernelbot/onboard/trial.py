@@ -1,0 +1,43 @@
+"""Builds the working tree once, exactly as a comparison will."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.build.measurement import Measurement
+from kernelbot.build.progress import Progress
+from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.git.folders import scratch_folder
+from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.onboard.binaries import Search
+from kernelbot.pipeline.measuring.bench import bench_for
+from kernelbot.pipeline.measuring.log_folder import log_folder
+from kernelbot.pipeline.measuring.treatment import measure_alone
+from kernelbot.pipeline.plan import plan
+from kernelbot.pipeline.request import Request
+
+
+class Trial(NamedTuple):
+    built: Measurement
+    search: Search
+    log: Path
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.built.snapshot.kernels)
+
+
+def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progress) -> Trial:
+    """`settings` is the file to try. Without `binaries`, they are looked for."""
+    refuse_privileged_event(os.environ)
+    search, logs = Search(binaries), log_folder(None, afresh=True)
+    with scratch_folder(None) as scratch:
+        (config := scratch / SETTINGS_FILE).write_bytes(settings)
+        # A plan must name binaries. This pattern matches none.
+        request = Request(root, "HEAD", config=config, overrides={"binaries": search.patterns or (SETTINGS_FILE,)})
+        with plan(request) as planned:
+            bench = bench_for(planned, logs, progress, None)
+            bench.builder = replace(bench.builder, read=search.read)
+            built, _ = measure_alone(planned.head, bench)
+    return Trial(built, search, logs / "head.log")
