@@ -9,7 +9,8 @@ import click
 
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.text import plain
-from kernelbot.onboard.doctor import Observation, examine
+from kernelbot.onboard.doctor.examine import examine
+from kernelbot.onboard.doctor.observation import Observation
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _INDENT = 21
@@ -20,9 +21,9 @@ _INDENT = 21
 @click.option("--setup", metavar="CMD", help="Runs first, such as `module load rocm`.")
 @click.option("--stabilize-option", metavar="OPTION", help="The LLVM option to try.")
 def doctor(**overrides: object) -> None:
-    """Check the settings, the compiler, the flag and the container runtime.
+    """Check the settings, the compiler, the flag, the workflows and their container.
 
-    Run it in the project, on the machine that builds. Exits 2 if something would stop a comparison.
+    Run it in the project, on the machine that builds. Exits 2 if something would break a run.
     """
     states = []
     for observation in examine(Path.cwd(), overrides):
@@ -34,7 +35,7 @@ def doctor(**overrides: object) -> None:
 def _show(observation: Observation) -> None:
     subject, state, message, fix = observation
     width = max(shutil.get_terminal_size().columns - _INDENT, 30) if sys.stdout.isatty() else sys.maxsize
-    paragraphs = [plain(message), *([f"Fix: {fix}"] if fix else [])]
+    paragraphs = [plain(message), *([f"Fix: {plain(fix)}"] if fix else [])]
     lines = (
         line
         for text in paragraphs

@@ -1,0 +1,1 @@
+"""What `kernelbot doctor` looks at: each thing that would stop or weaken a comparison, with its fix."""

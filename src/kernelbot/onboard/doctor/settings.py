@@ -1,0 +1,47 @@
+"""Whether the settings say enough to build with."""
+
+from collections.abc import Iterator
+
+from kernelbot.git.repository import Repository
+from kernelbot.model.errors import KernelbotError
+from kernelbot.model.settings import SETTINGS_FILE
+from kernelbot.onboard.doctor.build import Build
+from kernelbot.onboard.doctor.observation import Observation
+from kernelbot.onboard.settings_text import UNTRIED
+from kernelbot.pipeline.gating import checks
+from kernelbot.pipeline.profiles.reading import read_profile
+
+_CHECKED = ("build", "binaries", "paths", "stabilize_option")
+
+
+def examine(build: Build) -> Iterator[Observation]:
+    settings, path = build.settings, build.root / SETTINGS_FILE
+    if problem := next(_problems(build), None):
+        yield problem
+    elif path.exists() and UNTRIED.encode() in path.read_bytes() and not build.inputs.build:
+        message = f"`{settings.build}` is a guess that was never built."
+        yield Observation("settings", "warning", message, "Run `kernelbot init --try`.")
+    elif build.unknown & {"build", "binaries"}:
+        yield Observation("settings", "ok", "They can be read. The workflow works out part of the build as it runs.")
+    else:
+        yield Observation("settings", "ok", f"`{settings.build}` makes {', '.join(settings.binaries)}.")
+
+
+def _problems(build: Build) -> Iterator[Observation]:
+    settings, repository = build.settings, Repository(build.root)
+    checked = [name for name in _CHECKED if name not in build.unknown]
+    for name in ("build", "binaries"):
+        if name in checked and not getattr(settings, name):
+            exists = (build.root / SETTINGS_FILE).exists()
+            message = f"{SETTINGS_FILE} has no `{name}`." if exists else f"There is no {SETTINGS_FILE}."
+            yield Observation("settings", "problem", message, "Run `kernelbot init --try`.")
+    for message in checks.problems(settings, repository, checked).values():
+        yield Observation("settings", "problem", message)
+    if build.step and (build.root / SETTINGS_FILE).exists() and repository.ask("check-ignore", "--", SETTINGS_FILE):
+        message = f"Git ignores {SETTINGS_FILE}, so no runner will have it."
+        yield Observation("settings", "problem", message, f"Run `git add --force {SETTINGS_FILE}`.")
+    if settings.profile:
+        try:
+            read_profile(build.root / settings.profile)
+        except KernelbotError as error:
+            yield Observation("settings", "problem", str(error))
