@@ -1,15 +1,18 @@
-"""Builds one side in a fresh checkout, and reads what it made."""
+"""Builds one side in a checkout of its own, and reads what it made."""
 
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kernelbot.binary import objects
 from kernelbot.build import clauses, leftovers, logs, products, project_flag, provenance, stabilize
+from kernelbot.build.incremental.rebuild import Rebuild
+from kernelbot.build.incremental.slots import Slots
 from kernelbot.build.leftovers import Leftovers
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.probe import Toolchain, probe
@@ -31,6 +34,7 @@ class Builder:
     users_checkout: Path  # No build may take its sources from there.
     log_folder: Path
     progress: Progress
+    kept: Slots | None = None  # For `--incremental`.
     read: Callable[[Recipe, Leftovers], Measurement] = products.read  # `init --try` has yet to find the binaries.
 
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
@@ -46,11 +50,10 @@ class Builder:
 
     def build(self, recipe: Recipe, toolchain: Toolchain, stop: threading.Event) -> Measurement:
         log = self.log_folder / f"{recipe.side}.log"
-        self.progress.note(f"Building the {recipe.side} {_manner(recipe)}. Log: {log}")
+        self.progress.note(f"Building the {recipe.side} {recipe.manner}. Log: {log}")
         began = time.monotonic()
         try:
-            with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
-                built = self._build_in(checkout, Commands(recipe, log, self.progress, stop), toolchain)
+            built = self._built(Commands(recipe, log, self.progress, stop), toolchain)
         except GitError as error:
             built = Measurement(failure=Failure("unknown", f"it could not be checked out: {error}".removesuffix(".")))
         self.progress.note(f"The {recipe.side} {_told(built)} ({clock(time.monotonic() - began)}).")
@@ -58,30 +61,42 @@ class Builder:
             self.progress.note("Set `compiler`, and kernelbot finds that out without a build.")
         return built
 
-    def _build_in(self, checkout: Checkout, commands: Commands, toolchain: Toolchain) -> Measurement:
+    def _built(self, commands: Commands, toolchain: Toolchain) -> Measurement:
+        recipe, run = commands.recipe, partial(self._build_in, commands, toolchain)
+        # To confirm a figure is to get it again from nothing.
+        if self.kept and recipe.side == "head" and recipe.take != "confirming":
+            rebuild = Rebuild(self.kept, self.workspace, recipe, toolchain, self.progress, run)
+            if built := rebuild.measurement():
+                return built
+        with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
+            return run(checkout, leftovers.clear(recipe, checkout))
+
+    def _build_in(
+        self, commands: Commands, toolchain: Toolchain, checkout: Checkout, earlier: Leftovers
+    ) -> Measurement:
         recipe, root = commands.recipe, checkout.root
         settings, option = recipe.settings, recipe.settings.stabilize_option
         texts = [settings.setup or "", settings.build or "", *toolchain.variables]
         passes_the_flag = project_flag.is_passed(option, Repository(root), texts)
-        earlier = leftovers.clear(recipe, checkout)
 
         log, failure = commands.run(root, option if recipe.treatment == "flagged" else None)
 
         sources, built = Sources(checkout), Measurement()
+        logged = None if failure else _tidied(logs.hidden_error(log, sources.locate), root)
         try:
             if failure is None:
                 read = self.read(recipe, earlier)
                 snapshot = sources.mapped(read.snapshot)
                 command = provenance.spelt_out(settings.build or "", toolchain.variables)
                 provenance.check(snapshot, checkout, self.users_checkout, command, log)
-                logged = _tidied(logs.hidden_error(log, sources.locate), root)
-                built = replace(read, snapshot=snapshot, code_objects=self._archived(root, snapshot), logged=logged)
+                built = replace(read, snapshot=snapshot, code_objects=self._archived(root, snapshot))
         except BadInput as error:
             failure = Failure("unreadable", str(error).removesuffix("."))
         if failure:
             explained = sources.placed(logs.explain(failure, log, sources.locate))
             built = Measurement(failure=_tidied(clauses.blamed(explained, root), root))
-        built = replace(built, project_flag=passes_the_flag, serialized=logs.serialized_loops(log, sources.locate))
+        serialized = logs.serialized_loops(log, sources.locate)
+        built = replace(built, logged=logged, project_flag=passes_the_flag, serialized=serialized)
         if recipe.treatment != "flagged":
             return replace(built, flag="off" if recipe.treatment == "off" else "not-applied")
         state = stabilize.proved_state(built.snapshot, option)
@@ -104,11 +119,6 @@ def _tidied(failure: Failure | None, root: Path) -> Failure | None:
         return None
     summary, *log = (text.replace(f"{root}/", "") for text in (failure.summary, *failure.log))
     return replace(failure, summary=summary, log=tuple(log))
-
-
-def _manner(recipe: Recipe) -> str:
-    flag = "with the stabilizing flag" if recipe.treatment == "flagged" else "without the stabilizing flag"
-    return f"{flag}, and with line tables" if recipe.line_tables else flag
 
 
 def _told(built: Measurement) -> str:

@@ -34,7 +34,11 @@ def default_folder() -> Path:
 
 
 def key(recipe: Recipe, toolchain: Toolchain) -> str:
-    """The tree, then a checksum of all else that decides what a build gives."""
+    return f"{recipe.tree}-{build_key(recipe, toolchain)}"
+
+
+def build_key(recipe: Recipe, toolchain: Toolchain) -> str:
+    """A checksum of all that decides what a build gives, besides the tree."""
     settings = recipe.settings
     inputs = (
         (_ENTRY_FORMAT, __version__),
@@ -43,7 +47,7 @@ def key(recipe: Recipe, toolchain: Toolchain) -> str:
         (toolchain.compiler, toolchain.identity, toolchain.variables),
         (recipe.treatment, settings.stabilize_option, recipe.line_tables),
     )
-    return f"{recipe.tree}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}"
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -109,14 +113,19 @@ def _store(path: Path, write: Callable[[Path], object], capacity: int) -> None:
     _trim(path.parent, capacity)
 
 
-def _trim(folder: Path, capacity: int) -> None:
-    entries = []
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):  # Another job may be trimming too.
+def entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
+    """The files of a shelf's folder that kernelbot wrote."""
+    found = []
+    for path in folder.iterdir() if folder.is_dir() else ():
+        with suppress(FileNotFoundError):  # Another job may be trimming.
             if _KEY.match(path.name):
-                entries.append((path, path.stat()))
+                found.append((path, path.stat()))
+    return found
+
+
+def _trim(folder: Path, capacity: int) -> None:
     used = 0
-    for path, status in sorted(entries, key=lambda entry: entry[1].st_mtime_ns, reverse=True):
+    for path, status in sorted(entries(folder), key=lambda entry: entry[1].st_mtime_ns, reverse=True):
         used += status.st_size
         if used > capacity:
             path.unlink(missing_ok=True)
@@ -128,6 +137,8 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.baselines = Shelf(folder / "baselines", MAX_BASELINE_BYTES)
         self.heads = Shelf(folder / "heads", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)
+        self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)  # Those that `bisect` tried.
+        self.checkouts = folder / "checkouts"
 
     def file_heads(self, left: Shelf, tree: str) -> None:
         """Takes in what a run left for `tree`. The build could write there, so the caller names the tree."""

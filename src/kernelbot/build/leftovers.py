@@ -11,8 +11,8 @@ from kernelbot.build.recipe import Recipe
 from kernelbot.git.working_tree import BUILD_FOLDER_SIGNS, COMPILED
 from kernelbot.git.workspace import Checkout
 
-_LONG_AGO = 946_684_800
-_A_YEAR_LATER = _LONG_AGO + 365 * 86400
+LONG_AGO = 946_684_800
+A_YEAR_LATER = LONG_AGO + 365 * 86400
 _BUILD_FOLDER_NAME = re.compile(r"[._]?(cmake-)?(build|obj|objs|out)([-_.].*)?", re.IGNORECASE)
 
 
@@ -25,7 +25,7 @@ class Leftovers(NamedTuple):
         """Whether the build left this file as it found it, in the checkout or behind a link that leads out of it."""
         real, modified = path.resolve(), path.stat().st_mtime
         if real.is_relative_to(self.root):
-            return real in self.products and modified == _LONG_AGO
+            return real in self.products and modified == LONG_AGO
         return modified < self.cleared
 
 
@@ -36,13 +36,13 @@ def clear(recipe: Recipe, checkout: Checkout) -> Leftovers:
     products = {path for path in patterns.files(wanted, root) if patterns.is_binary(path)}
     files = [root / file for file in checkout.files]
     programs = (path for path in files if patterns.is_named_like_a_binary(path) and patterns.is_binary(path))
-    _backdate(programs, _A_YEAR_LATER, root)
+    _backdate(programs, A_YEAR_LATER, root)
     for rank, path in enumerate((root / file for file in checkout.untracked), 1):
         if path in products or (not path.suffix and patterns.is_binary(path)):
             path.unlink()
         else:
-            _backdate([path], _LONG_AGO + rank, root)
-    _backdate([*products, *(path for path in files if path.suffix in COMPILED)], _LONG_AGO, root)
+            _backdate([path], LONG_AGO + rank, root)
+    _backdate([*products, *(path for path in files if path.suffix in COMPILED)], LONG_AGO, root)
     return Leftovers(root, {path.resolve() for path in products}, (root / ".git/HEAD").stat().st_mtime)
 
 

@@ -26,3 +26,8 @@ class Recipe(NamedTuple):
     treatment: Treatment = "flagged"
     take: Take = "first"
     line_tables: bool = False  # For `explain`. Such a build never gates.
+
+    @property
+    def manner(self) -> str:
+        flag = "with the stabilizing flag" if self.treatment == "flagged" else "without the stabilizing flag"
+        return f"{flag}, and with line tables" if self.line_tables else flag

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from msgspec.structs import replace
 
 from kernelbot.cli.output import Command, discard, refuse_to_overwrite
 from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, ShippedMode, StabilizeMode
@@ -27,6 +28,7 @@ _OPTIONS = (
     click.option("--profile", metavar="CSV", help="Kernel statistics from rocprofv3, to rank by GPU time."),
     click.option("--launcher", metavar="CMD", help="Wraps each build, such as `srun -A project`."),
     click.option("--parallel/--no-parallel", default=None, help="Build both sides at once."),
+    click.option("--incremental", is_flag=True, help="Keep head's checkout, and rebuild only what changed."),
     click.option("--work-dir", metavar="DIR", help="Where the checkouts go. By default the temporary folder."),
     click.option("--timeout", metavar="TIME", help="The limit for each build, such as 90m. By default 6h."),
     click.option(
@@ -39,15 +41,17 @@ _OPTIONS = (
 
 
 def build_options(command: Command) -> Command:
-    """Adds the flags, as keyword parameters that `request_from` takes."""
+    """Adds the flags, as keyword parameters that `begin` takes."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
-def begin(output: Path | None, **options: Any) -> Request:
+def begin(output: Path | None, *, incremental: bool, **options: Any) -> Request:
     """The request for the current folder. An earlier run's output is removed, unless it is one of the inputs."""
-    request = request_from(Path.cwd(), **options)
+    request = replace(request_from(Path.cwd(), **options), incremental=incremental)
+    if incremental and not request.cache:
+        raise click.UsageError("--incremental keeps its checkout in the cache. Leave out --no-cache.")
     refuse_to_overwrite(output, [request.config, Path(options["profile"]) if options["profile"] else None])
     discard(output)
     return request

@@ -42,7 +42,7 @@ class _StandardError(Progress):
 
 
 @contextmanager
-def running() -> Iterator[Progress]:
+def running(resuming: str = "") -> Iterator[Progress]:
     """Shows progress, and lets SIGTERM and SIGHUP clean up as Ctrl-C does."""
     signals.interrupt_once()
     progress = _StandardError()
@@ -51,7 +51,7 @@ def running() -> Iterator[Progress]:
             progress.live.start()
         yield progress
     except KeyboardInterrupt:
-        progress.note("Interrupted. The builds were ended and their checkouts removed.")
+        progress.note(f"Interrupted. The builds were ended. {resuming}".strip())
         sys.exit(INTERRUPTED)
     finally:
         with suppress(OSError):

@@ -1,10 +1,11 @@
-"""Folders that last for one run."""
+"""Folders of kernelbot's own."""
 
+import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernelbot.model.errors import BadSettings
@@ -31,3 +32,17 @@ def remove(folder: Path) -> None:
     if folder.exists():  # Package managers make their folders read-only.
         subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def files_under(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """By their paths from `root`, without git's own. No link is followed."""
+    for folder, children, names in os.walk(root):
+        children[:] = set(children) - {".git"}
+        prefix = f"{folder}/".removeprefix(f"{root}/")
+        for name in names:
+            with suppress(OSError):  # A build may be running there.
+                yield prefix + name, os.lstat(f"{folder}/{name}")
+
+
+def disk_use(folder: Path) -> int:
+    return sum(status.st_size for _, status in files_under(folder))

@@ -3,14 +3,14 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.git import submodules, working_tree
 from kernelbot.git.folders import remove
-from kernelbot.git.repository import GitError, Repository
+from kernelbot.git.repository import GITLINK, GitError, Repository
 from kernelbot.git.submodules import Submodule
 
 
@@ -18,6 +18,21 @@ class Checkout(NamedTuple):
     root: Path
     files: list[str]  # Those of its commit, in submodules too.
     untracked: Sequence[str] = ()  # Those of them that come from the user's working tree alone, oldest first.
+
+
+class Blob(NamedTuple):
+    """What a commit has at one path."""
+
+    mode: str
+    name: str  # Empty for a submodule, whose files stand for it.
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == GITLINK
 
 
 class Workspace:
@@ -44,18 +59,39 @@ class Workspace:
         self._untracked[commit] = [str(path.relative_to(self.user.root)) for path in untracked]
         return commit
 
+    def untracked(self, commit: str) -> Sequence[str]:
+        """The files of a commit that come from the user's working tree alone, oldest first."""
+        return self._untracked.get(commit, ())
+
+    def blobs(self, commit: str, origin: str | None = None) -> dict[str, Blob]:
+        """All that a checkout of `commit` would hold, by path."""
+        origin = origin or self._origin
+        records = (record.partition("\t") for record in self.store.records("ls-tree", "-r", "-z", commit))
+        blobs = {path: Blob(*columns.split()[::2]) for columns, _, path in records}
+        has_submodules = any(blob.is_submodule for blob in blobs.values())
+        for submodule in submodules.pinned(self.store, commit, origin) if has_submodules else ():
+            blobs[submodule.path] = Blob(GITLINK, "")
+            self._fetch(submodule)
+            if self.store.has(submodule.commit):
+                inner = self.blobs(submodule.commit, submodule.url or origin)
+                blobs |= {f"{submodule.path}/{path}": blob for path, blob in inner.items()}
+        return blobs
+
     @contextmanager
     def checkout(self, commit: str, name: str) -> Iterator[Checkout]:
         """In a folder of its own, which takes the build's other files too, and is removed afterwards."""
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.folder))
         try:
-            repository = self._new_repository(folder / "checkout", self._origin)
-            tags = self.user.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-            (repository.root / ".git/packed-refs").write_bytes(tags)  # Builds call `git describe`.
-            files = self._fill(repository, commit, self._origin)
-            yield Checkout(repository.root, files, self._untracked.get(commit, ()))
+            yield self.fill(folder / "checkout", commit)
         finally:
             remove(folder)
+
+    def fill(self, root: Path, commit: str, only: Collection[str] | None = None) -> Checkout:
+        """Makes `root` a checkout of `commit`. One that an earlier run made needs `only` some files written."""
+        repository = self._new_repository(root, self._origin)
+        tags = self.user.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        (root / ".git/packed-refs").write_bytes(tags)  # Builds call `git describe`.
+        return Checkout(root, self._fill(repository, commit, self._origin, only), self.untracked(commit))
 
     def _new_repository(self, root: Path, origin: str) -> Repository:
         root.mkdir(parents=True, exist_ok=True)
@@ -70,18 +106,21 @@ class Workspace:
             (root / ".git/shallow").write_bytes(b"".join(path.read_bytes() for path in cuts))
         return repository
 
-    def _fill(self, repository: Repository, commit: str, origin: str) -> list[str]:
-        repository.git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+    def _fill(self, repository: Repository, commit: str, origin: str, only: Collection[str] | None) -> list[str]:
+        repository.git("read-tree", "--reset", *(["-u"] if only is None else []), "--no-recurse-submodules", commit)
         repository.git("update-ref", "--no-deref", "HEAD", commit)
         files, has_submodules = repository.index()
+        if only and (listed := "".join(f"{file}\0" for file in files if file in only)):
+            repository.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=os.fsencode(listed))
         for submodule in submodules.pinned(repository, commit, origin) if has_submodules else ():
-            if submodule.url:
+            if submodule.url and only is None:
                 repository.git("config", "--add", "submodule.active", f":(literal){submodule.path}")
-                self._fetch(submodule)
+            self._fetch(submodule)
             if self.store.has(submodule.commit):
-                url = submodule.url or origin
+                url, prefix = submodule.url or origin, f"{submodule.path}/"
                 inner = self._new_repository(repository.root / submodule.path, url)
-                files += [f"{submodule.path}/{file}" for file in self._fill(inner, submodule.commit, url)]
+                its_own = only and {path.removeprefix(prefix) for path in only if path.startswith(prefix)}
+                files += [prefix + file for file in self._fill(inner, submodule.commit, url, its_own)]
         return files
 
     def _fetch(self, submodule: Submodule) -> None:

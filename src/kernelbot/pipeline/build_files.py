@@ -7,20 +7,13 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from kernelbot.build import patterns
+from kernelbot.build.file_kinds import BUILD_FILE, COMPILER_FLAG
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.project_flag import COMMENT
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.model.result import FlagChange
 from kernelbot.pipeline.plan import Plan
 
-_BUILD_FILE = re.compile(
-    r"(.*/)?((GNU)?[Mm]ake(file)?(\..*)?|CMakeLists\.txt|CMake\w*Presets\.json|meson\.build|configure(\.ac)?|BUILD"
-    r"|SCons\w+|setup\.py|(\.kernelbot|fpm)\.toml|[^/]*(build|compile)[^/]*\.py|[^/]*\.(cmake|mk|make|sh|bash|bzl))"
-)
-_FLAG = re.compile(
-    r"(?<![\w./-])(?:-O\w?|-g\d?|-[fmDU]\w[\w=+.,:-]+|--(?:offload|gpu|amdgpu|hip)[\w=+.,:-]+|-[a-z]+(?:-[a-z]+)+=\w+)"
-    r"(?![\w/-])"
-)
 _MOST_FILES = 200
 _MOST_FLAGS = 50
 
@@ -34,7 +27,7 @@ class _File(NamedTuple):
 class BuildFiles:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        edited = [change for change in plan.changes if _BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
+        edited = [change for change in plan.changes if BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
         self._files = [_File(each.paths[-1], *map(_lines, each.contents(plan.workspace.store))) for each in edited]
 
     def flag_changes(self) -> tuple[FlagChange, ...]:
@@ -73,4 +66,4 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _flags(lines: list[str]) -> Iterator[tuple[str, int]]:
-    return ((flag, number) for number, line in enumerate(lines, 1) for flag in _FLAG.findall(line))
+    return ((flag, number) for number, line in enumerate(lines, 1) for flag in COMPILER_FLAG.findall(line))

@@ -28,7 +28,7 @@ from kernelbot.pipeline.gating import trials
 from kernelbot.pipeline.gating.settlement import Broken
 from kernelbot.pipeline.gating.trials import BrokenGate
 from kernelbot.pipeline.measuring import shipped, trust
-from kernelbot.pipeline.measuring.bench import Bench, Handover, bench_for, measure_both
+from kernelbot.pipeline.measuring.bench import Bench, Handover, bench_for, measure, measure_both
 from kernelbot.pipeline.measuring.log_folder import log_folder
 from kernelbot.pipeline.measuring.treatment import Builds, FlagRequired, measure_sides
 from kernelbot.pipeline.plan import Plan, plan
@@ -91,6 +91,8 @@ class _Comparing:
         base = trust.completed(recipe, base, head, bench)
         result = self._conclude(base, head)
         if (fresh := trust.refreshed(recipe, base, result, plan, bench)) is not base:
+            if head.incremental and _figures(fresh) != _figures(base):  # The kept objects may be as stale.
+                head = measure(plan.head._replace(treatment=treatment, take="refreshing"), bench)
             base, result = fresh, self._conclude(fresh, head)
         confirmed = result
         if plan.gate.settings.confirm:

@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     base: Recipe
     head: Recipe
     changes: list[FileChange]
+    work_folder: Path | None  # None where `work-dir` is not set.
 
     @property
     def gate(self) -> Gate:
@@ -50,7 +51,8 @@ def plan(request: Request, broken: Broken | None = None) -> Iterator[Plan]:
     base = base_commit(request, user)
     settlement = _workable(request, user, base, broken or {})
     given = Path(request.overrides["work_dir"]) if request.gives("work_dir") else None
-    with scratch_folder(given or checks.work_folder(settlement.gate.settings, user)) as folder:
+    work_folder = given or checks.work_folder(settlement.gate.settings, user)
+    with scratch_folder(work_folder) as folder:
         workspace = Workspace(user, folder)
         head = workspace.commit(request.head)
 
@@ -70,6 +72,7 @@ def plan(request: Request, broken: Broken | None = None) -> Iterator[Plan]:
             recipe("base", base, settlement.base),
             recipe("head", head, settlement.head),
             changed,
+            folder.parent if work_folder else None,
         )
 
 

@@ -113,6 +113,7 @@ def _footer(result: Result) -> list[str]:
     flag = f"flag {head}" if is_one else f"flag: base {base}, head {head}"
     facts += [" → ".join(compilers), flag if result.stabilize.needed else "flag not needed"]
     facts += ["base from the cache"] if result.base.cached else []
+    facts += ["head built incrementally"] if result.head.incremental else []
     facts += [f"policy from {code(plain(result.settings_file, 200))}"] if result.settings_file else []
     return list(filter(None, facts))
 

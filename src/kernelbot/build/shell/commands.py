@@ -58,6 +58,7 @@ class Commands:
     def _logged(self, job: Job, name: str) -> Ending:
         root, began = job.cwd, time.monotonic()
         job.log.touch()
+        self.kept_log.parent.mkdir(parents=True, exist_ok=True)  # The logs may have been cleared meanwhile.
         with job.log.open("rb") as output, self.kept_log.open("ab", buffering=0) as kept:
             kept.write(f"=== kernelbot: {name} of {self.recipe.commit[:12]} in {root}\n".encode(errors="replace"))
 

@@ -14,6 +14,7 @@ from kernelbot.build import cache as caching
 from kernelbot.build import logs
 from kernelbot.build.builder import Builder
 from kernelbot.build.cache import Cache, Shelf
+from kernelbot.build.incremental.slots import Slots
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.probe import Toolchain
 from kernelbot.build.progress import Progress
@@ -71,8 +72,9 @@ class Bench:
 
 def bench_for(plan: Plan, logs: Path, progress: Progress, handover: Handover | None) -> Bench:
     request = plan.request
-    builder = Builder(plan.workspace, request.users_checkout or plan.workspace.user.root, logs, progress)
     cache = Cache(request.cache) if request.cache else None
+    kept = Slots(cache.checkouts, plan.work_folder) if cache and request.incremental else None
+    builder = Builder(plan.workspace, request.users_checkout or plan.workspace.user.root, logs, progress, kept)
     side_by_side = cache is None and plan.gate.settings.parallel
     if handover and handover.confined and (plan.settlement.from_head or side_by_side):
         # A base that is built to head's orders, or beside head, is built here and reaches no cache.
@@ -91,7 +93,7 @@ def measure(recipe: Recipe, bench: Bench, stop: threading.Event | None = None) -
     built = _built(recipe, bench, stop or threading.Event())
     if recipe.side == "base" and recipe.take != "first" and built.usable:
         built = _replacing(recipe, bench, built)
-    return keep(recipe, bench, replace(built, key=bench.key(recipe)))
+    return keep(recipe, bench, built if built.incremental else replace(built, key=bench.key(recipe)))
 
 
 def measure_both(

@@ -12,8 +12,13 @@ _RUNS_OF_LOGS_KEPT = 20
 _LONGEST_RUN_SECONDS = 3 * 86400
 
 
+def default_folder() -> Path:
+    """It holds a folder for each run."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "kernelbot/logs"
+
+
 def log_folder(chosen: Path | None, *, afresh: bool) -> Path:
-    runs = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "kernelbot/logs"
+    runs = default_folder()
     try:
         (chosen or runs).mkdir(parents=True, exist_ok=True)
         if chosen:

@@ -1,7 +1,6 @@
 """When a base from the cache is not to be believed. Its key cannot hold all that went into its build."""
 
-import re
-
+from kernelbot.build.file_kinds import DOCUMENT
 from kernelbot.build.measurement import Measurement
 from kernelbot.build.recipe import Recipe
 from kernelbot.compare.matching.binaries import pair_by_path
@@ -10,8 +9,6 @@ from kernelbot.model.metrics import counters
 from kernelbot.model.result import Result
 from kernelbot.pipeline.measuring.bench import Bench, measure
 from kernelbot.pipeline.plan import Plan
-
-_DOCUMENT = re.compile(r"(^|/)(README|LICEN[CS]E|CHANGE|docs?/|\.github/)|\.(md|rst|tex|html|png|svg)$")
 
 
 def completed(recipe: Recipe, base: Measurement, head: Measurement, bench: Bench) -> Measurement:
@@ -72,7 +69,7 @@ def _moved_unreached(result: Result, plan: Plan) -> bool:
 
 def _came_or_went_unreached(result: Result, plan: Plan) -> bool:
     """Any other file could feed a generator of kernels."""
-    only_words = all(_DOCUMENT.search(path) for change in plan.changes for path in change.paths)
+    only_words = all(DOCUMENT.search(path) for change in plan.changes for path in change.paths)
     return only_words and not all(pair.base and pair.head for pair in result.pairs)
 
 
