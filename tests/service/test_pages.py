@@ -62,19 +62,19 @@ def test_empty_pages_say_what_will_fill_them(rig):
         (523, "fail", "11 kernels past the cliff"),
     ],
 )
-def test_largest_image_stands_against_the_cliff(rig, branch, size, tone, remark):
+def test_image_stands_against_the_cliff(rig, branch, size, tone, remark):
     other_target = [kernel(target="gfx942")]
     branch.record_all([image(449), Snapshot(kernels=image(size).kernels + other_target)])
     text = words(rig, HOME)
-    assert f"{size} of 512 in the largest image, simulation for gfx90a {remark}" in text
+    assert f"simulation for gfx90a {size} of 512 {remark}" in text
     assert f"{size + 1} kernels in all" in text
-    assert f"0000001 Change 1 2026-01-02 449 → {size}" in text
-    assert f'class="card split {tone}"' in rig.web.get(HOME).text
+    assert f"Last changed 449 → {size} at 0000001 Change 1 on 2026-01-02" in text
+    assert f'class="card {tone}"' in rig.web.get(HOME).text
 
 
 def test_cliff_is_not_held_against_hip_kernels(rig, branch):
     branch.record(0, scan([case("hip-occupancy")[0]]))
-    assert "concerns OpenMP offload, which this image does not use" in words(rig, HOME)
+    assert "concerns OpenMP offload, which this build does not use" in words(rig, HOME)
     assert "of 512" not in words(rig, HOME)
 
 
@@ -87,7 +87,7 @@ def test_build_without_kernels_is_not_shown_as_healthy(rig, branch):
     assert "gone since 0000001" in words(rig, link)
     branch.record(2, base)
     assert "gone since" not in words(rig, link)
-    assert re.search("Change 2 Back.*Change 1 Removed.*Change 0 Oldest", words(rig, link))
+    assert re.search("Change 2 on \\S+ Back.*Change 1 on \\S+ Removed.*Change 0 on \\S+ Oldest", words(rig, link))
 
 
 def test_every_kernel_can_be_reached_worst_first(rig, branch):
@@ -95,8 +95,8 @@ def test_every_kernel_can_be_reached_worst_first(rig, branch):
     pages = [words(rig, f"{HOME}?page={number}") for number in (1, 2, 3)]
     assert re.findall(r"part(\d+)", "".join(pages)) == [str(number) for number in reversed(range(40))]
     assert [words(rig, f"{HOME}?page={number}") for number in ("x", -1, 99)] == [pages[0], pages[0], pages[2]]
-    assert "1–11 of 11" in words(rig, f"{HOME}?q=+M_FLOW::part1+")
-    assert "No kernel's name holds “[(”" in words(rig, f"{HOME}?q=[(")
+    assert "11 kernels" in words(rig, f"{HOME}?q=+M_FLOW::part1+")
+    assert "No kernel's name or file holds “[(”" in words(rig, f"{HOME}?q=[(")
 
 
 def test_each_key_has_its_page(rig, branch):
@@ -116,11 +116,12 @@ def test_pushed_scans_become_a_kernels_steps(rig, database):
         rig.deliver("workflow_run", finished(run, snapshot))
         rig.work()
     link = worst_kernel(rig, "/repos/Org/Solver")
-    assert "0000002 Change 2 7 → 4 66 → 104 57 → 85 0 → 48 B 0 → 56 B 2026-01-03 since 0000001" in words(rig, link)
+    step = "0000002 Change 2 by maintainer on 2026-01-03 7 → 4 66 → 104 57 → 85 0 → 48 B 0 → 56 B run 1 since 0000001"
+    assert step in words(rig, link)
     assert set(re.findall(r"Change (\d)", words(rig, link))) == {"0", "2"}
-    assert f'href="{repository.html_url}/commit/{sha(2)}"' in rig.web.get(link).text
+    assert f'href="{repository.html_url}/compare/{sha(1)}...{sha(2)}"' in rig.web.get(link).text
     assert "4 commits of main, up to 2026-01-04" in words(rig, "/")
-    assert words(rig, HOME).count("recorded main") == 4
+    assert words(rig, HOME).count("recorded") == 4
 
 
 @pytest.mark.needs("gpu-flang")
@@ -145,7 +146,7 @@ def test_kernel_page_follows_a_rename_and_links_the_present_line(rig, branch):
     versions = [("old", 10), ("new", 10), ("new", 25)]
     branch.record_all([Snapshot(kernels=[kernel(name, line, fingerprint="same")]) for name, line in versions])
     link = worst_kernel(rig)
-    assert "Change 1 Renamed from m_flow::old" in words(rig, link)
+    assert "Change 1 on 2026-01-02 Renamed from m_flow::old" in words(rig, link)
     assert f"/blob/{sha(2)}/src/m_flow.fpp#L25" in rig.web.get(link).text
 
 
@@ -171,7 +172,7 @@ def test_run_page_shows_the_report_and_who_accepted_it(rig, database):
     rig.work()
     assert re.search(r"maintainer accepted the regression on \S+ \S+ UTC: It runs once\.", words(rig, path))
     assert "warn 1 GPU kernel regressed (accepted)" in words(rig, path)
-    assert "warn 1 GPU kernel regressed (accepted) #1" in words(rig, HOME)
+    assert f"warn 1 GPU kernel regressed (accepted) {pull.head[:7]} in pull request #1" in words(rig, HOME)
     assert "its log is with the workflow run" in words(rig, f"{path}/log")
 
 

@@ -3,7 +3,7 @@
 import html
 import re
 
-from kernelbot.service.history import timeline
+from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.store import repositories
 from tests.support.service import finished
 
@@ -26,6 +26,7 @@ class Branch:
         times = (START + day * 86400 for day in (number, pushed or number))
         commit = timeline.Commit(sha(number), subject or f"Change {number}", *times)
         timeline.record(self.database, self.config, self.id, key, commit, snapshot)
+        outcomes.catch_up(self.database, self.id, key)
 
     def record_all(self, snapshots, key=""):
         for number, snapshot in enumerate(snapshots):

@@ -33,12 +33,14 @@ from tests.support import hosting
 from tests.support.fake_github import FakeGitHub, apps
 
 
-def finished(run, document=None, key="", conclusion="success"):
+def finished(run, document=None, key="", conclusion="success", author="maintainer"):
     """Ends a workflow run, with a result or a scan uploaded as the action does it. Gives the event's payload."""
     if document:
         file = "result.json" if isinstance(document, Result) else "scan.json"
         run.upload(documents.encode(document), f"kernelbot-result-{key}".rstrip("-"), file)
-    return run.finish(conclusion)
+    payload = run.finish(conclusion)
+    payload["workflow_run"]["head_commit"]["author"] = {"name": author}
+    return payload
 
 
 def eventually(condition, seconds=90):

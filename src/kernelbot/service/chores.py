@@ -7,12 +7,13 @@ from sqlalchemy.orm import Session
 
 from kernelbot.service.app import Sleep
 from kernelbot.service.context import Service
+from kernelbot.service.history import outcomes
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.database import Database
 from kernelbot.service.store.tables import Chore, KnownRepository
 from kernelbot.service.store.tasks import Poll
 
-POLL, TRIM = "poll", "trim"
+POLL, TRIM, JUDGE = "poll", "trim", "judge"
 
 
 def take(database: Database, name: str, interval: float) -> bool:
@@ -33,6 +34,18 @@ def take(database: Database, name: str, interval: float) -> bool:
 
 def poll_soon(session: Session) -> None:
     session.execute(delete(Chore).where(Chore.name == POLL))
+
+
+def judge(database: Database) -> bool:
+    """Gives a few of the commits that lack one their outcome, as after an upgrade. True if it is to be called again."""
+    with database.read() as session:
+        lines = outcomes.lines_behind(session)
+    for repository_id, key in lines:
+        outcomes.catch_up(database, repository_id, key)
+    if lines:
+        with database.write() as session:
+            session.execute(delete(Chore).where(Chore.name == JUDGE))
+    return bool(lines)
 
 
 def poll(service: Service, sleep: Sleep) -> None:

@@ -55,6 +55,8 @@ class Worker:
             chores.poll(self._service, self._sleep)
         self.drain()
         retention.trim(self._database, self._service.config)
+        while chores.judge(self._database):
+            pass
 
     def drain(self) -> None:
         """Returns when no run is due."""
@@ -155,6 +157,8 @@ class Worker:
             retention.trim(self._database, self._service.config)
         if chores.take(self._database, chores.POLL, poll_seconds):
             chores.poll(self._service, self._sleep)
+        if chores.take(self._database, chores.JUDGE, _HOUR):
+            chores.judge(self._database)
 
     def _repeat(self, action: Callable[[], None]) -> None:
         while not self._stop.is_set():

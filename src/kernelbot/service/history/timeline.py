@@ -1,11 +1,10 @@
 """The default branch's snapshots: one line of points for each repository and key.
 
-A page never compares snapshots. Recording a point does, and stores a step for each kernel that moved.
+Recording a point matches its snapshot with its neighbours', and stores a step for each kernel that moved.
 """
 
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 import msgspec
@@ -14,14 +13,16 @@ from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
 from kernelbot.model.errors import BadInput
+from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.service.config import Config
+from kernelbot.service.history import counts
 from kernelbot.service.history.tracks import NOTHING, Tracked, Tracks, follow, inherited, steps
 from kernelbot.service.store.database import Database, pack, unpack
-from kernelbot.service.store.tables import Point, TrackStep
+from kernelbot.service.store.tables import Outcome, Point, PointDetails, TrackStep
+from kernelbot.service.store.tasks import first_line
 
 MAX_KERNELS = 50_000
-_MAX_SUBJECT = 200
 
 
 class Commit(NamedTuple):
@@ -29,6 +30,8 @@ class Commit(NamedTuple):
     subject: str  # A whole message will do.
     committed: float
     pushed: float  # When it was the branch's tip. This orders the line, since a commit's own date can be anything.
+    author: str | None = None
+    settings: Settings | None = None
 
 
 class Entry(NamedTuple):
@@ -40,7 +43,13 @@ class Entry(NamedTuple):
     id: int
     recorded: float
     subject: str
-    largest_image: int
+    author: str | None
+
+
+class Removal(NamedTuple):
+    track: int
+    kernel: Kernel  # As it was at its last step.
+    commit: str
 
 
 class _Rewrite(NamedTuple):
@@ -60,12 +69,12 @@ def record(
             f"The build has {len(snapshot.kernels):,} kernels, and history keeps at most {MAX_KERNELS:,} for a key. "
             "Split the binaries over several keys."
         )
-    packed = pack(snapshot)
+    packed, images = pack(snapshot), counts.encoded(snapshot)
     # Matching is too slow for a transaction, so it starts again if the line changed meanwhile.
     while True:
         with database.read() as session:
             old = line(session, repository_id, key)
-            entry = _entry(commit, snapshot, old)
+            entry = _entry(commit, old)
             new = sorted([entry, *(each for each in old if each.commit != commit.sha)])
             dropped, kept = new[: -config.keep_commits], new[-config.keep_commits :]
             try:
@@ -76,7 +85,10 @@ def record(
             if line(session, repository_id, key) != old:
                 continue
             columns = entry._asdict() | {"id": entry.id or None, "snapshot": packed, "tracks": b""}
-            session.merge(Point(repository_id=repository_id, key=key, **columns))
+            author = columns.pop("author")
+            point = session.merge(Point(repository_id=repository_id, key=key, **columns))
+            session.flush()
+            session.merge(PointDetails(point_id=point.id, author=author, images=images, settings=_for_judging(commit)))
             _store(session, repository_id, key, rewrites)
             for each in dropped:
                 session.execute(delete(Point).where(*_at(repository_id, key, each.commit)))
@@ -86,9 +98,13 @@ def record(
 
 def line(session: Session, repository_id: int, key: str) -> list[Entry]:
     """Oldest first."""
-    columns = (getattr(Point, name) for name in Entry._fields)
-    rows = session.execute(select(*columns).where(Point.repository_id == repository_id, Point.key == key))
+    columns = [*(getattr(Point, name) for name in Entry._fields[:-1]), PointDetails.author]
+    rows = session.execute(select(*columns).join(PointDetails).where(*on_line(repository_id, key)))
     return sorted(Entry(*row) for row in rows)
+
+
+def on_line(repository_id: int, key: str) -> tuple[ColumnElement[bool], ...]:
+    return Point.repository_id == repository_id, Point.key == key
 
 
 def keys(session: Session, repository_id: int) -> list[str]:
@@ -110,14 +126,34 @@ def track(session: Session, repository_id: int, number: int) -> tuple[str, dict[
     return (rows[0].key, found) if rows else None
 
 
-def _entry(commit: Commit, snapshot: Snapshot, old: Sequence[Entry]) -> Entry:
+def removed(session: Session, repository_id: int, key: str, present: Set[int]) -> list[Removal]:
+    """The kernels that went and are not among the `present` tracks, the latest first."""
+    ours = select(Point.id).where(*on_line(repository_id, key))
+    went = select(TrackStep.track).where(TrackStep.kernel.is_(None), TrackStep.point_id.in_(ours))
+    their_steps = select(TrackStep.track, TrackStep.kernel, Point.commit).join(Point).where(TrackStep.track.in_(went))
+    last_seen, found = dict[int, str](), dict[int, Removal]()
+    for number, kernel, commit in session.execute(their_steps.order_by(Point.position, Point.committed, Point.commit)):
+        if kernel:
+            last_seen[number] = kernel
+        elif number not in present:
+            found.pop(number, None)
+            found[number] = Removal(number, msgspec.json.decode(last_seen[number], type=Kernel), commit)
+    return list(reversed(found.values()))
+
+
+def _entry(commit: Commit, old: Sequence[Entry]) -> Entry:
     """Its id is 0 unless the commit is known. A force push can make a known commit the tip again."""
     known = next((each for each in old if each.commit == commit.sha), None)
     position = max(round(commit.pushed * 1000), known.position if known else 0)
-    # PostgreSQL takes no NUL.
-    subject = commit.subject.strip().partition("\n")[0].rstrip()[:_MAX_SUBJECT].replace("\0", " ")
-    largest = max(Counter(kernel.image for kernel in snapshot.kernels).values(), default=0)
-    return Entry(position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, largest)
+    subject, author = first_line(commit.subject), commit.author and first_line(commit.author)
+    return Entry(position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, author)
+
+
+def _for_judging(commit: Commit) -> str | None:
+    if commit.settings is None:
+        return None
+    kept = Settings(policy=commit.settings.policy, stabilize_option=commit.settings.stabilize_option)
+    return msgspec.json.encode(kept).decode()
 
 
 def _rewrites(
@@ -160,6 +196,7 @@ def _store(session: Session, repository_id: int, key: str, rewrites: dict[str, _
         which = update(Point).where(*_at(repository_id, key, commit))
         point = session.scalar(which.values(tracks=msgspec.msgpack.encode(rewrite.tracks)).returning(Point.id))
         session.execute(delete(TrackStep).where(TrackStep.point_id == point))
+        session.execute(delete(Outcome).where(Outcome.point_id == point))
         rows = [
             {"track": number, "point_id": point, "kernel": kernel and msgspec.json.encode(kernel).decode()}
             for number, kernel in rewrite.steps.items()
@@ -169,7 +206,7 @@ def _store(session: Session, repository_id: int, key: str, rewrites: dict[str, _
 
 
 def _at(repository_id: int, key: str, commit: str) -> tuple[ColumnElement[bool], ...]:
-    return Point.repository_id == repository_id, Point.key == key, Point.commit == commit
+    return *on_line(repository_id, key), Point.commit == commit
 
 
 def _drop_unused_keys(session: Session, repository_id: int, since: float) -> None:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import structs
@@ -25,7 +26,7 @@ from kernelbot.service.environment import state_folder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.tables import Run
-from kernelbot.service.store.tasks import Build
+from kernelbot.service.store.tasks import Author, Build, HeadCommit
 
 _KEPT_LINES = 200
 _KEPT_LOG_BYTES = 256 << 10
@@ -58,9 +59,10 @@ class BuildFolder:
     def baseline(self, commit: str) -> Snapshot | None:
         return host.store_baseline(self._request(self._clone.commit(commit)), self._site, promote=True)
 
-    def subject_and_time(self, commit: str) -> tuple[str, float]:
-        seconds, _, subject = self._clone.repository.git("log", "-1", "--format=%ct %s", commit).partition(" ")
-        return inert(subject), float(seconds)
+    def described(self, commit: str) -> HeadCommit:
+        facts = self._clone.repository.git("log", "-1", "--format=%ct%n%an%n%s", self._clone.commit(commit))
+        seconds, author, subject = f"{facts}\n\n".split("\n")[:3]
+        return HeadCommit(inert(subject), datetime.fromtimestamp(int(seconds), UTC), Author(inert(author)))
 
     def log(self) -> str:
         lines = list(self._said)

@@ -17,8 +17,7 @@ from kernelbot.model.errors import BadInput, BadSettings, KernelbotError
 from kernelbot.model.result import Result
 from kernelbot.model.settings import CommentMode
 from kernelbot.report import headline
-from kernelbot.service.history import timeline
-from kernelbot.service.stages import build_folder
+from kernelbot.service.stages import build_folder, recording
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.database import pack, unpack
@@ -81,7 +80,11 @@ def build(claim: Claim, task: Build) -> Next:
         return Next("queued", stage="publish")
     try:
         with build_folder.opened(claim) as folder:
-            return _compare(claim, task, folder) if task.pull else _record(claim, task, folder)
+            head = folder.described(task.commit)
+            with claim.write() as session:
+                run = session.get_one(Run, claim.run.id)
+                run.subject, run.author = head.subject, head.author_name
+            return _compare(claim, task, folder) if task.pull else recording.from_build(claim, task, head, folder)
     except KernelbotError as error:
         claim.sleep(1)  # A service manager signals the build along with the worker, which then gives the run back.
         may_pass = isinstance(error, GitError) and claim.run.faults + 1 < _FETCH_ATTEMPTS
@@ -114,15 +117,6 @@ def _compare(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Nex
     with claim.write() as session:
         session.add(report)
     return Next("queued", stage="publish")
-
-
-def _record(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Next:
-    snapshot = folder.baseline(task.commit)
-    if snapshot is None:
-        return Next("ignored", "The commit has no `build` and `binaries` in .kernelbot.toml.")
-    commit = timeline.Commit(task.commit, *folder.subject_and_time(task.commit), claim.run.created)
-    timeline.record(claim.service.database, claim.service.config, claim.repository.id, "", commit, snapshot)
-    return Next()
 
 
 def _stored_result(claim: Claim) -> Result | None:

@@ -3,20 +3,19 @@
 from msgspec import structs
 from sqlalchemy.orm import Session
 
-from kernelbot.github import artifacts, checks, publishing
+from kernelbot.github import checks, publishing
 from kernelbot.github import runs as relay
 from kernelbot.github import target as targets
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
-from kernelbot.model.errors import BadInput
 from kernelbot.model.settings import Settings
 from kernelbot.service.config import Config
-from kernelbot.service.history import timeline
+from kernelbot.service.stages import recording
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import KnownRepository
-from kernelbot.service.store.tasks import Follow, HeadCommit, ListedRun, Workflow
+from kernelbot.service.store.tasks import Follow, ListedRun, Workflow
 
 _CHECKED_EVENTS = ("pull_request", "merge_group")
 _FOLLOW_SECONDS = 600
@@ -55,7 +54,7 @@ def follow(claim: Claim, task: Follow) -> Next:
 def publish(claim: Claim, task: Workflow) -> Next:
     client, run = claim.client, task.run
     if run.event not in _CHECKED_EVENTS:
-        return _record(claim, run)
+        return recording.from_workflow(claim, run)
     second = checks.written_by_a_workflow(client, run.head_sha)
     if second and all(check.run.completed for check in checks.of_every_key(client, run.head_sha)):
         return Next("ignored", "The workflow publishes by itself. Give the action `publisher: service`.")
@@ -88,24 +87,3 @@ def close(claim: Claim, task: Workflow | Follow) -> None:
 def _is_on_default_branch(repository: KnownRepository, run: ListedRun) -> bool:
     is_own = run.head_repository is not None and run.head_repository.id == repository.id
     return run.event == "push" and is_own and run.head_branch == repository.default_branch
-
-
-def _record(claim: Claim, run: ListedRun) -> Next:
-    uploads = artifacts.by_key(claim.client, run.id)
-    if not uploads:
-        return Next("ignored", "The run uploaded no scan. Give the action `publisher: service`.")
-    if len(uploads) > relay.MAX_KEYS:
-        return Next("failed", f"The run uploaded more than {relay.MAX_KEYS} scans. Use fewer keys.")
-    pushed = run.created_at.timestamp() if run.created_at else claim.run.created
-    head = run.head_commit or HeadCommit()
-    commit = timeline.Commit(
-        run.head_sha, head.message, head.timestamp.timestamp() if head.timestamp else pushed, pushed
-    )
-    service, problems = claim.service, []
-    for key, artifact in uploads.items():
-        try:
-            snapshot = artifacts.read_scan(claim.client, artifact)
-            timeline.record(service.database, service.config, claim.repository.id, key, commit, snapshot)
-        except BadInput as error:
-            problems.append(str(error))
-    return Next("failed", " ".join(problems)) if problems else Next()

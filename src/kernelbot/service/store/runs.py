@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session, aliased
 
 from kernelbot.model.text import plain
 from kernelbot.service.store.tables import UNFINISHED, Run, Stage, State
-from kernelbot.service.store.tasks import Build, Follow, Poll, Task, Workflow, kind_of
+from kernelbot.service.store.tasks import Build, Follow, HeadCommit, Poll, Task, Workflow, kind_of
 
 Lane = Literal["quick", "build"]
 """Builds have threads of their own, so that a command never waits behind one."""
@@ -40,8 +40,25 @@ class Next(NamedTuple):
     problem: str | None = None
 
 
+class _About(NamedTuple):
+    """The columns by which runs are found."""
+
+    commit: str | None = None
+    pull: int | None = None
+    is_push: bool = False
+    subject: str | None = None
+    author: str | None = None
+
+
+def _about(task: Task) -> _About:
+    if isinstance(task, Workflow | Follow):
+        run, head = task.run, task.run.head_commit or HeadCommit()
+        return _About(run.head_sha, None, run.event == "push", head.subject or None, head.author_name)
+    return _About(task.commit, task.pull, task.pull is None) if isinstance(task, Build) else _About()
+
+
 def _insert_unless(*same: ColumnElement[bool]) -> Insert:
-    names = ("repository_id", "identity", "kind", "task", "commit", "pull", "created", "due")
+    names = ("repository_id", "identity", "kind", "task", "created", "due", *_About._fields)
     values = [bindparam(name, type_=Run.__table__.c[name].type) for name in names]
     is_known = exists().where(Run.repository_id == values[0], *same)
     return insert(Run).from_select(names, select(*values).where(~is_known))
@@ -54,15 +71,10 @@ _ADD_TO_QUEUE = _insert_unless(Run.identity.is_(None), Run.state == "queued", Ru
 
 def add(session: Session, repository_id: int, task: Task, identity: str | None = None) -> None:
     """Does nothing if the same work is known. A run without an identity only looks, so one in the queue is enough."""
-    commit, pull = None, None
-    if isinstance(task, Workflow | Follow):
-        commit = task.run.head_sha
-    elif isinstance(task, Build):
-        commit, pull = task.commit, task.pull
     text, now = msgspec.json.encode(task).decode(), time.time()
     run = {"repository_id": repository_id, "identity": identity, "kind": kind_of(type(task)), "task": text}
     statement = _ADD_ONCE if identity else _ADD_TO_QUEUE
-    session.connection().execute(statement, {**run, "commit": commit, "pull": pull, "created": now, "due": now})
+    session.connection().execute(statement, {**run, **_about(task)._asdict(), "created": now, "due": now})
 
 
 def task_of(run: Run) -> Task:

@@ -1,13 +1,18 @@
-"""The database. A change here needs a migration. Times are seconds since 1970."""
+"""The database. A change here needs a migration. Times are seconds since 1970.
+
+SQLite reads through a large value to reach the columns after it, so the large ones stand last.
+"""
 
 from typing import ClassVar, Literal
 
-from sqlalchemy import BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text, UniqueConstraint
+from sqlalchemy import BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text, UniqueConstraint, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 State = Literal["queued", "running", "waiting", "done", "ignored", "cancelled", "failed"]
 Stage = Literal["start", "build", "publish", "close"]
 UNFINISHED: tuple[State, ...] = ("queued", "running", "waiting")
+
+_IS_GONE = text("kernel IS NULL")
 
 
 class Base(DeclarativeBase):
@@ -93,6 +98,9 @@ class Run(Base):
     holder: Mapped[str | None]
     note: Mapped[str | None]  # For people: why it waits, failed or was left alone.
     problem: Mapped[str | None]  # Why there is no result, for the check.
+    is_push: Mapped[bool] = mapped_column(default=False)  # It measures a commit of the default branch, for the history.
+    subject: Mapped[str | None]  # With `author`, of its commit. The builder learns them when it fetches that.
+    author: Mapped[str | None]
     log: Mapped[str | None] = mapped_column(deferred=True)
 
 
@@ -137,15 +145,37 @@ class Point(Base):
     committed: Mapped[float]
     recorded: Mapped[float]
     subject: Mapped[str]
-    largest_image: Mapped[int]
     snapshot: Mapped[bytes] = mapped_column(deferred=True)
     tracks: Mapped[bytes] = mapped_column(deferred=True)  # For each kernel, the number that it keeps across commits.
+
+
+class PointDetails(Base):
+    """One for each point."""
+
+    __tablename__ = "details"
+
+    point_id: Mapped[int] = mapped_column(_owner("points"), primary_key=True)
+    author: Mapped[str | None]
+    images: Mapped[str]  # JSON: how many kernels each holds.
+    settings: Mapped[str | None]  # JSON: those of the commit that judging needs. None where they are not known.
+
+
+class Outcome(Base):
+    """How a point compares with the one before it. It can be worked out again from the two."""
+
+    __tablename__ = "outcomes"
+
+    point_id: Mapped[int] = mapped_column(_owner("points"), primary_key=True)
+    verdict: Mapped[str]
+    title: Mapped[str]
+    harm: Mapped[str | None]  # JSON: what got worse, if anything did.
 
 
 class TrackStep(Base):
     """A kernel at a point where it appeared, moved, was renamed or went."""
 
     __tablename__ = "steps"
+    __table_args__ = (Index("ix_steps_gone", "point_id", sqlite_where=_IS_GONE, postgresql_where=_IS_GONE),)
 
     track: Mapped[int] = mapped_column(primary_key=True)
     point_id: Mapped[int] = mapped_column(_owner("points"), primary_key=True, index=True)

@@ -11,10 +11,25 @@ Sha = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Verb = Literal["accept", "withdraw", "rerun", "approve", "help"]
 
+_LONGEST_LINE = 200
+
+
+class Author(Struct, frozen=True):
+    name: str | None = None
+
 
 class HeadCommit(Struct, frozen=True):
     message: str = ""
     timestamp: datetime | None = None
+    author: Author | None = None
+
+    @property
+    def subject(self) -> str:
+        return first_line(self.message)
+
+    @property
+    def author_name(self) -> str | None:
+        return first_line(self.author.name) if self.author and self.author.name else None
 
 
 class ListedRun(WorkflowRun, frozen=True):
@@ -80,6 +95,11 @@ class Poll(_Task, frozen=True):
 
 
 Task = Workflow | Follow | Build | Command | Pull | Branches | Poll
+
+
+def first_line(text: str) -> str:
+    """As a column can hold it: PostgreSQL takes no NUL."""
+    return text.strip().partition("\n")[0].rstrip()[:_LONGEST_LINE].replace("\0", " ")
 
 
 def kind_of(task: type[Task]) -> str:

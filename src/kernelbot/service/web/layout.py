@@ -12,6 +12,9 @@ from werkzeug import Response
 from kernelbot.model.names import readable
 from kernelbot.model.wording import counted
 from kernelbot.report.html import Embedded, asset, digest
+from kernelbot.report.table import place
+from kernelbot.report.text import spans
+from kernelbot.service.web import addresses
 from kernelbot.service.web.signin import Visitor
 
 HEADERS = {
@@ -47,6 +50,11 @@ def _visible(value: object) -> object:
     return _UNSEEN.sub("\ufffd", _COLOUR.sub("", value)) if type(value) is str else value
 
 
+def _prose(text: str) -> Markup:
+    parts = spans(str(_visible(text)))
+    return Markup().join(Markup("<code>{}</code>").format(part) if is_code else part for part, is_code in parts)
+
+
 def _when(moment: float, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return datetime.fromtimestamp(moment, UTC).strftime(pattern)
 
@@ -60,11 +68,13 @@ _templates = jinja2.Environment(
     finalize=_visible,
     lstrip_blocks=True,
 )
-_templates.globals["url_for"] = url_for
+_templates.globals |= {"url_for": url_for, "addresses": addresses}
 _templates.filters |= {
     "when": _when,
     "day": lambda moment: _when(moment, "%Y-%m-%d"),
     "grouped": "{:,}".format,
     "counted": counted,
     "readable": readable,
+    "place": place,
+    "prose": _prose,
 }

@@ -1,0 +1,84 @@
+"""What each commit did to the kernels. It is worked out once, so that a page can list many commits."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import func, select
+from sqlalchemy.exc import NoResultFound
+from sqlalchemy.orm import Session
+
+from kernelbot.model.baselines import as_judged
+from kernelbot.model.findings import kind_of
+from kernelbot.model.harm import by_harm
+from kernelbot.model.result import Result
+from kernelbot.model.snapshot import Kernel
+from kernelbot.report.headline import title
+from kernelbot.service.history import judging, timeline
+from kernelbot.service.history.judging import Judged
+from kernelbot.service.store.database import Database
+from kernelbot.service.store.tables import Outcome, Point
+
+_AT_A_TIME = 5
+_KEPT_KERNELS = 3
+
+
+class Worsened(Struct, frozen=True):
+    track: int
+    base: Kernel | None
+    head: Kernel
+    breaches: tuple[str, ...]
+
+
+class Harm(Struct, frozen=True):
+    """Stored as JSON. A commit can do harm to no one kernel, as when it loses offload."""
+
+    kernels: int
+    worst: list[Worsened]
+
+
+def catch_up(database: Database, repository_id: int, key: str) -> None:
+    """Judges the latest few commits of a line that have no outcome. Call this outside any transaction."""
+    with database.read() as session:
+        line = timeline.line(session, repository_id, key)
+        done = set(session.scalars(select(Outcome.point_id).join(Point).where(*timeline.on_line(repository_id, key))))
+        due = [(base, head) for base, head in pairwise(line) if head.id not in done][-_AT_A_TIME:]
+        try:
+            found = [_outcome(head.id, judging.compare(session, base, head)) for base, head in due]
+        except NoResultFound:
+            return
+    with database.write() as session:
+        # Whoever changed the line meanwhile catches up too.
+        if timeline.line(session, repository_id, key) == line:
+            for outcome in found:
+                session.merge(outcome)
+
+
+def lines_behind(session: Session) -> list[tuple[int, str]]:
+    """Each as its repository and key. The oldest commit of a line has nothing to be compared with."""
+    lacking = select(Point.repository_id, Point.key).where(Point.id.not_in(select(Outcome.point_id)))
+    behind = lacking.group_by(Point.repository_id, Point.key).having(func.count() > 1)
+    return [(repository_id, key) for repository_id, key in session.execute(behind)]
+
+
+def harm_of(outcome: Outcome) -> Harm | None:
+    return msgspec.json.decode(outcome.harm, type=Harm) if outcome.harm else None
+
+
+def _outcome(point_id: int, judged: Judged) -> Outcome:
+    result, harm = judged.result, None
+    worse, pairs = set(_worse(result)), as_judged(result.pairs)
+    if worse or any(kind_of(each.code).severity == "fail" and each.severity != "advice" for each in result.findings):
+        first = sorted(worse, key=lambda at: (by_harm(pairs[at]), at))[:_KEPT_KERNELS]
+        worst = [Worsened(judged.tracks[at], pairs[at].base, pairs[at].kernel, pairs[at].breaches) for at in first]
+        harm = msgspec.json.encode(Harm(len(worse), worst)).decode()
+    return Outcome(point_id=point_id, verdict=result.verdict, title=title(result), harm=harm)
+
+
+def _worse(result: Result) -> Iterator[int]:
+    """The positions of the kernels that break the policy, or that a warning with a headline of its own is about."""
+    yield from (at for at, pair in enumerate(result.pairs) if pair.breaches and pair.waiver != "ignored")
+    for finding in result.findings:
+        if finding.severity != "advice" and kind_of(finding.code).headline:
+            yield from (at for at in finding.pairs if result.pairs[at].head)

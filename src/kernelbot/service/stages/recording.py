@@ -1,0 +1,72 @@
+"""Adds a commit of the default branch to the history, or leaves the run saying why it could not."""
+
+from contextlib import suppress
+
+from kernelbot.github import artifacts, repository
+from kernelbot.github.runs import MAX_KEYS
+from kernelbot.model.errors import BadInput, BadSettings
+from kernelbot.model.settings import Settings
+from kernelbot.model.snapshot import Snapshot
+from kernelbot.service.history import outcomes, timeline
+from kernelbot.service.stages.build_folder import BuildFolder
+from kernelbot.service.stages.claim import Claim
+from kernelbot.service.store.runs import Next
+from kernelbot.service.store.tasks import Build, HeadCommit, ListedRun
+
+_FAILURES = ("failure", "timed_out", "startup_failure")
+
+
+def from_build(claim: Claim, task: Build, head: HeadCommit, folder: BuildFolder) -> Next:
+    commit = _commit(claim, task.commit, head, claim.run.created)
+    snapshot = folder.baseline(task.commit)
+    if snapshot is None:
+        return Next("ignored", "The commit has no `build` and `binaries` in .kernelbot.toml.")
+    _keep(claim, "", commit, snapshot)
+    return Next()
+
+
+def from_workflow(claim: Claim, run: ListedRun) -> Next:
+    uploads = artifacts.by_key(claim.client, run.id)
+    if not uploads:
+        return _without_a_scan(run)
+    if len(uploads) > MAX_KEYS:
+        return Next("failed", f"The run uploaded more than {MAX_KEYS} scans. Use fewer keys.")
+    pushed = run.created_at.timestamp() if run.created_at else claim.run.created
+    commit, problems = _commit(claim, run.head_sha, run.head_commit or HeadCommit(), pushed), []
+    for key, artifact in uploads.items():
+        try:
+            _keep(claim, key, commit, artifacts.read_scan(claim.client, artifact))
+        except BadInput as error:
+            problems.append(str(error))
+    if run.conclusion in _FAILURES and (missing := [key for key in _expected_keys(claim) if key not in uploads]):
+        problems.append(f"{_ended(run)} with no scan for {', '.join(f'`{key}`' for key in missing)}.")
+    return Next("failed", " ".join(problems)) if problems else Next()
+
+
+def _without_a_scan(run: ListedRun) -> Next:
+    if run.conclusion in (*_FAILURES, "cancelled"):
+        return Next("cancelled" if run.conclusion == "cancelled" else "failed", f"{_ended(run)} with no scan.")
+    return Next("ignored", "The run uploaded no scan. Give the action `publisher: service`.")
+
+
+def _ended(run: ListedRun) -> str:
+    return f"The workflow run ended as `{run.conclusion}`"
+
+
+def _expected_keys(claim: Claim) -> list[str]:
+    with claim.read() as session:
+        return list(claim.publisher.keys) or timeline.keys(session, claim.repository.id)
+
+
+def _commit(claim: Claim, sha: str, head: HeadCommit, pushed: float) -> timeline.Commit:
+    settings = Settings()
+    with suppress(BadSettings):
+        settings = repository.settings(claim.client, claim.repository.default_branch, sha).settings
+    committed = head.timestamp.timestamp() if head.timestamp else pushed
+    return timeline.Commit(sha, head.message, committed, pushed, head.author_name, settings)
+
+
+def _keep(claim: Claim, key: str, commit: timeline.Commit, snapshot: Snapshot) -> None:
+    service = claim.service
+    timeline.record(service.database, service.config, claim.repository.id, key, commit, snapshot)
+    outcomes.catch_up(service.database, claim.repository.id, key)

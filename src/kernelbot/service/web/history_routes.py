@@ -1,0 +1,157 @@
+"""The pages of a repository's default branch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flask import abort, request
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+from werkzeug import Response
+
+from kernelbot.model.text import plain
+from kernelbot.model.wording import code
+from kernelbot.report.html import embedded
+from kernelbot.report.links import Links
+from kernelbot.service.history import judging, timeline
+from kernelbot.service.store.tables import KnownRepository, Point
+from kernelbot.service.web import (
+    acceptances,
+    addresses,
+    asking,
+    image_counts,
+    kernel_list,
+    kernel_page,
+    run_list,
+    setbacks,
+)
+from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web.latest import Latest
+from kernelbot.service.web.site import Site, stored_number
+
+_LATELY = 5  # The rows of each short list on the repository's page.
+_COMMITS = 25
+_SHOWN: dict[str, Callable[[Commit], bool]] = {
+    "": lambda _: True,
+    "worse": lambda commit: commit.is_worse,
+    "failed": lambda commit: commit.has_failed,
+}
+
+
+class HistoryRoutes:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def repository(self, owner: str, name: str) -> Response:
+        repository = self._site.repository(owner, name)
+        search, show = asking.text(), asking.choice("show", ["removed"])
+        with self._site.read() as session:
+            keys = timeline.keys(session, repository.id)
+            branch = Branch(session, repository.id, _chosen_key(keys))
+            latest = Latest.of(session, repository.id, branch) if branch.line else None
+            worse, failed = (list(filter(_SHOWN[kind], reversed(branch.commits))) for kind in ("worse", "failed"))
+            return self._render(
+                "repository.html",
+                repository,
+                branch,
+                keys=keys,
+                latest=latest,
+                lately=_LATELY,
+                worse=worse,
+                setbacks=latest and setbacks.of(session, repository.id, branch, latest, worse[:_LATELY]),
+                failed=failed,
+                counts=latest and image_counts.of(session, repository.id, branch),
+                cliff=image_counts.CLIFF,
+                listing=latest and kernel_list.listing(latest, search, removed=bool(show)),
+                asked={"key": branch.key, "show": show, "q": search},
+                recent=run_list.latest(session, repository.id, _LATELY),
+            )
+
+    def kernel(self, owner: str, name: str, track: str) -> Response:
+        repository, number = self._site.repository(owner, name), stored_number(track, 16)
+        with self._site.read() as session:
+            key, steps = timeline.track(session, repository.id, number) or abort(404)
+            branch = Branch(session, repository.id, key)
+            latest = Latest.of(session, repository.id, branch) if branch.line else abort(404)
+        now = latest.kernels.get(number)
+        story = kernel_page.story(branch, steps, now) or abort(404)
+        source = now and Links(self._site.home(repository)).source(branch.line[-1].commit, now.file, now.line)
+        return self._render(
+            "kernel.html", repository, branch, story=story, name=latest.name(story.kernel), source=source
+        )
+
+    def commits(self, owner: str, name: str) -> Response:
+        repository, search, show = self._site.repository(owner, name), asking.text(), asking.choice("show", _SHOWN)
+        with self._site.read() as session:
+            keys = timeline.keys(session, repository.id)
+            branch = Branch(session, repository.id, _chosen_key(keys))
+        found = [commit for commit in reversed(branch.commits) if _SHOWN[show](commit) and commit.matches(search)]
+        page, asked = asking.page(len(found), _COMMITS), {"key": branch.key, "show": show, "q": search}
+        return self._render("commits.html", repository, branch, keys=keys, rows=page.of(found), page=page, asked=asked)
+
+    def commit(self, owner: str, name: str, sha: str) -> Response:
+        repository = self._site.repository(owner, name)
+        with self._site.read() as session:
+            keys = timeline.keys(session, repository.id)
+            branch = Branch(session, repository.id, _chosen_key(keys, _key_with(session, repository, sha)))
+            found = branch.starting_with(sha)
+            if len(found) != 1:
+                return self._not_stored(repository, branch, _fault(branch, sha))
+            [commit] = found
+            base = branch.before(commit)
+            accepted = acceptances.standing(session, repository.id, [commit.pull or 0]).get(commit.pull or 0)
+            report = self._report(session, repository, base, commit) if base and commit.entry else {"report": None}
+        return self._render("commit.html", repository, branch, keys=keys, commit=commit, accepted=accepted, **report)
+
+    def compare(self, owner: str, name: str) -> Response:
+        """Without a head it is the latest commit, and without a base the oldest."""
+        repository = self._site.repository(owner, name)
+        with self._site.read() as session:
+            keys = timeline.keys(session, repository.id)
+            branch = Branch(session, repository.id, _chosen_key(keys))
+            if not branch.line:
+                return self._not_stored(repository, branch, "No commit has been measured yet.")
+            typed = asking.text("base") or branch.line[0].commit, asking.text("head") or branch.line[-1].commit
+            if fault := _fault(branch, typed[0]) or _fault(branch, typed[1]):
+                return self._not_stored(repository, branch, fault)
+            [base], [head] = map(branch.starting_with, typed)
+            report = self._report(session, repository, base, head)
+        return self._render("range.html", repository, branch, keys=keys, base=base, head=head, lately=_LATELY, **report)
+
+    def _report(self, session: Session, repository: KnownRepository, base: Commit, head: Commit) -> dict[str, object]:
+        assert base.entry
+        assert head.entry
+        judged = judging.compare(session, base.entry, head.entry)
+        links = Links(
+            self._site.home(repository),
+            how_to_accept="Both commits are on the default branch already, so there is nothing to accept.",
+            history=addresses.histories(repository, judged.result, judged.tracks),
+        )
+        return {"report": embedded(judged.result, links), "policy_of": judged.policy_of}
+
+    def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str | None) -> Response:
+        typed = {side: asking.text(side) for side in ("base", "head")}
+        return self._render("unknown_commit.html", repository, branch, fault=fault, typed=typed, status=404)
+
+    def _render(self, template: str, repository: KnownRepository, branch: Branch, **values: Any) -> Response:
+        return self._site.render(template, repository, branch=branch, key=branch.key, **values)
+
+
+def _chosen_key(keys: list[str], usual: str | None = None) -> str:
+    key = request.args.get("key") or usual or next(iter(keys), "")
+    return key if key in keys else abort(404) if keys else ""
+
+
+def _key_with(session: Session, repository: KnownRepository, sha: str) -> str | None:
+    """A run links to its commit without knowing which keys have measured it."""
+    holding = select(Point.key).where(Point.repository_id == repository.id, Point.commit.startswith(sha.lower()))
+    return min(session.scalars(holding), default=None) if sha.isalnum() else None
+
+
+def _fault(branch: Branch, typed: str) -> str | None:
+    """Why the text does not name one commit that has a snapshot."""
+    found, shown = branch.starting_with(typed), code(plain(typed, 64))
+    if not found:
+        return f"No stored commit begins with {shown}. Give at least four characters of a commit that was built."
+    if len(found) > 1:
+        return f"{len(found):,} stored commits begin with {shown}. Give more of its characters."
+    return None if found[0].entry else f"{shown} was not measured, so it has no snapshot to compare."

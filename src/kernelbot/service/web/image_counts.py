@@ -1,0 +1,71 @@
+"""What a repository's page says of each image's kernel count."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.exc import NoResultFound
+from sqlalchemy.orm import Session
+
+from kernelbot.compare.diagnoses.shipped import NEAR_THE_CAP
+from kernelbot.model.metrics import Metric
+from kernelbot.model.wording import counted
+from kernelbot.service.history import counts, timeline
+from kernelbot.service.history.counts import Count, Size
+from kernelbot.service.store.tables import Point, PointDetails
+from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web.charts import Chart, chart
+
+CLIFF = 512
+_COUNT = Metric("kernels", "Kernels")
+_CHARTS = 4
+_CHANGES = 20
+
+
+class Change(NamedTuple):
+    commit: Commit
+    before: int
+    after: int
+
+
+class ImageCount(NamedTuple):
+    size: Size
+    now: int
+    tone: str
+    standing: str  # Against the cliff. Empty for an image without OpenMP kernels.
+    changes: list[Change]  # The latest first.
+    chart: Chart | None  # The first image has one, and so have a few more that are over halfway to the cliff.
+
+
+def of(session: Session, repository_id: int, branch: Branch) -> list[ImageCount]:
+    """The image nearest the cliff comes first, and those without OpenMP kernels last."""
+    of_line = select(Point.id, PointDetails.images).join(PointDetails)
+    stored = dict(session.execute(of_line.where(*timeline.on_line(repository_id, branch.key))).all())
+    if any(entry.id not in stored for entry in branch.line):
+        raise NoResultFound
+    found = counts.along([stored[entry.id] for entry in branch.line])
+    return [
+        _described(branch, count, is_charted=rank == 0 or (rank < _CHARTS and count.size.openmp > CLIFF // 2))
+        for rank, count in enumerate(found)
+    ]
+
+
+def _described(branch: Branch, count: Count, *, is_charted: bool) -> ImageCount:
+    moves = list(pairwise(count.values.items()))[-_CHANGES:]
+    changes = [Change(branch.measured[place], before, after) for (_, before), (place, after) in reversed(moves)]
+    plot = _chart(branch, count) if is_charted else None
+    return ImageCount(count.size, count.now, *_standing(count.size.openmp), changes, plot)
+
+
+def _chart(branch: Branch, count: Count) -> Chart:
+    plot = chart(branch.line, _COUNT, count.values, CLIFF if count.size.openmp else None)
+    # A kernel more or less is neither good nor bad.
+    return plot._replace(dots=[dot._replace(tone="") for dot in plot.dots])
+
+
+def _standing(openmp: int) -> tuple[str, str]:
+    if not openmp:
+        return "unchanged", ""
+    if openmp < CLIFF:
+        return "warn" if openmp > NEAR_THE_CAP else "pass", f"{counted(CLIFF - openmp, 'kernel')} short of the cliff"
+    return "fail", f"{counted(openmp - CLIFF, 'kernel')} past the cliff" if openmp > CLIFF else "At the cliff"
