@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
@@ -27,22 +28,46 @@ from tests.support.fake_github.world import new_sha
 from tests.support.service import Rig, eventually, finished
 
 DAY = 86400
-REASON = "This kernel takes under 1% of the run."
+PROGRAMS = {
+    "lines-shifted": "advection",
+    "if-clause": "multigrid",
+    "kernel-inserted": "timestep",
+    "scratch-grows": "damping",
+    "kernel-swapped": "sources",
+    "shared-registers": "filters",
+    "image-wide": "simulation",
+    "hip-occupancy": "stencils",
+}
 
-# Each change is a subject, the case whose build it swaps, and the side that it swaps in.
+
+class Change(NamedTuple):
+    subject: str
+    case: str  # The one whose build it swaps.
+    side: str  # The build that it swaps in.
+    author: str = "contributor"
+    reason: str = "This kernel takes under 1% of the run."  # For the acceptance, if it needs one.
+
+
 SOLVER = [
-    ("Comment the flow routines", "lines-shifted", "head"),
-    ("Let small grids stay on the host", "if-clause", "head"),
-    ("Add a loop to the time step", "kernel-inserted", "head"),
-    ("Give the damping loop a work array", "scratch-grows", "head"),
-    ("Revert the host fallback for small grids", "if-clause", "base"),
-    ("Replace damping with rotation", "kernel-swapped", "head"),
-    ("Call the filters through a pointer", "shared-registers", "head"),
-    ("Revert the work array", "scratch-grows", "base"),
-    ("Let small grids stay on the host after all", "if-clause", "head"),
+    Change("Comment the flow routines", "lines-shifted", "head"),
+    Change("Let small grids stay on the host", "if-clause", "head"),
+    Change("Add a loop to the time step", "kernel-inserted", "head", "maintainer"),
+    Change("Give the damping loop a work array", "scratch-grows", "head", reason="We will move the array to LDS."),
+    Change("Revert the host fallback for small grids", "if-clause", "base", "maintainer"),
+    Change("Replace damping with rotation", "kernel-swapped", "head"),
+    Change("Revert the work array", "scratch-grows", "base", "maintainer"),
 ]
-PROBE = ("Add a probe", "image-wide", "head")  # A fork's, which stays open.
-STENCILS = [("Widen the stencil", "hip-occupancy", "head"), ("Revert the wider stencil", "hip-occupancy", "base")]
+BROKEN = "Move the constants into a module"  # Pushed straight to main, where it does not build.
+LATER = [
+    Change("Call the filters through a pointer", "shared-registers", "head", reason="Plugins need the pointer."),
+    Change("Let small grids stay on the host after all", "if-clause", "head", "maintainer"),
+]
+PROBE = Change("Add a probe", "image-wide", "head", "outsider")  # A fork's, which stays open.
+STENCILS = [
+    Change("Widen the stencil", "hip-occupancy", "head"),
+    Change("Revert the wider stencil", "hip-occupancy", "base"),
+]
+WIDER = STENCILS[0]._replace(subject="Try a wider stencil")  # It stays open, with a red check.
 
 
 class Project:
@@ -50,37 +75,40 @@ class Project:
 
     def __init__(self, rig, name, changes, **settings):
         self.rig, self.repository = rig, rig.repository(name, **settings)
-        self.sides = {case: "base" for _, case, _ in changes}
+        self.sides = {change.case: "base" for change in changes}
         self.now = time.time() - (len(changes) + 8) * DAY
-        self.push("Import the project")
+        self.push("Import the project", "maintainer")
 
-    def push(self, subject):
+    def push(self, subject, author, builds=True):
         self.tip, self.now = new_sha(), self.now + DAY
         run = self.repository.run(self.tip, message=subject, created=self.now)
-        self.deliver("workflow_run", finished(run, self.build(self.sides)))
+        snapshot, conclusion = (self.build(self.sides), "success") if builds else (None, "failure")
+        self.deliver("workflow_run", finished(run, snapshot, conclusion=conclusion, author=author))
 
-    def propose(self, case, side, fork=False):
-        pull = self.repository.open_pull(fork=fork, branch=f"{case}-{len(self.repository.pulls)}")
-        base, head = self.build(self.sides), self.build(self.sides | {case: side})
+    def propose(self, change, fork=False):
+        pull = self.repository.open_pull(fork=fork, branch=f"{change.case}-{len(self.repository.pulls)}")
+        base, head = self.build(self.sides), self.build(self.sides | {change.case: change.side})
         comparison = Comparison(
             base=Side(self.tip[:7], self.tip, base.binaries),
             head=Side(pull.head[:7], pull.head, head.binaries),
             pairs=match(base, head),
         )
-        self.deliver("workflow_run", finished(pull.run(), judge(comparison, Policy())))
+        run = pull.run(message=change.subject)
+        self.deliver("workflow_run", finished(run, judge(comparison, Policy()), author=change.author))
         return pull
 
-    def merge(self, subject, case, side):
-        pull = self.propose(case, side)
-        if pull.check()["conclusion"] == "failure":
-            self.deliver("issue_comment", pull.say(f"/kernelbot accept {REASON}"))
-        pull.state, self.sides[case] = "closed", side
-        self.push(f"{subject} (#{pull.number})")
+    def merge(self, changes):
+        for change in changes:
+            pull = self.propose(change)
+            if pull.check()["conclusion"] == "failure":
+                self.deliver("issue_comment", pull.say(f"/kernelbot accept {change.reason}"))
+            pull.state, self.sides[change.case] = "closed", change.side
+            self.push(f"{change.subject} (#{pull.number})", change.author)
 
     def build(self, sides):
         with tempfile.TemporaryDirectory() as folder:
             for case, side in sides.items():
-                shutil.copy(BINARIES / case / side / "app", Path(folder, case))
+                shutil.copy(BINARIES / case / side / "app", Path(folder, PROGRAMS[case]))
             return scan([Path(folder)])
 
     def deliver(self, event, payload):
@@ -90,13 +118,14 @@ class Project:
 
 
 def replay(rig):
-    solver = Project(rig, "demo/solver", [*SOLVER, PROBE])
-    for change in SOLVER:
-        solver.merge(*change)
-    solver.propose(*PROBE[1:], fork=True)
-    stencils = Project(rig, "demo/stencils", STENCILS, private=True)
-    for change in STENCILS:
-        stencils.merge(*change)
+    solver = Project(rig, "demo/solver", [*SOLVER, *LATER, PROBE, WIDER])
+    solver.merge(SOLVER)
+    solver.push(BROKEN, "contributor", builds=False)
+    solver.push("Add the new module to the build", "maintainer")
+    solver.merge(LATER)
+    solver.propose(PROBE, fork=True)
+    solver.propose(WIDER)
+    Project(rig, "demo/stencils", STENCILS, private=True).merge(STENCILS)
 
 
 def main():
