@@ -37,6 +37,11 @@ def key(recipe: Recipe, toolchain: Toolchain) -> str:
     return f"{recipe.tree}-{build_key(recipe, toolchain)}"
 
 
+def commit_key(recipe: Recipe, toolchain: Toolchain, scope: str) -> str:
+    """For a commit that `bisect` tried. An entry serves only the searches that have its `scope`."""
+    return f"{recipe.tree}-{hashlib.sha256(f'{build_key(recipe, toolchain)} {scope}'.encode()).hexdigest()[:32]}"
+
+
 def build_key(recipe: Recipe, toolchain: Toolchain) -> str:
     """A checksum of all that decides what a build gives, besides the tree."""
     settings = recipe.settings

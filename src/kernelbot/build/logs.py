@@ -112,6 +112,11 @@ def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
     return replace(failure, log=_clipped(_tail(log)[-_EXCERPT_LINES:]))
 
 
+def was_cut_short(failure: Failure | None) -> bool:
+    """Then any file may be half written, and the sources are not to blame."""
+    return failure is not None and (failure.cause in ("killed", "timeout") or failure.summary == DISK_FULL)
+
+
 def hidden_error(log: Path, locate: Locate) -> Failure | None:
     """For a build that exited 0, as one does behind `| tee` or `|| true`."""
     for number, line in enumerate(evidence(log)):

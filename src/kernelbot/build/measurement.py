@@ -1,7 +1,10 @@
 """What building one side gave."""
 
+import hashlib
+
 from msgspec import Struct, field
 
+from kernelbot.model.metrics import counters
 from kernelbot.model.result import Diagnostic, Failure, FlagState
 from kernelbot.model.snapshot import Snapshot
 
@@ -35,6 +38,11 @@ class Measurement(Struct, frozen=True, kw_only=True):
     @property
     def compilers(self) -> set[str]:
         return {compiler for binary in self.snapshot.binaries for compiler in binary.compilers}
+
+    @property
+    def checksum(self) -> str:
+        """Of the kernels' counters."""
+        return hashlib.sha256(repr([counters(kernel) for kernel in self.snapshot.kernels]).encode()).hexdigest()
 
     def has_another_compiler_than(self, other: "Measurement") -> bool:
         """A device library brings the line of its own compiler, which comes and goes with what the kernels call."""

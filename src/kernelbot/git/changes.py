@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelbot.git.repository import GITLINK, Repository
+from kernelbot.model import paths
 from kernelbot.model.edits import Edits, FileEdit, Hunk
 
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
@@ -39,8 +40,14 @@ def changes(store: Repository, base: str, head: str, prefix: str = "") -> Iterat
         if base_mode == head_mode == GITLINK and base_path == head_path and store.has(old) and store.has(new):
             yield from changes(store, old, new, f"{base_path}/")
         else:
-            paths = (None if status == "A" else base_path, None if status == "D" else head_path)
-            yield FileChange(*paths, old, new, GITLINK in (base_mode, head_mode))
+            sides = (None if status == "A" else base_path, None if status == "D" else head_path)
+            yield FileChange(*sides, old, new, GITLINK in (base_mode, head_mode))
+
+
+def affect_kernels(changed: Sequence[FileChange], patterns: Sequence[str]) -> bool:
+    """By the `paths` setting."""
+    names = (path for change in changed for path in change.paths)
+    return paths.affects_kernels(patterns, names) or any(change.is_submodule for change in changed)
 
 
 def is_opaque(store: Repository, change: FileChange) -> bool:

@@ -20,7 +20,6 @@ from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
 from kernelbot.git import changes, submodules
 from kernelbot.model import paths
-from kernelbot.model.metrics import counters
 from kernelbot.model.result import Comparison, Failure, Pair, Result, Side, Stabilize
 from kernelbot.pipeline.build_files import BuildFiles
 from kernelbot.pipeline.conclude import Sides, conclude, pair
@@ -70,6 +69,12 @@ def compared(request: Request, progress: Progress, handover: Handover | None = N
                 return
 
 
+def against_itself(base: Measurement, plan: Plan, bench: Bench) -> Result:
+    """What the plan's gate finds where nothing has changed."""
+    unchanged = plan._replace(head=plan.base, changes=[])
+    return _Comparing(unchanged, bench).conclude(base, base)
+
+
 @dataclass
 class _Comparing:
     plan: Plan
@@ -84,16 +89,16 @@ class _Comparing:
             return self._unbuilt(replace(self._known, skipped=True))
         base, head, treatment = self._builds()
         if base is None:
-            result = self._conclude(Measurement(flag="off" if treatment == "off" else "unknown"), head)
+            result = self.conclude(Measurement(flag="off" if treatment == "off" else "unknown"), head)
             return Compared(result, plan, bench, treatment, None, head)
 
         recipe = plan.base._replace(treatment=treatment)
         base = trust.completed(recipe, base, head, bench)
-        result = self._conclude(base, head)
+        result = self.conclude(base, head)
         if (fresh := trust.refreshed(recipe, base, result, plan, bench)) is not base:
-            if head.incremental and _figures(fresh) != _figures(base):  # The kept objects may be as stale.
+            if head.incremental and fresh.checksum != base.checksum:  # The kept objects may be as stale.
                 head = measure(plan.head._replace(treatment=treatment, take="refreshing"), bench)
-            base, result = fresh, self._conclude(fresh, head)
+            base, result = fresh, self.conclude(fresh, head)
         confirmed = result
         if plan.gate.settings.confirm:
             confirmed, base = self._confirmed(result, base, head, treatment)
@@ -116,8 +121,7 @@ class _Comparing:
         plan, patterns = self.plan, self.plan.gate.settings.paths
         if not patterns or plan.settlement.edited or plan.gate.repairs or self._known.unmatched_paths:
             return False
-        changed = (path for change in plan.changes for path in change.paths)
-        return not (paths.affects_kernels(patterns, changed) or any(change.is_submodule for change in plan.changes))
+        return not changes.affect_kernels(plan.changes, patterns)
 
     def _confirmed(
         self, result: Result, base: Measurement, head: Measurement, treatment: Treatment
@@ -135,16 +139,16 @@ class _Comparing:
         if second_base is None or not (second_base.usable and second_head.usable):
             bench.note("The second build failed, so the first one stands.")
             return result, base
-        if base.cached and _figures(base) != _figures(second_base):
+        if base.cached and base.checksum != second_base.checksum:
             bench.note("The cached base was stale.")
-            base, result = second_base, self._conclude(second_base, head)
-        return replace(result, pairs=mark_unstable(result.pairs, self._conclude(second_base, second_head).pairs)), base
+            base, result = second_base, self.conclude(second_base, head)
+        return replace(result, pairs=mark_unstable(result.pairs, self.conclude(second_base, second_head).pairs)), base
 
     def _unbuilt(self, comparison: Comparison) -> Compared:
         gate = self.plan.gate
         return Compared(judge(replace(comparison, repairs=gate.repairs), gate.settings.policy), self.plan, self.bench)
 
-    def _conclude(self, base: Measurement, head: Measurement) -> Result:
+    def conclude(self, base: Measurement, head: Measurement) -> Result:
         gate = self.plan.gate
         repairs = gate.repairs + trials.dropped_patterns(self.plan, base)
         return conclude(self._sides(base, head), gate._replace(repairs=repairs))
@@ -205,7 +209,3 @@ def _blanked(builds: Builds) -> Failure | None:
     programs = {binary.path for binary in builds.base.snapshot.binaries} if builds.base else set()
     blank = next((name for name in builds.head.blanks if name in programs), None)
     return Failure("unreadable", products.blank_program(blank).removesuffix(".")) if blank else None
-
-
-def _figures(measurement: Measurement) -> list[tuple[int | None, ...]]:
-    return [counters(kernel) for kernel in measurement.snapshot.kernels]

@@ -22,6 +22,7 @@ class Request(Struct, frozen=True):
     change: str | None = None  # A name that the change keeps from push to push, such as its pull request's number.
     users_checkout: Path | None = None  # Where `repository` is only a clone of it.
     incremental: bool = False  # Head is built in a checkout that the cache keeps.
+    bisected_against: str | None = None  # The checksum of a base. The cache keeps head for as long as that holds.
 
     def gives(self, setting: str) -> bool:
         """A flag, a workflow's input or an operator's value holds whatever a settings file says."""

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from kernelbot.model.result import Result
 from kernelbot.model.text import plain
+from kernelbot.report.bisection import Answer
 from kernelbot.report.explorer.results import of_result
 from kernelbot.report.explorer.rows import prose
 from kernelbot.report.explorer.scans import of_scan
@@ -68,15 +69,22 @@ def html_scan(report: Inventory) -> str:
     )
 
 
-def _result(result: Result, links: Links, *, bare: bool) -> Embedded:
+def html_bisection(said: Answer, result: Result | None) -> str:
+    if result is None:
+        return page("bisect.html", title=said.heading, said=said, result=None)
+    return str(_result(result, NO_LINKS, "bisect.html", bare=False, title=said.heading, said=said).body)
+
+
+def _result(result: Result, links: Links, template: str = "result.html", *, bare: bool, **more: object) -> Embedded:
     values = {
         "title": title(result),
         "result": result,
         "report": outline(result, links),
         "links": links,
         "data": of_result(Context.of(result, links)),
+        **more,
     }
-    return _render("result.html", _STYLES, _SCRIPTS if result.pairs else _BASIC_SCRIPTS, values, bare=bare)
+    return _render(template, _STYLES, _SCRIPTS if result.pairs else _BASIC_SCRIPTS, values, bare=bare)
 
 
 def _render(

@@ -98,7 +98,7 @@ class Rebuild:
         untouched = {path for path, before in binaries.items() if before and before == stamp(kept.root / path)}
         is_doubtful = not built.failure and (built.logged or (inputs and untouched == binaries.keys()))
         overlooked = kept.as_given(kept.presumed_products) | self._behind_their_modules(kept)
-        if (overlooked or (untouched and is_doubtful)) and not _was_killed(built):
+        if (overlooked or (untouched and is_doubtful)) and not logs.was_cut_short(built.failure):
             self.progress.note("The build tool may have overlooked a dependency, so it is told of it and run again.")
             # A step that failed unseen may have left half a product, which would now pass for finished.
             kept.renew(overlooked | set(kept.state.unproven if built.logged else ()))
@@ -140,7 +140,7 @@ class Rebuild:
         known = kept.state
         earlier = (warning for warning in known.serialized if warning.file not in known.unproven)
         built = replace(built, serialized=tuple(dict.fromkeys((*earlier, *built.serialized))))
-        if _was_killed(built):
+        if logs.was_cut_short(built.failure):
             known = replace(known, sound=False)
         elif built.usable:
             known = replace(
@@ -158,9 +158,3 @@ class Rebuild:
     @cached_property
     def _wanted(self) -> dict[str, Blob]:
         return wanted_files(self.workspace, self.recipe)
-
-
-def _was_killed(built: Measurement) -> bool:
-    """Then any file may be half written."""
-    failure = built.failure
-    return failure is not None and (failure.cause in ("killed", "timeout") or failure.summary == logs.DISK_FULL)

@@ -49,6 +49,7 @@ class Bench:
     cache: Cache | None
     change_name: str
     handover: Handover | None = None
+    scope: str | None = None  # Where head is a commit that `bisect` tries, and that the cache keeps.
     toolchains: dict[SideName, Toolchain] = field(default_factory=dict)
     measured: dict[str, Measurement] = field(default_factory=dict)  # By slot.
 
@@ -66,6 +67,10 @@ class Bench:
     def key(self, recipe: Recipe) -> str:
         return caching.key(recipe, self.toolchain(recipe))
 
+    def commit_key(self, recipe: Recipe) -> str | None:
+        is_kept = recipe.side == "head" and recipe.take == "first"
+        return caching.commit_key(recipe, self.toolchain(recipe), self.scope) if self.scope and is_kept else None
+
     def builds_elsewhere(self, recipe: Recipe) -> bool:
         return recipe.side == "base" and bool(self.handover and self.handover.confined)
 
@@ -81,7 +86,9 @@ def bench_for(plan: Plan, logs: Path, progress: Progress, handover: Handover | N
         handover, cache = handover._replace(confined=False), None
     if plan.settlement.gate.repairs:
         handover = None  # What an earlier attempt left there was built under the broken gate.
-    return Bench(builder, cache, plan.change_name, handover)
+    # What made a base stale has done so to the commits that were measured beside it.
+    scope = request.bisected_against and f"{request.bisected_against} {request.incremental}"
+    return Bench(builder, cache, plan.change_name, handover, scope)
 
 
 def measure(recipe: Recipe, bench: Bench, stop: threading.Event | None = None) -> Measurement:
@@ -93,7 +100,8 @@ def measure(recipe: Recipe, bench: Bench, stop: threading.Event | None = None) -
     built = _built(recipe, bench, stop or threading.Event())
     if recipe.side == "base" and recipe.take != "first" and built.usable:
         built = _replacing(recipe, bench, built)
-    return keep(recipe, bench, built if built.incremental else replace(built, key=bench.key(recipe)))
+    key = bench.commit_key(recipe) or ("" if built.incremental else bench.key(recipe))
+    return keep(recipe, bench, replace(built, key=key))
 
 
 def measure_both(
@@ -122,6 +130,9 @@ def at_hand(recipe: Recipe, bench: Bench) -> Measurement | None:
     if found is None and recipe.side == "base" and recipe.take == "first" and bench.cache:
         entry = bench.cache.baselines.get(bench.key(recipe))
         found = entry and replace(entry, cached=True)
+    if found is None and bench.cache and (key := bench.commit_key(recipe)):
+        entry = bench.cache.commits.get(key)
+        found = entry and replace(entry, cached=True)
     if found:
         bench.measured[slot] = found
     return found
@@ -136,6 +147,8 @@ def keep(recipe: Recipe, bench: Bench, measurement: Measurement) -> Measurement:
         _put(shelf, _slot(recipe), measurement, recipe, bench)
     if recipe.side == "base" and bench.cache and measurement.usable:
         _put(bench.cache.baselines, bench.key(recipe), replace(measurement, cached=False), recipe, bench)
+    if bench.cache and (key := bench.commit_key(recipe)) and not logs.was_cut_short(measurement.failure):
+        _put(bench.cache.commits, key, measurement, recipe, bench)
     return measurement
 
 

@@ -81,7 +81,8 @@ def _remembered_refusal(base: Recipe, bench: Bench) -> Measurement | None:
     if base.settings.stabilize != "auto" or bench.toolchain(base).takes_option is not None:
         return None
     withheld = at_hand(base._replace(treatment="withheld"), bench)
-    refused = withheld and withheld.flag == "unsupported" and not at_hand(base._replace(treatment="flagged"), bench)
+    flagged = at_hand(base._replace(treatment="flagged"), bench)
+    refused = withheld and withheld.flag == "unsupported" and (flagged is None or flagged.refused)
     return withheld if refused else None
 
 
