@@ -1,4 +1,4 @@
-"""Saved scans and results, as JSON."""
+"""Saved scans, results and bisections, as JSON."""
 
 import codecs
 from pathlib import Path
@@ -6,19 +6,28 @@ from typing import TypeVar
 
 import msgspec
 
+from kernelbot.model.bisection import Bisection
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import FORMAT, Snapshot
 
-Document = TypeVar("Document", Snapshot, Result)
+Document = TypeVar("Document", Snapshot, Result, Bisection)
 
 MAX_BYTES = 1536 << 20
 
-_WRITERS = {Snapshot: ("saved scan", "kernelbot scan"), Result: ("result", "kernelbot diff")}
+_WRITERS = {
+    Snapshot: ("saved scan", "kernelbot scan"),
+    Result: ("result", "kernelbot diff"),
+    Bisection: ("bisection", "kernelbot bisect"),
+}
 
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+class _Searched(msgspec.Struct):
+    suspects: msgspec.Raw
 
 
 def encode(document: Snapshot | Result) -> bytes:
@@ -40,13 +49,25 @@ def decode(data: bytes, kind: type[Document], name: str) -> Document:
 
 
 def load(path: Path, kind: type[Document]) -> Document:
+    return decode(_read(path), kind, str(path))
+
+
+def load_report(path: Path) -> Result | Bisection:
+    data = _read(path)
+    try:
+        msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Searched)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return decode(data, Result, str(path))
+    return decode(data, Bisection, str(path))
+
+
+def _read(path: Path) -> bytes:
     try:
         _refuse_size(path.stat().st_size, str(path))
         with path.open("rb") as file:
-            data = file.read() if path.is_file() else file.read(MAX_BYTES + 1)
+            return file.read() if path.is_file() else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    return decode(data, kind, str(path))
 
 
 def _refuse_size(size: int, name: str) -> None:
