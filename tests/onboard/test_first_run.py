@@ -72,10 +72,11 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 """
 AUTOMAKE = "bin_PROGRAMS = solver\nsolver_SOURCES = src/flow.f90 src/main.f90\n"
+MAIN = "use m_flow\nreal(8) :: x(8), y(8)\ncall step(8, x, y)\nend\n"
 
 
 def project(files, binary, target, *tools, top="", main="src/main.f90"):
-    files = files | {f"{top}{main}": SOURCES / "scratch-grows/base/main.f90"}
+    files = files | {f"{top}{main}": MAIN}
     return pytest.param(files, f"{top}src/flow.f90", binary, target, marks=pytest.mark.needs("gpu-flang", *tools))
 
 

@@ -70,8 +70,7 @@ def _command(found: BuildFile) -> Command:
         if value.startswith("mpi") and not compiler.command.startswith("mpi"):
             wrapped |= {f"{mpi}_{compiler.language.variable}": compiler.command for mpi in ("OMPI", "MPICH")}
             compiler = compiler._replace(command=value.split()[0])
-        own = [word for word in value.split()[1:] if word.startswith(("-", "$")) and not _OF_OTHER_GPUS.search(word)]
-        variables[name] = " ".join([found.driver(compiler, with_flags=not found.has_own_flags), *own])
+        variables[name] = " ".join([found.driver(compiler, with_flags=not found.has_own_flags), *_flags_in(value)])
     if not found.has_own_flags:
         foreign = {name: value for name, value in assigned.items() if _OF_OTHER_GPUS.search(value)}
         options |= {name: " ".join(filter(_PORTABLE_FLAG.fullmatch, value.split())) for name, value in foreign.items()}
@@ -79,6 +78,12 @@ def _command(found: BuildFile) -> Command:
     words = [*assignments(wrapped), "make", *folder, *found.make_jobs, *assignments(options | variables)]
     products = _products("\n".join(line.text for line in reached), assigned | options)
     return Command(words, [posixpath.normpath(f"{found.folder}/{name}") for name in products], tools=["make"])
+
+
+def _flags_in(command: str) -> list[str]:
+    """Those that follow the compiler's name. What a function works out cannot be told from here."""
+    words = [] if re.search(r"\$[({][\w-]+\s", command) else command.split()[1:]
+    return [word for word in words if word.startswith(("-", "$")) and not _OF_OTHER_GPUS.search(word)]
 
 
 def _compiler_variables(found: BuildFile, assigned: dict[str, str]) -> dict[str, Compiler]:
