@@ -1,6 +1,6 @@
 """Times the history's pages with 1,000 commits of 500 kernels stored, and prints a Markdown table.
 
-Run it from a checkout with the development dependencies. docs/history.md has the method.
+Run it from a checkout with the development dependencies. docs/figures.md has the method.
 """
 
 import argparse

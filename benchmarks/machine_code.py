@@ -1,6 +1,6 @@
 """What reading machine code costs, as a Markdown table.
 
-Needs Linux, gpu-clang and llvm-objdump on PATH, and the corpus from benchmarks/download. docs/machine-code.md has the
+Needs Linux, gpu-clang and llvm-objdump on PATH, and the corpus from benchmarks/download. docs/figures.md has the
 method.
 """
 

@@ -1,6 +1,6 @@
 """Times `kernelbot scan` and `kernelbot diff` beside LLVM's tools, and prints a Markdown table.
 
-Needs Linux, gpu-clang on PATH, and the corpus from benchmarks/download. docs/performance.md has the method.
+Needs Linux, gpu-clang on PATH, and the corpus from benchmarks/download. docs/figures.md has the method.
 """
 
 import argparse

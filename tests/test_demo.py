@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT
+from tests.support.manual import PAGES, quotes
 
 
 def demo(*options, path, example="fortran"):
@@ -40,14 +41,14 @@ def test_with_a_compiler_the_demo_gives_the_report_in_the_readme():
     run = demo("--format", "markdown", path=os.environ["PATH"])
 
     assert "shipped binaries" not in run.stderr
-    opening = run.stdout.partition("<details>")[0].rstrip().splitlines()
-    assert "\n".join(f"> {line}".rstrip() for line in opening) in (ROOT / "README.md").read_text()
+    assert "regressed" in run.stdout
+    assert quotes("README", run.stdout.partition("<details>")[0])
 
 
 @pytest.mark.needs("capped-flang", "make")
-def test_the_cliffs_demo_gives_the_readmes_heading_and_its_line_to_paste():
+def test_the_cliffs_demo_gives_the_manuals_heading_and_its_line_to_paste():
     report = demo("--format", "markdown", path=os.environ["PATH"], example="cliff").stdout.splitlines()
 
-    readme = (ROOT / "README.md").read_text().splitlines()
-    assert f"> {report[0]}" in readme
-    assert f"> {next(line for line in report if line.startswith('LDFLAGS'))}" in readme
+    page = PAGES["how-it-works"].read_text().splitlines()
+    assert f"> {report[0]}" in page
+    assert f"> {next(line for line in report if line.startswith('LDFLAGS'))}" in page

@@ -1,18 +1,14 @@
-import re
-
 import pytest
 
 from kernelbot.compare.diagnoses import in_order
 from kernelbot.model.findings import KINDS
-from tests.support import ROOT
 from tests.support.kernels import codes, compare, image, kernel, loop, said
 
 ONE = [kernel("one")]
 
 
-def test_every_finding_is_documented():
-    pages = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
-    assert {kind.code for kind, _ in in_order()} <= set(re.findall(r"^### `(.+)`", pages, re.MULTILINE)) <= set(KINDS)
+def test_every_diagnosis_has_a_row_in_the_table_of_findings():
+    assert {kind.code for kind, _ in in_order()} <= set(KINDS)
 
 
 class TestWideFindings:

@@ -5,7 +5,6 @@ import pytest
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import Policy, Rule, Settings, seconds
 from kernelbot.model.settings_file import override, parse, salvage
-from tests.support import ROOT
 
 CLEAN = """\
 build = "make"
@@ -95,12 +94,6 @@ def test_durations(text, length):
     assert seconds(text) == length
 
 
-def test_every_example_in_the_manual_is_valid():
-    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)
-    assert examples
-    assert all(parse(example.encode()) != Settings() for example in examples)
-
-
 def test_capitals_in_a_choice_and_quotes_around_a_number_change_nothing():
     typed = b'comment = "Never"\n[policy]\nallow.scratch = "64"\nseverity.kernel-count-changed = "FAIL"'
     clean = b'comment = "never"\n[policy]\nallow.scratch = 64\nseverity.kernel-count-changed = "fail"'
@@ -172,12 +165,6 @@ def test_salvage_and_parse_agree_on_a_value_of_the_wrong_shape(text):
 
 def test_salvage_of_a_sound_file_is_the_file():
     assert salvage(CLEAN.encode()) == (EXPECTED, {})
-
-
-def test_the_manual_has_a_row_for_every_setting():
-    page = (ROOT / "docs/settings.md").read_text()
-
-    assert [key for key in Settings.__struct_encode_fields__ if f"| `{key}` |" not in page] == ["policy"]
 
 
 @pytest.mark.parametrize(
