@@ -1,5 +1,5 @@
 # The image that the action builds in, and that the service runs from. apptainer.def takes the same two steps.
-ARG BASE=debian:13-slim
+ARG BASE=docker.io/library/debian:13-slim
 FROM $BASE
 ARG BASE
 USER root
@@ -13,9 +13,7 @@ ARG PIP_INDEX_URL=""
 ARG PIP_EXTRA_INDEX_URL=""
 ARG PIP_TRUSTED_HOST=""
 COPY . /opt/kernelbot/source
-RUN cd /opt/kernelbot/source \
-    && command=$(PIP_NO_CACHE_DIR=1 sh scripts/bootstrap /opt/kernelbot "$(realpath -eq wheels)") \
-    && ln -sf "$command" /usr/local/bin/kernelbot
+RUN sh /opt/kernelbot/source/scripts/install-in-image "$BASE"
 
 ENTRYPOINT ["/usr/local/bin/kernelbot"]
 CMD ["--help"]

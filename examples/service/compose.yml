@@ -43,7 +43,7 @@ services:
       replicas: 2
 
   database:
-    image: postgres:15
+    image: docker.io/library/postgres:15
     restart: unless-stopped
     environment:
       POSTGRES_USER: kernelbot

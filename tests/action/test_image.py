@@ -8,11 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from kernelbot.action import image
+from kernelbot.action.inputs import Inputs
 from kernelbot.pipeline.sandbox import container
 from kernelbot.pipeline.sandbox.container import Container, Launch, User
+from kernelbot.pipeline.sandbox.site import Site
 from tests.support import SOURCES, case_repository, cliff, docker, git
-from tests.support.act import WHEELS
+from tests.support.act import WHEELS, copy_of_the_action
 from tests.support.hosting import COPY, Project, prebuilt
+from tests.support.rocm import RELEASE, lay_out, rocm
 from tests.support.runner import ActionJob
 
 pytestmark = pytest.mark.needs("buildah", "unshare")
@@ -63,15 +67,15 @@ def test_fortran_is_built_in_the_default_image_with_the_toolchain_mounted(hub, t
 
 
 def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_lasts(project, in_docker, tmp_path):
-    cache, rocm, secret = tmp_path / "cache", tmp_path / "rocm", tmp_path / "secret"
-    (rocm / "bin").mkdir(parents=True)
-    shutil.copy("/bin/true", rocm / "bin/amdflang")
+    cache, folder, secret = tmp_path / "cache", tmp_path / "rocm", tmp_path / "secret"
+    (folder / "bin").mkdir(parents=True)
+    shutil.copy("/bin/true", folder / "bin/amdflang")
     secret.write_text("the runner's own")
     project.commit({"build.sh": "cp kernels.bin app"})
     prying = f"""
         cp kernels.bin app
         amdflang && echo "found ROCm, and FFLAGS=$FFLAGS"
-        touch {cache}/planted {rocm}/planted
+        touch {cache}/planted {folder}/planted
         cat {secret} {tmp_path}/job-*/workspace/.git/config
         env
         cd {tmp_path}/job-*/kernelbot-*/work/logs && ln -s {secret} secret.log && echo linked
@@ -91,6 +95,51 @@ def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_las
     assert [len(list((cache / shelf).iterdir())) for shelf in ("baselines", "heads")] == [1, 1]
 
     assert in_docker(pull, **inputs).run().result()["base"]["cached"]
+
+
+def test_rocm_7_13_compiles_and_the_default_image_has_the_tools_that_init_guesses(
+    regressing, in_docker, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ROCM_PATH", str(rocm(tmp_path, 'cp "$@"')))
+    tools = "cmake ninja make meson fpm autoreconf automake libtoolize pkg-config cc c++"
+    build = f"for tool in {tools}; do $tool --version; done; test ! -e {tmp_path}/etc; amdflang kernels.bin app"
+
+    done = in_docker(regressing, build=build).run()
+
+    assert (done.outputs["verdict"], done.outputs["regressed"]) == ("fail", "1")
+    assert "Fortran package manager" in done.log
+
+
+def test_toolchain_leads_the_path_without_a_container_too(regressing, job, tmp_path):
+    toolchain = str(rocm(tmp_path, 'cp "$@"'))
+
+    done = job("pull_request", regressing.event(), toolchain=toolchain, build="amdflang kernels.bin app").run()
+
+    assert done.outputs["regressed"] == "1"
+
+
+def test_rocm_without_links_to_its_release_is_found(tmp_path):
+    lay_out(tmp_path / RELEASE, {"bin/amdflang": ""})
+
+    assert tmp_path / RELEASE in image.rocm({"ROCM_PATH": str(tmp_path / "opt/rocm")})
+
+
+def test_packages_are_installed_through_the_runners_proxy(regressing, in_docker, engine, monkeypatch):
+    docker.offer(engine, "sample-cc", 'cp "$@"; echo installed by way of $(cat /usr/share/sample-cc.proxy)')
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+    done = in_docker(regressing, packages="sample-cc", build="sample-cc kernels.bin app").run()
+
+    assert (done.outputs["verdict"], done.outputs["regressed"]) == ("fail", "1")
+    assert "installed by way of http://proxy.invalid:3128" in done.log
+
+
+def test_unknown_package_ends_the_check_and_is_no_pattern(regressing, in_docker, engine):
+    docker.offer(engine, "sample-cc", "")
+
+    assert in_docker(regressing, packages="sample.c").run().failed
+    assert "Unable to locate package sample.c" in regressing.check()["output"]["summary"]
 
 
 def test_image_input_replaces_the_base_and_keeps_the_runners_rocm_out(regressing, in_docker, engine, tmp_path):
@@ -113,9 +162,16 @@ def test_image_that_cannot_be_built_ends_the_check_with_the_reason(regressing, i
 
 
 @pytest.mark.needs("gpu-flang")
-def test_compare_runs_as_a_user_whom_the_image_does_not_know(tmp_path, toolchain, regressing, in_docker, engine):
-    in_docker(regressing).run()
-    image = docker.commands(engine)[0][-2]
+def test_image_from_a_runner_with_umask_027_runs_as_a_user_whom_it_does_not_know(tmp_path, toolchain):
+    source = copy_of_the_action(tmp_path / "source")
+    subprocess.run(["chmod", "-R", "o=", source], check=True)
+    # Its mode is in the key of the layer that needs a network.
+    (source / "scripts/install-image-packages").chmod(0o755)
+    before = os.umask(0o027)
+    try:
+        built = image.container("docker", Inputs(wheels=str(WHEELS)), source, (), Site(tmp_path, os.environ, print))
+    finally:
+        os.umask(before)
     repository, home = tmp_path / "fortran", tmp_path / "home"
     case_repository(repository, "lines-shifted")
     home.mkdir()
@@ -125,7 +181,7 @@ def test_compare_runs_as_a_user_whom_the_image_does_not_know(tmp_path, toolchain
     arguments += ["--compiler=gpu-flang", "--output=/kernelbot/out.json"]
 
     done = subprocess.run(
-        container.run_command(Container("docker", image, tuple(toolchain)), launch, arguments), check=False
+        container.run_command(Container("docker", built.image, tuple(toolchain)), launch, arguments), check=False
     )
 
     assert done.returncode == 0

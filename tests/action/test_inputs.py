@@ -33,8 +33,8 @@ def test_inputs_as_people_type_them(monkeypatch):
     }
 
 
-@pytest.mark.parametrize("typed", ["libhdf5-dev  mpich", "libhdf5-dev\r\n\tmpich\n", "- libhdf5-dev\n- mpich\n"])
-def test_packages_are_split_at_any_white_space(typed):
+@pytest.mark.parametrize("typed", ["libhdf5-dev,  mpich", "libhdf5-dev\r\n\tmpich\n", "- libhdf5-dev\n- mpich\n"])
+def test_packages_are_split_at_commas_and_white_space(typed):
     assert parse({"packages": typed}, WORKSPACE).packages == ("libhdf5-dev", "mpich")
 
 
@@ -45,6 +45,8 @@ def test_packages_are_split_at_any_white_space(typed):
         ({"timeout": "90"}, "with its unit"),
         ({"head": "app"}, "Give both"),
         ({"container": "none", "image": "rocm"}, "has no use"),
+        ({"container": "none", "packages": "mpich"}, "`packages` has no use"),
+        ({"packages": "-y mpich"}, "`-y` is not the name of a Debian package"),
         ({"launcher": "srun"}, "Add `container: none`"),
         ({"cache-dir": "$NOT_SET/cache"}, "not set on this runner"),
         ({"build": "cmake -S /runner/solver -B build"}, "both be built from it"),

@@ -4,6 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import yaml
 
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import container
@@ -82,4 +83,12 @@ def test_only_devices_that_exist_are_passed(tmp_path):
 
 def test_default_base_is_the_same_wherever_it_is_named():
     assert f"ARG BASE={container.DEFAULT_BASE}\n" in (ROOT / "Dockerfile").read_text()
-    assert f'"$1" = {container.DEFAULT_BASE} ' in (ROOT / "scripts/install-image-packages").read_text()
+    for script in ("install-image-packages", "install-in-image"):
+        assert f'"${{1##*/}}" = {Path(container.DEFAULT_BASE).name} ' in (ROOT / "scripts" / script).read_text()
+
+
+def test_images_are_named_with_their_registry():
+    services = yaml.safe_load((ROOT / "examples/service/compose.yml").read_text())["services"].values()
+    names = [container.DEFAULT_BASE, *(service["image"] for service in services if "image" in service)]
+
+    assert {name.partition("/")[0] for name in names} == {"docker.io"}

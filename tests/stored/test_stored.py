@@ -73,9 +73,8 @@ def as_json(value):
     return json.loads(msgspec.json.encode(value))
 
 
-def test_an_operators_file_opens_whole():
-    path = STORED / "operator-1.toml"
-
+@pytest.mark.parametrize("path", sorted(STORED.glob("operator-*.toml")), ids=lambda path: path.name)
+def test_an_operators_file_opens_whole(path):
     assert holds(as_json(config.load(path)), tomllib.loads(path.read_text()))
 
 

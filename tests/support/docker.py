@@ -1,10 +1,12 @@
 """Stands in for `docker` where there is no engine, by handing its command lines to buildah. It has no network."""
 
 import argparse
+import hashlib
 import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 ISOLATED = ["--isolation", "chroot"]
@@ -23,12 +25,35 @@ def commands(folder):
     return [json.loads(line) for line in (folder / "commands").read_text().splitlines()]
 
 
+def offer(folder, package, script):
+    """Gives builds an archive in place of Debian's. Its one package has a program of the same name."""
+    root, archive = folder / package, folder / "apt/archive"
+    control = f"Package: {package}\nVersion: 1\nArchitecture: all\nMaintainer: Tests\nDescription: A sample\n"
+    files = {
+        "DEBIAN/control": control,
+        "DEBIAN/postinst": f'#!/bin/sh\necho "$http_proxy" >/usr/share/{package}.proxy\n',
+        f"usr/bin/{package}": f"#!/bin/sh\n{script}\n",
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+        (root / name).chmod(0o755)
+    archive.mkdir(parents=True)
+    subprocess.run(["dpkg-deb", "--root-owner-group", "--build", root, archive / "sample.deb"], check=True)
+    data = (archive / "sample.deb").read_bytes()
+    checksum = hashlib.sha256(data).hexdigest()
+    (archive / "Packages").write_text(f"{control}Filename: sample.deb\nSize: {len(data)}\nSHA256: {checksum}\n")
+    (folder / "apt/sources.list").write_text("deb [trusted=yes] file:/etc/apt/archive ./\n")
+
+
 def _buildah(*arguments, **options):
     return subprocess.run(["unshare", "-n", "buildah", *arguments], check=False, **options).returncode
 
 
-def _build(arguments):
-    return _buildah("bud", "--layers", "--pull-never", "--network", "host", *ISOLATED, *arguments)
+def _build(arguments, apt):
+    options = ["--http-proxy=false"]  # Docker passes no proxy unasked.
+    options += [f"--volume={apt}:/etc/apt:ro"] if apt.exists() else []
+    return _buildah("bud", "--layers", "--pull-never", "--network", "host", *ISOLATED, *options, *arguments)
 
 
 def _run(arguments):
@@ -59,4 +84,4 @@ if __name__ == "__main__":
     _, record, verb, *rest = sys.argv
     with Path(record).open("a") as file:
         print(json.dumps([verb, *rest]), file=file)
-    sys.exit({"build": _build, "run": _run}[verb](rest))
+    sys.exit({"build": partial(_build, apt=Path(record).with_name("apt")), "run": _run}[verb](rest))

@@ -55,6 +55,9 @@ def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result
         with _group("The image"), _commands_stopped():
             container = image.container(inputs.container, inputs, Path(brief.source), brief.variables, site)
         site = replace(site, container=container)
+    elif inputs.toolchain:
+        path = [*(f"{folder}/bin" for folder in inputs.toolchain), *os.get_exec_path(site.environment)]
+        site = replace(site, environment={**site.environment, "PATH": os.pathsep.join(path)})
     with _commands_stopped():
         if request.head:
             return host.compare(request, site, own_branch=not (event.from_fork or event.read_only))

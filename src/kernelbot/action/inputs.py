@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import CommentMode, Settings, ShippedMode, StabilizeMode
+from kernelbot.pipeline.sandbox import packages
 
 NO_CACHE = "none"
 
@@ -85,8 +86,9 @@ def parse(given: Mapping[str, object], workspace: Path) -> Inputs:
         raise BadSettings(
             "Only one of the inputs `base` and `head` is given. Give both, or neither to have them built."
         )
-    if inputs.container == "none" and inputs.image:
-        raise BadSettings("The input `image` has no use with `container: none`. Remove one of them.")
+    if inputs.container == "none" and (inputs.image or inputs.packages):
+        unused = "image" if inputs.image else "packages"
+        raise BadSettings(f"The input `{unused}` has no use with `container: none`. Remove one of them.")
     if inputs.container != "none" and inputs.launcher:
         raise BadSettings("A `launcher` cannot reach the cluster from inside a container. Add `container: none`.")
     if re.search(rf"{re.escape(str(workspace))}(?![\w.-])", f"{inputs.build} {inputs.prepare}"):
@@ -117,7 +119,7 @@ def _value(name: str, text: str) -> str | list[str]:
         # People write these as they would a YAML list.
         return [line.strip().removeprefix("- ") for line in text.splitlines() if line.strip()]
     if name == "packages":
-        return [word for word in text.split() if word != "-"]
+        return [packages.name(word) for word in text.replace(",", " ").split() if word != "-"]
     if name not in _CHOICES:
         return text
     if text.lower() not in _CHOICES[name]:

@@ -15,11 +15,13 @@ from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import seconds
 from kernelbot.model.toml_checker import Checker, command, textual
+from kernelbot.pipeline.sandbox import packages
 from kernelbot.pipeline.sandbox.container import Container
 
 REPOSITORY_NAME = r"^[\w.-]{1,100}/[\w.-]{1,100}$"
 
 ContainerChoice = Literal["none", "docker", "podman", "apptainer"]
+_OF_A_CONTAINER = ("image", "packages", "toolchain", "variables")
 _Count = Annotated[int, Meta(ge=1)]
 
 
@@ -41,6 +43,7 @@ class BuilderConfig(_Table, frozen=True):
     repository: str
     container: ContainerChoice
     image: str | None = None
+    packages: tuple[str, ...] = ()  # Debian's, which the worker adds to `image`.
     toolchain: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     setup: str | None = None
@@ -53,7 +56,8 @@ class BuilderConfig(_Table, frozen=True):
     def sandbox(self) -> Container | None:
         if self.container == "none":
             return None
-        return Container(self.container, self.image or "", tuple(map(Path, self.toolchain)), self.variables)
+        toolchain = tuple(map(Path, self.toolchain))
+        return Container(self.container, self.image or "", toolchain, self.variables, self.packages)
 
 
 class Config(_Table, frozen=True):
@@ -96,7 +100,7 @@ def _builder(builder: BuilderConfig) -> BuilderConfig:
     if foreign := next((each for each in builder.submodules if not each.lower().startswith(f"{owner}/")), None):
         raise BadSettings(f"{name}: `submodules` takes repositories of the same owner, and not {foreign}.")
     if builder.container == "none":
-        if unused := next((key for key in ("image", "toolchain", "variables") if getattr(builder, key)), None):
+        if unused := next((key for key in _OF_A_CONTAINER if getattr(builder, key)), None):
             raise BadSettings(f'{name}: `{unused}` has no use with container = "none". Remove one of them.')
     elif not builder.image:
         raise BadSettings(f"{name} needs `image`: one built from kernelbot's Dockerfile or apptainer.def.")
@@ -146,6 +150,7 @@ _CHECKER = Checker(
         "publisher.workflow": textual(_workflow),
         "publisher.keys": textual(_key),
         "builder": _builder,
+        "builder.packages": textual(packages.name),
         "builder.timeout": textual(_duration),
         **dict.fromkeys(("builder.setup", "builder.launcher"), command),
     },

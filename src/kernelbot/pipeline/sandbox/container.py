@@ -1,7 +1,7 @@
 """The command lines with which each container runtime builds kernelbot's image and runs it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,10 +9,14 @@ from kernelbot.model.errors import BadSettings
 
 Runtime = Literal["docker", "podman", "apptainer"]
 
-DEFAULT_BASE = "debian:13-slim"
+DEFAULT_BASE = "docker.io/library/debian:13-slim"  # Podman does not guess a registry.
 
 HOME = "/kernelbot"
 """The same in every run, since a build command that names `$HOME` has its value in the cache's key."""
+
+PROXIES = tuple(
+    spelt(f"{kind}_proxy") for kind in ("http", "https", "ftp", "all", "no") for spelt in (str.lower, str.upper)
+)
 
 # The image's own PATH is known only inside it.
 _ENTRY = f'export HOME={HOME} TMPDIR={HOME} PATH="$1$PATH"; shift; exec /usr/local/bin/kernelbot "$@"'
@@ -25,6 +29,8 @@ class Container(NamedTuple):
     image: str  # One built from the Dockerfile. For Apptainer, a file.
     toolchain: tuple[Path, ...] = ()  # Mounted read-only, with their `bin` on PATH.
     variables: tuple[str, ...] = ()  # The names of those that pass into the container.
+    packages: tuple[str, ...] = ()  # Those that the image still lacks.
+    linked: Mapping[Path, Path] = {}  # What the toolchain's links need, by its path in the container.
 
 
 class User(NamedTuple):
@@ -50,13 +56,21 @@ def this_user(devices: Iterable[Path] = _GPU_DEVICES) -> User:
     return User(os.getuid(), os.getgid(), groups)
 
 
-def build_command(runtime: Runtime, base: str, image: str) -> list[str]:
-    """To be run in the folder that holds the Dockerfile."""
+def build_command(runtime: Runtime, base: str, image: str, variables: Collection[str] = ()) -> list[str]:
+    """To be run in the folder that holds the Dockerfile. `variables` are the names of those that are set."""
     if runtime == "apptainer":
         agent = "localimage" if base.startswith("/") else "docker"
         arguments = _each("--build-arg", [f"AGENT={agent}", f"BASE={base.removeprefix('docker://')}"])
         return [runtime, "build", *arguments, image, "apptainer.def"]
-    return [runtime, "build", *_each("--build-arg", [f"BASE={base}", *_INDEX_SETTINGS]), "--tag", image, "."]
+    # A proxy that is named here and not set would displace the one in Docker's own configuration.
+    passed = [name for name in (*_INDEX_SETTINGS, *PROXIES) if name in variables]
+    return [runtime, "build", *_each("--build-arg", [f"BASE={base}", *passed]), "--tag", image, "."]
+
+
+def build_environment(runtime: Runtime, environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment of `build_command`. apt reads its proxy only in lower case. Apptainer passes proxies unasked."""
+    lowered = {name.lower(): environment[name] for name in PROXIES if name in environment}
+    return lowered | _passing(runtime, _INDEX_SETTINGS, environment)
 
 
 def run_command(container: Container, launch: Launch, arguments: Sequence[str]) -> list[str]:
@@ -68,13 +82,21 @@ def run_command(container: Container, launch: Launch, arguments: Sequence[str]) 
 
 def run_environment(container: Container, environment: Mapping[str, str]) -> dict[str, str]:
     """The environment of `run_command`. Values travel in it, since every user can read a command line."""
-    passed = container.variables if container.runtime == "apptainer" else ()
-    return {**environment, **{f"APPTAINERENV_{name}": environment[name] for name in passed if name in environment}}
+    return _passing(container.runtime, container.variables, environment)
 
 
 def remove_command(runtime: Runtime, name: str) -> list[str] | None:
     """A container outlives a killed client, except under Apptainer."""
     return None if runtime == "apptainer" else [runtime, "rm", "--force", name]
+
+
+def is_mountable(path: Path) -> bool:
+    return not {":", ","} & set(str(path))
+
+
+def _passing(runtime: Runtime, names: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:
+    passed = names if runtime == "apptainer" else ()
+    return {**environment, **{f"APPTAINERENV_{name}": environment[name] for name in passed if name in environment}}
 
 
 def _docker(container: Container, launch: Launch) -> list[str]:
@@ -118,11 +140,13 @@ _STARTS: dict[Runtime, Callable[[Container, Launch], list[str]]] = {
 
 
 def _mounts(container: Container, launch: Launch) -> list[str]:
-    modes = dict.fromkeys((*container.toolchain, *launch.read_only), "ro") | dict.fromkeys(launch.writable, "rw")
+    read_only = (*container.toolchain, *container.linked, *launch.read_only)
+    modes = dict.fromkeys(read_only, "ro") | dict.fromkeys(launch.writable, "rw")
     for path in (*modes, launch.home):
-        if {":", ","} & set(str(path)):
+        if not is_mountable(path):
             raise BadSettings(f"{path} cannot be mounted, since its path has a colon or a comma. Rename it.")
-    return [f"{launch.home}:{HOME}:rw", *(f"{path}:{path}:{mode}" for path, mode in sorted(modes.items()))]
+    mounts = (f"{container.linked.get(path, path)}:{path}:{mode}" for path, mode in sorted(modes.items()))
+    return [f"{launch.home}:{HOME}:rw", *mounts]
 
 
 def _each(option: str, values: Sequence[str]) -> list[str]:

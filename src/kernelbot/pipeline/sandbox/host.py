@@ -1,5 +1,6 @@
 """Runs the pipeline in child processes, on this machine or in containers."""
 
+import dataclasses
 import secrets
 import subprocess
 import sys
@@ -22,8 +23,10 @@ from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import container as runtimes
 from kernelbot.pipeline.sandbox import protocol
 from kernelbot.pipeline.sandbox.container import Container, Launch
+from kernelbot.pipeline.sandbox.packages import with_packages
 from kernelbot.pipeline.sandbox.protocol import Compare, Order, Reply, Store, Supply
 from kernelbot.pipeline.sandbox.site import Ended, Site, run
+from kernelbot.pipeline.sandbox.toolchain import with_links
 
 _CONTAINER_GRACE_SECONDS = 6  # GitHub's runner kills a cancelled step after 10.
 _BAD_USAGE = 2  # As an older kernelbot exits, which does not know the order.
@@ -36,6 +39,7 @@ def compare(request: Request, site: Site, *, own_branch: bool = False) -> Result
     so. A fresh container builds that base, and the comparison starts again with the heads that it has built already.
     The build can read all of the request's repository: `git.clone.Clone` makes one without credentials.
     """
+    site = _prepared(site, request)
     handover = _made(site.folder / "handover").resolve()
     of_base, of_head = _made(handover / "base"), _made(handover / "head")
     cache = [_made(request.cache)] if request.cache and site.container else []
@@ -57,8 +61,17 @@ def compare(request: Request, site: Site, *, own_branch: bool = False) -> Result
 
 def store_baseline(request: Request, site: Site, *, promote: bool) -> Snapshot | None:
     """None where nothing was stored. `promote` lets an earlier head with the same tree stand in for the build."""
+    site = _prepared(site, request)
     cache = [_made(request.cache)] if request.cache else []
     return _ask(Store(_at(site, request, "logs"), promote), site, cache, []).snapshot
+
+
+def _prepared(site: Site, request: Request) -> Site:
+    if site.container is None:
+        return site
+    _made(site.folder)
+    linked = with_links(site.container, site, request.cache, request.users_checkout)
+    return dataclasses.replace(site, container=with_packages(linked, site))
 
 
 def _at(site: Site, request: Request, logs: str) -> Request:

@@ -1,8 +1,10 @@
 """Where a child process runs. It gets nothing but what it is given, and nothing that it prints is a command."""
 
+import math
 import re
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +36,10 @@ class Site:
         return [path for path in found if path.is_file() and not path.is_symlink()]
 
 
+class Overdue(KernelbotError):
+    pass
+
+
 class Ended(NamedTuple):
     program: str
     status: int
@@ -44,8 +50,16 @@ class Ended(NamedTuple):
         return KernelbotError(f"`{self.program}` {how}. Its last line was: {self.last_line or '(none)'}")
 
 
-def run(program: str, command: Sequence[str], cwd: Path, site: Site, grace: float = _HOST_GRACE_SECONDS) -> Ended:
-    """`program` is what an error calls the command."""
+def run(
+    program: str,
+    command: Sequence[str],
+    cwd: Path,
+    site: Site,
+    grace: float = _HOST_GRACE_SECONDS,
+    limit: float = math.inf,
+) -> Ended:
+    """`program` is what an error calls the command. `grace` and `limit` are in seconds."""
+    deadline = time.monotonic() + limit
     environment = without_secrets(site.environment)
     try:
         process = subprocess.Popen(
@@ -78,6 +92,9 @@ def run(program: str, command: Sequence[str], cwd: Path, site: Site, grace: floa
         while not ends_within(process, 0.1):
             if site.cancel.is_set():
                 raise Stopped
+            if time.monotonic() > deadline:
+                late = f"`{program}` did not finish in {limit / 60:.0f} minutes, and was stopped."
+                raise Overdue(f"{late} Its last line was: {last_line.rstrip('.') or '(none)'}.")
     finally:
         process.terminate()
         if not ends_within(process, grace):

@@ -1,0 +1,69 @@
+"""Builds an image with any of the runtimes, and names it by what went into it."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from kernelbot.model.errors import KernelbotError
+from kernelbot.pipeline.sandbox.container import Runtime, build_command, build_environment
+from kernelbot.pipeline.sandbox.site import Overdue, Site, run
+
+LIMIT_SECONDS = 3600  # Enough to pull a ROCm image of 30 GB.
+
+# What apt and our own scripts say. A runtime's last line tells only that a step failed.
+_CAUSE = re.compile(r"(?:^| )(?:E|kernelbot): (.+)")
+
+
+def build(runtime: Runtime, base: str, context: Path, site: Site) -> str:
+    """`context` holds a Dockerfile and apptainer.def, which both start from `base`. Returns the image's name."""
+    files = sorted(path for path in context.rglob("*") if path.is_file())
+    checksum = hashlib.sha256(b"".join([base.encode(), *map(Path.read_bytes, files)]))
+    if runtime != "apptainer":
+        # Their layer cache makes this quick, and notices a base that has changed under its name.
+        _build(runtime, base, tag := f"localhost/kernelbot:{checksum.hexdigest()[:16]}", context, site)
+        return tag
+    if Path(base).exists():
+        base = str(Path(base).resolve())
+        checksum.update(str(Path(base).stat().st_mtime_ns).encode())
+    file = _folder(site.environment) / f"{checksum.hexdigest()[:16]}.sif"
+    if not file.exists():
+        unfinished = file.with_suffix(f".{secrets.token_hex(6)}")
+        try:
+            _build(runtime, base, str(unfinished), context, site)
+            unfinished.replace(file)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    return str(file)
+
+
+def _build(runtime: Runtime, base: str, image: str, context: Path, site: Site) -> None:
+    causes: list[str] = []
+
+    def say(line: str) -> None:
+        causes.extend(_CAUSE.findall(line))
+        site.say(line)
+
+    environment = build_environment(runtime, site.environment)
+    command = build_command(runtime, base, image, environment)
+    outside = replace(site, environment=environment, say=say, container=None)
+    try:
+        ended = run(f"{runtime} build", command, context, outside, limit=LIMIT_SECONDS)
+    except Overdue as error:
+        raise KernelbotError(
+            f"{error} If this machine needs a proxy, set `http_proxy` and `https_proxy`. Pull a large image beforehand."
+        ) from error
+    if not ended.status:
+        return
+    if "short-name" in ended.last_line:
+        raise KernelbotError(f"Podman does not guess the registry of `{base}`. Name it, as in `docker.io/{base}`.")
+    raise KernelbotError(f"`{ended.program}` failed: {causes[0]}") if causes else ended.error()
+
+
+def _folder(environment: Mapping[str, str]) -> Path:
+    """Outside the cache that a container may write."""
+    folder = Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelbot-images")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
