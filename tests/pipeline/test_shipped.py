@@ -7,6 +7,7 @@ from kernelbot.compare.judge import judge
 from kernelbot.model import documents
 from kernelbot.model.result import Acceptance, Result
 from kernelbot.model.settings import Policy
+from kernelbot.report import explain_command
 from tests.support import cliff
 from tests.support.projects import codes, settings
 
@@ -88,3 +89,9 @@ def test_result_is_judged_again_and_accepted_with_no_binary(growing, tmp_path):
     assert accept(result, Acceptance("maintainer", "2026-01-01", None, "", figures(result))).verdict == "warn"
     switched_off = judge(result, Policy(severity={"shipped-regression": "off"}))
     assert [finding.code for finding in switched_off.findings] == ["kernel-count-changed", "flag-missing-in-project"]
+
+
+def test_the_explain_command_looks_at_the_builds_as_shipped(growing, tmp_path):
+    growing(16, 28).compare("-o", tmp_path / "result.json")
+
+    assert explain_command.for_worst(documents.load(tmp_path / "result.json", Result)).endswith(" --stabilize off")

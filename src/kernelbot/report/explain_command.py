@@ -15,8 +15,10 @@ def for_worst(result: Result) -> str | None:
     """None where no kernel is worth a look. A short name serves, since `explain` takes the worst first."""
     named = {at for finding in result.findings if finding.severity != "advice" for at in finding.pairs}
     pairs = [pair for at, pair in enumerate(result.pairs) if pair.head and (at in named or pair.breaches)]
+    if not pairs and (shipped := _as_shipped(result)):
+        return _command(_worst(shipped), f"{_builds(result)} --stabilize off")
     pairs = pairs or [pair for pair in result.pairs if pair.status == "changed"]
-    return _command(_selection(min(pairs, key=by_harm).kernel), _builds(result)) if pairs else None
+    return _command(_worst(pairs), _builds(result)) if pairs else None
 
 
 def for_pair(result: Result, pair: Pair) -> str:
@@ -30,6 +32,17 @@ def for_kernel(kernel: Kernel, paths: Sequence[str] = ()) -> str:
 
 def _command(selection: list[str], builds: str) -> str:
     return f"kernelbot explain {shlex.join(selection)} {builds}"
+
+
+def _as_shipped(result: Result) -> list[Pair]:
+    """What regressed only without the stabilizing flag."""
+    if not (result.shipped and any(finding.code == "shipped-regression" for finding in result.findings)):
+        return []
+    return [pair for pair in result.shipped.change or () if pair.base and pair.head]
+
+
+def _worst(pairs: list[Pair]) -> list[str]:
+    return _selection(min(pairs, key=by_harm).kernel)
 
 
 def _selection(kernel: Kernel) -> list[str]:

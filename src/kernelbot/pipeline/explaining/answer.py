@@ -23,7 +23,7 @@ class _Holder(NamedTuple):
 
 
 def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[str, ...]:
-    """What got worse comes first, and then what costs most."""
+    """A cause that a finding names comes first, then what got worse, and then what costs most."""
     stack, scratch, waves = _stack(head), _scratch(base, head), _waves(base, head)
     causes = [sentences(one.message, one.advice) for one in subject.findings if kind_of(one.code).cause]
     if base is None:
@@ -35,13 +35,18 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
             (waves, (OCCUPANCY.harm(base.kernel, head.kernel) or 0) > 0),
         ]
         worse = [sentence for sentence, is_worse in harms if is_worse]
-        lead = worse + causes or [_no_worse(base, head)]
+        lead = [*causes, *worse, _saving(base, head)] if causes or worse else [_no_worse(base, head)]
         said = lead + [sentence for sentence, is_worse in harms if not is_worse]
     return tuple(filter(None, [*said, "The base has no such kernel." if subject.is_new else None]))
 
 
 def _name(side: Dissected) -> str:
     return code(side.functions[0].name)
+
+
+def _saving(base: Dissected, head: Dissected) -> str | None:
+    saved = SCRATCH.gain(base.kernel, head.kernel)
+    return f"On the other hand, it uses {saved:,} B less scratch than in the base." if saved else None
 
 
 def _no_worse(base: Dissected, head: Dissected) -> str:
@@ -52,6 +57,8 @@ def _no_worse(base: Dissected, head: Dissected) -> str:
         gains.append(f"runs {counted(more, 'more wave')}")
     if gains:
         return f"{_name(head)} {listed(gains)} than in the base."
+    if head.kernel.dynamic_stack:
+        return f"{_name(head)} has no fewer waves than in the base. Its scratch may have grown unseen."
     if head.kernel.scratch is None:
         return (
             f"{_name(head)} comes from a compiler that does not record its scratch, so only its code can be compared."
@@ -64,7 +71,7 @@ def _stack(head: Dissected) -> str | None:
         return None
     seen = f"{_name(head)} needs a dynamic stack, which its scratch figure leaves out"
     if arrays := [array for array in head.arrays if array.sized_at_run_time]:
-        return f"{seen}. Its source sizes {listed(map(_declared, arrays))} at run time: make the size a constant."
+        return f"{seen}. Its source sizes {_declared(arrays)} at run time: make the size a constant."
     return f"{seen}. Only recursion, an indirect call or an array sized at run time needs one."
 
 
@@ -89,7 +96,7 @@ def _scratch(base: Dissected | None, head: Dissected) -> str | None:
         return sentences(f"{seen}: {shares}.", _spills(holder.function, head))
     if arrays := _arrays_for(size, before, head):
         fix = "Shrink it, or index it only with constants so that it can live in registers."
-        return f"{seen}: {shares}, with the private array {listed(map(_declared, arrays))}. {fix}"
+        return f"{seen}: {shares}, with the private array {_declared(arrays)}. {fix}"
     return f"{seen}: {shares}. A variable stays in scratch if it is indexed at run time, or if a call gets its address."
 
 
@@ -135,9 +142,15 @@ def _arrays_for(size: int, base: Dissected | None, head: Dissected) -> list[Decl
     return [array for array in fitting if (array.name, array.elements) not in had] or fitting
 
 
-def _declared(array: DeclaredArray) -> str:
+def _declared(arrays: list[DeclaredArray]) -> str:
+    """Only the first is quoted, since the others often share its line."""
+    first, *others = arrays
+    return listed([_array(first, f" as {code(first.declaration[:120])}"), *map(_array, others)])
+
+
+def _array(array: DeclaredArray, quote: str = "") -> str:
     size = f"{array.size:,} B, " if array.size else f"{counted(array.elements, 'element')}, " if array.elements else ""
-    return f"{code(array.name)} ({size}declared at {place(array.file, array.line)} as {code(array.declaration[:120])})"
+    return f"{code(array.name)} ({size}declared at {place(array.file, array.line)}{quote})"
 
 
 def _waves(base: Dissected | None, head: Dissected) -> str | None:
@@ -158,7 +171,7 @@ def _waves(base: Dissected | None, head: Dissected) -> str | None:
     why = f"because {_peak(base, head)}" if VGPR in limits else f"limited by {listed(one.noun for one in limits)}"
     spills = any(function.spill_bytes for function in head.functions) and VGPR in limits
     after = ", once nothing is spilled" if spills and kernel.vgpr_spills != 0 else ""
-    return sentences(f"{runs}, {why}.", *(_values(head) if VGPR in limits else ()), f"{listed(goals)}{after}.")
+    return sentences(f"{runs}, {why}.", *(_values(head) if VGPR in limits else ()), ", and ".join(goals) + f"{after}.")
 
 
 def _peak(base: Dissected | None, head: Dissected) -> str:

@@ -11,8 +11,7 @@ from kernelbot.pipeline.explaining.choosing import Choice
 from kernelbot.pipeline.explaining.reading import Build, Read, read
 
 
-def explanation(choice: Choice, base: Build | None, head: Build, notes: Sequence[str], no_lines: str) -> Explanation:
-    """`no_lines` is the note for a build that has no line tables."""
+def explanation(choice: Choice, base: Build | None, head: Build, notes: Sequence[str] = ()) -> Explanation:
     heads = read(head, [subject.head for subject in choice.subjects])
     bases = read(base, [subject.base for subject in choice.subjects if subject.base]) if base else []
     waiting, kernels = iter(bases), []
@@ -22,8 +21,9 @@ def explanation(choice: Choice, base: Build | None, head: Build, notes: Sequence
         kernels.append(
             Explained(after.functions[0].name, answer(subject, before, after), before, after, *aligned(old, new))
         )
-    unseen = dict.fromkeys(note for side in (*heads, *bases) for note in _unseen(side, no_lines))
-    return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *unseen))
+    unseen = [note for side in heads for note in _unseen(side, head.no_lines)]
+    unseen += [note for side in bases if base for note in _unseen(side, base.no_lines)]
+    return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *dict.fromkeys(unseen)))
 
 
 def _unseen(side: Read, no_lines: str) -> Iterator[str]:

@@ -32,7 +32,7 @@ def explain_one(path: Path, query: Query) -> Explanation:
     kernels = scan([path]).kernels
     if not kernels:
         raise NoKernels([path])
-    return explanation(choosing.of_one_build(kernels, query), None, _build(path, kernels), (), _NO_LINES)
+    return explanation(choosing.of_one_build(kernels, query), None, _build(path, kernels))
 
 
 def explain_two(base: Path, head: Path, query: Query) -> Explanation:
@@ -42,7 +42,7 @@ def explain_two(base: Path, head: Path, query: Query) -> Explanation:
     bases, heads = [p.base for p in result.pairs if p.base], [p.head for p in result.pairs if p.head]
     if not heads:
         raise NoKernels([head])
-    return explanation(choosing.of_a_change(result, query), _build(base, bases), _build(head, heads), (), _NO_LINES)
+    return explanation(choosing.of_a_change(result, query), _build(base, bases), _build(head, heads))
 
 
 def _build(path: Path, kernels: list[Kernel]) -> Build:
@@ -62,7 +62,7 @@ def _build(path: Path, kernels: list[Kernel]) -> Build:
             return Traced(found, kernel, None)
         return Traced(found, replace(kernel, file=placed.file, line=placed.line), mapped.graph)
 
-    return Build(on_disk, trace, None, os.environ)
+    return Build(on_disk, trace, None, os.environ, _NO_LINES)
 
 
 def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:

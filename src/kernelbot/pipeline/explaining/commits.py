@@ -66,7 +66,7 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
         if failure := gated.result.base.failure:
             notes.append(f"Only head is shown, since the base did not build: {failure.summary}.")
         choice = choice._replace(subjects=subjects)
-        return explanation(choice, base.build if base else None, head.build, notes, _NO_LINES)
+        return explanation(choice, base.build if base else None, head.build, notes)
 
 
 def _side(gated: Compared, recipe: Recipe, measured: Measurement, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
@@ -74,17 +74,18 @@ def _side(gated: Compared, recipe: Recipe, measured: Measurement, kernels: list[
     lined = measure(recipe._replace(treatment=gated.treatment or "off", line_tables=True), gated.bench)
     project = Project(checkouts.enter_context(gated.plan.workspace.checkout(recipe.commit, recipe.side)))
     if twins := _twins(kernels, measured, lined):
-        return _Side(_build(gated, lined, project), twins, list(_differences(recipe, twins)))
-    return _Side(_build(gated, measured, project), {one: one for one in kernels}, [_without_lines(recipe, lined)])
+        return _Side(_build(gated, lined, project, _NO_LINES), twins, list(_differences(recipe, twins)))
+    return _Side(_build(gated, measured, project, _without_lines(recipe, lined)), {one: one for one in kernels}, [])
 
 
-def _build(gated: Compared, measured: Measurement, project: Project) -> Build:
+def _build(gated: Compared, measured: Measurement, project: Project, no_lines: str) -> Build:
     toolchain = gated.bench.toolchain(gated.plan.head)
     return Build(
         Archive(Path(measured.code_objects or os.devnull)),
         lambda kernel, _: Traced(project, kernel, measured.snapshot.graph),
         Path(toolchain.program) if toolchain.program else None,
         os.environ | dict(toolchain.search_paths),
+        no_lines,
     )
 
 

@@ -43,6 +43,7 @@ class Build(NamedTuple):
     trace: Callable[[Kernel, Lines | None], Traced]  # It is given the lines of the kernel's own function.
     compiler: Path | None  # With `environment`, it leads to the disassembler.
     environment: Mapping[str, str]
+    no_lines: str  # What to say if it has no line tables.
 
 
 class Read(NamedTuple):
