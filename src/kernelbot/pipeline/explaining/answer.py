@@ -35,8 +35,8 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
             (waves, (OCCUPANCY.harm(base.kernel, head.kernel) or 0) > 0),
         ]
         worse = [sentence for sentence, is_worse in harms if is_worse]
-        lead = [*causes, *worse, _saving(base, head)] if causes or worse else [_no_worse(base, head)]
-        said = lead + [sentence for sentence, is_worse in harms if not is_worse]
+        rest = [sentence for sentence, is_worse in harms if not is_worse]
+        said = [*causes, *worse, _saving(base, head) if causes or worse else _no_worse(base, head), *rest]
     return tuple(filter(None, [*said, "The base has no such kernel." if subject.is_new else None]))
 
 
