@@ -127,8 +127,16 @@ runs:
     # Runners fetch every action that is named here before the job begins, whatever its `if`. A local one is read only
     # when it runs, so the step above writes it (src/kernelbot/action/upload.yml) just for a result that has to travel.
     - name: Upload the result
-      if: always() && steps.report.outputs.artifact
-      continue-on-error: ${{ steps.report.outputs.upload == 'optional' }}
+      if: always() && steps.report.outputs.upload == 'required'
+      uses: ./.kernelbot-upload # zizmor: ignore[self-repository] It is in the workspace, not in this repository.
+      with:
+        name: ${{ steps.report.outputs.artifact }}
+        path: ${{ steps.report.outputs.file }}
+
+    # A step of its own, since a runner evaluates an expression in `continue-on-error` inside the action that is used.
+    - name: Upload the result, if possible
+      if: always() && steps.report.outputs.upload == 'optional'
+      continue-on-error: true
       uses: ./.kernelbot-upload # zizmor: ignore[self-repository] It is in the workspace, not in this repository.
       with:
         name: ${{ steps.report.outputs.artifact }}
