@@ -1,0 +1,63 @@
+# Compares the GPU kernels of each pull request with those of its base. The build is described in .kernelbot.toml.
+# The check to require is `kernelbot`, and none of these jobs.
+name: kernelbot
+
+# Add no `paths` filter here: a required check would wait for ever. Set `paths` in .kernelbot.toml.
+on:
+  pull_request:
+  merge_group:
+  push: # Stores the baseline, so that a pull request costs one build.
+    branches: ["main"]
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  start:
+    if: github.event_name != 'push'
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      checks: write
+      contents: read
+      pull-requests: read
+    steps:
+      - uses: org/kernelbot@v1
+        with:
+          mode: start
+
+  # This job runs the pull request's code on your runner. Require approval for the workflows of forks.
+  build:
+    runs-on: self-hosted
+    timeout-minutes: 780 # Two builds, at kernelbot's own limit of 6 hours each.
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: org/kernelbot@v1
+        with:
+          mode: build
+          fail-job: never # The check carries the verdict.
+          container: none
+
+  # Ends the check however the build ended, even if its runner died.
+  publish:
+    needs: [start, build]
+    if: always() && github.event_name != 'push'
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      actions: read
+      checks: write
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: org/kernelbot@v1
+        with:
+          mode: publish
