@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` in one job; or `start`, `build` and `publish` in a job each; or `accept` on a label"
+    description: "`all` in one job; or `start`, `build` and `publish` in a job each; or `accept` on a comment or label"
     default: all
   token:
     description: Fetches the commits and writes the check and the comment. The build never gets it
@@ -21,6 +21,9 @@ inputs:
   fail-job:
     description: "When `fail` and `error` fail the job: `auto` (where it wrote no check), `always` or `never`"
     default: auto
+  status:
+    description: "`true` also writes a commit status of the check's name, which needs `statuses: write`"
+    default: "false"
 
   build:
     description: The command that builds the project. Overrides .kernelbot.toml
@@ -121,6 +124,9 @@ runs:
       env:
         KERNELBOT: ${{ steps.prepare.outputs.kernelbot }}
         KERNELBOT_RUN: ${{ steps.prepare.outputs.run }}
+        KERNELBOT_SOURCE: ${{ github.action_path }}
+        KERNELBOT_ACTION_REPOSITORY: ${{ github.action_repository }}
+        KERNELBOT_ACTION_REF: ${{ github.action_ref }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: exec "$KERNELBOT" action report "$KERNELBOT_RUN"
 

@@ -1,23 +1,30 @@
-# The label `kernelbot:accept` accepts the regression that the check shows, and removing it takes that back.
-# Keep this apart from the workflow that builds, where any label would cancel a build and start another.
+# The comment `/kernelbot accept REASON` or the label `kernelbot:accept`, from someone with write access, accepts the
+# regression that the check shows. Removing the label takes that back. This takes effect once it is on the default branch.
 name: kernelbot accept
 
-on: # zizmor: ignore[dangerous-triggers] Nothing is checked out or built. Under `pull_request`, a fork's token cannot write.
-  pull_request_target:
-    types: [labeled, unlabeled]
+on: # zizmor: ignore[dangerous-triggers] Nothing is checked out or built, and the label is read from GitHub's API.
+  issue_comment:
+    types: [created]
+  workflow_run:
+    workflows: [kernelbot label]
+    types: [completed]
 
 permissions: {}
 
 jobs:
   accept:
-    if: github.event.label.name == 'kernelbot:accept'
+    if: >-
+      (github.event.issue.pull_request && contains(github.event.comment.body, '/kernelbot')) ||
+      (github.event.workflow_run.event == 'pull_request' && github.event.workflow_run.conclusion != 'skipped')
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
       checks: write
       contents: read
       pull-requests: write
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: accept
+          status: true

@@ -23,7 +23,9 @@ jobs:
       checks: write
       contents: read
       pull-requests: write
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: ${{ github.event.action == 'completed' && 'publish' || 'start' }}
+          status: true

@@ -28,10 +28,12 @@ jobs:
       checks: write
       contents: read
       pull-requests: read
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: start
+          status: true
           key: ${{ matrix.target }}
 
   # This job runs the pull request's code on your runner. Require approval for the workflows of forks.
@@ -72,8 +74,10 @@ jobs:
       checks: write
       contents: read
       pull-requests: write
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: publish
+          status: true
           key: ${{ matrix.target }}

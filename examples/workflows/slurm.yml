@@ -24,10 +24,12 @@ jobs:
       checks: write
       contents: read
       pull-requests: read
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: start
+          status: true
 
   # This job runs the pull request's code on your runner. Require approval for the workflows of forks.
   build:
@@ -60,7 +62,9 @@ jobs:
       checks: write
       contents: read
       pull-requests: write
+      statuses: write
     steps:
       - uses: org/kernelbot@v1
         with:
           mode: publish
+          status: true

@@ -1,14 +1,17 @@
 """action.yml itself, under act. Uploads go through a stand-in, since actions/upload-artifact cannot be fetched."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from kernelbot.model import documents
 from tests.support import ROOT, SOURCES, git, kernelbot
 from tests.support.act import act, copy_of_the_action
 from tests.support.hosting import Project, prebuilt
+from tests.support.verdicts import failing
 
 pytestmark = pytest.mark.needs("act", "unshare", "ip", "curl")
 
@@ -48,6 +51,22 @@ def workflows(project):
     kernelbot("init", "--container=none", "--build=cp kernels.bin app", "--binaries=app", cwd=project.folder)
     project.commit({})
     return {path.name: path.read_text() for path in project.folder.glob(".github/workflows/*")}
+
+
+@pytest.fixture
+def failed_fork(action, project, workflows):
+    """A fork's pull request to a public repository, with its regression published."""
+    project.repository.private = False
+    pull = project.open_pull(prebuilt("scratch-grows", "head"), fork=True)
+    run = pull.run()
+    run.upload(documents.encode(failing()))
+    act(action, project, workflows["kernelbot-forks.yml"], "workflow_run", run.finish())
+    assert gate(pull) == ("failure", "failure")
+    return pull
+
+
+def gate(pull):
+    return pull.check()["conclusion"], pull.status()
 
 
 def sources(name, side):
@@ -111,7 +130,7 @@ def test_fork_fails_its_job_and_the_second_workflow_publishes_it(action, project
     run = pull.run()
 
     act(action, project, workflows["kernelbot-forks.yml"], "workflow_run", run.event())
-    assert pull.check()["status"] == "in_progress"
+    assert (pull.check()["status"], pull.status()) == ("in_progress", "pending")
 
     built = act(action, project, workflows["kernelbot.yml"], "pull_request", pull.event(), run)
     assert built.returncode == 1
@@ -120,25 +139,92 @@ def test_fork_fails_its_job_and_the_second_workflow_publishes_it(action, project
 
     relayed = act(action, project, workflows["kernelbot-forks.yml"], "workflow_run", run.finish("failure"))
     assert relayed.returncode == 0
-    assert pull.check()["conclusion"] == "failure"
+    assert gate(pull) == ("failure", "failure")
     assert len(pull.comments) == 1
 
 
 def test_accepted_regression_passes_the_merge_queue(action, project, workflows):
     pull = project.open_pull(prebuilt("scratch-grows", "head"))
     assert act(action, project, workflows["kernelbot.yml"], "pull_request", pull.event(), pull.run()).returncode == 0
-    assert pull.check()["conclusion"] == "failure"
+    assert gate(pull) == ("failure", "failure")
 
-    act(action, project, workflows["kernelbot-accept.yml"], "pull_request_target", pull.label("kernelbot:accept"))
-    assert pull.check()["conclusion"] == "neutral"
+    [advised] = re.findall("`(/kernelbot accept .*?)`", pull.comments[0]["body"])
+    act(action, project, workflows["kernelbot-accept.yml"], "issue_comment", pull.say(advised))
+    assert gate(pull) == ("neutral", "success")
 
     project.commit({"README": "Another change was merged."})
     group = project.merge(pull.head)
     queued = pull.enqueue(group, git(project.folder, "rev-parse", "main"))
     run = pull.run(head_sha=group, trigger="merge_group")
     assert act(action, project, workflows["kernelbot.yml"], "merge_group", queued, run).returncode == 0
-    assert project.repository.check(group)["conclusion"] == "neutral"
-    assert len(pull.comments) == 1
+    assert (project.repository.check(group)["conclusion"], project.repository.status(group)) == ("neutral", "success")
+    assert len(pull.comments) == 2  # The report and the command.
+
+
+def test_comment_accepts_a_forks_regression_only_with_write_access(action, project, workflows, failed_fork):
+    def say(body, by):
+        return act(action, project, workflows["kernelbot-accept.yml"], "issue_comment", failed_fork.say(body, by))
+
+    assert "Install kernelbot" not in say("It looks good.", "maintainer").stdout
+    assert "outsider has no write access" in say("/kernelbot accept Please.", "outsider").stdout
+    assert gate(failed_fork) == ("failure", "failure")
+
+    assert say("/kernelbot accept It is $(faster).", "maintainer").returncode == 0
+    assert gate(failed_fork) == ("neutral", "success")
+    assert "$(faster)" in failed_fork.comments[0]["body"]
+
+
+def test_label_accepts_a_forks_regression_and_its_removal_withdraws(action, project, workflows, failed_fork):
+    def follow(labelling):
+        noticed = act(action, project, workflows["kernelbot-label.yml"], "pull_request", labelling)
+        assert "Job succeeded" in noticed.stdout
+        done = act(action, project, workflows["kernelbot-accept.yml"], "workflow_run", failed_fork.label_run())
+        assert done.returncode == 0
+
+    follow(failed_fork.label("kernelbot:accept"))
+    assert gate(failed_fork) == ("neutral", "success")
+
+    follow(failed_fork.unlabel("kernelbot:accept"))
+    assert gate(failed_fork) == ("failure", "failure")
+
+
+def test_token_that_may_not_write_statuses_fails_the_job_and_names_the_permission(action, project, regressing):
+    workflow = SMALLEST.replace("sh build.sh", "cp kernels.bin app\n          status: true")
+
+    done = act(action, project, workflow, "pull_request", regressing.event())
+
+    assert done.returncode == 1
+    assert "Add `statuses: write` under `permissions:`" in done.stdout
+    assert (gate(regressing), len(regressing.comments)) == (("failure", None), 1)
+
+
+def test_workflows_of_release_1_0_still_report_and_accept(action, project):
+    released = {path.name: path.read_text() for path in (ROOT / "tests/stored/workflows-1.0").iterdir()}
+    settings = {".kernelbot.toml": 'build = "cp kernels.bin app"\nbinaries = ["app"]'}
+    project.commit(settings | {f".github/workflows/{name}": text for name, text in released.items()})
+    pull = project.open_pull(prebuilt("scratch-grows", "head"), fork=True)
+    run = pull.run()
+
+    act(action, project, released["kernelbot.yml"], "pull_request", pull.event(), run)
+    assert act(action, project, released["kernelbot-forks.yml"], "workflow_run", run.finish("failure")).returncode == 0
+    assert gate(pull) == ("failure", None)
+    assert "write access adds the label" in pull.comments[0]["body"]
+
+    label = pull.label("kernelbot:accept")
+    assert act(action, project, released["kernelbot-accept.yml"], "pull_request_target", label).returncode == 0
+    assert gate(pull) == ("neutral", None)
+
+
+@pytest.mark.parametrize(("mode", "code"), [("all", 0), ("build", 1)])
+def test_failed_upload_fails_only_a_job_whose_result_has_to_travel(action, hub, project, mode, code):
+    pull = project.open_pull({"README": "No kernel changes."}, fork=True)
+    workflow = SMALLEST.replace("sh build.sh", f"cp kernels.bin app\n          mode: {mode}")
+    hub.fail("PUT", "/uploads/")
+
+    done = act(action, project, workflow, "pull_request", pull.event(), pull.run())
+
+    assert "curl: (22)" in done.stdout
+    assert done.returncode == code
 
 
 def test_publishing_job_fails_the_check_when_the_build_job_dies(action, project, regressing):

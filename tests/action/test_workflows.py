@@ -43,16 +43,39 @@ def test_workflow_keeps_code_and_write_access_apart(name):
         *checkouts, step = job["steps"]
         assert job.get("name", job_name) != "kernelbot"
         assert job["timeout-minutes"] < 24 * 60  # The token's life.
+        if "run" in step:
+            assert (checkouts, job.get("permissions")) == ([], None)
+            continue
         assert step["with"].keys() <= INPUTS.keys()
         if checkouts or step["with"]["mode"] in ("all", "build"):
             assert job["permissions"] == {"contents": "read"}
             assert [checkout["with"] for checkout in checkouts] == [{"persist-credentials": False}]
 
 
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_every_job_that_changes_the_check_changes_the_status(name):
+    for job in yaml.safe_load(WORKFLOWS[name])["jobs"].values():
+        if "checks" in job.get("permissions", {}):
+            assert (job["permissions"]["statuses"], job["steps"][-1]["with"]["status"]) == ("write", True)
+
+
+def test_workflows_follow_each_other_by_name_and_none_runs_on_pull_request_target():
+    written = [yaml.load(text, yaml.BaseLoader) for text in workflows.for_project("main", "docker").values()]
+    followed = {name for each in written for name in each["on"].get("workflow_run", {}).get("workflows", ())}
+
+    assert followed == {each["name"] for each in written if "pull_request" in each["on"]}
+    assert [each["name"] for each in written if "pull_request_target" in each["on"]] == []
+
+
+def test_action_has_no_expression_where_a_runner_would_evaluate_it_in_another_action():
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    assert [step["continue-on-error"] for step in steps if "continue-on-error" in step] == [True]
+
+
 def test_every_use_of_kernelbot_names_the_given_action():
     texts = workflows.for_project("main", "docker", action="lab/gpu-gate@v2").values()
     steps = [step for text in texts for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
-    assert {step["uses"] for step in steps} == {"lab/gpu-gate@v2", "actions/checkout@v6"}
+    assert {step["uses"] for step in steps if "uses" in step} == {"lab/gpu-gate@v2", "actions/checkout@v6"}
 
 
 def test_folders_and_packages_reach_the_build_step_as_given():

@@ -16,7 +16,7 @@ def hub():
 
 @pytest.fixture
 def repository(hub):
-    return hub.repository()
+    return hub.repository(allows_target_event=True)
 
 
 @pytest.fixture
@@ -42,9 +42,9 @@ def job(hub, tmp_path):
 def publish(job):
     """Runs the publishing step in a job of a new run, and gives the job."""
 
-    def publish(payload, result, event_name="pull_request", key="", comment=None, **options):
+    def publish(payload, result, event_name="pull_request", key="", comment=None, status=False, **options):
         run = job(payload, event_name, **options)
-        step.publish(run.environ, saved(result, run.folder), key, comment)
+        step.publish(run.environ, saved(result, run.folder), key, comment, status)
         return run
 
     return publish

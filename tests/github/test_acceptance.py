@@ -5,7 +5,7 @@ from msgspec import structs
 
 from kernelbot.compare import acceptance
 from kernelbot.compare.judge import judge
-from kernelbot.github import accepting, publishing, step
+from kernelbot.github import accept_step, accepting, publishing, step
 from kernelbot.github.errors import Refused
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
@@ -20,7 +20,7 @@ from tests.support.verdicts import broken, failing, passing, saved
 
 @pytest.fixture
 def handle(job):
-    return lambda payload: step.label(job(payload, "pull_request_target").environ)
+    return lambda payload: accept_step.accept(job(payload, "pull_request_target").environ)
 
 
 @pytest.fixture

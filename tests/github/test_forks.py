@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from kernelbot.compare import acceptance
-from kernelbot.github import artifacts, news, runs, step
+from kernelbot.github import accept_step, artifacts, news, runs, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import read_event
 from kernelbot.github.publishing import Options
@@ -86,7 +86,7 @@ def test_a_maintainer_can_accept_after_the_artifact_expired(pull, job, follow):
     follow(run := pull.run(), failing())
     run.artifacts[0].expired = True
 
-    step.label(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
     follow(run)
 
     assert pull.check()["conclusion"] == "neutral"

@@ -40,6 +40,8 @@ def test_a_plain_diff_gets_one_comment_and_a_failed_check_and_exits_0(hub, pull,
     assert {path.removeprefix("/repos/org/solver/") for _, path in hub.requests} == {
         "pulls/1",
         "issues/1/comments",
+        "issues/1/events",
+        "/graphql",
         "check-runs",
         f"commits/{pull.head}/check-runs",
     }

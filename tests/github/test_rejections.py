@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelbot.github import step
+from kernelbot.github import accept_step, step
 from kernelbot.github.errors import Rejected
 from kernelbot.github.target import ACCEPT_LABEL
 from tests.support.fake_github.rejections import CHECK_FAULTS, reject
@@ -30,7 +30,7 @@ def test_each_verdict_is_concluded_and_a_regression_can_be_accepted(hub, pull, j
         assert pull.check()["conclusion"] == conclusion
     assert "m_flow::step" in pull.comments[0]["body"]
 
-    step.label(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
 
     assert pull.check()["conclusion"] == "neutral"
 
@@ -49,7 +49,7 @@ def test_an_acceptance_outlasts_a_push_although_the_report_was_rejected(hub, pul
     reject(hub, "check-runs", CHECK_FAULTS["report"])
     build(failing())
     assert "did not take the full report" in pull.check()["output"]["summary"]
-    step.label(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
     pull.push()
 
     build(failing())

@@ -54,8 +54,10 @@ def copy_of_the_action(folder):
 def act(action, project, workflow, event_name, payload, run=None):
     """`run` is the fake's workflow run that takes uploads. Without it, no action but checkout is available."""
     hub, folder = project.repository.hub, Path(tempfile.mkdtemp(dir=project.folder.parent))
-    variables = hub.job(folder, event_name, payload, **({"GITHUB_RUN_ID": run.id} if run else {})).environ
-    checkout = project.check_out(folder / "checkout", "main" if "workflow_run" in payload else variables["GITHUB_SHA"])
+    own = {"GITHUB_RUN_ID": run.id} if run else {}
+    variables = hub.job(folder, event_name, payload, _permissions(workflow), **own).environ
+    on_main = event_name in ("workflow_run", "issue_comment")
+    checkout = project.check_out(folder / "checkout", "main" if on_main else variables["GITHUB_SHA"])
     (folder / "workflow.yml").write_text(workflow)
     (folder / "event.json").write_text(json.dumps(payload))
     arguments = [event_name, "-W", folder / "workflow.yml", "-e", folder / "event.json"]
@@ -73,6 +75,12 @@ def act(action, project, workflow, event_name, payload, run=None):
     done = _in_namespace(hub, arguments, checkout, env)
     print(done.stdout)
     return done
+
+
+def _permissions(workflow):
+    """act has one token for all jobs, so it gets the most that any of them asks for."""
+    asked = [pair for job in yaml.safe_load(workflow)["jobs"].values() for pair in job.get("permissions", {}).items()]
+    return dict(sorted(asked, key=lambda pair: pair[1] == "write"))
 
 
 def _in_namespace(hub, arguments, cwd, env):

@@ -31,6 +31,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     comment: CommentMode | None = None
     publisher: Publisher = "action"
     fail_job: FailJob = "auto"
+    status: Switch = "false"
     build: str | None = None
     setup: str | None = None
     compiler: str | None = None
@@ -56,6 +57,10 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     def builds(self) -> bool:
         return self.mode in ("all", "build")
 
+    @property
+    def writes_status(self) -> bool:
+        return self.status == "true"
+
     def overrides(self) -> dict[str, object]:
         """Those that are settings too. `comment` is for whoever publishes."""
         names = (name for name in Settings.__struct_fields__ if name != "comment")
@@ -72,6 +77,7 @@ _CHOICES = {
     "stabilize": get_args(StabilizeMode),
     "as-shipped": get_args(ShippedMode),
     "container": get_args(ContainerChoice),
+    "status": get_args(Switch),
     "parallel": get_args(Switch),
 }
 

@@ -15,7 +15,7 @@ from kernelbot.build.shell.environment import refuse_privileged_event
 from kernelbot.git.clone import Clone, holds_credentials
 from kernelbot.git.repository import Repository
 from kernelbot.github import job, step
-from kernelbot.github.errors import GitHubError
+from kernelbot.github.errors import GitHubError, StatusBehind
 from kernelbot.github.events import Event, read_event
 
 
@@ -42,11 +42,13 @@ def prepare(environ: Mapping[str, str]) -> None:
 
 def _start(environ: Mapping[str, str], inputs: Inputs) -> None:
     try:
-        step.start(environ, inputs.key)
+        step.start(environ, inputs.key, inputs.writes_status)
     except GitHubError as error:
         if inputs.mode == "start":
             raise
-        job.log("warning", f"The check could not be started. {error}")
+        job.log(
+            "warning", str(error) if isinstance(error, StatusBehind) else f"The check could not be started. {error}"
+        )
 
 
 def _fetch(handoff: Handoff, inputs: Inputs, event: Event, workspace: Path, token: str) -> Commits:

@@ -10,15 +10,15 @@ from kernelbot.action.handoff import Handoff, set_outputs
 from kernelbot.action.inputs import FailJob, Inputs
 from kernelbot.compare.judge import judge
 from kernelbot.git.folders import remove
-from kernelbot.github import job, news, step
+from kernelbot.github import accept_step, job, news, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import Event, read_event
 from kernelbot.github.news import News
 from kernelbot.github.publishing import Published
+from kernelbot.github.session import Session, links_of
 from kernelbot.model import documents
 from kernelbot.model.result import EXIT_CODES, Comparison, Failure, Result, Side
 from kernelbot.model.settings import Policy
-from kernelbot.report.links import Links
 
 _UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
 
@@ -27,7 +27,8 @@ def report(handoff: Handoff, environ: Mapping[str, str]) -> int:
     """Returns the step's exit code."""
     inputs, event = handoff.brief().inputs, read_event(environ)
     if inputs.mode == "accept":
-        step.label(environ, inputs.key, inputs.comment)
+        if inputs.publisher == "action":
+            accept_step.accept(environ, inputs.key, inputs.comment, inputs.writes_status)
         return 0
     if event.name == "push" and inputs.publisher == "service":
         _have_uploaded(handoff.scan, inputs, event, environ, "required")  # For its history.
@@ -54,25 +55,26 @@ def _publish_upload(inputs: Inputs, event: Event, environ: Mapping[str, str]) ->
     if inputs.publisher == "service":
         return []
     if event.workflow_run:
-        return step.publish_run(environ, inputs.key, inputs.comment)
-    return [step.publish_artifact(environ, inputs.key, inputs.comment)]
+        return step.publish_run(environ, inputs.key, inputs.comment, inputs.writes_status)
+    return [step.publish_artifact(environ, inputs.key, inputs.comment, inputs.writes_status)]
 
 
 def _publish_here(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
     published = None
     try:
-        published = step.publish(environ, handoff.result, inputs.key, inputs.comment, missing=handoff.why_no_result())
+        missing = handoff.why_no_result()
+        published = step.publish(environ, handoff.result, inputs.key, inputs.comment, inputs.writes_status, missing)
         return _exit_code(inputs.fail_job, [published])
     except Forbidden as error:
         job.log("error", str(error))
-        return EXIT_CODES[_news(handoff, event).verdict] if inputs.fail_job != "never" else 0
+        return EXIT_CODES[_news(handoff, inputs, event, environ).verdict] if inputs.fail_job != "never" else 0
     finally:
         if not (published and published.check_url):
             _have_uploaded(handoff.result, inputs, event, environ, "optional")
 
 
 def _summarize(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> int:
-    told = _news(handoff, event)
+    told = _news(handoff, inputs, event, environ)
     if inputs.fail_job == "always" or (inputs.fail_job == "auto" and inputs.publisher == "action"):
         job.write(environ, told)
         return EXIT_CODES[told.verdict]
@@ -81,11 +83,14 @@ def _summarize(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[
     return 0
 
 
-def _news(handoff: Handoff, event: Event) -> News:
-    links = Links(repository=f"{event.server_url}/{event.repository}", run=event.run_url)
-    if handoff.result.exists():
-        return news.of_result(news.read_result(handoff.result), links)
-    return news.unmeasured(handoff.why_no_result(), links)
+def _news(handoff: Handoff, inputs: Inputs, event: Event, environ: Mapping[str, str]) -> News:
+    links = links_of(environ, event)
+    if not handoff.result.exists():
+        return news.unmeasured(handoff.why_no_result(), links)
+    result = news.read_result(handoff.result)
+    if result.verdict == "fail" and inputs.publisher == "action" and environ.get("GITHUB_TOKEN"):
+        links = Session.of(environ).links_for_a_result(event.target)
+    return news.of_result(result, links)
 
 
 def _have_uploaded(file: Path, inputs: Inputs, event: Event, environ: Mapping[str, str], need: str) -> None:

@@ -21,7 +21,8 @@ from kernelbot.pipeline.gating.gate import settings_file_above
     type=click.Choice(get_args(CommentMode)),
     help=f"When to comment. The default is the setting in {SETTINGS_FILE}, or always.",
 )
-def publish(result: Path, key: str, comment: CommentMode | None) -> None:
+@click.option("--status", is_flag=True, help="Also write a commit status of the check's name. Needs `statuses: write`.")
+def publish(result: Path, key: str, comment: CommentMode | None, status: bool) -> None:
     """Post a result's comment and check on GitHub.
 
     RESULT is the JSON that `diff` or `compare` wrote. The token and the event come from the GITHUB_* variables of a
@@ -30,7 +31,7 @@ def publish(result: Path, key: str, comment: CommentMode | None) -> None:
     """
     from kernelbot.github import step  # PyGithub is slow to import, and `kernelbot --help` loads every command.
 
-    published = step.publish(os.environ, result, key, comment or _comment_setting())
+    published = step.publish(os.environ, result, key, comment or _comment_setting(), status)
     if published.problem:
         raise published.problem
     click.echo(published.news.title, err=True)

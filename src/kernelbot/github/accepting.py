@@ -1,20 +1,22 @@
 """A maintainer accepts a finished result's regressions, or takes that back. Neither needs more than the check run."""
 
 import re
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from msgspec import structs
 
-from kernelbot.github import checks, publishing, repository, standing
+from kernelbot.github import checks, publishing, repository, standing, statuses
 from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
-from kernelbot.github.errors import Refused
+from kernelbot.github.errors import GitHubError, Refused
 from kernelbot.github.news import News, plainer
 from kernelbot.github.publishing import Options, Published
 from kernelbot.github.state import State
-from kernelbot.github.target import ACCEPT_LABEL, Target
+from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance
 from kernelbot.report.markdown import prose
+from kernelbot.report.next_steps import ACCEPT_LABEL
 from kernelbot.report.next_steps import HOW_TO_ACCEPT as HOW_TO_ACCEPT
 
 _HINT = re.compile("(?: · )?" + HOW_TO_ACCEPT.removesuffix("{}.") + r"[^<\n]*")
@@ -25,17 +27,20 @@ _MAX_TITLE = 255
 
 def accept(client: Client, target: Target, by: str, at: str, reason: str | None, options: Options) -> list[Published]:
     """Accept what failed on the target's commit at the time `at` (ISO 8601). With no key, that is every key."""
-    if not repository.can_write(client, by):
-        raise Refused(f"{by} has no write access to {client.repository}. Ask someone who has to accept the regression.")
+    require_write_access(client, by)
     if standing.withdrawn(at, _removals(client, target)):
         return []
     found = _checks(client, target)
-    obstacles = {check.run.name: _obstacle(check, datetime.fromisoformat(at)) for check in found}
-    published = []
-    for check in found:
-        if check.state.verdict == "fail" and not obstacles[check.run.name]:
-            acceptance = Acceptance(by, at, reason and reason[:_MAX_REASON], target.commit, check.state.figures)
-            published.append(_amend(client, target, check, acceptance, options))
+    forced = _last_force_push(client, target)
+    obstacles = {check.run.name: _obstacle(check, datetime.fromisoformat(at), forced) for check in found}
+
+    def accept_one(check: Check) -> Published | None:
+        if check.state.verdict != "fail" or obstacles[check.run.name]:
+            return None
+        acceptance = Acceptance(by, at, reason and reason[:_MAX_REASON], target.commit, check.state.figures)
+        return _amend(client, target, check, acceptance, options)
+
+    published = _for_each(found, accept_one)
     problems = [f"The check `{name}` {obstacle}." for name, obstacle in obstacles.items() if obstacle]
     if problems or not found:
         problem = " ".join(problems) or "There is no result yet."
@@ -46,16 +51,45 @@ def accept(client: Client, target: Target, by: str, at: str, reason: str | None,
 def withdraw(client: Client, target: Target, options: Options) -> list[Published]:
     """Fail again whatever was accepted before the label was last removed."""
     removals = _removals(client, target)
-    return [
-        _amend(client, target, check, None, options)
-        for check in _checks(client, target)
-        if check.state.verdict == "fail"
-        if check.state.acceptance and standing.withdrawn(check.state.acceptance.at, removals)
-    ]
+
+    def withdraw_one(check: Check) -> Published | None:
+        if check.state.verdict != "fail":
+            return None
+        if check.state.acceptance and standing.withdrawn(check.state.acceptance.at, removals):
+            return _amend(client, target, check, None, options)
+        statuses.catch_up(client, target.with_key(check.key), check, create=options.status)
+        return None
+
+    return _for_each(_checks(client, target), withdraw_one) if removals else []
+
+
+def require_write_access(client: Client, by: str) -> None:
+    if not repository.can_write(client, by):
+        raise Refused(f"{by} has no write access to {client.repository}. Ask someone who has to accept the regression.")
+
+
+def _for_each(found: Iterable[Check], change: Callable[[Check], Published | None]) -> list[Published]:
+    """Every key gets its turn before an error of GitHub's is raised."""
+    done, failures = [], []
+    for check in found:
+        try:
+            done.append(change(check))
+        except GitHubError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return [published for published in done if published]
 
 
 def _removals(client: Client, target: Target) -> list[datetime]:
     return repository.label_removals(client, target.pull, ACCEPT_LABEL) if target.pull else []
+
+
+def _last_force_push(client: Client, target: Target) -> datetime | None:
+    """Where the target is the head. Such a push can bring back a result other than the one that was read."""
+    if target.pull is None or not (pushes := repository.force_pushes(client, target.pull)):
+        return None
+    return max(pushes) if repository.pull_request(client, target.pull).head.sha == target.commit else None
 
 
 def _checks(client: Client, target: Target) -> list[Check]:
@@ -63,7 +97,7 @@ def _checks(client: Client, target: Target) -> list[Check]:
     return [check for check in found if target.key in ("", check.key) and check.state.pull in (None, target.pull)]
 
 
-def _obstacle(check: Check, at: datetime) -> str | None:
+def _obstacle(check: Check, at: datetime, forced: datetime | None) -> str | None:
     if not check.run.completed:
         return "has not finished"
     if check.state.finished is None:
@@ -72,6 +106,8 @@ def _obstacle(check: Check, at: datetime) -> str | None:
         return "measured nothing, and an error cannot be accepted"
     if check.state.verdict == "fail" and check.state.finished > at:
         return "finished only after it was accepted"
+    if check.state.verdict == "fail" and forced and check.state.finished < forced:
+        return "is older than the last force push, and needs to run again"
     return None
 
 
@@ -81,7 +117,8 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
 
     def decide(now: Check | None) -> State | None:
         # A rerun may have started since the check was read.
-        same_result = now and structs.replace(now.state, acceptance=check.state.acceptance) == check.state
+        read = check.state
+        same_result = now and structs.replace(now.state, acceptance=read.acceptance, status=read.status) == read
         return state if same_result else None
 
     options = structs.replace(options, details_url=options.details_url or check.run.details_url)

@@ -51,6 +51,12 @@ def written_by_a_workflow(client: Client, commit: str) -> bool:
     return any(_is_marked(run) and run.app and f"{run.app.slug}[bot]" == ACTIONS_LOGIN for run in runs)
 
 
+def left_to_an_app(client: Client, commit: str) -> bool:
+    """The service writes this commit's checks, and hears the same comments and labels as a workflow."""
+    runs = [run for run in client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs") if _is_marked(run)]
+    return bool(runs) and not any(_is_ours(client, run) for run in runs)
+
+
 def write(client: Client, target: Target, decide: Callable[[Check | None], Draft | None]) -> tuple[Check | None, bool]:
     """Write what `decide` makes of the latest check, if anything. Gives the check that stands, and if it is that."""
 

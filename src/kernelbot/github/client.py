@@ -31,6 +31,8 @@ _PERMISSIONS = {
     "actions": "actions",
     "issues": "pull-requests",
     "pulls": "pull-requests",
+    "status": "statuses",
+    "statuses": "statuses",
 }
 
 
@@ -190,7 +192,7 @@ def _explained(error: github.GithubException, verb: str, path: str, advice: Advi
         return Unauthorized(f"{answer}. {advice.unknown}")
     if error.status == 403 and "not accessible" in message:
         name = next((name for word, name in _PERMISSIONS.items() if word in path.split("/")), "contents")
-        level = "write" if name in ("checks", "pull-requests") or path.endswith("/rerun") else "read"
+        level = "write" if name in ("checks", "pull-requests", "statuses") or path.endswith("/rerun") else "read"
         return Forbidden(f"{answer}. {advice.lacking.format(name=name, level=level)}")
     if error.status in (400, 413, 422):
         details = error.data.get("errors") if isinstance(error.data, dict) else None

@@ -27,6 +27,10 @@ class Rejected(GitHubError):
     """GitHub will not take what the request holds, however often it is sent."""
 
 
+class StatusBehind(GitHubError):
+    """The commit status could not be brought in line with its check, so the two may disagree."""
+
+
 class WrongCommit(BadInput):
     """A result belongs to another commit than the one that would get its check."""
 

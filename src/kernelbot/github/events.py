@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -11,10 +12,21 @@ from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, BadSettings
 
 
+class Remark(NamedTuple):
+    """A new comment on a pull request."""
+
+    id: int
+    pull: int
+    by: str
+    at: str
+    body: str
+
+
 class Event(Struct, frozen=True, kw_only=True):
     name: str
     action: str | None
     repository: str  # As owner/name.
+    private: bool
     api_url: str
     server_url: str
     sha: str  # What a default checkout holds.
@@ -28,19 +40,38 @@ class Event(Struct, frozen=True, kw_only=True):
     sender: str
     label: str | None
     at: str | None  # When the pull request last changed: for a label, when it was set.
+    remark: Remark | None
     workflow_run: WorkflowRun | None  # The run that this one follows.
     run_url: str | None
     target: Target  # After a workflow run, `runs.target_of` knows more.
 
 
+class _Repository(Repo, frozen=True):
+    private: bool = False
+
+
+class _Issue(Struct, frozen=True):
+    number: int = 0
+    pull_request: dict[str, object] | None = None  # Only a pull request has this.
+
+
+class _Comment(Struct, frozen=True):
+    id: int = 0
+    user: Account | None = None
+    created_at: str | None = None
+    body: str | None = None
+
+
 class _Payload(Struct, frozen=True):
     action: str | None = None
-    repository: Repo = Repo()
+    repository: _Repository = _Repository()
     sender: Account = Account()
     label: Label | None = None
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
+    issue: _Issue = _Issue()
+    comment: _Comment = _Comment()
 
 
 _SUBJECTS = {
@@ -64,6 +95,7 @@ def read_event(environ: Mapping[str, str]) -> Event:
         name=name,
         action=payload.action,
         repository=repository,
+        private=payload.repository.private,
         api_url=(environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/"),
         server_url=server_url,
         sha=environ.get("GITHUB_SHA", ""),
@@ -77,10 +109,19 @@ def read_event(environ: Mapping[str, str]) -> Event:
         sender=payload.sender.login,
         label=payload.label.name if payload.label else None,
         at=pull.updated_at if pull else None,
+        remark=_remark(payload) if name == "issue_comment" else None,
         workflow_run=payload.workflow_run,
         run_url=f"{server_url}/{repository}/actions/runs/{run.id}" if run else None,
         target=_target(environ, payload, run),
     )
+
+
+def _remark(payload: _Payload) -> Remark | None:
+    """Others can edit a comment, so only a new one is its author's word."""
+    issue, comment = payload.issue, payload.comment
+    if payload.action != "created" or issue.pull_request is None or not (comment.user and comment.created_at):
+        return None
+    return Remark(comment.id, issue.number, comment.user.login, comment.created_at, comment.body or "")
 
 
 def _target(environ: Mapping[str, str], payload: _Payload, run: Attempt | None) -> Target:

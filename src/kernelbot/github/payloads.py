@@ -72,6 +72,7 @@ class App(Struct, frozen=True):
 
 
 class CheckOutput(Struct, frozen=True):
+    title: str | None = None
     summary: str | None = None
     text: str | None = None
     annotations_count: int = 0
@@ -81,6 +82,7 @@ class CheckRun(Struct, frozen=True):
     id: int
     name: str = ""
     status: str = ""
+    conclusion: str | None = None
     external_id: str | None = None
     details_url: str | None = None
     html_url: str | None = None

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import accept, figures
-from kernelbot.github import checks, comments, news, receipts, repository, standing
+from kernelbot.github import checks, comments, news, receipts, repository, standing, statuses
 from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
 from kernelbot.github.drafts import Button, Draft
-from kernelbot.github.errors import Forbidden, GitHubError, Rejected, WrongCommit
+from kernelbot.github.errors import Forbidden, GitHubError, Rejected, StatusBehind, WrongCommit
 from kernelbot.github.news import News
 from kernelbot.github.state import MAX_SUMMARY_BYTES, State
 from kernelbot.github.target import Target
@@ -33,6 +33,7 @@ class Options(Struct, frozen=True):
     buttons: tuple[Button, ...] = ()
     accept_by_command: bool = False  # An acceptance can then stand without the label.
     relayed: bool = False  # The result comes from a finished run's artifact.
+    status: bool = False  # A commit status repeats the check.
 
 
 class Published(Struct, frozen=True):
@@ -51,7 +52,7 @@ class Published(Struct, frozen=True):
 
 
 class Unpublished(GitHubError):
-    """The check or the comment could not be written. `partly` is what there was to say, and what got through."""
+    """The check, its status or the comment was not written. `partly` is what there was to say, and what got through."""
 
     def __init__(self, cause: GitHubError, partly: Published) -> None:
         super().__init__(str(cause))
@@ -61,14 +62,15 @@ class Unpublished(GitHubError):
 def start(client: Client, target: Target, options: Options) -> None:
     """Show the check as in progress, in place of whatever an earlier run concluded."""
 
-    def decide(check: Check | None) -> Draft | None:
+    def decide(check: Check | None) -> State | None:
         run, other = target.run, check.state.run if check else None
         # Someone who runs an old workflow again means it. A first attempt that comes late was overtaken.
         if run and other and other >= run and (other.id == run.id or run.attempt == 1):
             return None
-        return Draft(_state(target, options, check, State()), None, options.details_url, options.buttons)
+        return _state(target, options, check, State())
 
-    checks.write(client, target, decide)
+    check, written = _write_check(client, target, None, options, decide)
+    _write_status(client, target, options, check, written)
 
 
 def publish(client: Client, target: Target, result: Result, options: Options) -> Published:
@@ -129,18 +131,14 @@ def conclude(client: Client, target: Target, reason: str, options: Options, *, w
 def deliver(
     client: Client, target: Target, told: News, options: Options, decide: Callable[[Check | None], State | None]
 ) -> Published:
-    """Write the check, then the comment. `decide` gives the state to keep, or None to leave things as they stand."""
-
-    def draft(check: Check | None) -> Draft | None:
-        state = decide(check)
-        return None if state is None else Draft(state, told, options.details_url, options.buttons)
-
+    """Write the check, its status and the comment. `decide` gives the state to keep, or None to change nothing."""
     published, refusals = Published(told, target), list[GitHubError]()
     try:
         # Each needs a permission of its own, so one can get through without the other.
         with _noting(refusals):
-            check, written = checks.write(client, target, draft)
+            check, written = _write_check(client, target, told, options, decide)
             published = Published(told, target, check.url if check else None, superseded=not written)
+            _write_status(client, target, options, check, written)
         if options.comment != "never" and not published.superseded:
             with _noting(refusals):
                 published = structs.replace(published, comment_url=_comment(client, published, options))
@@ -149,6 +147,26 @@ def deliver(
     if refusals:
         raise Unpublished(type(refusals[0])(" ".join(map(str, refusals))), published)
     return published
+
+
+def _write_check(
+    client: Client, target: Target, told: News | None, options: Options, decide: Callable[[Check | None], State | None]
+) -> tuple[Check | None, bool]:
+    def draft(check: Check | None) -> Draft | None:
+        if (state := decide(check)) is None:
+            return None
+        had_status = check is not None and check.state.status
+        has_status = had_status or (options.status and not statuses.are_closed(client, target))
+        return Draft(structs.replace(state, status=has_status), told, options.details_url, options.buttons)
+
+    return checks.write(client, target, draft)
+
+
+def _write_status(client: Client, target: Target, options: Options, check: Check | None, written: bool) -> None:
+    if written and options.status:
+        statuses.mirror(client, target, create=True)
+    elif check:
+        statuses.catch_up(client, target, check, create=options.status)
 
 
 def _comment(client: Client, published: Published, options: Options) -> str | None:
@@ -166,7 +184,7 @@ def _comment(client: Client, published: Published, options: Options) -> str | No
 def _noting(refusals: list[GitHubError]) -> Iterator[None]:
     try:
         yield
-    except (Forbidden, Rejected) as error:
+    except (Forbidden, Rejected, StatusBehind) as error:
         refusals.append(error)
 
 

@@ -35,6 +35,17 @@ query($owner: String!, $name: String!, $number: Int!) {
 }
 """
 
+# The REST API takes a request for each file.
+_WORKFLOWS = """
+query($owner: String!, $name: String!) {
+  repository(owner: $owner, name: $name) {
+    object(expression: "HEAD:.github/workflows") {
+      ... on Tree { entries { name object { ... on Blob { text } } } }
+    }
+  }
+}
+"""
+
 
 class _Contents(Struct):
     encoding: str = ""
@@ -76,21 +87,29 @@ def settings(client: Client, base_ref: str, head_commit: str) -> Salvaged:
     A fault in the base's is noted, for a change may be its repair. One in head's raises BadSettings.
     """
     with suppress(NotFound):
-        return _settings_at(client, f"refs/heads/{base_ref}")
+        return settings_at(client, f"refs/heads/{base_ref}")
     with suppress(NotFound):
-        own = _settings_at(client, head_commit)
+        own = settings_at(client, head_commit)
         if own.broken:
             raise BadSettings(next(iter(own.broken.values())))
         return own
     return Salvaged(Settings(), {})
 
 
-def _settings_at(client: Client, ref: str) -> Salvaged:
+def settings_at(client: Client, ref: str) -> Salvaged:
     file, name = client.get(f"contents/{SETTINGS_FILE}", _Contents, ref=ref), f"{SETTINGS_FILE} at {ref}"
     if file.encoding != "base64":
         problem = f"{name} is not a plain file of up to 1 MiB. Check that it is the settings file."
         return Salvaged(Settings(), {"": problem})
     return salvage(base64.b64decode(file.content), name)
+
+
+def workflows(client: Client) -> list[str]:
+    """The texts of those on the default branch."""
+    owner, name = client.repository.split("/")
+    folder = client.query(_WORKFLOWS, dict, owner=owner, name=name)["repository"]["object"] or {}
+    files = (entry["object"] for entry in folder.get("entries", ()) if entry["name"].endswith((".yml", ".yaml")))
+    return [file["text"] for file in files if file and file.get("text")]
 
 
 def can_write(client: Client, login: str) -> bool:
@@ -132,4 +151,12 @@ def label_removals(client: Client, number: int, label: str) -> list[datetime]:
 
 
 def label_events(client: Client, number: int, label: str) -> list[IssueEvent]:
-    return [event for event in client.pages(f"issues/{number}/events", IssueEvent) if event.label == Label(label)]
+    return [event for event in _events(client, number) if event.label == Label(label)]
+
+
+def force_pushes(client: Client, number: int) -> list[datetime]:
+    return [event.created_at for event in _events(client, number) if event.event == "head_ref_force_pushed"]
+
+
+def _events(client: Client, number: int) -> Iterator[IssueEvent]:
+    return client.pages(f"issues/{number}/events", IssueEvent)

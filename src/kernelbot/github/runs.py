@@ -1,14 +1,15 @@
 """Publishes a finished workflow run that could not publish itself, such as a fork's. Its word counts for little."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from msgspec import structs
 
 from kernelbot.compare.judge import judge
-from kernelbot.github import artifacts, checks, publishing, repository
+from kernelbot.github import artifacts, checks, publishing, repository, statuses
+from kernelbot.github.checks import Check
 from kernelbot.github.client import Client
-from kernelbot.github.errors import GitHubError
+from kernelbot.github.errors import GitHubError, StatusBehind
 from kernelbot.github.payloads import Artifact, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.target import Attempt, Target, queued_pull
@@ -20,6 +21,8 @@ from kernelbot.model.settings_file import Salvaged
 
 MAX_KEYS = 64
 _NEVER_BEGAN = ("skipped", "action_required")
+
+OptionsFor = Callable[[Target, Settings], Options]
 
 
 def target_of(client: Client, run: WorkflowRun) -> tuple[Target, PullRequest | None]:
@@ -33,6 +36,16 @@ def target_of(client: Client, run: WorkflowRun) -> tuple[Target, PullRequest | N
     return structs.replace(target, pull=pull.number if pull else None), pull
 
 
+def pull_requests_of(client: Client, run: WorkflowRun) -> list[PullRequest]:
+    """The open ones of its branch. GitHub names none for a fork's run, and a number in an artifact could be any."""
+    source = run.head_repository
+    if source is None:
+        return []
+    owner = source.full_name.partition("/")[0]
+    listed = client.pages("pulls", PullRequest, state="open", head=f"{owner}:{run.head_branch}")
+    return [pull for pull in listed if pull.head.repo and pull.head.repo.id == source.id]
+
+
 def vet(client: Client, target: Target, pull: PullRequest, result: Result, base: Salvaged) -> Result:
     """Keep what was measured, and judge it under what is sound of the base's settings."""
     settings, broken = base
@@ -44,7 +57,7 @@ def vet(client: Client, target: Target, pull: PullRequest, result: Result, base:
 
 
 def publish_run(
-    client: Client, run: WorkflowRun, options_for: Callable[[Target, Settings], Options], keys: Sequence[str] = ()
+    client: Client, run: WorkflowRun, options_for: OptionsFor, keys: Sequence[str] = ()
 ) -> Iterator[Published]:
     """Publish each key that uploaded a result, and fail each that was started, or is in `keys`, and did not.
 
@@ -55,9 +68,7 @@ def publish_run(
     own = {check.key: check for check in every if check.state.run and check.state.run.id == run.id}
     ended = f"The run ended as `{run.conclusion}` and left no result. Run it again."
     if pull is None or run.conclusion in _NEVER_BEGAN:
-        for each in (target.with_key(key) for key, check in own.items() if not check.run.completed):
-            silent = structs.replace(options_for(each, Settings()), comment="never")
-            yield publishing.conclude(client, each, ended, silent)
+        yield from _end_open_checks(client, target, own.values(), ended, options_for)
         return
 
     uploads, base, obstacle = _gather(client, run, pull)
@@ -67,14 +78,19 @@ def publish_run(
             raise obstacle or BadInput(ended)
         return vet(client, each, pull, artifacts.read(client, uploads[each.key]), base)
 
-    failure = None
+    failure: GitHubError | None = None
     for key in dict.fromkeys([*keys, *own, *uploads] or [""]):
-        if key in own and own[key].run.completed and not own[key].state.relayed:
-            continue  # The run could write, and has had its say.
         each = target.with_key(key)
         options = structs.replace(options_for(each, base.settings), relayed=True)
         try:
+            if key in own and own[key].run.completed and not own[key].state.relayed:
+                # The run could write, and has had its say. It may have died before the status.
+                statuses.catch_up(client, each, own[key], create=options.status)
+                continue
             published = publishing.settle(client, each, partial(obtain, each), options)
+        except StatusBehind as error:
+            failure = error
+            continue
         except Unpublished as error:
             published = structs.replace(error.partly, problem=error.cause)
         if isinstance(published.problem, GitHubError):
@@ -82,6 +98,14 @@ def publish_run(
         yield published
     if failure:
         raise failure
+
+
+def _end_open_checks(
+    client: Client, target: Target, own: Iterable[Check], reason: str, options_for: OptionsFor
+) -> Iterator[Published]:
+    for each in (target.with_key(check.key) for check in own if not check.run.completed):
+        silent = structs.replace(options_for(each, Settings()), comment="never")
+        yield publishing.conclude(client, each, reason, silent)
 
 
 def _gather(
@@ -100,20 +124,12 @@ def _gather(
 
 
 def _pull_request_of(client: Client, run: WorkflowRun) -> PullRequest | None:
-    """GitHub names no pull request for a fork's run, and a number in an artifact could be anyone's."""
-    source = run.head_repository
-    if source is None:
-        return None
-    owner = source.full_name.partition("/")[0]
-    listed = client.pages("pulls", PullRequest, state="open", head=f"{owner}:{run.head_branch}")
-    pulls = [pull for pull in listed if pull.head.repo and pull.head.repo.id == source.id]
-
     def rank(pull: PullRequest) -> tuple[bool, bool, int]:
         # A commit has one check for all its pull requests, so the default branch's policy goes first.
         aside = pull.base.repo is None or pull.base.ref != pull.base.repo.default_branch
         return pull.head.sha != run.head_sha, aside, pull.number
 
-    return min(pulls, key=rank, default=None)
+    return min(pull_requests_of(client, run), key=rank, default=None)
 
 
 def _may_skip(client: Client, target: Target, pull: PullRequest, settings: Settings) -> bool:

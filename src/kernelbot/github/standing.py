@@ -8,8 +8,9 @@ from msgspec import structs
 from kernelbot.github import checks, repository
 from kernelbot.github.client import Client
 from kernelbot.github.payloads import Label
-from kernelbot.github.target import ACCEPT_LABEL, Target
+from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance
+from kernelbot.report.next_steps import ACCEPT_LABEL
 
 
 def find(client: Client, target: Target, *, without_label: bool) -> Acceptance | None:
@@ -27,6 +28,19 @@ def find(client: Client, target: Target, *, without_label: bool) -> Acceptance |
         if acceptance and not withdrawn(acceptance.at, removals):
             return acceptance
     return None
+
+
+def is_spent(client: Client, target: Target, at: datetime) -> bool:
+    """Whether the label that was set at `at` has accepted an earlier result, or someone has accepted since."""
+    for commit in _heads(client, target.pull, target.commit) if target.pull else ():
+        for check in checks.of_every_key(client, commit):
+            state = check.state
+            if state.acceptance and state.pull == target.pull and target.key in ("", check.key):
+                accepted_at = datetime.fromisoformat(state.acceptance.at)
+                is_the_same_result = commit == target.commit and state.finished and state.finished <= at
+                if accepted_at > at or (accepted_at == at and not is_the_same_result):
+                    return True
+    return False
 
 
 def withdrawn(accepted_at: str, removals: list[datetime]) -> bool:

@@ -32,6 +32,7 @@ class State(Struct, frozen=True, omit_defaults=True):
     summary: str = ""
     acceptance: Acceptance | None = None
     owed: tuple[str, ...] = ()  # The figures in words, as lines of Markdown.
+    status: bool = False  # A commit status repeats the check, so whoever changes one must change the other.
 
 
 def hide(state: State) -> str:

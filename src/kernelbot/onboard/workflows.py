@@ -35,6 +35,7 @@ def for_project(
         ),
         "kernelbot-forks.yml": _render("forks", action=action),
         "kernelbot-accept.yml": _render("accept", action=action),
+        "kernelbot-label.yml": _render("label"),
     }
 
 
@@ -46,6 +47,7 @@ def examples() -> dict[str, str]:
         "slurm.yml": _build(container="none", slurm=True),
         "forks.yml": _render("forks"),
         "accept.yml": _render("accept"),
+        "label.yml": _render("label"),
     }
 
 

@@ -1,6 +1,7 @@
-"""Answers the two GraphQL queries that kernelbot makes. It does not parse them."""
+"""Answers the GraphQL queries that kernelbot makes. It does not parse them."""
 
 import re
+from pathlib import PurePath
 
 from flask import Blueprint, request
 
@@ -16,12 +17,27 @@ def answer():
         query, variables = request.json["query"], request.json["variables"]
         if "viewer" in query:
             return {"data": {"viewer": {"login": token.login}}}
-        if not {"pull-requests", "contents"} <= token.permissions.keys():
+        needed = {"contents", "pull-requests"} if "pullRequest" in query else {"contents"}
+        if not needed <= token.permissions.keys():
             return {
                 "data": None,
                 "errors": [{"type": "FORBIDDEN", "message": "Resource not accessible by integration"}],
             }
-        pull = hub().repositories[f"{variables['owner']}/{variables['name']}"].pulls[variables["number"]]
+        repository = hub().repositories[f"{variables['owner']}/{variables['name']}"]
+        if folder := re.search(r'expression: "HEAD:(.*)"', query):
+            return {"data": {"repository": {"object": _tree(repository, folder[1])}}}
+        pull = repository.pulls[variables["number"]]
         last = int(re.search(r"last: (\d+)", query)[1])
         nodes = [{field: {"oid": commit}} for field, commit in pull.timeline[-last:]]
         return {"data": {"repository": {"pullRequest": {"timelineItems": {"nodes": nodes}}}}}
+
+
+def _tree(repository, folder):
+    committed = (repository.git("ls-tree", "--name-only", "main", f"{folder}/") or "").splitlines()
+    files = {path: repository.git("show", f"main:{path}") for path in committed} | repository.files.get("main", {})
+    entries = [
+        {"name": PurePath(path).name, "object": {"text": text}}
+        for path, text in files.items()
+        if PurePath(path).parent == PurePath(folder)
+    ]
+    return {"entries": entries} if entries else None

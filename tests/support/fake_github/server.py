@@ -12,13 +12,25 @@ from itertools import count
 from flask import Flask, g, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from tests.support.fake_github import actions, apps, checks, comments, contents, graphql, oauth, pulls, schemas
+from tests.support.fake_github import (
+    actions,
+    apps,
+    checks,
+    comments,
+    contents,
+    graphql,
+    oauth,
+    pulls,
+    schemas,
+    statuses,
+)
 from tests.support.fake_github.jobs import Job
 from tests.support.fake_github.routing import error, refuse
 from tests.support.fake_github.world import Repository
 
 WRITE = {"checks": "write", "pull-requests": "write", "contents": "read", "actions": "read"}
 READ = dict.fromkeys(WRITE, "read")
+WITH_STATUSES = WRITE | {"statuses": "write"}
 
 
 @dataclass
@@ -67,7 +79,7 @@ class FakeGitHub:
         self._skew = 0
         self.app = Flask(__name__)
         self.app.extensions["hub"] = self
-        for resource in (actions, checks, comments, contents, pulls):
+        for resource in (actions, checks, comments, contents, pulls, statuses):
             self.app.register_blueprint(resource.api, url_prefix=f"{prefix}/repos/<owner>/<name>")
         self.app.register_blueprint(apps.api, url_prefix=prefix)
         self.oauth = oauth.OAuth(self, prefix)
@@ -107,10 +119,13 @@ class FakeGitHub:
 
     def job(self, folder, event_name, payload, permissions=None, **variables):
         """As on GitHub, a fork's or Dependabot's pull request gets a read-only token."""
+        repository = self.repositories[payload["repository"]["full_name"]]
+        is_refused = event_name == "pull_request_target" and not (repository.private or repository.allows_target_event)
+        assert not is_refused, "A public repository starts no workflow on pull_request_target."
         head = payload.get("pull_request", {}).get("head")
         outside = head and (head["repo"] != payload["repository"] or payload["sender"]["login"] == "dependabot[bot]")
         if outside and event_name == "pull_request":
-            permissions = READ
+            permissions = dict.fromkeys(permissions or WRITE, "read")
         return Job(self, folder, event_name, payload, self.token(permissions or WRITE), variables)
 
     def fail(self, method, fragment, fault=None, times=1):

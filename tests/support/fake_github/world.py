@@ -26,12 +26,15 @@ class Repository:
     full_name: str
     id: int
     private: bool = False
+    allows_target_event: bool = False  # An admin's policy lets `pull_request_target` run although it is public.
     folder: Path | None = None  # A git repository, for the files and parents that `files` and `parents` lack.
     files: dict = field(default_factory=dict)  # By branch or commit, then by path.
     parents: dict = field(default_factory=dict)
     roles: dict = field(default_factory=lambda: {"maintainer": "write", "triager": "triage"})
     pulls: dict = field(default_factory=dict)
     check_runs: list = field(default_factory=list)
+    hidden_checks: set = field(default_factory=set)  # The ids of those that the merge box no longer shows.
+    statuses: dict = field(default_factory=dict)  # By commit, oldest first.
     runs: dict = field(default_factory=dict)
     refs: dict = field(default_factory=dict)  # Commits by full name, for the branches that `folder` lacks.
 
@@ -83,6 +86,26 @@ class Repository:
         """The run that a branch rule goes by."""
         return next(reversed(self.checks(commit, name)), None)
 
+    def statuses_of(self, commit, name="kernelbot"):
+        return [status for status in self.statuses.get(commit, ()) if status["context"].lower() == name.lower()]
+
+    def status(self, commit, name="kernelbot"):
+        """The latest one's state."""
+        return next((status["state"] for status in reversed(self.statuses_of(commit, name))), None)
+
+    def passes(self, commit, name="kernelbot"):
+        """Whether a rule that requires `name` is met: by a check or a status, or by both where there are both."""
+        check, status = self.check(commit, name), self.status(commit, name)
+        votes = [status == "success"] if status else []
+        if check and check["id"] not in self.hidden_checks:
+            votes.append(check["conclusion"] in ("success", "neutral", "skipped"))
+        return bool(votes) and all(votes)
+
+    def supersede_suite(self, commit):
+        """A check from a job's token joins the commit's oldest suite, which a newer run of its workflow hides."""
+        by_jobs = (run for run in self.check_runs if run["app"]["slug"] == "github-actions")
+        self.hidden_checks |= {run["id"] for run in by_jobs if run["head_sha"] == commit}
+
     def git(self, *arguments):
         if self.folder is None:
             return None
@@ -126,13 +149,17 @@ class Pull:
         pull = {"number": self.number, "pull_request": self.json()}
         return self.repository.event(sender or self.author, action=action, **pull, **fields)
 
-    def push(self, commit=None, *, force=False, merge_commit=None):
+    def push(self, commit=None, *, force=False, merge_commit=None, later=0):
+        """`later` is in seconds from now."""
         before, self.head, self.merge_commit = self.head, commit or new_sha(), merge_commit or new_sha()
         if force:
             self.timeline = [item for item in self.timeline if item[0] == "beforeCommit"]
         self.timeline += [("commit", self.head), ("beforeCommit", before)] if force else [("commit", self.head)]
         self.repository.parents[self.merge_commit] = [self.base_commit, self.head]
-        self.updated_at = timestamp(time.time())
+        self.updated_at = timestamp(time.time() + later)
+        if force:
+            event = {"event": "head_ref_force_pushed", "actor": user(self.author), "created_at": self.updated_at}
+            self.events.append({"id": next(self.repository.hub.ids), **event})
         return self.head
 
     def comment(self, login, body):
@@ -175,6 +202,16 @@ class Pull:
 
     def check(self, name="kernelbot"):
         return self.repository.check(self.head, name)
+
+    def status(self, name="kernelbot"):
+        return self.repository.status(self.head, name)
+
+    def passes(self, name="kernelbot"):
+        return self.repository.passes(self.head, name)
+
+    def label_run(self):
+        """Gives the payload of the `workflow_run` event that follows a label. It names neither label nor person."""
+        return self.run(path=".github/workflows/kernelbot-label.yml").finish() | {"sender": user(self.author)}
 
     def _record(self, action, name, by):
         # GitHub's times are in whole seconds, and a person is slower than that.

@@ -9,14 +9,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelbot.compare import acceptance as acceptances
-from kernelbot.github import accepting, checks, comments, repository
+from kernelbot.github import accepting, checks, commands, repository
 from kernelbot.github.errors import Forbidden, Refused
 from kernelbot.github.payloads import PullRequest
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance, Result
 from kernelbot.report import headline
-from kernelbot.report.markdown import prose
 from kernelbot.service.stages import builder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
@@ -26,8 +25,6 @@ from kernelbot.service.store.tables import Decision, Report, Run
 from kernelbot.service.store.tasks import Build, Command, ListedRun, Verb
 
 _COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
-_COMMIT_FIRST = re.compile(r"`?(?:https?://\S+/commits?/)?([0-9a-f]{7,64})`?[:,.]?(?: (.*))?", re.IGNORECASE)
-_MAX_REPLY = 2000
 _HELP = "The commands are `/kernelbot accept [COMMIT] REASON`, `/kernelbot rerun` and `/kernelbot approve`."
 
 
@@ -42,21 +39,20 @@ def carry_out(claim: Claim, command: Command) -> Next:
     pull = repository.pull_request(client, number)
     try:
         if pull.state != "open":
-            raise Refused("This pull request is closed.")
+            raise Refused(commands.CLOSED)
         if command.commit not in (None, pull.head.sha):
             raise Refused(f"That check is no longer the head's. Use the one on {pull.head.sha[:7]}.")
         _VERBS[command.verb](claim, command, pull)
     except Refused as refusal:
-        question = re.sub(r"\W+", "-", claim.run.identity or "")
-        comments.reply(client, number, question, prose(f"`{command.by}`: {refusal}", _MAX_REPLY))
+        commands.answer(client, number, claim.run.identity or "", command.by, refusal)
         return Next("ignored", str(refusal))
     return Next()
 
 
 def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
     if not (command.argument or command.commit or command.is_label):
-        raise Refused("Say why the regression is acceptable: `/kernelbot accept REASON`.")
-    command = structs.replace(command, argument=_reason(claim, command, pull))
+        raise Refused(commands.NO_REASON)
+    command = structs.replace(command, argument=commands.reason(claim.client, pull, command.argument))
     target = Target(pull.head.sha, pull.number, key=checks.key_of(command.check or ""))
     at, options = command.at.isoformat(), _options(claim, pull)
     try:
@@ -66,25 +62,7 @@ def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
         raise
     _copy_acceptances(claim, command, pull)
     if not (accepted or command.is_label):
-        raise Refused(f"Nothing fails on {pull.head.sha[:7]}, so there is nothing to accept.")
-
-
-def _reason(claim: Claim, command: Command, pull: PullRequest) -> str:
-    """What follows the commit, if the command names one. That must be the head."""
-    found = _COMMIT_FIRST.fullmatch(command.argument)
-    if not found:
-        return command.argument
-    named, head = found[1].lower(), pull.head.sha
-    if head.startswith(named):
-        return found[2] or ""
-    # A reason can also begin with a ticket's number, or with a word such as "defaced".
-    may_be_a_word = named.isdecimal() or named.isalpha()
-    if may_be_a_word and not any(past.startswith(named) for past in repository.past_heads(claim.client, pull.number)):
-        return command.argument
-    raise Refused(
-        f"Not accepted: `{named}` is not the head of this pull request. "
-        f"Read the report on {head[:7]}, and comment `/kernelbot accept {head[:7]} REASON`."
-    )
+        raise Refused(commands.NOTHING_FAILS.format(pull.head.sha[:7]))
 
 
 def _withdraw(claim: Claim, command: Command, pull: PullRequest) -> None:
