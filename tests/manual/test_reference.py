@@ -6,6 +6,7 @@ import pytest
 from msgspec import Struct
 
 from kernelbot.model import result, snapshot
+from kernelbot.model.bisection import Bisection
 from kernelbot.model.explanation import Dissected, Explained, Explanation
 from kernelbot.model.findings import KINDS
 from kernelbot.model.settings import Settings
@@ -18,7 +19,7 @@ DOCUMENTS = {
     for module in (snapshot, result)
     for value in vars(module).values()
     if isinstance(value, type) and issubclass(value, Struct) and not value.__struct_config__.array_like
-}
+} | {Explanation, Explained, Dissected, Bisection}
 
 
 def missing(names, *pages):
@@ -32,7 +33,7 @@ def named(lines, kind, position=1):
     return {line.split()[position] for line in lines if line.startswith(f"{kind} ")}
 
 
-@pytest.mark.parametrize("document", sorted(DOCUMENTS - {Struct} | {Explanation, Explained, Dissected}, key=str))
+@pytest.mark.parametrize("document", sorted(DOCUMENTS - {Struct}, key=str))
 def test_every_json_key(document):
     assert missing(document.__struct_fields__, "json") == []
 
