@@ -4,20 +4,7 @@ import random
 
 import pytest
 
-from kernelbot.pipeline.bisecting.graph import Graph
-from kernelbot.pipeline.bisecting.search import Search
-from tests.support.histories import random_parents
-
-
-def searched(parents, culprit, broken=()):
-    """The finished search, and how many builds it took with that of the good commit."""
-    heirs = {culprit}
-    for commit, its_parents in parents.items():
-        heirs |= {commit} if heirs.intersection(its_parents) else set()
-    graph, outcomes = Graph("good", parents, lambda parent, child: True), {"good": "pass"}
-    while commit := (search := Search(graph, list(parents)[-1], outcomes)).next:
-        outcomes[commit] = "skip" if commit in broken else "fail" if commit in heirs else "pass"
-    return search, len(outcomes)
+from tests.support.histories import random_parents, searched
 
 
 def line(count):

@@ -52,7 +52,9 @@ def test_the_result_says_that_it_was_incremental_and_never_becomes_a_baseline(ma
     result = made.again()
     assert (result["base"]["incremental"], result["head"]["incremental"]) == (False, True)
     assert "--incremental" not in result["reproduce"]
-    assert "head built incrementally" in kernelbot("compare", "--base=main", "--incremental", cwd=made.root).stdout
+    report = kernelbot("compare", "--base=main", "--incremental", cwd=made.root).stdout
+    assert "head built incrementally" in " ".join(report.split())
+    assert report.endswith(" --incremental\n"), "the command that explains the kernel"
 
     later = made.compare(base="change")
     assert (later["base"]["cached"], later["head"]["incremental"], made.builds()) == (False, False, EVERYTHING * 2)

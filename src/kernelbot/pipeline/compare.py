@@ -84,7 +84,7 @@ class _Comparing:
         plan, bench = self.plan, self.bench
         if unfit := trials.before_building(plan, bench):
             return self._unbuilt(replace(self._known, head=replace(self._known.head, failure=unfit)))
-        if self._is_skipped():
+        if plan.request.heeds_paths and self._is_skipped():
             bench.note("The change touches none of `paths`, so nothing is built.")
             return self._unbuilt(replace(self._known, skipped=True))
         base, head, treatment = self._builds()

@@ -21,6 +21,7 @@ class Request(Struct, frozen=True):
     logs: Path | None = None
     change: str | None = None  # A name that the change keeps from push to push, such as its pull request's number.
     users_checkout: Path | None = None  # Where `repository` is only a clone of it.
+    heeds_paths: bool = True  # A change that touches none of `paths` is not built.
     incremental: bool = False  # Head is built in a checkout that the cache keeps.
     bisected_against: str | None = None  # The checksum of a base. The cache keeps head for as long as that holds.
 

@@ -63,7 +63,7 @@ def _exact_selection(kernel: Kernel) -> list[str]:
 
 def _builds(result: Result) -> str:
     if result.reproduce and result.reproduce.startswith(_COMPARE):
-        return result.reproduce.removeprefix(_COMPARE)
+        return result.reproduce.removeprefix(_COMPARE) + (" --incremental" if result.head.incremental else "")
     are_saved_scans = result.reading and any(unread.obstacle == "saved-scan" for unread in result.reading.unread)
     if result.head.commit or are_saved_scans or not (result.base.label and result.head.label):
         return "BASE_BINARY HEAD_BINARY"

@@ -32,8 +32,8 @@ from kernelbot.pipeline.measuring.bench import measure
 from kernelbot.pipeline.request import Request
 from kernelbot.report.text import figures
 
-# Each of these only bears on the verdict, by sparing a build or by adding some.
-_ONE_BUILD_EACH = {"paths": ("**",), "as_shipped": "never", "confirm": False}
+# The builds that these add only bear on the verdict.
+_ONE_BUILD_EACH = {"as_shipped": "never", "confirm": False}
 
 _NO_LINES = (
     "The build has no line tables, although kernelbot asked its compiler for them. Only the drivers of flang and clang "
@@ -48,7 +48,7 @@ class _Side(NamedTuple):
 
 
 def explain_change(request: Request, query: Query, progress: Progress) -> Explanation:
-    request = replace(request, overrides={**request.overrides, **_ONE_BUILD_EACH})
+    request = replace(request, overrides={**request.overrides, **_ONE_BUILD_EACH}, heeds_paths=False)
     with compared(request, progress) as gated, ExitStack() as checkouts:
         if failure := gated.result.head.failure:
             raise KernelbotError(_failed(failure))

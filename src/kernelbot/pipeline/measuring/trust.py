@@ -21,7 +21,8 @@ def completed(recipe: Recipe, base: Measurement, head: Measurement, bench: Bench
     if _lacks_kernels(base, head) and not base.complete:
         bench.note("The cached base lacks kernels in a binary where head has some.")
         return _rebuilt(recipe._replace(take="completing"), base, bench)
-    bench.note("The base is in the cache.")
+    if not bench.scope:  # A search says so once.
+        bench.note("The base is in the cache.")
     return base
 
 
