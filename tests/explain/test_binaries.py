@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -138,3 +139,16 @@ def test_the_json_keeps_the_keys_of_its_first_release():
     stored = json.loads((ROOT / "tests/stored/outputs/explain-1.json").read_text())
 
     assert keys(stored) <= keys(explained("stencil", BASE, HEAD, "--target", "gfx90a"))
+
+
+@pytest.mark.needs("gfortran", "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")
+def test_of_gccs_kernels_no_frame_is_claimed_and_its_runtime_is_left_out(tmp_path):
+    sources = [SOURCES / "scratch-grows/head" / file for file in ("flow.f90", "main.f90")]
+    offload = ["-fopenmp", "-foffload=amdgcn-amdhsa", "-foffload-options=amdgcn-amdhsa=-march=gfx906 -lm"]
+    subprocess.run(["gfortran", "-O3", *offload, *sources, "-o", "app"], cwd=tmp_path, check=True, capture_output=True)
+
+    printed = kernelbot("explain", "step", tmp_path / "app", "--top", "1").stdout
+
+    assert "└ m_flow::step" in printed
+    assert "Frame" not in printed
+    assert "gomp_" not in printed

@@ -160,7 +160,7 @@ def markdown_table(content: Table) -> str:
 
 
 def _cell(cell: Cell, column: Column) -> str:
-    text = code_span(cell.text) if column.kind in ("kernel", "code") else _text(cell.text)
+    text = code_span(cell.text) if cell.text and column.kind in ("kernel", "code") else _text(cell.text)
     if cell.place:
         text += " " + (_link(_text(cell.place), cell.url) if cell.url else _text(cell.place))
     if cell.note:

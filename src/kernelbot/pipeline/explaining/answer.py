@@ -169,8 +169,9 @@ def _waves(base: Dissected | None, head: Dissected) -> str | None:
     if lost > 1 and (to_restore := cuts(kernel, kernel.occupancy + lost)):
         goals.append(f"{to_restore} would restore {kernel.occupancy + lost}")
     why = f"because {_peak(base, head)}" if VGPR in limits else f"limited by {listed(one.noun for one in limits)}"
-    spills = any(function.spill_bytes for function in head.functions) and VGPR in limits
-    after = ", once nothing is spilled" if spills and kernel.vgpr_spills != 0 else ""
+    # Outside its loops, a callee may only be saving its caller's registers.
+    spills = kernel.vgpr_spills or any(site.depth for site in head.spills)
+    after = ", once nothing is spilled" if spills and VGPR in limits else ""
     return sentences(f"{runs}, {why}.", *(_values(head) if VGPR in limits else ()), ", and ".join(goals) + f"{after}.")
 
 
@@ -186,8 +187,8 @@ def _peak(base: Dissected | None, head: Dissected) -> str:
 
 
 def _values(head: Dissected) -> Iterator[str]:
-    """Only origins that hold a good part of the peak say what to change."""
+    """Only origins that hold a good part of the peak say what to change. Without lines, only loads do."""
     if peak := head.peak:
-        large = [one for one in peak.values if one.vgpr * 5 >= peak.vgpr and one.how != "other"]
-        parts = [f"{one.vgpr} were {one.origin}" for one in large]
+        large = [one for one in peak.values if one.vgpr * 5 >= peak.vgpr]
+        parts = [f"{one.vgpr} were {one.origin}" for one in large if one.file or one.how in ("loaded", "held")]
         yield from [f"Of these, {listed(parts)}."] if parts else []

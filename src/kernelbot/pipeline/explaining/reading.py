@@ -31,6 +31,8 @@ _OBSTACLES: dict[Obstacle, str] = {
     "budget": f"it is larger than {anatomy.MOST_BYTES >> 20} MiB",
 }
 
+_GCC_RUNTIME = ("gomp_", "GOMP_")  # It is no part of a kernel's counters, and it calls much of the C library.
+
 
 class Traced(NamedTuple):
     project: Project
@@ -87,13 +89,15 @@ def _read(found: Located, bodies: list[Body], build: Build) -> Read:
         name = _name(symbol, kernel, _entry(places), used) if functions else _short_name(kernel)
         functions.append(Placed(name, body, places))
 
+    tree = list(_call_tree(functions))
+    functions = [functions[at] for at in sorted(at for at, _ in tree)]
     peak = peak_of(functions)
     on_deepest = sum(body.function.frame for body in bodies if body.function.deepest)
     dissected = Dissected(
         kernel.symbol,
         kernel.target,
         kernel,
-        tuple(_call_tree(functions)),
+        tuple(callee for _, callee in tree),
         None if kernel.scratch is None else kernel.scratch - on_deepest,
         tuple(declared_arrays(own, graph, project)) if graph and own else (),
         pressure_of(functions, peak),
@@ -120,25 +124,28 @@ def _entry(places: Sequence[tuple[Place, ...]]) -> Place | None:
     return next((each[-1] for each in places if each), None)
 
 
-def _call_tree(functions: Sequence[Placed]) -> Iterator[Callee]:
+def _call_tree(functions: Sequence[Placed]) -> Iterator[tuple[int, Callee]]:
     """A function that several call stands under the first of them, or under its caller on the deepest chain."""
     waiting, seen = [(0, 0)], set()
     while waiting:
         at, depth = waiting.pop()
-        if at not in seen:
+        if at not in seen and not functions[at].name.startswith(_GCC_RUNTIME):
             seen.add(at)
             name, body, places = functions[at]
             function, entry = body.function, _entry(places)
-            yield Callee(
-                name,
-                function.code_size,
-                function.frame,
-                function.spill_bytes,
-                max(body.pressure.counts, default=0),
-                depth,
-                function.deepest,
-                entry.file if entry else None,
-                entry.line if entry else None,
+            yield (
+                at,
+                Callee(
+                    name,
+                    function.code_size,
+                    function.frame,
+                    function.spill_bytes,
+                    max(body.pressure.counts, default=0),
+                    depth,
+                    function.deepest,
+                    entry.file if entry else None,
+                    entry.line if entry else None,
+                ),
             )
             deepest_first = sorted(body.callees, key=lambda callee: not functions[callee].body.function.deepest)
             waiting += ((callee, depth + 1) for callee in reversed(deepest_first))

@@ -68,16 +68,20 @@ def _counters(kernels: Sequence[Kernel]) -> Iterator[str]:
 def _call_tree(kernel: Explained) -> Section:
     sides = _sides(kernel)
     rows = SideBySide([[(one.name, one) for one in side.functions] for side in sides], _MOST_FUNCTIONS)
-    has_calls = any(len(side.functions) > 1 for side in sides)
+    has_frames = kernel.head.kernel.scratch is not None  # GCC keeps a stack of its own, which is not read.
+    has_calls = has_frames and any(len(side.functions) > 1 for side in sides)
+    frames = [
+        rows.figures("Frame", lambda one: one.frame, "B"),
+        rows.figures("Variables", lambda one: one.variable_bytes, "B"),
+        rows.figures("Spills", lambda one: one.spill_bytes, "B"),
+    ]
     columns = [
         rows.texts(
             "Function", "code", lambda one: _branch(one) + one.name + (" *" if has_calls and one.deepest else "")
         ),
         *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
         rows.figures("Code", lambda one: one.code_size, "B"),
-        rows.figures("Frame", lambda one: one.frame, "B"),
-        rows.figures("Variables", lambda one: one.variable_bytes, "B"),
-        rows.figures("Spills", lambda one: one.spill_bytes, "B"),
+        *(frames if has_frames else []),
         rows.figures("Live VGPRs", lambda one: one.vgpr),
     ]
     sums = [_sum(kernel.head, "The"), kernel.base and kernel.base.other_scratch and _sum(kernel.base, "The base's")]
