@@ -2,8 +2,8 @@
 
     python -m benchmarks.bisect_builds
 
-It drives the search alone, with every commit of 100 histories as the culprit in turn. The counts include the good commit
-and the bad one. Where the culprit or its parent is broken, only a range can be given, and that search is counted apart.
+It drives the search alone, with every commit of 100 histories as the culprit in turn. The counts include the good
+commit and the bad one. Where the culprit or its parent is broken, only a range can be given, which is counted apart.
 """
 
 import random

@@ -79,9 +79,9 @@ def random_parents(seed, count=60):
 def searched(parents, culprit, broken=()):
     """The finished search, and how many builds it took with that of the good commit."""
     heirs = {culprit}
-    for commit, its_parents in parents.items():
-        heirs |= {commit} if heirs.intersection(its_parents) else set()
+    for one, its_parents in parents.items():
+        heirs |= {one} if heirs.intersection(its_parents) else set()
     graph, outcomes = Graph("good", parents, lambda parent, child: True), {"good": "pass"}
-    while commit := (search := Search(graph, list(parents)[-1], outcomes)).next:
-        outcomes[commit] = "skip" if commit in broken else "fail" if commit in heirs else "pass"
+    while one := (search := Search(graph, list(parents)[-1], outcomes)).next:
+        outcomes[one] = "skip" if one in broken else "fail" if one in heirs else "pass"
     return search, len(outcomes)
