@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,16 +32,27 @@ class Language(NamedTuple):
     driver: str  # A pattern for the names of LLVM's, without a prefix or a version.
     sample_file: str
     sample: str
+    wrappers: tuple[str, ...] = ()  # These add MPI to another compiler.
+    others: tuple[str, ...] = ()  # Cray's and GCC's, which build for the GPU on some machines.
 
     def is_driver(self, word: str) -> bool:
         return bool(re.fullmatch(rf"([\w.]+-)*(?:{self.driver})(-[\d.]+)?", word.rpartition("/")[2]))
 
 
 _REGION = "int main(void) {\n#pragma omp target\n;\n}\n"
-FORTRAN = Language("Fortran", "FC", "amdflang", r"(amd)?flang(-new)?", "a.f90", "!$omp target\n!$omp end target\nend\n")
+FORTRAN = Language(
+    "Fortran",
+    "FC",
+    "amdflang",
+    r"(amd)?flang(-new)?",
+    "a.f90",
+    "!$omp target\n!$omp end target\nend\n",
+    wrappers=("ftn", "mpif90", "mpifort"),
+    others=("ftn", "gfortran"),
+)
 HIP = Language("HIP", "HIPCXX", "hipcc", r"hipcc|(?<=-)hip", "a.hip", "__attribute__((global)) void probe() {}\n")
-CXX = Language("C++", "CXX", "amdclang++", r"(amd)?clang\+\+", "a.cpp", _REGION)
-C = Language("C", "CC", "amdclang", r"(amd)?clang", "a.c", _REGION)
+CXX = Language("C++", "CXX", "amdclang++", r"(amd)?clang\+\+", "a.cpp", _REGION, ("mpicxx",), ("CC", "g++"))
+C = Language("C", "CC", "amdclang", r"(amd)?clang", "a.c", _REGION, ("mpicc",), ("cc", "gcc"))
 
 LANGUAGES = (FORTRAN, HIP, CXX, C)
 """Of those in one program, the first is the likeliest to link it."""
@@ -57,6 +69,10 @@ class Compiler(NamedTuple):
     @property
     def is_gcc(self) -> bool:
         return "Free Software Foundation" in self.version or bool(re.match(r"gfortran|gcc|g\+\+", self.command))
+
+    @property
+    def is_wrapper(self) -> bool:
+        return Path(program_of(self.command)).name.startswith(("mpi", "ftn"))
 
     def offload_flags(self, target: str) -> list[str]:
         if self.language is HIP:
@@ -87,10 +103,13 @@ class Machine:
         found = shutil.which(name, path=self.environment.get("PATH"))
         return Path(os.path.normpath(Path(found).absolute())) if found else None
 
-    def compiler(self, language: Language, mentioned: Sequence[str]) -> Compiler:
+    def compiler(self, language: Language, mentioned: Sequence[str], *, with_mpi: bool) -> Compiler:
         """`mentioned` are the words of the build files, which may name one."""
-        installed = (self.given(language, command, "found here") for command in self._installed(language))
-        if found := self.named(language, mentioned) or next((each for each in installed if each.works), None):
+        if found := (
+            self.named(language, mentioned)
+            or self._working(language, language.wrappers if with_mpi else (), "found here, for MPI")
+            or self._working(language, chain(self._installed(language), language.others), "found here")
+        ):
             return found
         # A plain `flang` or `clang` in a build file is as often for the CPU, or for another maker's GPU.
         special = (word for word in mentioned if language.is_driver(word) and not re.match("flang|clang|/", word))
@@ -99,8 +118,9 @@ class Machine:
     def named(self, language: Language, mentioned: Sequence[str]) -> Compiler | None:
         if command := self.environment.get(language.variable, "").strip():
             return self.given(language, command, f"named in ${language.variable}")
-        named = (self.given(language, word, "named by the project") for word in mentioned if language.is_driver(word))
-        return next((each for each in named if each.works), None)
+        # Cray's comes with flags that no other compiler takes.
+        named = (word for word in mentioned if language.is_driver(word) or (language, word) == (FORTRAN, "ftn"))
+        return self._working(language, named, "named by the project")
 
     def given(self, language: Language, command: str, reason: str) -> Compiler:
         if (language, command) not in self._tried:
@@ -110,6 +130,10 @@ class Machine:
     def version(self, command: str) -> str:
         with scratch_folder(None) as scratch:
             return self._run(f"{command} --version", scratch)[1]
+
+    def _working(self, language: Language, commands: Iterable[str], reason: str) -> Compiler | None:
+        compilers = (self.given(language, command, reason) for command in commands)
+        return next((compiler for compiler in compilers if compiler.works), None)
 
     def _installed(self, language: Language) -> Iterator[str]:
         """ROCm's come first. One that is not on PATH goes by its path."""

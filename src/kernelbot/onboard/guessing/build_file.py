@@ -18,6 +18,9 @@ JOBS = '-j "$(nproc)"'
 
 _VARIABLE = r"""["']?\$[({]?(\w+)"""
 _TAKES_TARGET = re.compile(rf"(?:--offload-arch=|--amdgpu-target=|-Xopenmp-target\S*\s+-march=){_VARIABLE}")
+_SEES_TO_MPI = re.compile(
+    r"""(?i)(find_package|dependency)\s*\(\s*'?mpi\b|\bmpi(f90|fort|cc|cxx|c\+\+|\s*=)|\w_MPI\(|-lmpi"""
+)
 _TAKES_TRIPLE = re.compile(rf"-fopenmp-targets={_VARIABLE}")
 
 
@@ -26,6 +29,7 @@ class Command(NamedTuple):
     products: Sequence[str] = ()  # Patterns for the programs that the build file declares.
     folder: str = "."  # Where the command runs, and what `products` are relative to.
     tools: Sequence[str] = ()  # The programs that it needs, besides the compilers.
+    compilers: Sequence[Compiler] = ()  # Where they are not the build file's.
 
 
 class System(NamedTuple):
@@ -43,6 +47,7 @@ class BuildFile:
     system: System
     file: str
     insists: bool = False  # It passes the offload flags even where the project seems to have its own.
+    preset: str = ""  # The values that it is run with, which may name compilers.
 
     @property
     def folder(self) -> str:
@@ -58,12 +63,13 @@ class BuildFile:
 
     @cached_property
     def offloading(self) -> dict[str, Language]:
-        """The sources with kernels that it may build: those below it, or else those beside it."""
+        """The sources with kernels that it may build: those below it, or else those elsewhere that it names."""
         everywhere = {file: language for file, language in self.project.offloading.items() if self._may_build(language)}
         folder = self.folder
         if found := {file: everywhere[file] for file in everywhere if _is_below(file, folder)}:
             return found
-        names = set(re.findall(r"[\w.+-]+", self.text))
+        own = (file.removeprefix(folder) for file in self.project.files if _is_below(file, folder))
+        names = set(re.findall(r"[\w.+-]+", self.text)) - {name for file in own for name in file.split("/")}
         return {file: everywhere[file] for file in everywhere if names.intersection(file.split("/"))}
 
     @property
@@ -75,10 +81,10 @@ class BuildFile:
         """For the languages with kernels first. Another language may link them, so it gets a GPU compiler too."""
         files = (file for file in self.project.files if _is_below(file, self.folder) and not is_aside(file))
         present = set(filter(self._may_build, self.project.languages(files)))
-        words = re.findall(r"(?<![\w./+)}-])[\w./+-]+", self.text)
+        words = re.findall(r"(?<![\w./+)}-])[\w./+-]+", f"{self.preset}\n{self.text}")
         needed = self.offloaded or present
         languages = sorted(needed | present, key=lambda language: (language not in needed, LANGUAGES.index(language)))
-        found = (self.machine.compiler(language, words) for language in languages)
+        found = (self.machine.compiler(each, words, with_mpi=each in self._lacking_mpi) for each in languages)
         return [each for each in found if each.language in needed or each.works or each.reason != ASSUMED]
 
     @cached_property
@@ -128,6 +134,12 @@ class BuildFile:
     def lacks_target(self, variable: str) -> bool:
         default = re.search(rf"\b{re.escape(variable)}\b.*{targets.NAME.pattern}", self.text)
         return bool(self.chosen_target) or not default
+
+    @cached_property
+    def _lacking_mpi(self) -> set[Language]:
+        """A build that does not look for MPI expects the compiler to bring it."""
+        files = (file for file in self.project.using_mpi if _is_below(file, self.folder) and not is_aside(file))
+        return set() if _SEES_TO_MPI.search(self.text) else self.project.languages(files)
 
     def _may_build(self, language: Language) -> bool:
         return not (language is FORTRAN and self.system.declares_fortran) or self._names_fortran

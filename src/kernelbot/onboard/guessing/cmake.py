@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kernelbot.onboard.compilers import CXX, HIP, Compiler, program_of
 from kernelbot.onboard.guessing import guards, presets, switches
@@ -71,10 +72,11 @@ def _command(found: BuildFile) -> Command:
     build = "cmake-build" if "build" in found.project.files else "build"
     preset = presets.choose(found)
     settled = preset.variables if preset else {}
+    found = replace(found, preset=" ".join(settled.values()))
     own_flags = found.has_own_flags or any(switches.FLAG.search(value) for value in settled.values())
     variables = {"CMAKE_BUILD_TYPE": "Release"}
     # A preset for the GPU has made these choices.
-    if not (preset and preset.is_for_amd):
+    if not (preset and preset.offloads):
         variables |= found.options("ON")
     own_flags |= any(name.endswith("FLAGS") for name in variables)
     variables |= _targets(found)
@@ -86,7 +88,8 @@ def _command(found: BuildFile) -> Command:
     configure = ["cmake", "-S", found.folder, *(["--preset", preset.name] if preset else []), "-B", build]
     make = ["cmake", "--build", build, *(["--config", "Release"] if preset and preset.is_multi_config else [])]
     words = [shlex.join(configure), *assignments(variables, "-D"), "&&", shlex.join(make), JOBS]
-    return Command(words, [f"{build}/**/{name}" for name in _products(found.text)], tools=["cmake"])
+    products = [f"{build}/**/{name}" for name in _products(found.text)]
+    return Command(words, products, tools=["cmake"], compilers=found.compilers)
 
 
 def _targets(found: BuildFile) -> dict[str, str]:

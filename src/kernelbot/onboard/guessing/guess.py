@@ -12,6 +12,9 @@ from kernelbot.onboard.guessing.build_file import BuildFile
 from kernelbot.onboard.guessing.guards import uncommented
 from kernelbot.onboard.guessing.project import Project, is_aside
 
+ASSIGNMENTS = r"""(?:\w+=(?:'[^']*'|"[^"]*"|\S*)\s+)*"""
+"""A pattern for the variables that a shell command may start with."""
+
 # A folder with several is built by the first, since the later ones are often generated or only wrap it.
 _SYSTEMS = (cmake.SYSTEM, fpm.SYSTEM, meson.SYSTEM, autotools.SYSTEM, make.SYSTEM, script.SYSTEM)
 _TOOLS = {
@@ -71,7 +74,7 @@ def for_command(build: str, project: Project, machine: Machine) -> Guess:
 
 def tools_of(build: str) -> list[str]:
     """The build tools that a command runs by name, and does not merely mention."""
-    commands = re.findall(r"""(?:^|[;&|\n(])\s*(?:\w+=(?:'[^']*'|"[^"]*"|\S*)\s+)*([\w./+-]+)""", build)
+    commands = re.findall(rf"(?:^|[;&|\n(])\s*{ASSIGNMENTS}([\w./+-]+)", build)
     return [tool for tool in _TOOLS if tool in commands]
 
 
@@ -94,8 +97,8 @@ def _rank(found: BuildFile, preferred: str) -> tuple[int, ...]:
 
 
 def _guess(found: BuildFile) -> Guess:
-    words, products, folder, tools = found.system.command(found)
+    words, products, folder, tools, compilers = found.system.command(found)
     moved = [] if folder == "." else ["cd", shlex.quote(folder), "&&"]
     paths = (posixpath.normpath(posixpath.join(folder, product)) for product in products)
     binaries = tuple(dict.fromkeys(path for path in paths if not path.startswith(("/", ".."))))
-    return Guess(found.file, " ".join([*moved, *words]), binaries, found.compilers, tools)
+    return Guess(found.file, " ".join([*moved, *words]), binaries, compilers or found.compilers, tools)

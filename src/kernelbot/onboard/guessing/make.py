@@ -67,7 +67,7 @@ def _command(found: BuildFile) -> Command:
     wrapped: dict[str, str] = {}  # These tell an MPI wrapper which compiler to run.
     for name, compiler in _compiler_variables(found, assigned).items():
         value = assigned.get(name, "")
-        if value.startswith("mpi") and not compiler.command.startswith("mpi"):
+        if value.startswith("mpi") and not compiler.is_wrapper:
             wrapped |= {f"{mpi}_{compiler.language.variable}": compiler.command for mpi in ("OMPI", "MPICH")}
             compiler = compiler._replace(command=value.split()[0])
         variables[name] = " ".join([found.driver(compiler, with_flags=not found.has_own_flags), *_flags_in(value)])

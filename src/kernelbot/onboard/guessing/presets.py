@@ -13,7 +13,8 @@ from kernelbot.model.errors import BadInput
 from kernelbot.onboard.guessing.build_file import BuildFile
 from kernelbot.onboard.guessing.project import Project
 
-_NAMES_AMD = re.compile(r"amd|rocm|\bhip\b|_hip|gfx\d|\bmi\d{3}", re.IGNORECASE)
+_NAMES_AMD = re.compile(r"amd(?!64)|rocm", re.IGNORECASE)
+_NAMES_AN_AMD_GPU = re.compile(r"amdgcn|amdgpu|\bhip\b|_hip|gfx\d|\bmi\d{3}|(use|with|enable)_rocm", re.IGNORECASE)
 _NAMES_A_GPU = re.compile(r"gpu|offload", re.IGNORECASE)
 _FOR_OTHERS = re.compile(r"cuda|nvidia|nvhpc|nvfortran|nvptx|\bsm_\d|intel|oneapi|\bifx|sycl|windows|darwin", re.I)
 _FOR_DEBUGGING = re.compile(r"debug|saniti[sz]|asan|coverage", re.IGNORECASE)
@@ -45,9 +46,14 @@ class Preset(NamedTuple):
     is_multi_config: bool
 
     @property
-    def is_for_amd(self) -> bool:
+    def offloads(self) -> bool:
+        """One that only chooses AMD's compilers may be for the CPU."""
         is_for_a_gpu = _NAMES_A_GPU.search(self.signs) and not _FOR_OTHERS.search(self.signs)
-        return bool(_NAMES_AMD.search(self.signs) or is_for_a_gpu)
+        return bool(_NAMES_AN_AMD_GPU.search(self.signs) or is_for_a_gpu)
+
+    @property
+    def is_for_amd(self) -> bool:
+        return bool(_NAMES_AMD.search(self.signs) or _NAMES_AN_AMD_GPU.search(self.signs))
 
     @property
     def signs(self) -> str:
@@ -56,17 +62,19 @@ class Preset(NamedTuple):
 
 
 def choose(found: BuildFile) -> Preset | None:
-    """One for the GPU, or else the project's usual one."""
+    """One for the GPU, or else for AMD's compilers, or else the project's usual one."""
     entries = {entry.name: entry for entry in _entries(found.project, f"{found.folder}/CMakePresets.json", set())}
     presets = [_resolved(entry, entries) for entry in entries.values() if not entry.hidden]
-    fitting = [preset for preset in presets if preset.is_for_amd or preset.name.lower() in ("default", "release")]
+    fitting = [
+        each for each in presets if each.offloads or each.is_for_amd or each.name.lower() in ("default", "release")
+    ]
 
     def rank(preset: Preset) -> tuple[bool, ...]:
         signs = preset.signs
-        has_target = bool(found.chosen_target and found.chosen_target in signs)
+        has_target = found.target in signs
         has_compiler = any(compiler.command in signs for compiler in found.compilers)
         is_optimized = not _FOR_DEBUGGING.search(signs)
-        return preset.is_for_amd, is_optimized, has_target, bool(_NAMES_AMD.search(signs)), has_compiler
+        return preset.offloads, is_optimized, has_target, preset.is_for_amd, has_compiler
 
     return max(fitting, key=rank, default=None)
 

@@ -21,6 +21,7 @@ _KERNEL_DIRECTIVE = (
     r"omp[[:space:]]+target[[:space:]]*($|[&\"']|(teams|parallel|loop|simd|map|if|device|default|[fnp]))"
 )
 _DO_CONCURRENT = r"^[^!]*do[[:space:]]*concurrent"
+_MPI = r"^[[:space:]]*(use[[:space:]]+mpi(_f08)?\b|#?[[:space:]]*include[[:space:]]*.mpif?\.h)"
 _HIP_KERNEL = r"__global__|__attribute__\(\(global\)\)|hipLaunchKernelGGL"
 
 
@@ -53,6 +54,10 @@ class Project:
         if self._matching(_KERNEL_DIRECTIVE) or self._hip_sources():
             return []
         return [file for file in self._matching(_DO_CONCURRENT) if FORTRAN_NAME.search(file)]
+
+    @property
+    def using_mpi(self) -> list[str]:
+        return self._matching(_MPI)
 
     def languages(self, files: Iterable[str]) -> set[Language]:
         """Those that the files need a compiler for."""

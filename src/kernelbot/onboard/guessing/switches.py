@@ -11,6 +11,8 @@ FLAG = re.compile(r"--offload-arch(?![= ]\W?sm_)|-fopenmp-targets=(?:amdgcn|\$)|
 GCC_FLAG = re.compile(r"-foffload=amdgcn")
 
 _HIP_LANGUAGE = re.compile(r"(?i)(enable_language|find_package)\s*\(\s*hip\b")
+# A message, a cleaning rule and an object's prerequisites name flags and sources that no build may use.
+_IDLE = re.compile(r"(?i)\s*[-@]*(rm\b|\$[({](rm|info|warning|error)\b|echo\b|message\s*\(|\S+\.o\s*:(?!=))")
 # The plainest first.
 _OF_OPENMP = ("offload", "offloading", "omptarget", "target")
 _OF_HIP = ("hip",)
@@ -22,6 +24,7 @@ _AGAINST = {"no", "disable", "without", "have", "has", "cuda", "nvidia", "intel"
 
 def choose(lines: Sequence[Line], flag: re.Pattern[str], offloading: Mapping[str, Language]) -> dict[str, str]:
     """The fewest that reach an offload flag and a source with kernels. Failing that, one whose name says so."""
+    lines = [line for line in lines if not _IDLE.match(line.text)]
     stems = {PurePosixPath(file).stem for file in offloading}
     with_flag = [line.needs for line in lines if flag.search(line.text)]
     if HIP in offloading.values():

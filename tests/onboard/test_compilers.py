@@ -1,0 +1,66 @@
+"""Which compiler a guess names. Each that works here is the real flang under another name."""
+
+import json
+import shutil
+
+import pytest
+
+from kernelbot.model import settings_file
+from tests.support import commit, kernelbot
+
+pytestmark = pytest.mark.needs("gpu-flang")
+
+FLANG = f'PATH=/usr/bin:/bin exec {shutil.which("gpu-flang")} "$@"'
+FOR_THE_CPU = "case $* in *offload*) exit 1 ;; esac"
+FILES = {"CMakeLists.txt": "project(flow Fortran)\n", "flow.f90": "!$omp target\n"}
+
+
+@pytest.fixture
+def chosen(tmp_path, machine):
+    def init(files, *flags, **env):
+        commit(project := tmp_path / "project", FILES | files)
+        kernelbot("init", *flags, cwd=project, env=machine.env | {"ROCM_PATH": str(tmp_path / "rocm")} | env)
+        settings = settings_file.load(project / ".kernelbot.toml")
+        assert f"-DCMAKE_Fortran_COMPILER={settings.compiler} " in settings.build
+        return settings.compiler
+
+    return init
+
+
+def test_compiler_that_cannot_build_a_kernel_is_passed_over(chosen, machine):
+    machine.install(**{"amdflang": FOR_THE_CPU, "flang": "exit 0", "flang-22": FLANG})
+
+    assert chosen({}) == "flang-22"
+
+
+def test_rocm_is_found_off_the_path_and_comes_first(chosen, machine, tmp_path):
+    machine.install(flang=FLANG)
+    machine.install(tmp_path / "rocm", amdflang=FLANG)
+
+    assert chosen({}) == str(tmp_path / "rocm/bin/amdflang")
+
+
+def test_compiler_in_the_environment_wins(chosen, machine):
+    machine.install(amdflang=FLANG, mine=FLANG)
+
+    assert chosen({}, FC="mine") == "mine"
+
+
+def test_compiler_that_setup_loads_is_found(chosen, machine, tmp_path):
+    machine.install(tmp_path / "module", flang=FLANG)
+
+    assert chosen({}, f"--setup=PATH={tmp_path}/module/bin:$PATH") == "flang"
+
+
+def test_compiler_of_the_preset_is_kept_if_it_works(chosen, machine):
+    machine.install(**{"amdflang": FLANG, "flang-22": FLANG})
+    presets = [{"name": "gpu", "cacheVariables": {"CMAKE_Fortran_COMPILER": "flang-22"}}]
+
+    assert chosen({"CMakePresets.json": json.dumps({"configurePresets": presets})}) == "flang-22"
+
+
+@pytest.mark.parametrize(("cmake", "compiler"), [("", "mpif90"), ("find_package(MPI)", "amdflang")])
+def test_wrapper_brings_mpi_to_a_build_that_does_not_look_for_it(chosen, machine, cmake, compiler):
+    machine.install(amdflang=FLANG, mpif90=FLANG)
+
+    assert chosen({"halo.f90": "  USE mpi_f08\n", "CMakeLists.txt": FILES["CMakeLists.txt"] + cmake}) == compiler
