@@ -60,6 +60,16 @@ def test_flag_is_tried_on_the_real_compiler(doctor, extra, status, state):
     assert (code, rows["flag"][0]) == (status, state)
 
 
+@pytest.mark.needs("gpu-flang")
+def test_compiler_that_only_the_makefile_names_is_tried(doctor, machine):
+    machine.link("make")
+    files = {"Makefile": "FC = my-flang", "a.f90": "!$omp target", ".kernelbot.toml": SETTINGS.replace("true", "make")}
+
+    _, rows = doctor(files, **{"my-flang": f'PATH=/usr/bin:/bin exec {shutil.which("gpu-flang")} "$@"'})
+
+    assert 'write compiler = "my-flang"' in rows["compiler"][1]
+
+
 @pytest.mark.parametrize(
     ("settings", "subject", "words"),
     [
@@ -67,12 +77,15 @@ def test_flag_is_tried_on_the_real_compiler(doctor, extra, status, state):
         ('build = "true"', "settings", "has no `binaries`"),
         ('binaries = "app"', "settings", "has no `build`"),
         ('build = "true"\nbinaries = "/app"', "settings", "a path inside the repository"),
+        ('build = "make FC=\'flang"\nbinaries = "app"', "settings", "bash cannot read `build`"),
+        ('build = "A=1 bash build.sh gpu"\nbinaries = "app"', "settings", "build.sh, which is not in the repository"),
+        ('build = "./.kernelbot.toml"\nbinaries = "app"', "settings", "`chmod +x ./.kernelbot.toml`"),
         (f'{SETTINGS}profile = "times.csv"', "settings", "times.csv"),
         (f'{SETTINGS}compiler = "amdflang"', "compiler", "command not found"),
         (f'{SETTINGS}setup = "module load rocm"', "compiler", "`setup` failed"),
         ('setup = "echo ERROR: no such module; echo A hint; false"', "compiler", "no such module"),
         ('build = "cd src && fpm build"\nbinaries = "app"', "build", "`fpm`, which is not on PATH"),
-        ('build = "FC=amdflang ./build.sh"\nbinaries = "app"', "build", "`amdflang`, which is not on PATH"),
+        ('build = "FC=amdflang true"\nbinaries = "app"', "build", "`amdflang`, which is not on PATH"),
         (f'{SETTINGS}launcher = "srun -N1"', "build", "`srun`, which is not on PATH"),
     ],
 )
@@ -132,7 +145,7 @@ def test_settings_that_git_ignores_would_reach_no_runner(doctor):
 
 
 def test_build_may_come_from_the_workflow(doctor):
-    text = workflow("container: none, build: './build ${{ matrix.gpu }}', binaries: app")
+    text = workflow("container: none, build: 'true ${{ matrix.gpu }}', binaries: app")
 
     status, rows = doctor({WORKFLOW: text, ".kernelbot.toml": ""})
 

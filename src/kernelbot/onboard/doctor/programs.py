@@ -3,15 +3,18 @@
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from kernelbot.build.probe import Toolchain, probe
+from kernelbot.git.repository import GitError, Repository
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.onboard.compilers import LANGUAGES, program_of
+from kernelbot.onboard.compilers import LANGUAGES, Machine, program_of
 from kernelbot.onboard.doctor.build import Build
 from kernelbot.onboard.doctor.observation import Observation
-from kernelbot.onboard.guessing.guess import tools_of
+from kernelbot.onboard.guessing.guess import for_command, tools_of
+from kernelbot.onboard.guessing.project import Project
 
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")
 _SETS_ITS_OWN_PATH = re.compile(r"\bPATH=|(^|[;&|\s])(module|ml|source|\.|spack|conda|pip3?|pixi|uv)\s")
@@ -41,15 +44,24 @@ def _compiler(build: Build) -> Iterator[Observation]:
     settings, found = build.settings, build.toolchain
     if found.compiler:
         yield Observation("compiler", "ok", _named(found))
-    elif usual := next((name for name in _USUAL_COMPILERS if _is_on_path(name, found)), None):
-        found = probe(replace(settings, compiler=usual, setup=build.setup), build.root)
-        fix = f'If the build uses it, write compiler = "{usual}" in {SETTINGS_FILE}. Otherwise name the one it uses.'
-        yield Observation("compiler", "warning", f"The settings name none. On PATH is {_named(found)}", fix)
+    elif likely := next(_likely_compilers(build), None):
+        found = probe(replace(settings, compiler=likely, setup=build.setup), build.root)
+        fix = f'If the build uses it, write compiler = "{likely}" in {SETTINGS_FILE}. Otherwise name the one it uses.'
+        yield Observation("compiler", "warning", f"The settings name none. The likeliest is {_named(found)}", fix)
     else:
         fix = f'Write compiler = "amdflang", or the one that the build uses, in {SETTINGS_FILE}; `setup` can load it.'
         yield Observation("compiler", "warning", "The settings name none, and none of the usual ones is on PATH.", fix)
         return
     yield _flag(settings, found.takes_option)
+
+
+def _likely_compilers(build: Build) -> Iterator[str]:
+    with suppress(GitError):
+        guess = for_command(
+            build.settings.build or "", Project(Repository(build.root)), Machine(build.root, build.setup)
+        )
+        yield from (compiler.command for compiler in guess.compilers if compiler.works)
+    yield from (name for name in _USUAL_COMPILERS if _is_on_path(name, build.toolchain))
 
 
 def _named(toolchain: Toolchain) -> str:

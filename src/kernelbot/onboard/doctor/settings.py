@@ -1,5 +1,8 @@
 """Whether the settings say enough to build with."""
 
+import os
+import re
+import subprocess
 from collections.abc import Iterator
 
 from kernelbot.git.repository import Repository
@@ -7,10 +10,12 @@ from kernelbot.model.errors import KernelbotError
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.onboard.doctor.build import Build
 from kernelbot.onboard.doctor.observation import Observation
+from kernelbot.onboard.guessing.guess import ASSIGNMENTS
 from kernelbot.onboard.settings_text import UNTRIED
 from kernelbot.pipeline.gating import checks
 from kernelbot.pipeline.profiles.reading import read_profile
 
+_FIRST_SCRIPT = re.compile(rf"\s*{ASSIGNMENTS}(?:(?P<shell>(?:ba)?sh)\s+|(?=\./))(?P<path>[\w.][\w./+-]*)(\s|;|$)")
 _CHECKED = ("build", "binaries", "paths", "stabilize_option")
 
 
@@ -37,6 +42,8 @@ def _problems(build: Build) -> Iterator[Observation]:
             yield Observation("settings", "problem", message, "Run `kernelbot init --try`.")
     for message in checks.problems(settings, repository, checked).values():
         yield Observation("settings", "problem", message)
+    if settings.build and "build" in checked:
+        yield from _of_the_command(settings.build, build)
     if build.step and (build.root / SETTINGS_FILE).exists() and repository.ask("check-ignore", "--", SETTINGS_FILE):
         message = f"Git ignores {SETTINGS_FILE}, so no runner will have it."
         yield Observation("settings", "problem", message, f"Run `git add --force {SETTINGS_FILE}`.")
@@ -45,3 +52,20 @@ def _problems(build: Build) -> Iterator[Observation]:
             read_profile(build.root / settings.profile)
         except KernelbotError as error:
             yield Observation("settings", "problem", str(error))
+
+
+def _of_the_command(command: str, build: Build) -> Iterator[Observation]:
+    parsed = subprocess.run(["bash", "-O", "extglob", "-n"], input=command, capture_output=True, errors="replace")
+    if parsed.returncode:
+        complaint = parsed.stderr.partition("\n")[0].removeprefix("bash: ")
+        yield Observation("settings", "problem", f"bash cannot read `build`: {complaint}.", "Correct it.")
+    elif script := _FIRST_SCRIPT.match(command):
+        name, path = script["path"], build.root / script["path"]
+        # What runs earlier may make the script or change the folder, and a submodule may be empty here.
+        may_come_later = build.settings.setup or build.settings.prepare or (build.root / ".gitmodules").exists()
+        if not (path.exists() or may_come_later):
+            message = f"`build` runs {name}, which is not in the repository."
+            yield Observation("settings", "problem", message, "Give its path from the top of the repository.")
+        elif path.exists() and not (script["shell"] or os.access(path, os.X_OK)):
+            message = f"`build` runs {name}, which is not executable."
+            yield Observation("settings", "problem", message, f"Run `chmod +x {name}`, and commit that.")
