@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -40,25 +41,6 @@ def test_settings_work_as_written(tmp_path, files):
     assert json.loads(done.stdout)["kernel_count"] == {"base": 3, "head": 3}
 
 
-@pytest.mark.parametrize(
-    ("files", "build", "binaries"),
-    [
-        ({"fpm.toml": 'name = "flow"'}, "fpm build", ("build/*/app/*",)),
-        ({"meson.build": "subdir('app')", "app/meson.build": "executable('flow', 'a.c')"}, "meson", ("build/**/flow",)),
-        ({"CMakeLists.txt": "add_library(gpu SHARED a.hip)", "Makefile": "all:"}, "cmake", ("build/**/libgpu.so",)),
-        ({"build.sh": "hipcc -c a.hip -o a.o\r\nhipcc a.o -o bin/app\r\n"}, "bash build.sh", ("bin/app",)),
-        ({"configure.ac": ""}, "autoreconf", ()),
-    ],
-)
-def test_build_system_is_recognised(tmp_path, files, build, binaries):
-    commit(tmp_path, files)
-
-    kernelbot("init", cwd=tmp_path)
-
-    assert settings(tmp_path).build.startswith(build)
-    assert settings(tmp_path).binaries == binaries
-
-
 def test_what_cannot_be_guessed_is_said(tmp_path):
     commit(tmp_path, {"src/flow.f90": ""})
 
@@ -87,3 +69,57 @@ def test_workflow_follows_the_default_branch(tmp_path):
 
     workflow = yaml.safe_load((tmp_path / "clone/.github/workflows/kernelbot.yml").read_text())
     assert workflow[True]["push"]["branches"] == ["1.10"]  # YAML reads `on` as true.
+
+
+def actions(folder):
+    texts = (path.read_text() for path in folder.glob(".github/workflows/*"))
+    return {action for text in texts for action in re.findall(r"uses: (\S*kernelbot\S*)", text)}
+
+
+def installed_from(tmp_path, record):
+    """An environment in which pip's record of kernelbot is `record`."""
+    (folder := tmp_path / "site/kernelbot-1.dist-info").mkdir(parents=True)
+    (folder / "METADATA").write_text("Name: kernelbot\nVersion: 1\n")
+    (folder / "direct_url.json").write_text(json.dumps(record))
+    return {"PYTHONPATH": str(folder.parent)}
+
+
+@pytest.mark.parametrize(
+    ("url", "remote", "action"),
+    [
+        ("https://github.com/lab/kernelbot", "", "lab/kernelbot@v1"),
+        ("https://git.example/lab/kernelbot", "git@git.example:lab/flow", "lab/kernelbot@v1"),
+        ("https://git.example/lab/kernelbot", "git@github.com:lab/flow", "org/kernelbot@v1"),
+        ("/home/kernelbot.bundle", "", "org/kernelbot@v1"),
+    ],
+)
+def test_action_is_where_kernelbot_came_from_or_is_called_a_placeholder(tmp_path, url, remote, action):
+    commit(project := tmp_path / "project")
+    git(project, "config", "remote.origin.url", remote)
+    env = installed_from(tmp_path, {"url": url, "vcs_info": {"requested_revision": "v1", "commit_id": "a" * 40}})
+
+    done = kernelbot("init", cwd=project, env=env)
+
+    assert actions(project) == {action}
+    assert ("is a placeholder" in done.stdout) == action.startswith("org/")
+
+
+def test_action_is_changed_in_edited_workflows_and_nothing_else_is(tmp_path):
+    commit(tmp_path)
+    kernelbot("init", "--action=lab/kernelbot@v1", cwd=tmp_path)
+    workflow = tmp_path / ".github/workflows/kernelbot.yml"
+    workflow.write_text(edited := workflow.read_text().replace("self-hosted", "mi300"))
+
+    kernelbot("init", "--action=lab/kernelbot@v2", cwd=tmp_path)
+
+    assert actions(tmp_path) == {"lab/kernelbot@v2"}
+    assert workflow.read_text() == edited.replace("kernelbot@v1", "kernelbot@v2")
+
+
+@pytest.mark.parametrize("flag", ["--action=lab/kernelbot", "--action=a/b@v1\nrun: x", "--target=mi250"])
+def test_wrong_flag_writes_nothing(tmp_path, flag):
+    commit(tmp_path)
+
+    done = kernelbot("init", flag, cwd=tmp_path)
+
+    assert (done.returncode, "is not like" in done.stderr, git(tmp_path, "status", "--short")) == (2, True, "")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -16,6 +17,10 @@ from kernelbot.onboard.writing import Outcome
 
 _MOST_NAMED = 3
 _BUILD_WORKFLOW = ".github/workflows/kernelbot.yml"
+_NO_MPI = re.compile(
+    r"(?i)\bmpif?\.h\b.*(not found|no such file)|module.* .mpi(_f08)?(\.mod)?\W"
+    r"|could not find mpi|\bmpi\w+: (no such|not found|command not)"
+)
 _FLAG_VARIABLES = ("FFLAGS", "FCFLAGS", "CFLAGS", "CXXFLAGS", "HIPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "FPM_FFLAGS")
 
 PLACEHOLDER = (
@@ -49,6 +54,8 @@ def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]
         yield from (f"    {message}" for message in search.unreadable[:1])
     yield f"The whole log is {trial.log}."
     yield from _causes(proposal)
+    if failure and _NO_MPI.search("\n".join(failure.log)):
+        yield "It found no MPI for this compiler. Load one with --setup, or name its wrapper, as in FC=mpif90."
     if kept:
         yield f"Correct {SETTINGS_FILE}, or add --force to start from a guess."
         return
@@ -85,7 +92,7 @@ def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, O
 def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
     built, wishes = trial.built, proposal.wishes
     targets = sorted({kernel.target for kernel in built.snapshot.kernels})
-    another = "" if wishes.target or wishes.build else " --target chooses another GPU."
+    another = " --target chooses another GPU." if not wishes.target and proposal.can_choose_the_target() else ""
     yield f"The build has {counted(len(built.snapshot.kernels), 'kernel')} for {', '.join(targets)}.{another}"
     if wishes.target and not any(target.startswith(wishes.target.partition(":")[0]) for target in targets):
         yield f"The project chooses its own target, so --target {wishes.target} had no effect."

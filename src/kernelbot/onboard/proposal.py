@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +52,11 @@ class Proposal:
     def guesses(self, *, insists: bool = False) -> Iterator[Guess]:
         here = os.path.relpath(Path.cwd(), self.project.repository.root)
         return guessing.guesses(self.project, self.machine, self.wishes.target, here, insists=insists)
+
+    def can_choose_the_target(self) -> bool:
+        """The user's own command fixes it, and so may the project."""
+        first, second = (replace(self, wishes=self.wishes._replace(target=name)) for name in ("gfx908", "gfx942"))
+        return first.guess.build != second.guess.build
 
     @cached_property
     def action(self) -> str:
