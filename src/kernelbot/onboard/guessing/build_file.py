@@ -64,7 +64,8 @@ class BuildFile:
     @cached_property
     def offloading(self) -> dict[str, Language]:
         """The sources with kernels that it may build: those below it, or else those elsewhere that it names."""
-        everywhere = {file: language for file, language in self.project.offloading.items() if self._may_build(language)}
+        sources = self.project.with_kernels if is_aside(self.file) else self.project.offloading
+        everywhere = {file: language for file, language in sources.items() if self._may_build(language)}
         folder = self.folder
         if found := {file: everywhere[file] for file in everywhere if _is_below(file, folder)}:
             return found

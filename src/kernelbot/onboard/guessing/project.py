@@ -42,10 +42,14 @@ class Project:
         return path.read_text(encoding="utf-8-sig", errors="replace")
 
     @cached_property
+    def with_kernels(self) -> dict[str, Language]:
+        found = {file: self._language(file) for file in [*self._matching(_KERNEL_DIRECTIVE), *self.concurrent]}
+        return found | dict.fromkeys(self._hip_sources(), HIP)
+
+    @cached_property
     def offloading(self) -> dict[str, Language]:
         """The sources that hold kernels. Tests and examples count only where there are no others."""
-        found = {file: self._language(file) for file in [*self._matching(_KERNEL_DIRECTIVE), *self.concurrent]}
-        found |= dict.fromkeys(self._hip_sources(), HIP)
+        found = self.with_kernels
         return {file: language for file, language in found.items() if not is_aside(file)} or found
 
     @cached_property
