@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import commit, kernelbot
+from tests.support import ROOT, commit, kernelbot
 
 SETTINGS = 'build = "true"\nbinaries = "app"\n'
 WORKFLOW = ".github/workflows/gpu.yml"
@@ -126,6 +126,7 @@ def test_workflow_that_would_break_the_first_run_is_a_problem(doctor, text, subj
         (workflow(on="{pull_request: {paths: [src]}}"), "workflow", "waits for ever"),
         (workflow("mode: accept", on="pull_request_target"), "workflow", "a public repository refuses"),
         (workflow("mode: publish", on="{workflow_run: {workflows: [gone]}}"), "workflow", "`gone`, and there is none"),
+        (workflow(), "accepting", "No workflow hears `/kernelbot accept`"),
         (workflow(job=""), "permissions", "No `permissions` are set"),
         (workflow("container: '${{ matrix.engine }}'"), "container", "Only a run can tell"),
     ],
@@ -135,6 +136,41 @@ def test_what_only_weakens_a_run_is_a_warning(doctor, text, subject, words):
 
     assert (status, rows[subject][0]) == (0, "warning")
     assert words in rows[subject][1]
+
+
+def workflows_in(folder):
+    texts = {path.name: path.read_text() for path in folder.iterdir()}
+    return {f".github/workflows/{name}": text.replace("org/kernelbot", "lab/kernelbot") for name, text in texts.items()}
+
+
+def faults(rows):
+    return {subject: state for subject, (state, _) in rows.items() if state != "ok" and subject != "compiler"}
+
+
+def test_workflows_that_init_writes_have_no_fault(doctor, tmp_path):
+    commit(tmp_path / "other")
+    kernelbot("init", cwd=tmp_path / "other")
+
+    status, rows = doctor(workflows_in(tmp_path / "other/.github/workflows"), docker="echo 28.1")
+
+    assert (status, faults(rows)) == (0, {})
+
+
+def test_workflows_of_the_first_release_pass(doctor):
+    status, rows = doctor(workflows_in(ROOT / "tests/stored/workflows-1.0"), docker="echo 28.1")
+
+    assert (status, faults(rows)) == (0, {"workflow": "warning"})
+    assert "a public repository refuses" in rows["workflow"][1]
+
+
+def test_status_that_one_workflow_writes_needs_the_permission_in_the_others(doctor):
+    files = workflows_in(ROOT / "tests/stored/workflows-1.0")
+    files[".github/workflows/kernelbot-accept.yml"] = workflow("mode: accept, status: true", on="issue_comment")
+
+    status, rows = doctor(files, docker="echo 28.1")
+
+    assert (status, faults(rows)) == (2, {"permissions": "problem"})
+    assert "`statuses: write` for the job `publish` in kernelbot.yml" in rows["permissions"][1]
 
 
 def test_settings_that_git_ignores_would_reach_no_runner(doctor):

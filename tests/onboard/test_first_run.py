@@ -1,11 +1,13 @@
-"""`init --try`, then `compare` with no edit, for each build system. No build file names a GPU compiler."""
+"""`init --try`, then `doctor` and `compare` with no edit, for each build system. No build file names a GPU compiler."""
 
 import json
+import os
 
 import pytest
 
 from kernelbot.model import settings_file
 from tests.support import SOURCES, commit, git, kernelbot
+from tests.support.machine import BareMachine
 from tests.support.projects import compare
 
 CMAKE = """cmake_minimum_required(VERSION 3.20)
@@ -100,15 +102,25 @@ PROJECTS = {
 }
 
 
+@pytest.fixture
+def engines(tmp_path_factory):
+    """An environment with stand-ins first on PATH."""
+    machine = BareMachine(tmp_path_factory.mktemp("engines"))
+    machine.install(**dict.fromkeys(("docker", "podman", "apptainer"), "echo 1.0"))
+    return {"PATH": f"{machine.env['PATH']}:{os.environ['PATH']}"}
+
+
 @pytest.mark.parametrize(("files", "source", "binary", "target"), PROJECTS.values(), ids=PROJECTS)
-def test_first_pull_request_shows_its_regression(tmp_path, files, source, binary, target):
+def test_first_pull_request_shows_its_regression(tmp_path, engines, files, source, binary, target):
     commit(tmp_path, files | {source: SOURCES / "scratch-grows/base/flow.f90"})
 
-    done = kernelbot("init", "--try", "--target", target, cwd=tmp_path)
+    done = kernelbot("init", "--try", "--target", target, "--action=lab/kernelbot@v1", cwd=tmp_path)
 
     assert f"The build has 3 kernels for {target}." in done.stdout, done.stderr
     assert settings_file.load(tmp_path / ".kernelbot.toml").binaries == (binary,)
     assert git(tmp_path, "status", "--short").splitlines() == ["?? .github/", "?? .kernelbot.toml"]
+    examined = kernelbot("doctor", cwd=tmp_path, env=engines)
+    assert examined.returncode == 0, examined.stdout
 
     commit(tmp_path)
     git(tmp_path, "switch", "--create", "change")

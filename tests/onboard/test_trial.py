@@ -102,15 +102,28 @@ def test_trial_follows_a_plain_init_without_force(init, project):
     assert settings(project).binaries == ("app",)
 
 
-def test_guess_that_the_user_corrected_is_tried_and_completed(init, project):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "  \n"])
+def test_guess_that_the_user_corrected_is_tried_and_completed(init, project, line_end):
     init()
     file = project / ".kernelbot.toml"
-    file.write_text(file.read_text().replace("bash build.sh", "cp other.bin mine") + "# My remark\n")
+    edited = file.read_text().replace("bash build.sh", "cp other.bin mine") + "# My remark\n"
+    file.write_text(edited.replace("\n", line_end))
 
     init("--try")
 
     assert (settings(project).build, settings(project).binaries) == ("cp other.bin mine", ("mine",))
-    assert file.read_text().endswith("# My remark\n")
+    assert "never built" not in file.read_text()
+    assert file.read_bytes().endswith(f"# My remark{line_end}".encode())
+
+
+def test_binaries_that_the_user_filled_in_are_tried_and_kept(init, project):
+    init()
+    file = project / ".kernelbot.toml"
+    file.write_text(file.read_text().replace('# binaries = ["build/app"]', 'binaries = ["a*"]'))
+
+    init("--try")
+
+    assert (settings(project).binaries, "never built" in file.read_text()) == (("a*",), False)
 
 
 def test_own_settings_are_tried_and_left_as_they_are(init, project):
@@ -133,7 +146,7 @@ def test_trial_that_could_not_be_written_is_refused_before_it_builds(init, proje
 @pytest.mark.parametrize(
     ("engines", "flags", "container", "words"),
     [
-        ({"podman": "exit 1"}, [], "podman", ""),
+        ({"podman": "exit 1"}, [], "podman", "under podman, and the trial did not"),
         ({}, [], "none", "because this machine has no Docker, Podman or Apptainer"),
         ({"docker": "exit 1", "module": ""}, ["--setup=module load rocm"], "none", "because the build loads modules"),
         ({"module": ""}, ["--setup=module load rocm", "--container=docker"], "docker", "will fail in its container"),

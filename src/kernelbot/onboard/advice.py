@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
+from kernelbot.model import settings_file
 from kernelbot.model.origin import PLACEHOLDER_ACTION
 from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.wording import counted
@@ -77,9 +78,7 @@ def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, O
         yield "The files that were kept differ from what init would write. --force replaces them."
     if trial:
         yield from _on_success(proposal, trial)
-        if outcomes[SETTINGS_FILE] == "Kept" and not proposal.wishes.binaries:
-            yield f"{SETTINGS_FILE} names no binaries. Add this line above its first table:"
-            yield f"    binaries = {json.dumps(trial.search.patterns)}"
+        yield from _on_own_settings(proposal, trial)
     elif outcomes[SETTINGS_FILE] != "Kept":
         what = "build" if proposal.wishes.build else "guess"
         yield f"This {what} is untried. `kernelbot init --try` builds it once, and finds the binaries."
@@ -107,6 +106,14 @@ def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
         yield f"The trial had {', '.join(given)} from this shell. If the build needs that, export it in `setup`."
 
 
+def _on_own_settings(proposal: Proposal, trial: Trial) -> Iterator[str]:
+    own = settings_file.load(proposal.project.repository.root / SETTINGS_FILE)
+    found = {"binaries": trial.search.patterns, "compiler": proposal.settings((), tried=True).compiler}
+    if lacking := [key for key in found if found[key] and not getattr(own, key)]:
+        yield f"{SETTINGS_FILE} names no {' or '.join(lacking)}. Add this above its first table:"
+        yield from (f"    {key} = {json.dumps(found[key], ensure_ascii=False)}" for key in lacking)
+
+
 def _on_the_runner(proposal: Proposal, trial: Trial | None) -> Iterator[str]:
     container, toolchain, obstacle = proposal.runner(trial)
     if obstacle and container != "none":
@@ -118,6 +125,11 @@ def _on_the_runner(proposal: Proposal, trial: Trial | None) -> Iterator[str]:
         yield (
             f"The workflow has `container: none`, because {obstacle}. So a pull request's build runs on the runner "
             "itself. To confine it, give the action a `container`, with `packages` or an `image` for the build."
+        )
+    elif trial and container != "none":
+        yield (
+            f"The workflow builds under {container}, and the trial did not. The image has ROCm from the runner, and "
+            "the usual build tools. If the build needs more, give the action `packages`."
         )
     if toolchain:
         yield f"The workflow's `toolchain` expects {', '.join(toolchain)} on the runner too."

@@ -118,10 +118,9 @@ class Proposal:
         """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
         if name != SETTINGS_FILE:
             return _with_action(text, self._actions_in_use if self.wishes.action else [], self.action)
-        guessed = self._guessed_binaries(text) if trial else None
-        return (
-            text if trial is None or guessed is None else settings_text.completed(text, guessed, self.binaries(trial))
-        )
+        if trial and (guessed := self._guessed_binaries(text)) is not None:
+            text = settings_text.with_binaries(text, guessed, self.binaries(trial))
+        return settings_text.as_tried(text) if trial else text
 
     def _guessed_binaries(self, text: str) -> tuple[str, ...] | None:
         """Those in a settings file that are still what `init` guessed. None if they are the user's."""

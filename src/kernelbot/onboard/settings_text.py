@@ -39,14 +39,21 @@ def render(settings: Settings, build_file: str | None, *, is_a_guess: bool) -> s
 
 def awaits_binaries(text: str, guessed: Sequence[str]) -> bool:
     """Whether this is a file from `render` that was never tried, and whose binaries nobody has edited."""
-    return UNTRIED in text and f"\n{_binaries(guessed)}\n" in text
+    return UNTRIED in text and bool(_however_saved(_binaries(guessed)).search(text))
 
 
-def completed(text: str, guessed: Sequence[str], found: Sequence[str]) -> str:
-    """Such a file after its trial. All else in it may be the user's, and stays."""
-    return re.sub(rf"{re.escape(UNTRIED)}\r?\n", "", text).replace(
-        f"\n{_binaries(guessed)}\n", f"\n{_binaries(found)}\n", 1
-    )
+def as_tried(text: str) -> str:
+    return _however_saved(UNTRIED).sub("", text)
+
+
+def with_binaries(text: str, guessed: Sequence[str], found: Sequence[str]) -> str:
+    """All else in the file may be the user's, and stays."""
+    return _however_saved(_binaries(guessed)).sub(lambda old: _binaries(found).replace("\n", old[1]) + old[1], text, 1)
+
+
+def _however_saved(lines: str) -> re.Pattern[str]:
+    """Captures the line end that the file uses."""
+    return re.compile("^" + "".join(rf"{re.escape(line)}[ \t]*(\r?\n)" for line in lines.split("\n")), re.MULTILINE)
 
 
 def _binaries(patterns: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from kernelbot.onboard.doctor.observation import Observation
 from kernelbot.onboard.workflow_files import Step, Workflow, is_placeholder, texts
 
 _INPUTS = ("token", *(field.encode_name for field in structs.fields(Inputs)))
+_RENEW = "Delete kernelbot's workflows, run `kernelbot init`, and put back your own edits."
 
 
 def examine(workflows: Sequence[Workflow], root: Path) -> Iterator[Observation]:
@@ -31,6 +32,7 @@ def examine(workflows: Sequence[Workflow], root: Path) -> Iterator[Observation]:
         yield Observation("workflow", "warning", "No workflow uses the action.", fix)
     for step in steps:
         yield from _of_the_inputs(step, root)
+    yield from _of_accepting(steps)
     yield from permissions.examine(steps)
     yield from _of_the_action(steps)
 
@@ -53,7 +55,7 @@ def _of_the_events(step: Step) -> Iterator[Observation]:
     file, events = step.workflow.file, step.workflow.events
     if step.modes == ["accept"] and "pull_request_target" in events:
         message = f"{file} runs on `pull_request_target`, which a public repository refuses. There it accepts nothing."
-        yield Observation("workflow", "warning", message, "Delete it, and run `kernelbot init`.")
+        yield Observation("workflow", "warning", message, _RENEW)
     if not step.builds or step.is_open("mode"):
         return
     for event in events:
@@ -64,6 +66,16 @@ def _of_the_events(step: Step) -> Iterator[Observation]:
     if events.get("pull_request", {}).keys() & {"paths", "paths-ignore"}:
         message = f"{file} filters by path. Where it does not run, a required check waits for ever."
         yield Observation("workflow", "warning", message, "Move the filter to `paths` in the settings.")
+
+
+def _of_accepting(steps: Sequence[Step]) -> Iterator[Observation]:
+    """The service hears the comment itself."""
+    if not steps or any(step.given.get("publisher") == "service" for step in steps):
+        return
+    heard = {event for step in steps if "accept" in step.modes for event in step.workflow.events}
+    if not heard & {"issue_comment", "pull_request_target"}:
+        message = "No workflow hears `/kernelbot accept`, which lets a regression through on purpose."
+        yield Observation("accepting", "warning", message, "Add the accept workflow that `kernelbot init` writes.")
 
 
 def _of_the_inputs(step: Step, root: Path) -> Iterator[Observation]:
