@@ -6,7 +6,7 @@ from tests.support.machine import BareMachine
 
 @pytest.fixture(autouse=True)
 def no_compiler_is_named(monkeypatch):
-    for variable in (*(language.variable for language in LANGUAGES), "ROCM_PATH"):
+    for variable in (*(language.variable for language in LANGUAGES), "ROCM_PATH", "LOADEDMODULES"):
         monkeypatch.delenv(variable, raising=False)
 
 

@@ -86,6 +86,7 @@ def test_compiler_that_only_the_makefile_names_is_tried(doctor, machine):
         ('setup = "echo ERROR: no such module; echo A hint; false"', "compiler", "no such module"),
         ('build = "cd src && fpm build"\nbinaries = "app"', "build", "`fpm`, which is not on PATH"),
         ('build = "FC=amdflang true"\nbinaries = "app"', "build", "`amdflang`, which is not on PATH"),
+        ('build = "FC=mpif90 true"\nbinaries = "app"', "build", "`mpif90`, which is not on PATH"),
         (f'{SETTINGS}launcher = "srun -N1"', "build", "`srun`, which is not on PATH"),
     ],
 )

@@ -172,6 +172,24 @@ def test_runner_gets_the_compiler_that_this_shell_had(init, project, machine, co
     assert build_inputs(project)["toolchain"] == str(machine.prefix)
 
 
+@pytest.mark.parametrize("flags", [[], ["--build=make"]], ids=["guessed", "given"])
+def test_runner_gets_the_mpi_that_this_shell_had(init, project, machine, tmp_path, flags):
+    machine.install(make="cp kernels.bin app")
+    machine.install(tmp_path / "mpi", mpif90="")
+    commit(project, {"Makefile": "FC = mpif90\napp: flow.f90\n\t$(FC) $^", "flow.f90": "!$omp target\n"})
+
+    init("--try", *flags, PATH=f"{machine.prefix}/bin:{tmp_path}/mpi/bin")
+
+    assert build_inputs(project)["toolchain"].split() == [str(machine.prefix), str(tmp_path / "mpi")]
+
+
+def test_what_the_trial_had_from_this_shell_is_named(init):
+    said = init("--try", LOADEDMODULES="rocm/7.1:hdf5", FFLAGS="-O3").stdout
+
+    assert '    setup = "module load rocm/7.1 hdf5"' in said
+    assert "The trial had FFLAGS from this shell" in said
+
+
 def test_target_that_the_project_fixes_is_not_offered(init):
     assert "--target" not in init("--try").stdout
     assert "--target gfx942 had no effect" in init("--try", "--force", "--target=gfx942").stdout

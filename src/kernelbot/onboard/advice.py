@@ -13,6 +13,7 @@ from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.wording import counted
 from kernelbot.onboard.compilers import ASSUMED
 from kernelbot.onboard.proposal import Proposal
+from kernelbot.onboard.runner import LOADS_MODULES
 from kernelbot.onboard.trial import Trial
 from kernelbot.onboard.writing import Outcome
 
@@ -22,7 +23,7 @@ _NO_MPI = re.compile(
     r"(?i)\bmpif?\.h\b.*(not found|no such file)|module.* .mpi(_f08)?(\.mod)?\W"
     r"|could not find mpi|\bmpi\w+: (no such|not found|command not)"
 )
-_FLAG_VARIABLES = ("FFLAGS", "FCFLAGS", "CFLAGS", "CXXFLAGS", "HIPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "FPM_FFLAGS")
+_STEERS_A_BUILD = re.compile(r"(FPM_)?(F|FC|C|CXX|HIP|LD)FLAGS|(OMPI|MPICH)_(FC|CC|CXX)|CMAKE_PREFIX_PATH")
 
 PLACEHOLDER = (
     f"The workflows say `uses: {PLACEHOLDER_ACTION}`, which is a placeholder: it would run the code of whoever owns "
@@ -102,8 +103,18 @@ def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
     for message in trial.search.unreadable:
         if "holds only" not in message:
             yield f"This was left out of `binaries`: {message}"
-    if given := [name for name in _FLAG_VARIABLES if os.environ.get(name)]:
-        yield f"The trial had {', '.join(given)} from this shell. If the build needs that, export it in `setup`."
+    yield from _on_this_shell(wishes.setup or "")
+
+
+def _on_this_shell(setup: str) -> Iterator[str]:
+    """The trial had it, and no runner will."""
+    if (modules := os.environ.get("LOADEDMODULES")) and not LOADS_MODULES.search(setup):
+        yield "The trial had this shell's modules. If the build needs them, it needs `container: none` and this setting:"
+        loading = f"module load {modules.replace(':', ' ')}; {setup}".removesuffix("; ")
+        yield f"    setup = {json.dumps(loading)}"
+    given = (name for name, value in sorted(os.environ.items()) if value and _STEERS_A_BUILD.fullmatch(name))
+    if names := ", ".join(name for name in given if f"{name}=" not in setup):
+        yield f"The trial had {names} from this shell. If the build needs that, export it in `setup`."
 
 
 def _on_own_settings(proposal: Proposal, trial: Trial) -> Iterator[str]:

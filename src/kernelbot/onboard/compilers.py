@@ -57,6 +57,8 @@ C = Language("C", "CC", "amdclang", r"(amd)?clang", "a.c", _REGION, ("mpicc",), 
 LANGUAGES = (FORTRAN, HIP, CXX, C)
 """Of those in one program, the first is the likeliest to link it."""
 
+WRAPPERS = tuple(name for language in LANGUAGES for name in language.wrappers)
+
 
 class Compiler(NamedTuple):
     language: Language

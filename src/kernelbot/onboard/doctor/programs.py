@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kernelbot.build.probe import Toolchain, probe
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.onboard.compilers import LANGUAGES, Machine, program_of
+from kernelbot.onboard.compilers import LANGUAGES, WRAPPERS, Machine, program_of
 from kernelbot.onboard.doctor.build import Build
 from kernelbot.onboard.doctor.observation import Observation
 from kernelbot.onboard.guessing.guess import for_command, tools_of
@@ -89,7 +89,8 @@ def _not_on_path(build: Build) -> list[str]:
     command = "" if "build" in build.unknown else build.settings.build or ""
     if _SETS_ITS_OWN_PATH.search(command):
         return []
-    named = (word for word in _NAMED_COMPILER.findall(command) if any(each.is_driver(word) for each in LANGUAGES))
+    words = _NAMED_COMPILER.findall(command)
+    named = (word for word in words if word in WRAPPERS or any(each.is_driver(word) for each in LANGUAGES))
     compilers = [word for word in named if word != build.toolchain.compiler and not re.match(r"[^/]+/", word)]
     tools = [] if build.is_in_a_container else tools_of(command)
     return [name for name in dict.fromkeys([*tools, *compilers]) if not _is_on_path(name, build.toolchain)]

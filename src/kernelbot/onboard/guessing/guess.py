@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelbot.onboard.compilers import HIP, LANGUAGES, Compiler, Machine
+from kernelbot.onboard.compilers import HIP, LANGUAGES, WRAPPERS, Compiler, Machine
 from kernelbot.onboard.guessing import autotools, cmake, fpm, make, meson, script
 from kernelbot.onboard.guessing.build_file import BuildFile
 from kernelbot.onboard.guessing.guards import uncommented
@@ -69,7 +69,8 @@ def for_command(build: str, project: Project, machine: Machine) -> Guess:
             compilers.append(machine.given(language, command, "named in the build"))
         elif language in project.offloading.values() and (named := machine.named(language, mentioned)):
             compilers.append(named)
-    return Guess(build=build, compilers=compilers, tools=tools)
+    wrappers = [name for name in WRAPPERS if name in {*words, *mentioned} and machine.which(name)]
+    return Guess(build=build, compilers=compilers, tools=[*tools, *wrappers])
 
 
 def tools_of(build: str) -> list[str]:

@@ -65,11 +65,13 @@ def _command(found: BuildFile) -> Command:
     assigned, options = _assigned(reached), found.options("1") | found.target_variables()
     variables: dict[str, str] = {}
     wrapped: dict[str, str] = {}  # These tell an MPI wrapper which compiler to run.
+    tools = ["make"]
     for name, compiler in _compiler_variables(found, assigned).items():
         value = assigned.get(name, "")
         if value.startswith("mpi") and not compiler.is_wrapper:
             wrapped |= {f"{mpi}_{compiler.language.variable}": compiler.command for mpi in ("OMPI", "MPICH")}
             compiler = compiler._replace(command=value.split()[0])
+            tools.append(compiler.command)
         variables[name] = " ".join([found.driver(compiler, with_flags=not found.has_own_flags), *_flags_in(value)])
     if not found.has_own_flags:
         foreign = {name: value for name, value in assigned.items() if _OF_OTHER_GPUS.search(value)}
@@ -77,7 +79,7 @@ def _command(found: BuildFile) -> Command:
     folder = [] if found.folder == "." else ["-C", shlex.quote(found.folder)]
     words = [*assignments(wrapped), "make", *folder, *found.make_jobs, *assignments(options | variables)]
     products = _products("\n".join(line.text for line in reached), assigned | options)
-    return Command(words, [posixpath.normpath(f"{found.folder}/{name}") for name in products], tools=["make"])
+    return Command(words, [posixpath.normpath(f"{found.folder}/{name}") for name in products], tools=tools)
 
 
 def _flags_in(command: str) -> list[str]:
