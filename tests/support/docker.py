@@ -51,9 +51,21 @@ def _buildah(*arguments, **options):
 
 
 def _build(arguments, apt):
-    options = ["--http-proxy=false"]  # Docker passes no proxy unasked.
+    """Docker passes only the proxies that are named, and keeps them out of its cache's keys.
+
+    buildah passes all that are set, and puts those that are named in its keys.
+    """
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--build-arg", action="append", default=[])
+    given, rest = parser.parse_known_args(arguments)
+    env = {name: value for name, value in os.environ.items() if name in given.build_arg or not _is_proxy(name)}
+    options = [f"--build-arg={each}" for each in given.build_arg if not _is_proxy(each)]
     options += [f"--volume={apt}:/etc/apt:ro"] if apt.exists() else []
-    return _buildah("bud", "--layers", "--pull-never", "--network", "host", *ISOLATED, *options, *arguments)
+    return _buildah("bud", "--layers", "--pull-never", "--network", "host", *ISOLATED, *options, *rest, env=env)
+
+
+def _is_proxy(name):
+    return name.lower().endswith("_proxy")
 
 
 def _run(arguments):
