@@ -187,6 +187,17 @@ def regressed_shares(result):
     return [pair["share"] for pair in result["pairs"] if pair["status"] == "regressed"]
 
 
+def test_profile_of_another_program_is_named(tmp_path):
+    def codes(profile):
+        done = kernelbot("diff", BASE, REGRESSED, "--profile", profile, "--format=json")
+        return {finding["code"] for finding in json.loads(done.stdout)["findings"]}
+
+    traced(tmp_path / "other.db", LAUNCHES)
+    of_step(tmp_path / "own.db", 30)
+
+    assert codes(tmp_path / "other.db") - codes(tmp_path / "own.db") == {"profile-unmatched"}
+
+
 def test_diff_and_the_api_take_a_folder(tmp_path):
     of_step(tmp_path / "run/node/1_results.db", 30)
     (tmp_path / "policy.toml").write_text(settings(profile="run"))

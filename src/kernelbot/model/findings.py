@@ -74,6 +74,7 @@ _ROWS = (
     Kind("code-not-read", "advice", "Changed machine code was not read", caveat=True),
     Kind("edit-without-effect", "advice", "An edited kernel's code did not change"),
     Kind("path-unmatched", "advice", "A pattern in `paths` matches no file", always=True),
+    Kind("profile-unmatched", "advice", "No kernel was found in the profile"),
     Kind("rule-unmatched", "advice", "A rule matches no kernel"),
     Kind("settings-edited", "advice", "The change edits the settings", always=True),
 )

@@ -198,6 +198,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     settings_file: str | None = None  # The one that `diff` took its policy from.
     repairs: tuple[Repair, ...] = ()
     unmatched_paths: tuple[str, ...] = ()  # The patterns of `paths` that match no tracked file.
+    unmatched_profile: bool = False  # There was a profile, and it gave no kernel a share.
     missing_binaries: tuple[str, ...] = ()  # The base built them and head did not, with no sign that this was meant.
     shipped: Shipped | None = None
     paste: Paste | None = None

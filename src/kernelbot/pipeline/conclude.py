@@ -49,6 +49,7 @@ def conclude(sides: Sides, gate: Gate) -> Result:
         head=_described(known.head, sides.head),
         stabilize=stabilize,
         repairs=gate.repairs,
+        unmatched_profile=bool(gate.profile and pairs) and all(pair.share is None for pair in pairs),
         reading=reading,
         pairs=pairs,
     )

@@ -32,6 +32,16 @@ def path_unmatched(survey: Survey) -> Iterator[Note]:
         )
 
 
+@diagnosis("profile-unmatched")
+def profile_unmatched(survey: Survey) -> Iterator[Note]:
+    if survey.comparison.unmatched_profile:
+        yield Note(
+            "No kernel here could be found in the profile, so none is ranked by GPU time or counts as cold.",
+            "Compare its names with `kernelbot scan`, and profile this program again if it has changed. If it is meant "
+            'for another build, set `profile-unmatched = "off"` in `[policy.severity]`.',
+        )
+
+
 @diagnosis("settings-edited")
 def settings_edited(survey: Survey) -> Iterator[Note]:
     if survey.comparison.settings_edited:
