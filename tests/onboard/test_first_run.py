@@ -131,3 +131,17 @@ def test_first_pull_request_shows_its_regression(tmp_path, engines, files, sourc
         (pair["head"]["file"], pair["head"]["line"]) for pair in result["pairs"] if pair["status"] == "regressed"
     ]
     assert (result["verdict"], regressed) == ("fail", [(source, 16)])
+
+
+@pytest.mark.needs("gpu-hip", "make")
+def test_hip_sources_get_the_hip_compiler(tmp_path):
+    makefile = "libflow.so: kernels.hip\n\t$(CXX) -O3 -fPIC -shared $^ -o $@\n"
+    commit(tmp_path, {"Makefile": makefile, "kernels.hip": SOURCES / "hip-occupancy/base/kernels.hip"})
+
+    done = kernelbot("init", "--try", "--target=gfx90a", cwd=tmp_path)
+    assert "binaries  libflow.so" in done.stdout, done.stderr
+
+    commit(tmp_path)
+    git(tmp_path, "switch", "--create", "change")
+    commit(tmp_path, {"kernels.hip": SOURCES / "hip-occupancy/head/kernels.hip"})
+    assert compare(tmp_path)["verdict"] == "fail"

@@ -109,7 +109,7 @@ def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
 def _on_this_shell(setup: str) -> Iterator[str]:
     """The trial had it, and no runner will."""
     if (modules := os.environ.get("LOADEDMODULES")) and not LOADS_MODULES.search(setup):
-        yield "The trial had this shell's modules. If the build needs them, it needs `container: none` and this setting:"
+        yield "The trial had this shell's modules. If the build needs them, use `container: none` and this setting:"
         loading = f"module load {modules.replace(':', ' ')}; {setup}".removesuffix("; ")
         yield f"    setup = {json.dumps(loading)}"
     given = (name for name, value in sorted(os.environ.items()) if value and _STEERS_A_BUILD.fullmatch(name))
