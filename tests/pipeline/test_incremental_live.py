@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import commit, kernelbot, modules
-from tests.support.projects import compare, settings
+from tests.support.projects import BASE, compare, settings
 
 pytestmark = pytest.mark.needs("gpu-flang", "make", "cmake", "ninja")
 
@@ -28,6 +28,21 @@ def test_a_parameter_reaches_the_modules_that_use_it(tmp_path, tool):
     incremental, clean = compare(tmp_path, "--incremental"), compare(tmp_path)
     assert "afresh" not in incremental["stderr"]
     assert (incremental["verdict"], figures(incremental)) == ("fail", figures(clean))
+
+
+def test_the_compiler_is_asked_about_the_flag_again_only_once_it_has_changed(tmp_path):
+    repository(root := tmp_path / "project", "make")
+    compiler, calls = tmp_path / "compiler", tmp_path / "calls"
+
+    def trial_links(edition):
+        compiler.write_text(f'#!/bin/sh\n# {edition}\necho "$@" >>{calls}\nexec gpu-flang "$@"\n')
+        compiler.chmod(0o755)
+        calls.write_text("")
+        flags = "--incremental", "--stabilize=auto", "--compiler", compiler, "--build", f"cp {BASE} app"
+        assert compare(root, *flags, "--binaries=app")["verdict"] in ("pass", "warn")
+        return calls.read_text().count("probe.f90")
+
+    assert [bool(trial_links(edition)) for edition in (1, 1, 2)] == [True, False, True]
 
 
 def test_explain_keeps_its_line_tables_apart_from_the_gated_build(tmp_path):

@@ -40,6 +40,8 @@ class Builder:
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
         """Probes in a checkout of its own, so that the build meets none of the traces that `setup` leaves."""
         settings = recipe.settings
+        if self.kept and known is None and settings.stabilize != "off":
+            known = self.kept.last_toolchain(settings.stabilize_option)
         if not settings.setup and "/" not in (settings.compiler or ""):
             return probe(settings, self.workspace.store.root, known)
         try:

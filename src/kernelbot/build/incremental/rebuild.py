@@ -73,7 +73,12 @@ class Rebuild:
             self.progress.note("Its checkout is kept, and this first build is a full one.")
         except _Unfit as reason:
             self.progress.note(f"The kept checkout starts afresh, because {reason}.")
-        new = State(repository=str(self.workspace.user.root), manner=self.recipe.manner)
+        new = State(
+            repository=str(self.workspace.user.root),
+            manner=self.recipe.manner,
+            option=self.recipe.settings.stabilize_option,
+            toolchain=None if self.toolchain.takes_option is None else self.toolchain,
+        )
         kept = KeptCheckout.create(self.workspace, self.recipe, slot.emptied(self.slots.work_folder), self._wanted, new)
         return self._recorded(kept, self._run(kept))
 

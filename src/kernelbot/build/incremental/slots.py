@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelbot.build.incremental import state
+from kernelbot.build.probe import Toolchain
 from kernelbot.git.folders import remove
 
 MOST_CHECKOUTS = 8
@@ -91,6 +92,11 @@ class Slots:
         """The one used last comes first."""
         links = filter(Path.is_symlink, self.folder.iterdir()) if self.folder.is_dir() else ()
         return sorted(map(Slot, links), key=lambda slot: slot.last_used, reverse=True)
+
+    def last_toolchain(self, option: str) -> Toolchain | None:
+        """It saves the next probe its tiny link, which takes as long as all else that kernelbot adds to a build."""
+        states = filter(None, (state.load(slot.link) for slot in self.all()))
+        return next((known.toolchain for known in states if known.toolchain and known.option == option), None)
 
     def trim(self) -> None:
         """Those used longest ago go. This run's own stay, however large, or it would have kept nothing."""

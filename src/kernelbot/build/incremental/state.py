@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from kernelbot.build.probe import Toolchain
 from kernelbot.git.workspace import Blob
 from kernelbot.model.result import Diagnostic
 
@@ -24,6 +25,8 @@ class Placed(Struct, frozen=True, array_like=True):
 class State(Struct, frozen=True, kw_only=True):
     repository: str
     manner: str  # For people.
+    option: str = ""  # The stabilizing one.
+    toolchain: Toolchain | None = None  # Where its probe could tell whether it takes `option`.
     size: int = 0
     sound: bool = False  # A build has succeeded here, and none was killed since.
     files: dict[str, Placed] = {}
