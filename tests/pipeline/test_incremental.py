@@ -80,6 +80,23 @@ def test_a_source_that_includes_a_changed_file_is_rebuilt_without_a_rule_for_it(
     assert outcome(made.again({"sizes.h": HEAVY})) == ("fail", ["a.f90", "link"])
 
 
+def test_a_library_whose_rule_lacks_its_sources_is_not_linked_stale(made):
+    library = "app: lib.a\nlib.a:\n\t$(MAKE) lib/c.o\n\tcp lib/c.o $@\n"
+    assert made.again({"Makefile": MAKEFILE + library, "lib/c.f90": FINE})["verdict"] == "pass"
+    result = made.again({"lib/c.f90": HEAVY})
+    assert (result["verdict"], "did not compile lib/c.f90 again" in result["stderr"]) == ("fail", True)
+
+
+def test_a_variable_that_only_the_makefile_reads_starts_afresh(made):
+    made.again({"Makefile": MAKEFILE.replace("cat $<", "echo $(WEIGHT) | cat - $<")})
+    assert outcome(made.again(env={"UNRELATED": "heavy"})) == ("pass", [])
+    assert outcome(made.again(env={"WEIGHT": "heavy"})) == ("fail", EVERYTHING)
+
+
+def test_a_changed_build_command_has_a_checkout_of_its_own(warm):
+    assert warm.again({}, "--build", f"{warm.make} EXTRA=Makefile")["made"] == EVERYTHING * 2
+
+
 def test_a_binary_that_the_build_no_longer_makes_is_not_measured(made):
     flags = "--build", f"if grep -q on switch; then {made.make}; fi"
     made.change_both({"switch": "on"})

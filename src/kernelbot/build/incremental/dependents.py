@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from kernelbot.build.sources.files import FORTRAN_NAME, is_source
 from kernelbot.git.repository import GitError, Repository
 
-_INCLUDE = re.compile(r"""include\s*["'<]([^"'>]+)""", re.IGNORECASE)
+_INCLUDE = re.compile(r"""\s*(?:#[:\s]*)?include\s*["'<]([^"'>]+)""", re.IGNORECASE)
 _MODULE = re.compile(r"^[ \t]*(?:module|submodule[ \t]*\([^)]*\))[ \t]+(\w+)[ \t]*(?:[!;\r]|$)", re.I | re.MULTILINE)
 _USE = re.compile(r"\s*(?:use\b\s*(?:,\s*\w+\s*)?(?:::)?|submodule\s*\()\s*(\w+)", re.IGNORECASE)
 
@@ -21,8 +21,8 @@ def modules_in(source: str) -> set[str]:
 def includers(root: Path, changed: Iterable[str]) -> set[str]:
     """The sources that include one of `changed`, at any depth."""
     spellings = defaultdict(list)
-    for file, line in _lines(root, r"^[[:space:]]*(#[:[:space:]]*)?include"):
-        if found := _INCLUDE.search(line):
+    for file, line in _lines(root, "include"):
+        if found := _INCLUDE.match(line):
             parts = [part for part in PurePosixPath(found[1]).parts if part != ".."]
             spellings[found[1].rpartition("/")[2]].append(("/" + "/".join(parts), file))
     reached, waiting = set(), list(changed)
@@ -46,7 +46,7 @@ def behind_their_modules(root: Path, times: Mapping[str, int], since: int) -> se
     objects = _newest(times, ".o")
     users: dict[str, set[str]] = defaultdict(set)  # By module.
     defined: dict[str, set[str]] = defaultdict(set)  # By file.
-    for file, line in _lines(root, r"^[[:space:]]*(use|module|submodule)"):
+    for file, line in _lines(root, "use", "module"):
         if FORTRAN_NAME.search(file):
             defined[file] |= modules_in(line)
             if used := _USE.match(line):
@@ -62,6 +62,13 @@ def behind_their_modules(root: Path, times: Mapping[str, int], since: int) -> se
     return behind
 
 
+def not_compiled(edited: Iterable[str], before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
+    """The sources that have an object of their name, and none that the build wrote between these two listings."""
+    objects = {path: time for path, time in after.items() if path.endswith(".o")}
+    stale = set(map(_stem, objects)) - {_stem(path) for path, time in objects.items() if time != before.get(path)}
+    return sorted(path for path in edited if is_source(path) and _stem(path) in stale)
+
+
 def _newest(times: Mapping[str, int], suffix: str) -> dict[str, int]:
     """By stem, since a build may put its products anywhere."""
     return {
@@ -73,10 +80,13 @@ def _stem(path: str) -> str:
     return path.rpartition("/")[2].partition(".")[0].lower()
 
 
-def _lines(root: Path, pattern: str) -> Iterator[tuple[str, str]]:
+def _lines(root: Path, *words: str) -> Iterator[tuple[str, str]]:
+    """Those of the sources that hold one of the words. Git finds a word ten times as fast as a pattern."""
     plain = ("--no-color", "--no-line-number", "--no-column", "--full-name")  # Whatever the user's git settings say.
     try:
-        found = Repository(root).run("grep", "--recurse-submodules", *plain, "-zIiE", "-e", pattern)
+        found = Repository(root).run(
+            "grep", "--recurse-submodules", *plain, "-zIiE", "-e", pattern, env={"LC_ALL": "C"}
+        )
     except GitError:  # Nothing matches.
         return
     for record in found.split(b"\n"):

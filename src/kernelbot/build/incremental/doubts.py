@@ -15,7 +15,7 @@ from pathlib import Path
 from kernelbot.build import patterns
 from kernelbot.build.file_kinds import BUILD_FILE, COMPILER_FLAG, DOCUMENT
 from kernelbot.build.incremental.dependents import modules_in
-from kernelbot.build.incremental.state import State
+from kernelbot.build.incremental.state import State, environment
 from kernelbot.build.sources.files import FORTRAN_NAME, is_source
 from kernelbot.git.repository import Repository
 from kernelbot.git.working_tree import COMPILED
@@ -37,6 +37,11 @@ _RUN_BY_A_COMMAND = re.compile(
     re.MULTILINE,
 )
 _VARIABLE = re.compile(r"\$[({]\w+[)}]|\$\w+|%")
+_READS_A_VARIABLE = re.compile(r"""(?:\$[({]?|\bENV\{|\bifn?def\s+|\b(?:environ|getenv)\W+(?:get\W+)?)(\w+)""")
+# These differ from one terminal or job to the next. The toolchain stands for the search paths.
+_OF_THE_SESSION = re.compile(
+    r"_|(OLD)?PWD|SHLVL|TERM.*|COLUMNS|LINES|DISPLAY|HOST(NAME)?|TMP(DIR)?|(LD_LIBRARY_)?PATH|(SSH|SLURM|PBS|LSB|XDG)_.*"
+)
 _WORD = re.compile(r"[\w.*/+-]+")
 _LARGEST_TEXT = 1 << 22
 
@@ -61,6 +66,9 @@ class Doubts:
         return next(self._all(), None)
 
     def _all(self) -> Iterator[str]:
+        for name in sorted({name for name, _ in environment().items() ^ self.held.environment.items()}):
+            if not _OF_THE_SESSION.fullmatch(name) and name in self._variables:
+                yield f"the build reads the variable {name}, and it changed"
         for path in sorted(self.held.files.keys() | self.wanted.keys()):
             old, new = self.held.files[path].blob if path in self.held.files else None, self.wanted.get(path)
             if old == new or is_document(path) or path == SETTINGS_FILE:  # The settings choose the checkout.
@@ -119,6 +127,10 @@ class Doubts:
     @cached_property
     def _named(self) -> set[str]:
         return _names_in(self._lines)
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        return {name for line in self._lines for name in _READS_A_VARIABLE.findall(line)}
 
     @cached_property
     def _read(self) -> set[str]:

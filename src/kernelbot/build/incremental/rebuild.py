@@ -76,6 +76,7 @@ class Rebuild:
         new = State(
             repository=str(self.workspace.user.root),
             manner=self.recipe.manner,
+            environment=state.environment(),
             option=self.recipe.settings.stabilize_option,
             toolchain=None if self.toolchain.takes_option is None else self.toolchain,
         )
@@ -98,6 +99,7 @@ class Rebuild:
         # Only making a binary again proves that the build still makes it. An only one is linked again in any case.
         if inputs and (len(binaries) == 1 or not all(map(is_source, inputs))):
             kept.remove(binaries)
+        earlier = kept.products()
         built = self._run(kept)
 
         untouched = {path for path, before in binaries.items() if before and before == stamp(kept.root / path)}
@@ -115,6 +117,8 @@ class Rebuild:
         ended_well = not built.logged and (not built.failure or built.failure.cause == "unreadable")
         if ended_well and (lost := min((path for path in binaries if not stamp(kept.root / path)), default=None)):
             raise _Unfit(f"the build did not make {lost} again")
+        if built.usable and (missed := dependents.not_compiled(kept.state.unproven, earlier, kept.products())):
+            raise _Unfit(f"the build did not compile {missed[0]} again. Give its rules their prerequisites")
         return self._recorded(kept, built)
 
     def _update(self, kept: KeptCheckout) -> set[str]:

@@ -1,12 +1,15 @@
 """What is remembered of a kept checkout from one build to the next. Times are in nanoseconds."""
 
 import json
+import os
+import zlib
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from kernelbot.build.probe import Toolchain
+from kernelbot.build.shell.environment import without_secrets
 from kernelbot.git.workspace import Blob
 from kernelbot.model.result import Diagnostic
 
@@ -27,6 +30,7 @@ class State(Struct, frozen=True, kw_only=True):
     manner: str  # For people.
     option: str = ""  # The stabilizing one.
     toolchain: Toolchain | None = None  # Where its probe could tell whether it takes `option`.
+    environment: dict[str, int] = {}  # At the first build.
     size: int = 0
     sound: bool = False  # A build has succeeded here, and none was killed since.
     files: dict[str, Placed] = {}
@@ -51,6 +55,11 @@ def load(folder: Path) -> State | None:
 def save(folder: Path, state: State) -> None:
     # Only the standard library's JSON carries a path that is not UTF-8.
     (folder / "state.json").write_text(json.dumps(msgspec.to_builtins(state)))
+
+
+def environment() -> dict[str, int]:
+    """A checksum of each variable's value, which may be private."""
+    return {name: zlib.crc32(os.fsencode(value)) for name, value in without_secrets(os.environ).items()}
 
 
 def stamp(path: Path) -> Stamp | None:
