@@ -251,16 +251,24 @@ def test_missing_permission_is_named_and_the_job_becomes_the_gate(project, job, 
     assert done.failed == fails
 
 
-@pytest.mark.parametrize("event_name", ["pull_request_target", "workflow_run"])
+@pytest.mark.parametrize("event_name", ["pull_request_target", "workflow_run", "issue_comment"])
 def test_building_is_refused_where_the_secrets_are(project, regressing, job, tmp_path, event_name):
     build, builds = counting(tmp_path)
-    payload = regressing.run().finish() if event_name == "workflow_run" else regressing.event()
+    payloads = {"workflow_run": regressing.run().finish(), "issue_comment": regressing.say("/kernelbot accept Why")}
 
-    done = job(event_name, payload, build=build).run()
+    done = job(event_name, payloads.get(event_name, regressing.event()), build=build).run()
 
     assert done.statuses == [2]
     assert f"does not build under `{event_name}`" in done.log
     assert (builds(), project.repository.check_runs) == (0, [])
+
+
+@pytest.mark.parametrize(("publisher", "lacks_a_workflow"), [("action", True), ("service", False)])
+def test_build_jobs_summary_advises_what_its_publisher_hears(regressing, job, publisher, lacks_a_workflow):
+    summary = job("pull_request", regressing.event(), mode="build", publisher=publisher).run().job.summary
+
+    assert "/kernelbot accept" in summary
+    assert ("Neither works until" in summary) == lacks_a_workflow
 
 
 def test_other_labels_leave_the_check_alone(regressing, job):

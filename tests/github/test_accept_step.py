@@ -272,6 +272,17 @@ def test_a_label_accepts_only_its_own_pull_request(pull, build, wake):
     assert pull.check()["conclusion"] == "failure"
 
 
+def test_a_refusal_on_another_pull_request_of_the_branch_does_not_stand_in_the_way(pull, build, wake):
+    build(failing())
+    pull.repository.open_pull(pull.head, fork=True, base="release").label(ACCEPT_LABEL, by="triager")
+    pull.label(ACCEPT_LABEL)
+
+    with pytest.raises(Refused, match="triager"):
+        wake()
+
+    assert pull.check()["conclusion"] == "neutral"
+
+
 def test_removing_the_label_withdraws_what_a_comment_accepted(pull, build, hear, wake):
     build(failing())
     hear(pull.say("/kernelbot accept It is faster."))

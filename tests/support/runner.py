@@ -22,7 +22,7 @@ class ActionJob:
         given = {name.replace("_", "-"): value for name, value in inputs.items()} | {"token": self.token}
         assert given.keys() <= INPUTS.keys()
         self.inputs = {name: spec.get("default", "") for name, spec in INPUTS.items()} | {"container": "none"} | given
-        if self.inputs["mode"] in ("all", "build") and event_name != "workflow_run":
+        if self.inputs["mode"] in ("all", "build") and event_name not in ("workflow_run", "issue_comment"):
             project.check_out(self.workspace, self.job.environ["GITHUB_SHA"])
         self.workspace.mkdir(exist_ok=True)
         self.env = env or {}

@@ -17,6 +17,7 @@ from kernelbot.git.repository import Repository
 from kernelbot.github import job, step
 from kernelbot.github.errors import GitHubError, StatusBehind
 from kernelbot.github.events import Event, read_event
+from kernelbot.model.errors import BadSettings
 
 
 def prepare(environ: Mapping[str, str]) -> None:
@@ -24,6 +25,8 @@ def prepare(environ: Mapping[str, str]) -> None:
     workspace = Path(environ["GITHUB_WORKSPACE"])
     inputs, token, event = parse(given, workspace), given.get("token", ""), read_event(environ)
     event.target.with_key(inputs.key)
+    if inputs.builds and event.name == "issue_comment":
+        raise BadSettings("kernelbot does not build under `issue_comment`. For its commands, set `mode: accept`.")
     if inputs.builds:
         refuse_privileged_event(environ)
         commits.require_known(event)

@@ -1,6 +1,6 @@
 """The step of a workflow's job that acts on a comment or the label. It builds nothing, and reads no artifact."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
@@ -9,7 +9,7 @@ from msgspec import structs
 from kernelbot.github import accepting, checks, commands, job, repository, runs, standing
 from kernelbot.github.errors import GitHubError, Refused
 from kernelbot.github.events import Remark
-from kernelbot.github.payloads import Label, PullRequest
+from kernelbot.github.payloads import Label, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.session import Session
 from kernelbot.github.target import Target
@@ -22,11 +22,11 @@ _HELP = "The command is `/kernelbot accept [COMMIT] REASON`. To build again, re-
 def accept(environ: Mapping[str, str], key: str = "", comment: CommentMode | None = None, status: bool = False) -> None:
     session = Session.of(environ, comment, status)
     event = session.event
+    done: Iterable[Published]
     if event.remark:
         done = _obey(session, event.remark, key)
     elif event.workflow_run:
-        pulls = runs.pull_requests_of(session.client, event.workflow_run)
-        done = [published for pull in pulls for published in _follow_label(session, pull, key)]
+        done = _follow_run(session, event.workflow_run, key)
     else:
         done = _take_label(session, key)
     for published in done:
@@ -58,8 +58,19 @@ def _obey(session: Session, remark: Remark, key: str) -> list[Published]:
     return done
 
 
-def _follow_label(session: Session, pull: PullRequest, key: str) -> list[Published]:
+def _follow_run(session: Session, run: WorkflowRun, key: str) -> Iterator[Published]:
     """A fork decides what its run does, and when. So that run only says where to look, and GitHub says the rest."""
+    problems: list[Exception] = []
+    for pull in runs.pull_requests_of(session.client, run):
+        try:
+            yield from _follow_label(session, pull, key)
+        except (Refused, GitHubError) as problem:  # The label may have changed on the branch's next pull request.
+            problems.append(problem)
+    if problems:
+        raise problems[0]
+
+
+def _follow_label(session: Session, pull: PullRequest, key: str) -> list[Published]:
     client, target = session.client, Target(pull.head.sha, pull.number).with_key(key)
     events = repository.label_events(client, pull.number, ACCEPT_LABEL)
     if not events or checks.left_to_an_app(client, target.commit):

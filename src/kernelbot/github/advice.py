@@ -15,8 +15,8 @@ from kernelbot.report.next_steps import BY_LABEL, FROM_THE_QUEUE, HOW_TO_ACCEPT,
 
 _NO_WORKFLOW = "Neither works until the default branch has the workflows that `kernelbot init` writes."
 _OUTDATED = (
-    "That workflow runs on `pull_request_target`, which a public repository refuses by default: "
-    "delete it, and `kernelbot init` writes its replacement."
+    "The label needs `pull_request_target` here, which a public repository refuses by default. "
+    "To do without it, delete kernelbot's workflows and run `kernelbot init`."
 )
 _LABEL_EVENTS = {"workflow_run", "pull_request", "pull_request_target"}
 
