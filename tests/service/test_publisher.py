@@ -217,6 +217,7 @@ def test_merge_group_gets_a_check_without_buttons_or_comment(rig, repository, pu
     publish(rig, run, failing())
     check = repository.check(group["head_sha"])
     assert (check["conclusion"], check["actions"], pull.comments) == ("failure", [], [])
+    assert "updates the pull request" in check["output"]["summary"]
 
 
 def test_only_the_default_branch_itself_feeds_the_history(rig, repository, pull):

@@ -12,13 +12,13 @@ from sqlalchemy.orm import Session
 
 from kernelbot.build.shell.job import Stopped
 from kernelbot.github import news
-from kernelbot.github.accepting import HOW_TO_ACCEPT
 from kernelbot.github.client import Client
 from kernelbot.github.drafts import Button
 from kernelbot.github.publishing import Options, Published
 from kernelbot.model.settings import CommentMode
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
+from kernelbot.report.next_steps import FROM_THE_QUEUE, HOW_TO_ACCEPT, by_comment
 from kernelbot.service.config import BuilderConfig, PublisherConfig
 from kernelbot.service.context import Service
 from kernelbot.service.store import runs
@@ -70,15 +70,13 @@ class Claim:
     def options(
         self, key: str = "", comment: CommentMode = "never", log: str | None = None, head: str | None = None
     ) -> Options:
-        """For a check that reports on this run. `log` is the page of its workflow run, if it had one."""
+        """For a check on this run. `log` is the page of its workflow run, if any. A merge group has no `head`."""
         environment = self.service.environment
         page = environment.public_url and f"{environment.public_url}/runs/{self.run.id}"
         report = page and (f"{page}?{urlencode({'key': key})}" if key else page)
         repository = f"{environment.server_url}/{self.repository.name}"
-        command = f"/kernelbot accept {head[:7]} REASON" if head else "/kernelbot accept REASON"
-        links = Links(
-            repository, log or (page and f"{page}/log"), report, HOW_TO_ACCEPT.format(f"comments `{command}`")
-        )
+        how_to_accept = HOW_TO_ACCEPT.format(by_comment(head)) if head else FROM_THE_QUEUE
+        links = Links(repository, log or (page and f"{page}/log"), report, how_to_accept)
         return Options(comment, links, details_url=report or log, buttons=BUTTONS, accept_by_command=True)
 
     def keep(self, published: Published) -> None:
