@@ -38,4 +38,5 @@ class Bisection(Struct, frozen=True, kw_only=True):
 
     @property
     def saw_a_failure(self) -> bool:
-        return any(step.outcome == "fail" for step in self.steps)
+        """At the newest suspect, which descends from the others."""
+        return bool(self.suspects) and Step(self.suspects[-1].commit, "fail") in self.steps

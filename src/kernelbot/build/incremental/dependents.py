@@ -84,12 +84,10 @@ def _lines(root: Path, *words: str) -> Iterator[tuple[str, str]]:
     """Those of the sources that hold one of the words. Git finds a word ten times as fast as a pattern."""
     plain = ("--no-color", "--no-line-number", "--no-column", "--full-name")  # Whatever the user's git settings say.
     try:
-        found = Repository(root).run(
-            "grep", "--recurse-submodules", *plain, "-zIiE", "-e", pattern, env={"LC_ALL": "C"}
-        )
+        found = Repository(root).run("grep", "--recurse-submodules", *plain, "-zIiF", *(f"-e{word}" for word in words))
     except GitError:  # Nothing matches.
         return
     for record in found.split(b"\n"):
         file, _, line = map(os.fsdecode, record.partition(b"\0"))
         if is_source(file):
-            yield file, line
+            yield file, line.removeprefix("\ufeff")
