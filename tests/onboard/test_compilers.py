@@ -64,3 +64,10 @@ def test_wrapper_brings_mpi_to_a_build_that_does_not_look_for_it(chosen, machine
     machine.install(amdflang=FLANG, mpif90=FLANG)
 
     assert chosen({"halo.f90": "  USE mpi_f08\n", "CMakeLists.txt": FILES["CMakeLists.txt"] + cmake}) == compiler
+
+
+@pytest.mark.needs("gfortran", "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")
+def test_gcc_is_taken_where_there_is_no_llvm(chosen, machine):
+    machine.install(gfortran=f'PATH=/usr/bin:/bin exec {shutil.which("gfortran")} "$@"')
+
+    assert chosen({}) == "gfortran"

@@ -93,6 +93,12 @@ def test_unknown_build_is_asked_for(init, project):
     assert (done.returncode, "--build 'COMMAND'" in done.stderr) == (2, True)
 
 
+def test_repository_without_a_commit_is_told_so(tmp_path):
+    git(tmp_path, "init")
+
+    assert "Commit the project first" in kernelbot("init", "--try", "--build=true", cwd=tmp_path).stderr
+
+
 def test_trial_follows_a_plain_init_without_force(init, project):
     assert "This guess is untried" in init().stdout
     assert "never built" in (project / ".kernelbot.toml").read_text()

@@ -88,6 +88,8 @@ def init(tries: bool, force: bool, **given: Any) -> None:
 def _try(proposal: Proposal, own_settings: str | None) -> Trial:
     if not proposal.guess.build:
         raise BadSettings(advice.NO_BUILD)
+    if not proposal.project.repository.has("HEAD"):
+        raise BadSettings("This repository has no commit to check out. Commit the project first.")
     settings = (own_settings or proposal.settings_to_try()).encode(errors="surrogateescape")
     with running() as progress:
         progress.note(

@@ -17,11 +17,13 @@ from kernelbot.build.shell.job import Ending, Job, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.settings import Settings
+from kernelbot.onboard.target import USUAL
 
 ASSUMED = "assumed"
 """The reason for a compiler that nobody named, where none was found."""
 
 _LIMIT_SECONDS = 120
+_GCC_FLAGS = ["-fopenmp", "-foffload=amdgcn-amdhsa"]
 _DEVICE_ONLY = ["-c", "--offload-device-only", "-nogpuinc"]
 
 
@@ -80,7 +82,7 @@ class Compiler(NamedTuple):
         if self.language is HIP:
             return [f"--offload-arch={target}"]
         if self.is_gcc:
-            return ["-fopenmp", "-foffload=amdgcn-amdhsa", f"-foffload-options=-march={target}"]
+            return [*_GCC_FLAGS, f"-foffload-options=-march={target}"]
         if "Cray" in self.version:
             return ["-fopenmp"]  # A module chooses the target.
         return ["-fopenmp", f"--offload-arch={target}"]
@@ -159,8 +161,9 @@ class Machine:
             command = command.replace(program_of(command), str(program), 1)
             compiler = compiler._replace(command=command)
         compiler = compiler._replace(program=program, version=self.version(command))
-        # Old compilers lack the newest targets, and the oldest GCC in use has none later than this.
-        flags = compiler.offload_flags("gfx908") + (_DEVICE_ONLY if language is HIP else [])
+        # A GCC has libraries for only a few targets, its default among them.
+        flags = _GCC_FLAGS if compiler.is_gcc else compiler.offload_flags(USUAL)
+        flags = [*flags, *(_DEVICE_ONLY if language is HIP else [])]
         with scratch_folder(None) as scratch:
             (scratch / language.sample_file).write_text(language.sample)
             succeeded, _ = self._run(f"{command} {shlex.join(flags)} {language.sample_file} -o sample", scratch)
