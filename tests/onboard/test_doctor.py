@@ -60,6 +60,13 @@ def test_flag_is_tried_on_the_real_compiler(doctor, extra, status, state):
     assert (code, rows["flag"][0]) == (status, state)
 
 
+@pytest.mark.needs("gfortran")
+def test_gcc_draws_no_warning_about_the_flag(doctor, machine):
+    machine.link("gfortran")
+
+    assert doctor({}, "--compiler=gfortran")[1]["flag"][0] == "ok"
+
+
 @pytest.mark.needs("gpu-flang")
 def test_compiler_that_only_the_makefile_names_is_tried(doctor, machine):
     machine.link("make")

@@ -17,6 +17,7 @@ from kernelbot.onboard.guessing.guess import for_command, tools_of
 from kernelbot.onboard.guessing.project import Project
 
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")
+_IS_GCC = re.compile(r"GNU Fortran|\S*(gcc|g\+\+)\S* \(")
 _SETS_ITS_OWN_PATH = re.compile(r"\bPATH=|(^|[;&|\s])(module|ml|source|\.|spack|conda|pip3?|pixi|uv)\s")
 _NAMED_COMPILER = re.compile(r"(?:\b(?:FC|CC|CXX|HIPCXX|HIPCC)|_COMPILER)=['\"]?([\w./+-]+)")
 
@@ -52,7 +53,7 @@ def _compiler(build: Build) -> Iterator[Observation]:
         fix = f'Write compiler = "amdflang", or the one that the build uses, in {SETTINGS_FILE}; `setup` can load it.'
         yield Observation("compiler", "warning", "The settings name none, and none of the usual ones is on PATH.", fix)
         return
-    yield _flag(settings, found.takes_option)
+    yield _flag(settings, found)
 
 
 def _likely_compilers(build: Build) -> Iterator[str]:
@@ -68,12 +69,14 @@ def _named(toolchain: Toolchain) -> str:
     return f"{toolchain.compiler}: {(toolchain.identity or '').rpartition(' [')[0] or toolchain.problem}"
 
 
-def _flag(settings: Settings, takes_option: bool | None) -> Observation:
-    option = settings.stabilize_option
+def _flag(settings: Settings, toolchain: Toolchain) -> Observation:
+    option, takes_option = settings.stabilize_option, toolchain.takes_option
     if settings.stabilize == "off":
         return Observation("flag", "ok", "`stabilize` is off, so builds get no flag.")
     if takes_option:
         return Observation("flag", "ok", f"{option} reaches the device link.")
+    if takes_option is None and settings.stabilize != "require" and _IS_GCC.match(toolchain.identity or ""):
+        return Observation("flag", "ok", f"GCC has no use for {option}, which is LLVM's.")
     if takes_option is None:
         fix = "Check that it can link for gfx90a. A comparison's report still says whether the flag was applied."
         return Observation("flag", "warning", f"A tiny link did not show whether the compiler takes {option}.", fix)

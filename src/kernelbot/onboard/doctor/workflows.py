@@ -26,7 +26,8 @@ def examine(workflows: Sequence[Workflow], root: Path) -> Iterator[Observation]:
     if faults:
         yield from faults
     elif steps:
-        yield Observation("workflow", "ok", ", ".join(dict.fromkeys(step.workflow.file for step in steps)))
+        ours = (each.file for each in workflows if any(each.steps()) or each.file.startswith("kernelbot"))
+        yield Observation("workflow", "ok", ", ".join(ours))
     else:
         fix = "Run `kernelbot init`, unless the service builds this project."
         yield Observation("workflow", "warning", "No workflow uses the action.", fix)
