@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -269,6 +271,23 @@ def test_build_jobs_summary_advises_what_its_publisher_hears(regressing, job, pu
 
     assert "/kernelbot accept" in summary
     assert ("Neither works until" in summary) == lacks_a_workflow
+
+
+def test_comments_commands_work_in_a_clone_that_lacks_the_test_merge(project, regressing, job, tmp_path):
+    job("pull_request", regressing.event()).run()
+    git(project.folder, "switch", "main")
+    git(tmp_path, "clone", "--no-local", project.folder, "clone")
+    body = regressing.comments[0]["body"]
+    fetch, compare = re.search("```text\n(.*)\n(.*)\n```", body).groups()
+    explain = re.search(f"`{fetch}` · `(kernelbot explain .*?)`", body)[1]
+
+    def run(command):
+        return kernelbot(*shlex.split(command)[1:], cwd=tmp_path / "clone")
+
+    assert "is not a commit" in run(compare).stderr
+    git(tmp_path / "clone", *shlex.split(fetch)[1:])
+    assert "1 GPU kernel regressed" in run(compare).stdout
+    assert "m_flow::step" in run(explain).stdout
 
 
 def test_other_labels_leave_the_check_alone(regressing, job):

@@ -85,7 +85,7 @@ def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
         summary = ". ".join([counted(len(report.folded), "note"), *report.gist]).replace("`", "")
         yield details(summary, "\n\n".join(_findings(report.folded, context, room)))
     yield tally
-    yield _folded_command("How to reproduce", result.reproduce, room)
+    yield _folded_command("How to reproduce", "\n".join(filter(None, [_fetch(context), result.reproduce])), room)
     yield _long_explain(report, room)
     yield footer
 
@@ -119,10 +119,18 @@ def _footer(report: Outline, context: Context) -> str:
     links = context.links
     facts = [prose(fact, _FOOTER_WIDTH) for fact in report.footer]
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
+    facts += [code_span(fetch)] if report.explain and (fetch := _fetch(context)) else []
     facts += [code_span(plain(report.explain))] if report.explain and _fits_the_footer(report.explain) else []
     facts += [_guide(links)] if context.result.verdict == "fail" else []
     facts += [prose(report.how_to_accept, 500)] if report.how_to_accept else []
     return f"<sub>{' · '.join(facts)}</sub>" if facts else ""
+
+
+def _fetch(context: Context) -> str | None:
+    """No clone has GitHub's test merge or a fork's commit, and only a whole id can be fetched."""
+    head, command = context.result.head.commit or "", context.result.reproduce or ""
+    is_needed = context.links.repository and f"--head {head[:12]}" in command and re.fullmatch("[0-9a-f]{40,64}", head)
+    return f"git fetch origin {head}" if is_needed else None
 
 
 def _guide(links: Links) -> str:
