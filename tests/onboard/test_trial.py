@@ -85,6 +85,16 @@ def test_missing_tool_and_compiler_are_named(init, project):
     assert "No Fortran compiler on PATH or in ROCm's folder could build a tiny kernel" in said
 
 
+def test_checkout_that_fails_is_not_blamed_on_the_build(init, project, tmp_path):
+    (project / "library").mkdir()
+    git(project, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},library")
+    commit(project, {".gitmodules": f'[submodule "library"]\npath = library\nurl = {tmp_path}/gone\n'})
+
+    done = init("--try")
+
+    assert (done.returncode, "The build did not start" in done.stderr, "--build" in done.stderr) == (2, True, False)
+
+
 def test_unknown_build_is_asked_for(init, project):
     commit(project, {"build.sh": None})
 

@@ -43,6 +43,9 @@ NEXT = (
 def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]:
     """Why the trial gave no kernels, and what to pass. An indented paragraph is a line to quote as it is."""
     guess, search, failure = proposal.guess, trial.search, trial.built.failure or trial.built.logged
+    if failure and not trial.log.exists():
+        yield f"The build did not start: {failure.summary}."
+        return
     if failure:
         yield f"The trial gave no kernels: {failure.summary}."
         yield from (f"    {line}" for line in failure.log)
