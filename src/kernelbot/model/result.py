@@ -158,6 +158,7 @@ class Finding(Struct, frozen=True):
     log: tuple[str, ...] = ()
     accepted: bool = False
     lead: str = ""  # The words that `message` begins with, where they are to stand out.
+    metric: str | None = None  # The key of the figure in which its kernels moved alike, if that is what it says.
 
 
 class Figure(Struct, frozen=True, array_like=True):

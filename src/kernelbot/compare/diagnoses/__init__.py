@@ -26,6 +26,7 @@ class Note(NamedTuple):
     line: int | None = None
     log: tuple[str, ...] = ()
     lead: str = ""
+    metric: str | None = None
     # Where the evidence makes it graver or milder than its kind. The settings cannot raise a milder one.
     severity: Severity | None = None
 

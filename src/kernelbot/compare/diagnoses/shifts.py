@@ -63,10 +63,11 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
             f"{'gained' if step > 0 else 'shed'} {amount(metric, abs(step))}.{_toll(survey, explained)}"
         )
         if step < 0:
-            yield Note(message, pairs=tuple(explained), severity="advice")
+            yield Note(message, pairs=tuple(explained), metric=metric.key, severity="advice")
         else:
             advice = _cap_advice(survey) if capped else _shift_advice(survey, images)
-            yield Note(message, advice, pairs=tuple(explained), severity=severity_of(survey, explained))
+            severity = severity_of(survey, explained)
+            yield Note(message, advice, pairs=tuple(explained), metric=metric.key, severity=severity)
 
 
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
@@ -159,7 +160,7 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
         f"{kernel_names(survey.pairs[at].kernel.symbol for at in positions)} ({image_names(list(images))}) "
         f"each rose to {registers}. {cause}{_toll(survey, positions)}"
     )
-    return Note(message, advice, pairs=tuple(positions), severity=severity_of(survey, positions))
+    return Note(message, advice, pairs=tuple(positions), metric=VGPR.key, severity=severity_of(survey, positions))
 
 
 def _moved(survey: Survey, positions: list[int]) -> list[int]:
