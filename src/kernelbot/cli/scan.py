@@ -11,7 +11,7 @@ from kernelbot.model.errors import KernelbotError, NoKernels
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
 from kernelbot.report import ranking
-from kernelbot.report.inventory import USUAL_ROWS, inventory
+from kernelbot.report.inventory import HTML_ROWS, USUAL_ROWS, inventory
 from kernelbot.report.records import as_json, kernels_csv
 
 
@@ -21,7 +21,8 @@ from kernelbot.report.records import as_json, kernels_csv
     "--top",
     type=click.IntRange(0),
     metavar="N",
-    help=f"List the worst N, or all with 0. By default {USUAL_ROWS} in a table, and all in JSON and CSV.",
+    help=f"List the worst N, or all with 0. By default {USUAL_ROWS} in a table, {HTML_ROWS:,} in HTML, "
+    "and all in JSON and CSV.",
 )
 @click.option(
     "--sort",

@@ -9,12 +9,15 @@ _COMMAND = re.compile(r"^ *(?=:: )|(?<!\S)(?=::(?! ))|(?<=##)(?=\[)|(?<=<)(?=!--
 
 def plain(text: str, width: int | None = None) -> str:
     """One line, on which no terminal or runner will act, of at most `width` characters."""
-    text = text[: None if width is None else width + 1]
-    if not text.isprintable():
-        text = "".join(map(_visible, text))
+    text = printable(text[: None if width is None else width + 1])
     if "::" in text or "##[" in text or "<!--" in text:
         text = _COMMAND.sub(r"\g<0>\\", text)
     return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """One line without control characters. It is enough for text that no log or comment will hold as it is."""
+    return text if text.isprintable() else "".join(map(_visible, text))
 
 
 def _visible(character: str) -> str:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -91,6 +92,13 @@ def _render(
     template: str, styles: Sequence[str], scripts: Sequence[str], values: Mapping[str, object], *, bare: bool = False
 ) -> Embedded:
     style, script = "\n".join(map(asset, ["base.css", *styles])), "\n".join(map(asset, scripts))
+    policy = f"default-src 'none'; style-src {digest(style)}; script-src {digest(script)}"
+    frame = {"style": Markup(style), "script": Markup(script), "policy": policy, "bare": bare}
+    return Embedded(Markup(_environment().get_template(template).render({**values, **frame})), style, script)
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(asset),
         autoescape=True,
@@ -100,9 +108,7 @@ def _render(
         keep_trailing_newline=True,
     )
     environment.filters |= {"plain": plain, "prose": _prose, "json": _json, "compact_json": _compact_json}
-    policy = f"default-src 'none'; style-src {digest(style)}; script-src {digest(script)}"
-    frame = {"style": Markup(style), "script": Markup(script), "policy": policy, "bare": bare}
-    return Embedded(Markup(environment.get_template(template).render({**values, **frame})), style, script)
+    return environment
 
 
 def _json(data: object) -> Markup:

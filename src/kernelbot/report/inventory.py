@@ -19,6 +19,7 @@ from kernelbot.report.table import Column, Table, column, figure_columns, kernel
 from kernelbot.report.text import MISSING, figures
 
 USUAL_ROWS = 20
+HTML_ROWS = 50_000
 _MOST_IMAGES = 50
 
 

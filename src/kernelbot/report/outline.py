@@ -49,6 +49,15 @@ class Outline(NamedTuple):
         return advice if len(advice) <= 5 else [*advice[:3], "The HTML and JSON have more advice."]
 
     @property
+    def urgent(self) -> list[Finding]:
+        """The part of `first` that fails, or that changes how the rest is to be read."""
+        return [finding for finding in self.first if not _can_wait(finding)]
+
+    @property
+    def plain_warnings(self) -> list[Finding]:
+        return list(filter(_can_wait, self.first))
+
+    @property
     def is_clean(self) -> bool:
         """There is nothing to act on, so one line says it all."""
         return not (self.first or self.main or self.later or self.notices)
@@ -79,8 +88,11 @@ def outline(result: Result, links: Links) -> Outline:
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
-    kind = kind_of(finding.code)
-    return not kind.titled, finding.severity == "warn", finding.severity == "warn" and not kind.caveat
+    return not kind_of(finding.code).titled, finding.severity == "warn", _can_wait(finding)
+
+
+def _can_wait(finding: Finding) -> bool:
+    return finding.severity == "warn" and not kind_of(finding.code).caveat
 
 
 def _part(finding: Finding, *, has_table: bool) -> str:

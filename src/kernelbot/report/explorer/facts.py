@@ -14,14 +14,14 @@ from kernelbot.report.text import MISSING
 
 _MOST_LISTED = 20
 
-_TRAITS = {
+TRAITS = {
     "execution_mode": "Execution mode",
     "wave_size": "Wave size",
     "max_workgroup": "Largest workgroup",
     "calls_host": "Calls the host",
     "uses_heap": "Uses the device heap",
 }
-_FACTS = {
+FACTS = {
     "code_size": "Code of the call tree (B)",
     "unoptimized_size": "Unoptimized code (B)",
     "allocates": "Reaches the allocator",
@@ -78,12 +78,12 @@ def sections(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) -> tupl
 
 
 def _traits(kernels: Sequence[Kernel]) -> tuple[Line, ...]:
-    return _lines(_TRAITS, kernels)
+    return _lines(TRAITS, kernels)
 
 
 def _machine_code(change: CodeChange) -> Section:
     note = "These count instructions in the code of the whole call tree, not how often they run."
-    return Section("Machine code", _lines(_FACTS, (change.base, change.head)), (note,))
+    return Section("Machine code", _lines(FACTS, (change.base, change.head)), (note,))
 
 
 def _lines(labels: dict[str, str], sides: Sequence[Kernel | Facts]) -> tuple[Line, ...]:

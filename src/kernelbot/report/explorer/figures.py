@@ -1,12 +1,8 @@
-"""The figure on which a kernel's chart opens, and the staircase of occupancy along it."""
+"""The figures on which a kernel's charts open: those that its findings are about."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from kernelbot.model.findings import Kind
+from kernelbot.model.findings import kind_of
 from kernelbot.model.metrics import (
     CODE_SIZE,
     DYNAMIC_STACK,
@@ -20,77 +16,73 @@ from kernelbot.model.metrics import (
     VGPR_SPILLS,
     Metric,
 )
-from kernelbot.model.occupancy import Step, savings, staircase
-from kernelbot.model.result import Pair
-from kernelbot.model.snapshot import Kernel
-from kernelbot.report.inventory import cuts, next_wave
+from kernelbot.model.result import Finding, Pair
+from kernelbot.report.explorer.facts import FACTS, TRAITS
+from kernelbot.report.explorer.stairs import limit_of, mover_of
 
-_RESOURCES = (VGPR, LDS, SGPR)
 _MOST_TELLING_FIRST = (SCRATCH, VGPR_SPILLS, LDS, VGPR, SGPR, SGPR_SPILLS, CODE_SIZE)
+_IN_CODE = "code."  # Begins the key of a figure that is a field of `Facts`, and not of `Kernel`.
 
 
-class Stairs(NamedTuple):
-    steps: tuple[Step, ...]
-    advice: str
+def _fact(field: str, *, more_is_worse: bool = True) -> Metric:
+    return Metric(_IN_CODE + field, FACTS[field], more_is_worse=more_is_worse)
 
 
-def figure_of(pair: Pair, findings: Sequence[Kind]) -> Metric:
-    """What breaks the policy, or else what the kernel's findings are about, or else what moved."""
+def _trait(field: str) -> Metric:
+    return Metric(field, TRAITS[field])
+
+
+# A finding is about the first of its figures that moved.
+_ABOUT = {
+    "launch-bounds": (_trait("wave_size"), _trait("max_workgroup")),
+    "unoptimized": (_fact("unoptimized_size"),),
+    "code-vanished": (_fact("code_size"), CODE_SIZE),
+    "code-grew": (_fact("code_size"),),
+    "matrix-lost": (_fact("matrix", more_is_worse=False),),
+    "atomic-emulated": (_fact("swap_loops"),),
+    "system-scope": (_fact("system_flushes"),),
+    "double-precision": (_fact("double"),),
+    "precise-math": (_fact("precise_math"),),
+    "flat-access": (_fact("flat"),),
+    "narrow-access": (_fact("loads"),),
+    "waterfall-loop": (_fact("waterfalls"),),
+}
+
+
+def values_of(pair: Pair, figure: Metric) -> tuple[int | None, int | None]:
+    """In the base and in head."""
+    field = figure.key.removeprefix(_IN_CODE)
+    owner = pair.code if figure.key.startswith(_IN_CODE) else pair
+    base, head = (owner.base, owner.head) if owner else (None, None)
+    return getattr(base, field) if base else None, getattr(head, field) if head else None
+
+
+def figures_of(pair: Pair, findings: Sequence[Finding]) -> tuple[Metric, ...]:
+    """Those of the kernel's findings, in their order, and then the one that breaks the policy."""
+    # A caveat, such as that code was not read, is about the comparison.
+    figures = [figure_of(pair, finding) for finding in findings if not kind_of(finding.code).caveat]
+    if pair.breaches or not figures:
+        figures.append(_by_counters(pair, is_named=False))
+    return tuple(dict.fromkeys(figures))
+
+
+def figure_of(pair: Pair, finding: Finding) -> Metric:
+    if finding.metric in METRICS:
+        return METRICS[finding.metric]
+    moved = (figure for figure in _ABOUT.get(finding.code, ()) if len(set(values_of(pair, figure)) - {None}) > 1)
+    return next(moved, None) or _by_counters(pair, is_named=True)
+
+
+def _by_counters(pair: Pair, *, is_named: bool) -> Metric:
+    """What breaks the policy, or else what moved, or else what stands between the kernel and its next wave."""
     base, kernel = pair.base, pair.kernel
     breached = [METRICS[key] for key in pair.breaches if key in METRICS]
     if breached and OCCUPANCY not in breached:
         return SCRATCH if breached[0] is DYNAMIC_STACK else breached[0]
     if base is None or pair.head is None:
-        is_heavy = findings and not breached and (kernel.scratch or kernel.dynamic_stack)
-        return SCRATCH if is_heavy else _limit(_shape(kernel))
-    if not breached and findings and findings[0].disassembled:
-        return CODE_SIZE
+        is_heavy = is_named and not breached and (kernel.scratch or kernel.dynamic_stack)
+        return SCRATCH if is_heavy else limit_of(kernel)
     if OCCUPANCY.moved(base, kernel):
-        return _mover(base, kernel)
+        return mover_of(base, kernel)
     moved = (metric for metric in _MOST_TELLING_FIRST if not breached and metric.moved(base, kernel))
-    return next(moved, None) or _limit(_shape(kernel))
-
-
-def stairs_of(pair: Pair, figure: Metric) -> Stairs | None:
-    """None where the figure has no say in occupancy. The advice wins back the waves that were lost, or else one."""
-    if figure not in _RESOURCES:
-        return None
-    lost = OCCUPANCY.harm(pair.base, pair.head) if pair.base and pair.head else None
-    return _stairs(_shape(pair.kernel), figure, max(lost or 0, 1))
-
-
-def to_gain_a_wave(kernel: Kernel) -> str:
-    return _next_wave(_shape(kernel))
-
-
-def _shape(kernel: Kernel) -> Kernel:
-    """Without all that has no say in occupancy. A library has far fewer shapes than kernels, so caches serve it."""
-    return replace(kernel, symbol="", binary="", file=None, line=None, fingerprint=None, code_size=None, scratch=None)
-
-
-_next_wave = lru_cache(maxsize=8192)(next_wave)
-
-
-@lru_cache(maxsize=8192)
-def _limit(kernel: Kernel) -> Metric:
-    """The resource that stands between a kernel and its next wave."""
-    limiting = savings(kernel, (kernel.occupancy or 0) + 1)
-    return next((metric for metric in _RESOURCES if metric in limiting), VGPR)
-
-
-def _mover(base: Kernel, head: Kernel) -> Metric:
-    """The resource whose move cost or won the waves. A launch bound can move them while every resource stays."""
-    worse, better = sorted((base, head), key=lambda kernel: kernel.occupancy or 0)
-    limiting = savings(worse, better.occupancy or 0)
-    moved = [metric for metric in _RESOURCES if metric.moved(base, head)]
-    return next((metric for metric in moved if metric in limiting), OCCUPANCY)
-
-
-@lru_cache(maxsize=8192)
-def _stairs(kernel: Kernel, figure: Metric, more_waves: int) -> Stairs | None:
-    steps = tuple(staircase(kernel, figure))
-    if kernel.occupancy is None or not steps:
-        return None
-    waves = kernel.occupancy + more_waves
-    needed = cuts(kernel, waves)
-    return Stairs(steps, needed and f"{needed} would give {waves} waves.")
+    return next(moved, None) or limit_of(kernel)

@@ -4,15 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from heapq import nsmallest
 
-from kernelbot.model.findings import Kind, kind_of
+from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.names import readable
 from kernelbot.model.result import Finding, Pair, Status
 from kernelbot.model.text import plain
 from kernelbot.report import explain_command
 from kernelbot.report.explorer.facts import sections
-from kernelbot.report.explorer.figures import figure_of
-from kernelbot.report.explorer.rows import MOST_ROWS, Entry, packed, prose
+from kernelbot.report.explorer.figures import figure_of, figures_of
+from kernelbot.report.explorer.rows import Entry, packed, prose
+from kernelbot.report.inventory import HTML_ROWS
 from kernelbot.report.listings import STATUSES, shown_pairs
 from kernelbot.report.pairtable import Context, earlier_name, remarks
 
@@ -33,7 +34,7 @@ def of_result(context: Context) -> dict[str, object]:
         return Entry(
             at,
             pair,
-            figure_of(pair, _about_the_kernel(findings)),
+            figures_of(pair, findings),
             sections(pair, obstacles.get(at), was_inspected=result.reading is not None),
             explain=explain_command.for_pair(result, pair) if pair.head else "",
             findings=numbers,
@@ -45,12 +46,11 @@ def of_result(context: Context) -> dict[str, object]:
 
     listed = _listed(pairs, named_by)
     counts = Counter(pairs[at].status for at in listed)
-    positions = set(listed)
     return packed(list(map(entry, listed))) | {
         "compares": True,
         "order": "worst first",
         "statuses": list(counts),
-        "findings": [_finding(finding, positions) for finding in result.findings],
+        "findings": [_finding(finding, pairs) for finding in result.findings],
         "several_binaries": context.several_binaries,
         "unlisted": _unlisted(Counter(pair.status for pair in pairs) - counts),
     }
@@ -63,18 +63,13 @@ def _listed(pairs: list[Pair], named: Container[int]) -> list[int]:
         group = [at for at, pair in enumerate(pairs) if pair.status == status]
         if status == "unchanged" and len(group) > _MOST_UNCHANGED:
             group = [at for at in group if at in named]
-        listed += nsmallest(MOST_ROWS - len(listed), group, key=lambda at: (at not in named, by_harm(pairs[at])))
+        listed += nsmallest(HTML_ROWS - len(listed), group, key=lambda at: (at not in named, by_harm(pairs[at])))
     return listed
 
 
 def _unlisted(counts: Counter[Status]) -> str:
     kinds = " and ".join(f"{count:,} {status}" for status, count in counts.items())
     return kinds and f"This page leaves out {kinds}. The JSON and CSV list every kernel."
-
-
-def _about_the_kernel(findings: list[Finding]) -> list[Kind]:
-    """A caveat, such as that code was not read, is about the comparison."""
-    return [kind for finding in findings if not (kind := kind_of(finding.code)).caveat]
 
 
 def _note(pair: Pair, findings: list[Finding]) -> str:
@@ -88,10 +83,13 @@ def _earlier(pair: Pair) -> str:
     return f"{'split from' if pair.origin else 'was'} {readable(pair.base.symbol)}"
 
 
-def _finding(finding: Finding, listed: Container[int]) -> dict[str, object]:
+def _finding(finding: Finding, pairs: list[Pair]) -> dict[str, object]:
+    worst = next((pairs[at] for at in finding.pairs if at in range(len(pairs))), None)
     return {
         "code": plain(finding.code, 60),
         "severity": "accepted" if finding.accepted else finding.severity,
         "sentences": [prose(sentence) for sentence in (finding.message, finding.advice) if sentence],
-        "kernels": [at for at in dict.fromkeys(finding.pairs) if at in listed],
+        "figure": worst and figure_of(worst, finding).key,
+        # A warning about the count or the set names no pairs.
+        "statuses": ["added", "removed"] if kind_of(finding.code).titled else [],
     }

@@ -8,15 +8,14 @@ from kernelbot.model.metrics import METRICS, Metric
 from kernelbot.model.names import readable
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.shortening import short_names
-from kernelbot.model.snapshot import Kernel
-from kernelbot.model.text import plain
+from kernelbot.model.text import plain, printable
 from kernelbot.report.explorer.facts import Section
-from kernelbot.report.explorer.figures import Stairs, stairs_of
+from kernelbot.report.explorer.figures import values_of
+from kernelbot.report.explorer.stairs import Stairs, stairs_of
 from kernelbot.report.pairtable import tone
 from kernelbot.report.table import place
 from kernelbot.report.text import spans
 
-MOST_ROWS = 50_000
 _LONGEST_TEXT = 100_000  # Far past any real name. A crafted symbol can demangle to much more.
 _LONGEST_SENTENCE = 5000
 
@@ -28,7 +27,7 @@ class Entry(NamedTuple):
 
     id: int  # Names it in the address.
     pair: Pair
-    figure: Metric
+    figures: tuple[Metric, ...]  # Each gets a chart.
     sections: tuple[Section, ...]
     explain: str = ""
     findings: Sequence[int] = ()
@@ -63,17 +62,21 @@ class _Row(NamedTuple):
     id: int
     status: Status
     texts: list[int]  # For each field of `_Texts`, a position in the page's texts.
-    # Each has an item for each metric.
-    base: list[int | None] | None
-    head: list[int | None] | None
-    tones: str  # `b` is bad, `g` is good.
+    # Each has an item for each of the page's figures.
+    base: tuple[int | None, ...] | None
+    head: tuple[int | None, ...] | None
+    tones: str  # `b` is bad, `w` is what a finding is about, `g` is good.
     edited: bool | None
     share: float | None
-    figure: str
     findings: Sequence[int]
     # Positions in the lists of these names.
-    stairs: int
+    charts: int
     sections: int
+
+
+class _Chart(NamedTuple):
+    figure: str
+    stairs: Stairs | None
 
 
 class _Pool(Generic[Item]):
@@ -89,35 +92,36 @@ class _Pool(Generic[Item]):
 def packed(entries: Sequence[Entry]) -> dict[str, object]:
     whole = {symbol: readable(symbol) for symbol in dict.fromkeys(entry.pair.kernel.symbol for entry in entries)}
     short = short_names(whole)
-    texts, stairs, sections = _Pool[str](), _Pool[Stairs | None](), _Pool[tuple[Section, ...]]()
+    figures = list(dict.fromkeys([*METRICS.values(), *(figure for entry in entries for figure in entry.figures)]))
+    texts, charts, sections = _Pool[str](), _Pool[tuple[_Chart, ...]](), _Pool[tuple[Section, ...]]()
 
     @cache
     def text(raw: str) -> int:
-        return texts("\n".join(map(plain, raw[:_LONGEST_TEXT].split("\n"))))
+        return texts("\n".join(map(printable, raw[:_LONGEST_TEXT].split("\n"))))
 
     rows = []
     for entry in entries:
         pair, symbol = entry.pair, entry.pair.kernel.symbol
+        base, head = zip(*(values_of(pair, figure) for figure in figures), strict=True)
         row = _Row(
             entry.id,
             pair.status,
             list(map(text, _texts(entry, short[symbol], whole[symbol]))),
-            _values(pair.base),
-            _values(pair.head),
-            "".join((tone(pair, metric) or " ")[0] for metric in METRICS.values()),
+            base if pair.base else None,
+            head if pair.head else None,
+            "".join(_tone(entry, figure) for figure in figures),
             pair.edited,
             pair.share,
-            entry.figure.key,
             entry.findings,
-            stairs(stairs_of(pair, entry.figure)),
+            charts(tuple(_Chart(figure.key, stairs_of(pair, figure)) for figure in entry.figures)),
             sections(entry.sections),
         )
         rows.append(row)
     return {
-        "metrics": [metric._asdict() for metric in METRICS.values()],
+        "figures": [figure._asdict() | {"is_metric": figure.key in METRICS} for figure in figures],
         "text_fields": _Texts._fields,
         "texts": list(texts.positions),
-        "stairs": [found and found._asdict() for found in stairs.positions],
+        "charts": [list(map(_chart, found)) for found in charts.positions],
         "sections": [list(map(_section, found)) for found in sections.positions],
         "rows": rows,
     }
@@ -148,8 +152,14 @@ def _texts(entry: Entry, name: str, whole_name: str) -> _Texts:
     )
 
 
-def _values(kernel: Kernel | None) -> list[int | None] | None:
-    return [metric.of(kernel) for metric in METRICS.values()] if kernel else None
+def _tone(entry: Entry, figure: Metric) -> str:
+    if figure.key in METRICS:
+        return tone(entry.pair, figure)[:1] or " "
+    return "w" if figure in entry.figures else " "
+
+
+def _chart(chart: _Chart) -> dict[str, object]:
+    return {"figure": chart.figure, "stairs": chart.stairs and chart.stairs._asdict()}
 
 
 def _section(section: Section) -> dict[str, object]:

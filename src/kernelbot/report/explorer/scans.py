@@ -6,15 +6,16 @@ from kernelbot.model.result import Pair
 from kernelbot.model.wording import counted
 from kernelbot.report import explain_command
 from kernelbot.report.explorer.facts import sections
-from kernelbot.report.explorer.figures import figure_of, to_gain_a_wave
-from kernelbot.report.explorer.rows import MOST_ROWS, Entry, packed
-from kernelbot.report.inventory import Inventory
+from kernelbot.report.explorer.figures import figures_of
+from kernelbot.report.explorer.rows import Entry, packed
+from kernelbot.report.explorer.stairs import to_gain_a_wave
+from kernelbot.report.inventory import HTML_ROWS, Inventory
 from kernelbot.report.ranking import weight
 
 
 def of_scan(report: Inventory) -> dict[str, object]:
     kernels, weigh = report.real, weight(report.sort)
-    most = MOST_ROWS if report.top is None else report.top or len(kernels)
+    most = HTML_ROWS if report.top is None else report.top or len(kernels)
     listed = nlargest(most, range(len(kernels)), key=lambda at: weigh(kernels[at]))
 
     def entry(at: int) -> Entry:
@@ -22,7 +23,7 @@ def of_scan(report: Inventory) -> dict[str, object]:
         return Entry(
             at,
             pair,
-            figure_of(pair, findings=()),
+            figures_of(pair, findings=()),
             sections(pair, obstacle=None, was_inspected=False),
             explain=explain_command.for_kernel(pair.kernel, report.paths),
             next_wave=to_gain_a_wave(pair.kernel),

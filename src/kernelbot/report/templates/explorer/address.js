@@ -14,8 +14,8 @@ function viewOf(fragment) {
     status: statuses.length || given.get("status") === "" ? statuses : null,
     target: oneOf("target", targets),
     finding: findings[finding]?.rows.length ? finding : null,
-    sort: oneOf("sort", columns.flatMap((column) => [column.key, `-${column.key}`])),
-    figure: oneOf("figure", plottable.map((metric) => metric.key)),
+    sort: columnOf(given.get("sort")) ? given.get("sort") : null,
+    figure: oneOf("figure", plottable.map((figure) => figure.key)),
     page: wholeNumber(given.get("page")) || null,
     kernel: rowOf.has(kernel) ? kernel : null,
   };
@@ -31,7 +31,8 @@ const currentView = () => viewOf(location.hash);
 // Each change is a step for Back to undo, unless it `amends` the last one.
 function go(changes, { amends = false } = {}) {
   const fragment = fragmentOf({ ...currentView(), ...changes });
-  if (fragment !== fragmentOf(currentView())) history[amends ? "replaceState" : "pushState"](null, "", fragment);
+  const address = new URL(fragment, location.href); // In a notebook's frame, a bare fragment would name the notebook.
+  if (fragment !== fragmentOf(currentView())) history[amends ? "replaceState" : "pushState"](null, "", address);
   draw();
 }
 

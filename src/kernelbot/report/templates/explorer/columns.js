@@ -12,17 +12,18 @@ function textColumn(key, title, textOf) {
 }
 
 // Sorts by how far the figure moved, then by its value. One that is unknown counts as the best.
-function metricColumn(metric) {
-  const sign = metric.more_is_worse ? 1 : -1;
-  const isQuiet = (row) => metric !== OCCUPANCY && !matters(row, metric) && !toneOf(row, metric);
+function figureColumn(figure) {
+  const sign = figure.more_is_worse ? 1 : -1;
+  const isQuiet = (row) => figure !== OCCUPANCY && !matters(row, figure) && !toneOf(row, figure);
   return {
-    key: metric.key,
-    title: titleOf(metric),
+    key: figure.key,
+    title: titleOf(figure),
     numeric: true,
-    isInverse: !metric.more_is_worse,
-    cell: (row) => cell(`figure ${isQuiet(row) ? "quiet" : toneOf(row, metric)}`, titleOf(metric), move(row, metric)),
+    sortsBy: isComparison ? `the change in ${figure.noun || figure.title.toLowerCase()}` : figure.noun,
+    isInverse: !figure.more_is_worse,
+    cell: (row) => cell(`figure ${isQuiet(row) ? "quiet" : toneOf(row, figure)}`, titleOf(figure), move(row, figure)),
     order(row) {
-      const [first, last] = [valueIn(row.base ?? row.head, metric), valueIn(row.head ?? row.base, metric)];
+      const [first, last] = [valueIn(row.base ?? row.head, figure), valueIn(row.head ?? row.base, figure)];
       return [first === null || last === null ? 0 : last - first, last ?? -sign * Infinity];
     },
   };
@@ -39,7 +40,7 @@ const kernelColumn = {
   key: "name",
   title: "Kernel",
   cell(row) {
-    const asides = [placeOf(row), row.note && element("span", {}, `(${row.note})`), historyLink(row)].filter(Boolean);
+    const asides = [placeOf(row), row.note && element("span", { className: "remark" }, `(${row.note})`), historyLink(row)].filter(Boolean);
     return element("td", { className: "kernel" }, kernelLink(row), ...asides.flatMap((aside) => [" ", aside]));
   },
   order: (row) => [row.name.toLowerCase()],
@@ -59,11 +60,11 @@ const nextWaveColumn = {
   order: (row) => [parseInt(row.next_wave) || Infinity, row.next_wave],
 };
 
-// Code size moves with almost any edit, so a comparison shows it only where it breaks the policy.
-function isShown(metric) {
-  if (["occupancy", "vgpr", "scratch", data.ranked_by].includes(metric.key)) return true;
-  if (isComparison && metric.key === "code_size") return rows.some((row) => toneOf(row, metric));
-  return rows.some((row) => matters(row, metric) || toneOf(row, metric));
+// Code size moves with almost any edit, as do counts of instructions. These show only where they are at fault.
+function isShown(figure) {
+  if (["occupancy", "vgpr", "scratch", data.ranked_by].includes(figure.key)) return true;
+  if (!figure.is_metric || (isComparison && figure.key === "code_size")) return rows.some((row) => toneOf(row, figure));
+  return rows.some((row) => matters(row, figure) || toneOf(row, figure));
 }
 
 const columns = [
@@ -71,8 +72,11 @@ const columns = [
   kernelColumn,
   data.several_binaries && textColumn("binary", "Binary", (row) => row.binary),
   textColumn("target", "Target", (row) => row.target),
-  ...metrics.filter(isShown).map(metricColumn),
+  ...figures.filter(isShown).map(figureColumn),
   rows.some((row) => row.share !== null) && shareColumn,
   rows.some((row) => row.edited !== null) && textColumn("edited", "Edited", (row) => worded(row.edited)),
   !isComparison && nextWaveColumn,
 ].filter(Boolean);
+
+// `sort` is a column's key, with a minus sign for the descending order.
+const columnOf = (sort) => columns.find(({ key }) => sort === key || sort === `-${key}`);

@@ -1,12 +1,13 @@
 // Reads and words the figures of a row.
 
-const OCCUPANCY = metricOf.get("occupancy");
-const TONES = { b: "bad", g: "good", " ": "" };
+const OCCUPANCY = figureOf.get("occupancy");
+const TONES = { b: "bad", w: "warn", g: "good", " ": "" };
 
 const sidesOf = (row) => [row.base, row.head].filter(Boolean);
-const valueIn = (side, metric) => (side ? side[metric.index] : null);
-const titleOf = (metric) => metric.title + (metric.unit && ` (${metric.unit})`);
-const toneOf = (row, metric) => TONES[row.tones[metric.index]];
+const valueIn = (side, figure) => (side ? side[figure.index] : null);
+const titleOf = (figure) => figure.title + (figure.unit && ` (${figure.unit})`);
+const hasWarning = (row) => row.findings.some((id) => findings[id].severity !== "advice");
+const toneOf = (row, figure) => TONES[row.tones[figure.index]];
 
 function worded(value) {
   if (value === null) return "-";
@@ -14,13 +15,13 @@ function worded(value) {
 }
 
 // Such as "28 → 140", or "28" where it stayed.
-function move(row, metric) {
-  return [...new Set(sidesOf(row).map((side) => valueIn(side, metric)))].map(worded).join(" → ");
+function move(row, figure) {
+  return [...new Set(sidesOf(row).map((side) => valueIn(side, figure)))].map(worded).join(" → ");
 }
 
 // Moved, or worth knowing of a kernel that has one side only.
-function matters(row, metric) {
-  const [before, after] = [valueIn(row.base, metric), valueIn(row.head, metric)];
+function matters(row, figure) {
+  const [before, after] = [valueIn(row.base, figure), valueIn(row.head, figure)];
   if (row.base && row.head) return before !== after && before !== null && after !== null;
   return Boolean(before ?? after);
 }

@@ -25,16 +25,36 @@ function drawFilters(view, { statuses, counts }) {
 
 // Back undoes a whole search, and not each letter of it.
 let typedInto = null;
-byId("search").addEventListener("input", ({ target: { value } }) => {
-  go({ q: value || null, page: null }, { amends: typedInto === location.hash });
+function search() {
+  const q = byId("search").value || null;
+  if (q === currentView().q) return;
+  go({ q, page: null }, { amends: typedInto === location.hash });
   typedInto = location.hash;
+}
+
+// A browser ignores a page that changes its address too often, as it would while a key is held to erase a long name.
+let isKeyHeld = false;
+function releaseKey() {
+  isKeyHeld = false;
+  search();
+}
+byId("search").addEventListener("keydown", (event) => (isKeyHeld = event.repeat));
+byId("search").addEventListener("keyup", releaseKey);
+byId("search").addEventListener("input", () => isKeyHeld || search());
+byId("search").addEventListener("blur", () => {
+  releaseKey();
+  typedInto = null;
 });
-byId("search").addEventListener("blur", () => (typedInto = null));
 byId("statuses").addEventListener("change", () => {
   go({ status: statusBoxes.filter(({ box }) => box.checked).map(({ status }) => status), page: null });
 });
 byId("target").addEventListener("change", ({ target: { value } }) => go({ target: value || null, page: null }));
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
+
+function showTable() {
+  byId("filters").focus({ preventScroll: true });
+  byId("filters").scrollIntoView();
+}
 
 // Each of these buttons goes away once pressed, so it hands the focus on.
 for (const [id, changes] of [["of-finding", { finding: null, page: null }], ["clear", NO_FILTERS]]) {

@@ -8,18 +8,26 @@ function findingInView(finding) {
   return element("article", { className: `finding ${finding.severity}` }, kind, ...sentences);
 }
 
+function tableLink(filter, text) {
+  const link = viewLink({ ...NO_FILTERS, figure: null, ...filter }, {}, text);
+  link.addEventListener("click", showTable);
+  return element("li", {}, link);
+}
+
 function linksOf(finding) {
   const named = finding.rows.slice(0, MOST_LINKED).map((row) => {
     const where = [row.place, targets.length > 1 && row.target].filter(Boolean).join(" ");
     return element("li", {}, kernelLink(row), " ", element("span", { className: "muted" }, where));
   });
-  const changes = { ...NO_FILTERS, finding: finding.id, figure: null };
-  const all = viewLink(changes, {}, `Show all ${grouped(finding.rows.length)} in the table`);
-  all.addEventListener("click", () => byId("filters").focus());
-  return element("ul", { className: "kernels", ariaLabel: "Its kernels" }, ...named, finding.rows.length > 1 && element("li", {}, all));
+  const status = data.statuses.filter((each) => finding.statuses.includes(each));
+  return [
+    ...named,
+    finding.rows.length > 1 && tableLink({ finding: finding.id }, `Show all ${grouped(finding.rows.length)} in the table`),
+    status.length > 0 && tableLink({ status }, `Show the ${status.join(" and ")} kernels`),
+  ].filter(Boolean);
 }
 
 for (const article of document.querySelectorAll("[data-finding]")) {
-  const finding = findings[article.dataset.finding];
-  if (finding.rows.length) article.append(linksOf(finding));
+  const links = linksOf(findings[article.dataset.finding]);
+  if (links.length) article.append(element("ul", { className: "kernels", ariaLabel: "Its kernels" }, ...links));
 }

@@ -3,19 +3,19 @@
 const dialog = byId("kernel");
 let opened = null;
 
-// The staircase where the row's figure decides occupancy, and bars for any other figure.
-function chartOf(row, heading) {
+// The staircase where the figure decides occupancy, and bars for any other figure.
+function chartOf(row, { figure, stairs }, heading) {
   const [base, head] = [row.base, row.head].map((side, at) => ({
     side: isComparison ? ["base", "head"][at] : "",
-    amount: valueIn(side, row.figure),
+    amount: valueIn(side, figure),
     waves: valueIn(side, OCCUPANCY),
-    tone: at ? toneOf(row, row.stairs ? OCCUPANCY : row.figure) || toneOf(row, row.figure) : "before",
+    tone: at ? toneOf(row, stairs ? OCCUPANCY : figure) || toneOf(row, figure) : "before",
   }));
-  const known = [base, head].filter((point) => point.amount !== null && (point.waves !== null || !row.stairs));
+  const known = [base, head].filter((point) => point.amount !== null && (point.waves !== null || !stairs));
   if (!known.length) return "";
-  const title = titleOf(row.figure);
-  const advice = element("span", { className: "muted" }, [row.target, row.stairs?.advice].filter(Boolean).join(": "));
-  const svg = row.stairs ? staircase(row.stairs.steps, title, known) : bars(title, known);
+  const title = titleOf(figure);
+  const advice = element("span", { className: "muted" }, [row.target, stairs?.advice].filter(Boolean).join(": "));
+  const svg = stairs ? staircase(stairs.steps, title, known) : bars(title, known);
   return element("figure", { className: "card" }, element("figcaption", {}, heading, advice), svg);
 }
 
@@ -36,7 +36,7 @@ function section(title, ...children) {
 }
 
 function figuresOf(row) {
-  const lines = metrics.map((metric) => ({
+  const lines = figures.filter((figure) => figure.is_metric).map((metric) => ({
     label: titleOf(metric),
     values: sidesOf(row).map((side) => worded(valueIn(side, metric))),
     tone: toneOf(row, metric),
@@ -67,14 +67,15 @@ function summaryOf(row) {
 }
 
 function contentOf(row) {
-  const chart = chartOf(row, element("strong", {}, row.stairs ? `Occupancy against ${row.figure.noun}` : titleOf(row.figure)));
+  const headingOf = ({ figure, stairs }) => element("strong", {}, stairs ? `Occupancy against ${figure.noun}` : titleOf(figure));
+  const drawn = row.charts.map((chart) => chartOf(row, chart, headingOf(chart)));
   return element(
     "div",
     {},
     summaryOf(row),
     ...row.findings.map((id) => findingInView(findings[id])),
-    element("div", { className: "columns" }, chart, figuresOf(row), ...row.sections.map((each) => factsOf(row, each))),
     toCopy("To see why it costs what it does", "the explain command", row.explain_start + row.explain_end),
+    element("div", { className: "columns" }, ...drawn, figuresOf(row), ...row.sections.map((each) => factsOf(row, each))),
     toCopy("Whole name", "the whole name", row.whole_name),
     row.earlier && element("p", { className: "earlier" }, row.earlier),
     row.symbol !== row.whole_name && toCopy("Symbol", "the symbol", row.symbol),

@@ -19,3 +19,7 @@ function draw() {
 addEventListener("popstate", draw);
 byId("explorer").hidden = byId("tally").hidden = false;
 draw();
+
+// Whoever follows a link to a filtered or sorted table came for that table. After a reload, the browser knows the place.
+const isFirstVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+if (isFirstVisit && fragmentOf({ ...currentView(), kernel: null, figure: null }) !== "#") byId("filters").scrollIntoView();

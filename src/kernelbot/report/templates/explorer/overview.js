@@ -2,17 +2,16 @@
 
 const PREVIEWS = 2;
 
-const plottable = metrics.filter((metric) => metric.key !== "dynamic_stack");
+const plottable = figures.filter((figure) => figure.key !== "dynamic_stack");
 const hasMoves = rows.some((row) => row.base && row.head && (row.status !== "unchanged" || row.findings.length));
 byId("charts").hidden = !hasMoves;
-byId("metric").append(...plottable.map((metric) => new Option(metric.title, metric.key)));
-byId("metric").addEventListener("change", ({ target: { value } }) => go({ figure: value }));
+byId("figure").append(...plottable.map((figure) => new Option(figure.title, figure.key)));
+byId("figure").addEventListener("change", ({ target: { value } }) => go({ figure: value }));
 
-// Unless the reader has chosen, it is the figure of the kernel that the chosen or the gravest finding is about.
+// Unless the reader has chosen, it is the figure that the chosen or the gravest finding is about.
 function plottedIn(view) {
   const finding = findings[view.finding] ?? findings.find((each) => each.severity !== "advice" && each.rows.some(isPaired));
-  const first = finding?.rows.find(isPaired) ?? rows.find(isPaired);
-  return metricOf.get(view.figure) ?? first.figure;
+  return figureOf.get(view.figure) ?? figureOf.get(finding?.figure) ?? rows.find(isPaired).charts[0].figure;
 }
 
 function isPaired(row) {
@@ -21,20 +20,26 @@ function isPaired(row) {
 
 function drawOverview(view, chosen) {
   if (!hasMoves) return;
-  const metric = plottedIn(view);
+  const figure = plottedIn(view);
   const points = chosen
-    .map((row) => ({ before: valueIn(row.base, metric), after: valueIn(row.head, metric), row }))
+    .map((row) => ({ before: valueIn(row.base, figure), after: valueIn(row.head, figure), row }))
     .filter((point) => point.before !== null && point.after !== null);
-  byId("metric").value = metric.key;
-  byId("points").replaceChildren(beforeAndAfter(points, titleOf(metric), (row) => go({ kernel: row.id })));
-  byId("previews").replaceChildren(...previewed(chosen).map((row) => chartOf(row, kernelLink(row))));
+  byId("figure").value = figure.key;
+  byId("points").replaceChildren(beforeAndAfter(points, titleOf(figure), (row) => go({ kernel: row.id })));
+  byId("previews").replaceChildren(...previewed(chosen).map((row) => preview(row, figure)));
+}
+
+function preview(row, plotted) {
+  const chart = row.charts.find(({ figure }) => figure === plotted) ?? row.charts[0];
+  return chartOf(row, chart, Object.assign(kernelLink(row), { title: row.name }));
 }
 
 // A kernel's other targets would mostly repeat its chart.
 function previewed(chosen) {
   const found = [];
   for (const row of chosen) {
-    if (row.status === "regressed" && !found.some((other) => other.symbol === row.symbol)) found.push(row);
+    const needsALook = row.status === "regressed" || (isPaired(row) && hasWarning(row));
+    if (needsALook && !found.some((other) => other.symbol === row.symbol)) found.push(row);
     if (found.length === PREVIEWS) break;
   }
   return found;

@@ -22,7 +22,7 @@ const orders = new Map([[null, rows]]);
 
 function inOrder(sort) {
   if (!orders.has(sort)) {
-    const column = columns.find((column) => column.key === sort.replace(/^-/, ""));
+    const column = columnOf(sort);
     const sign = sort.startsWith("-") ? -1 : 1;
     const compare = (a, b) => (a > b) - (a < b);
     const keyed = rows.map((row) => ({ row, key: column.order(row) }));
@@ -32,7 +32,7 @@ function inOrder(sort) {
   return orders.get(sort);
 }
 
-const showsUnchanged = data.statuses.length === 1 || rows.some((row) => row.status === "unchanged" && row.note);
+const showsUnchanged = data.statuses.length === 1 || rows.some((row) => row.status === "unchanged" && hasWarning(row));
 
 // Unless the reader has chosen, unchanged kernels stay out of the way until something is looked for.
 function statusesOf(view) {

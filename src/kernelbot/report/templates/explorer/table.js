@@ -1,6 +1,7 @@
 // The table, a page at a time, and the count of its rows.
 
 const PAGE_SIZE = 100;
+const FEW_ROWS = 12;
 
 // The first press puts the worst first, or the start of the alphabet.
 const headers = columns.map((column) => {
@@ -11,12 +12,24 @@ const headers = columns.map((column) => {
 });
 byId("kernels").tHead.append(element("tr", {}, ...headers.map(({ header }) => header)));
 byId("unlisted").textContent = data.unlisted;
+byId("listing").classList.toggle("long", rows.length > FEW_ROWS);
+
+// The headers can stay in view only while the table needs no scrollbar of its own.
+const frame = byId("kernels").parentElement;
+const sizes = new ResizeObserver(() => frame.classList.toggle("fits", byId("kernels").offsetWidth <= frame.clientWidth));
+sizes.observe(byId("kernels"));
+sizes.observe(frame);
 
 // The third press brings back the page's own order.
 function nextSort(first, second) {
   const { sort } = currentView();
   if (sort === first) return second;
   return sort === second ? null : first;
+}
+
+function orderOf({ sort }) {
+  const column = columnOf(sort);
+  return column ? `by ${column.sortsBy ?? column.title.toLowerCase()}` : data.order;
 }
 
 function drawTable(view, chosen) {
@@ -27,7 +40,7 @@ function drawTable(view, chosen) {
   byId("kernels").tBodies[0].replaceChildren(...shown.map((row) => element("tr", {}, ...columns.map((column) => column.cell(row)))));
   byId("none").hidden = chosen.length > 0;
   byId("count").textContent = `${grouped(chosen.length)} of ${counted(rows.length, data.unlisted ? "listed kernel" : "kernel")}`;
-  byId("order").textContent = view.sort === null && chosen.length > 1 ? `· ${data.order}` : "";
+  byId("order").textContent = chosen.length > 1 ? `· ${orderOf(view)}` : "";
   byId("pages").hidden = pages === 1;
   byId("page").textContent = `${grouped(page)} / ${grouped(pages)}`;
   pageButton(byId("previous"), page - 1, pages);
@@ -41,6 +54,6 @@ function pageButton(button, page, pages) {
   button.onclick = () => {
     if (!exists) return;
     go({ page: page > 1 ? page : null });
-    byId("kernels").scrollIntoView();
+    byId("filters").scrollIntoView();
   };
 }

@@ -1,0 +1,114 @@
+"""Findings lead to their kernels, and charts open on the figure that a finding is about."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+from playwright.sync_api import expect
+
+from kernelbot.model.result import Finding, Pair
+from kernelbot.report.html import html
+from tests.support.explorer import mixed, names, open_kernel
+from tests.support.results import judged, kernel, moved, of_case
+
+pytestmark = pytest.mark.needs("chromium")
+
+
+def card(page, code):
+    return page.locator("main > .finding").filter(has_text=code).first
+
+
+def test_finding_opens_its_kernel_which_shows_that_finding_and_no_other(page, show):
+    heavy = Pair("added", None, kernel("halo", scratch=4000))
+    show(html(judged([moved(kernel("flux"), scratch=96), heavy])))
+    link = card(page, "heavy-new-kernel").get_by_role("link", name="m_flow::halo")
+
+    link.press("Enter")
+
+    view = page.get_by_role("dialog", name="m_flow::halo")
+    expect(view.get_by_role("article")).to_have_text([re.compile("warn heavy-new-kernel.*4,000 B of scratch")])
+    expect(view.get_by_role("img")).to_have_accessible_name("Scratch (B): 4000 in head")
+    page.keyboard.press("Escape")
+    expect(link).to_be_focused()
+
+
+def test_wide_finding_lists_its_kernels_whatever_was_filtered(page, show):
+    show(html(of_case("image-wide")), "#q=reset")
+
+    card(page, "image-wide-shift").get_by_role("link", name="Show all 6 in the table").press("Enter")
+
+    expect(page.locator("#kernels tbody tr")).to_contain_text(["image-wide-shift"] * 6)
+    expect(page.get_by_role("status")).to_have_text("6 of 7 kernels")
+    expect(page.locator("#kernels a.name").first).to_be_in_viewport()
+
+    page.get_by_role("button", name="Finding: image-wide-shift").press("Enter")
+    expect(page.get_by_role("status")).to_have_text("7 of 7 kernels")
+
+
+def test_count_warning_leads_to_the_kernels_that_came(page, show):
+    show(html(of_case("image-wide")))
+
+    card(page, "kernel-count-changed").get_by_role("link", name="Show the added kernels").press("Enter")
+
+    assert names(page) == ["m_probe::reset"]
+
+
+def test_failure_stands_above_a_crowd_of_warnings(page, visit):
+    result = judged([moved(kernel(), scratch=400)])
+    warnings = [Finding("flat-access", "warn", f"Warning {number}.") for number in range(8)]
+    visit(html(replace(result, findings=(*result.findings, *warnings))))
+
+    expect(page.locator(".finding:visible .kind")).to_have_text(["fail regression"] + ["warn flat-access"] * 5)
+    page.get_by_text("More warnings (3)").press("Enter")
+    expect(page.get_by_text("Warning 7.")).to_be_visible()
+
+
+def test_charts_open_on_lds_for_a_finding_about_lds_though_scratch_is_what_fails(page, show):
+    show(html(of_case("image-wide")))
+    expect(card(page, "image-wide-shift")).to_contain_text("each gained 592 B of LDS")
+    expect(page.locator("#points svg")).to_have_accessible_name("LDS (B) before and after, for 6 kernels")
+
+    first, second = open_kernel(page, "m_flow::advect").get_by_role("img").all()
+
+    expect(first).to_have_accessible_name("Occupancy against LDS (B): 8 waves at 0 in base, 8 waves at 592 in head")
+    expect(second).to_have_accessible_name("Scratch (B): 0 in base, 64 in head")
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "advice"),
+    [
+        ("flux", "VGPR (incl. AGPR): 3 waves at 130 in base, 2 waves at 176 in head", "8 fewer VGPRs would give 3"),
+        ("tile", "LDS (B): 8 waves at 8192 in base, 1 wave at 40000 in head", "31808 B less LDS would give 8 waves"),
+    ],
+)
+def test_lost_waves_open_on_the_staircase_of_the_resource_that_cost_them(page, show, name, description, advice):
+    show(html(mixed()))
+
+    figure = open_kernel(page, name).get_by_role("figure")
+
+    expect(figure.get_by_role("img")).to_have_accessible_name(f"Occupancy against {description}")
+    expect(figure).to_contain_text(advice)
+    on_the_stairs = """svg => [...svg.querySelectorAll('circle')].map(dot =>
+        svg.querySelector('.stairs').isPointInStroke(new DOMPoint(dot.cx.baseVal.value, dot.cy.baseVal.value)))"""
+    assert figure.get_by_role("img").evaluate(on_the_stairs) == [True, True]
+
+
+def test_lowered_launch_bound_opens_on_the_workgroup(page, visit):
+    visit(html(judged([moved(replace(kernel(max_workgroup=1024), symbol="fold"), max_workgroup=256)])))
+
+    chart = open_kernel(page, "fold").get_by_role("img")
+
+    expect(chart).to_have_accessible_name("Largest workgroup: 1024 in base, 256 in head")
+
+
+def test_plot_follows_the_chosen_figure_and_a_dot_opens_its_kernel(page, show):
+    show(html(mixed()))
+    page.locator("#figure").select_option(label="Scratch")
+
+    assert set(page.locator("#points circle title").all_text_contents()) == {
+        "m_flow::tile: 0 → 0, and 1 more",
+        "m_flow::halo: 0 → 96",
+        "m_flow::damp: 500 → 0",
+    }
+    page.locator("#points circle.improved").click()
+    expect(page.get_by_role("dialog", name="m_flow::damp")).to_be_visible()
