@@ -132,5 +132,4 @@ def _target(run: Run, task: Build, attempt: int = 1) -> Target:
 
 
 def _options(claim: Claim, task: Build, comment: CommentMode = "never") -> Options:
-    options = claim.options(comment=comment, head=None if task.queued_on else task.commit)
-    return structs.replace(options, buttons=()) if task.queued_on else options
+    return claim.options(comment=comment, target=_target(claim.run, task))

@@ -15,6 +15,7 @@ from kernelbot.github import news
 from kernelbot.github.client import Client
 from kernelbot.github.drafts import Button
 from kernelbot.github.publishing import Options, Published
+from kernelbot.github.target import Target
 from kernelbot.model.settings import CommentMode
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
@@ -68,16 +69,18 @@ class Claim:
             yield session
 
     def options(
-        self, key: str = "", comment: CommentMode = "never", log: str | None = None, head: str | None = None
+        self, key: str = "", comment: CommentMode = "never", log: str | None = None, target: Target | None = None
     ) -> Options:
-        """For a check on this run. `log` is the page of its workflow run, if any. A merge group has no `head`."""
+        """For a check on this run. `log` is the page of its workflow run, if it had one."""
         environment = self.service.environment
         page = environment.public_url and f"{environment.public_url}/runs/{self.run.id}"
         report = page and (f"{page}?{urlencode({'key': key})}" if key else page)
         repository = f"{environment.server_url}/{self.repository.name}"
-        how_to_accept = HOW_TO_ACCEPT.format(by_comment(head)) if head else FROM_THE_QUEUE
+        queued, head = (target.queued, target.commit) if target else (False, None)
+        how_to_accept = FROM_THE_QUEUE if queued else HOW_TO_ACCEPT.format(by_comment(head))
         links = Links(repository, log or (page and f"{page}/log"), report, how_to_accept)
-        return Options(comment, links, details_url=report or log, buttons=BUTTONS, accept_by_command=True)
+        buttons = () if queued else BUTTONS
+        return Options(comment, links, details_url=report or log, buttons=buttons, accept_by_command=True)
 
     def keep(self, published: Published) -> None:
         """Stores what was published, for the run's page."""

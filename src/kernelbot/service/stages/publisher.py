@@ -61,8 +61,7 @@ def publish(claim: Claim, task: Workflow) -> Next:
 
     def options_for(target: Target, settings: Settings) -> Options:
         comment = "never" if second else settings.comment
-        options = claim.options(target.key, comment, run.html_url, head=None if target.queued else target.commit)
-        return structs.replace(options, buttons=()) if target.queued else options
+        return claim.options(target.key, comment, run.html_url, target)
 
     outcome = Next("ignored", "The run never began, or belongs to no open pull request.")
     for published in relay.publish_run(client, run, options_for, claim.publisher.keys):

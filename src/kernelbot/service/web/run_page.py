@@ -47,7 +47,7 @@ def successor(session: Session, run: Run) -> Run | None:
 
 def how_to_accept(summary: Summary, successor: Run | None) -> str:
     if summary.in_merge_queue:
-        return "A merge group cannot be accepted. Accept the regression on its pull request, and queue that again."
+        return next_steps.FROM_THE_QUEUE
     if successor:
         return "Only the result of a pull request's latest commit can be accepted."
     return next_steps.how_to_accept(summary.run.commit)
