@@ -50,24 +50,22 @@ class Change(NamedTuple):
 
 SOLVER = [
     Change("Comment the flow routines", "lines-shifted", "head"),
-    Change("Let small grids stay on the host", "if-clause", "head"),
+    Change("Add a probe", "image-wide", "head", reason="The probe is only for the release tests."),
     Change("Add a loop to the time step", "kernel-inserted", "head", "maintainer"),
     Change("Give the damping loop a work array", "scratch-grows", "head", reason="We will move the array to LDS."),
-    Change("Revert the host fallback for small grids", "if-clause", "base", "maintainer"),
     Change("Replace damping with rotation", "kernel-swapped", "head"),
     Change("Revert the work array", "scratch-grows", "base", "maintainer"),
 ]
 BROKEN = "Move the constants into a module"  # Pushed straight to main, where it does not build.
 LATER = [
     Change("Call the filters through a pointer", "shared-registers", "head", reason="Plugins need the pointer."),
-    Change("Let small grids stay on the host after all", "if-clause", "head", "maintainer"),
+    Change("Let small grids stay on the host", "if-clause", "head"),
 ]
-PROBE = Change("Add a probe", "image-wide", "head", "outsider")  # A fork's, which stays open.
 STENCILS = [
     Change("Widen the stencil", "hip-occupancy", "head"),
     Change("Revert the wider stencil", "hip-occupancy", "base"),
 ]
-WIDER = STENCILS[0]._replace(subject="Try a wider stencil")  # It stays open, with a red check.
+WIDER = STENCILS[0]._replace(subject="Try a wider stencil", author="outsider")  # A fork's, which stays open and red.
 
 
 class Project:
@@ -118,13 +116,12 @@ class Project:
 
 
 def replay(rig):
-    solver = Project(rig, "demo/solver", [*SOLVER, *LATER, PROBE, WIDER])
+    solver = Project(rig, "demo/solver", [*SOLVER, *LATER, WIDER])
     solver.merge(SOLVER)
     solver.push(BROKEN, "contributor", builds=False)
     solver.push("Add the new module to the build", "maintainer")
     solver.merge(LATER)
-    solver.propose(PROBE, fork=True)
-    solver.propose(WIDER)
+    solver.propose(WIDER, fork=True)
     Project(rig, "demo/stencils", STENCILS, private=True).merge(STENCILS)
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.history import Branch
 from tests.support.postgres import postgres
 from tests.support.service import Rig
 
@@ -23,3 +24,9 @@ def database(request, rig):
     if request.param == "postgresql":
         rig.environ["KERNELBOT_DATABASE_URL"] = request.getfixturevalue("postgres_server").new_database()
     return request.param
+
+
+@pytest.fixture
+def branch(rig):
+    """The default branch of a public repository. Ask for `database` before it."""
+    return Branch(rig)

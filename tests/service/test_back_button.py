@@ -24,6 +24,7 @@ def secret(tmp_path_factory):
     """The address of a private repository."""
     with Rig(tmp_path_factory.mktemp("rig"), CLIENT_ID=oauth.CLIENT_ID, CLIENT_SECRET=oauth.CLIENT_SECRET) as rig:
         Branch(rig, "org/secret", private=True).record(0, scan([case("if-clause")[0]]))
+        Branch(rig, "org/open")
         rig.start("serve", "--no-worker")
         rig.hub.oauth.callback_url = f"{rig.url}/signin/callback"
         yield f"{rig.url}/repos/org/secret"
@@ -41,13 +42,13 @@ def sign_out(tab):
     tab.get_by_role("link", name="Sign in with GitHub").wait_for()
 
 
-def after_back(tab, address):
+def after_back(tab, address, reading="document.body.innerText"):
     """What the tab then shows. Playwright loses track of a page that comes from the cache, so Chromium is asked."""
     chromium = tab.context.new_cdp_session(tab)
     history = chromium.send("Page.getNavigationHistory")
     chromium.send("Page.navigateToHistoryEntry", {"entryId": history["entries"][history["currentIndex"] - 1]["id"]})
     is_there = f"location.href == {address!r} && document.querySelector('main')?.checkVisibility()"
-    shown = f"{is_there} && document.body.innerText"
+    shown = f"document.readyState == 'complete' && {is_there} && {reading}"
     return eventually(lambda: chromium.send("Runtime.evaluate", {"expression": shown})["result"].get("value"), 30)
 
 
@@ -88,3 +89,12 @@ def test_back_still_works_for_someone_who_is_signed_in(secret, page):  # noqa: F
     page.get_by_role("link", name="m_flow::step").click()
     page.get_by_role("heading", name="Steps").wait_for()
     assert "m_flow::step" in after_back(page, secret)
+
+
+def test_back_leaves_the_filters_in_step_with_their_list(secret, page):  # noqa: F811
+    runs = secret.replace("secret", "open/runs")
+    page.goto(runs)
+    page.get_by_label("Outcome").select_option("Accepted")
+    page.get_by_role("button", name="Find").click()
+    page.get_by_text("No run matches.").wait_for()
+    assert after_back(page, runs, "document.querySelector('select').selectedOptions[0].text") == "Any outcome"

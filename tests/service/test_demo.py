@@ -33,11 +33,11 @@ def test_demo_serves_history_runs_and_a_sign_in_until_interrupted(demo, page, tm
     assert url, demo.stderr.read()
     page.goto(url)
     page.get_by_role("region", name="Table of kernels").get_by_role("row", name="multigrid").get_by_role("link").click()
-    expect(page.get_by_role("row", name="Revert the host fallback")).to_contain_text("4 → 7")
+    expect(page.get_by_role("row", name="Let small grids stay")).to_contain_text("7 → 4")
 
     page.goto(url)
     page.get_by_role("link", name="Acceptances").click()
-    page.get_by_role("listitem").filter(has_text="after all").get_by_role("link", name="run").click()
+    page.get_by_role("listitem").filter(has_text="Let small grids stay").get_by_role("link", name="run").click()
     expect(page.get_by_role("list", name="Decisions")).to_contain_text("maintainer accepted the regression")
     expect(page.locator("#kernels")).to_contain_text("66 → 104")
 

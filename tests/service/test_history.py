@@ -17,14 +17,7 @@ from kernelbot.service.history import timeline
 from kernelbot.service.history.tracks import LONGEST_ABSENCE
 from kernelbot.service.store.tables import Point, TrackStep
 from tests.support import case
-from tests.support.history import Branch
 from tests.support.results import kernel
-
-
-@pytest.fixture
-def branch(rig):
-    return Branch(rig)
-
 
 on_each_database = pytest.mark.usefixtures("database")
 

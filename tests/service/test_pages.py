@@ -15,18 +15,12 @@ from kernelbot.service.web import run_page
 from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.built import BUILDER
-from tests.support.history import START, Branch, kernel_links, publish, sha, words
+from tests.support.history import HOME, START, Branch, kernel_links, publish, sha, words
 from tests.support.projects import settings
 from tests.support.results import kernel
 from tests.support.service import finished
 
-HOME = "/repos/org/solver"
 MARKUP = "</title></pre><script>alert(1)</script><img src=x onerror=alert(2)>\"'{{7*7}}"
-
-
-@pytest.fixture
-def branch(rig):
-    return Branch(rig)
 
 
 def worst_kernel(rig, path=HOME):
@@ -41,7 +35,7 @@ def build_run(rig, branch, **columns):
     with rig.service.database.write() as session:
         runs.add(session, branch.id, Build(sha(1), "main", 7), "build")
         session.flush()
-        session.execute(update(Run).values(**columns))
+        session.execute(update(Run).where(Run.kind == "build").values(**columns))
     return f"/runs/{rig.runs('build')[0].id}"
 
 
@@ -116,7 +110,7 @@ def test_pushed_scans_become_a_kernels_steps(rig, database):
         rig.deliver("workflow_run", finished(run, snapshot))
         rig.work()
     link = worst_kernel(rig, "/repos/Org/Solver")
-    step = "0000002 Change 2 by maintainer on 2026-01-03 7 → 4 66 → 104 57 → 85 0 → 48 B 0 → 56 B run 1 since 0000001"
+    step = "0000002 Change 2 by maintainer on 2026-01-03 · run 1 7 → 4 66 → 104 57 → 85 0 → 48 B 0 → 56 B since 0000001"
     assert step in words(rig, link)
     assert set(re.findall(r"Change (\d)", words(rig, link))) == {"0", "2"}
     assert f'href="{repository.html_url}/compare/{sha(1)}...{sha(2)}"' in rig.web.get(link).text
@@ -268,10 +262,11 @@ def test_fault_gets_a_page_that_tells_nothing_of_it(rig, branch):
 
 def test_every_page_has_the_security_headers(rig, branch):
     run = publish(rig, branch.repository.open_pull(), results.of_case("if-clause"))
-    for path in ("/", HOME, run, f"{run}/log", "/nothing"):
+    lists = [f"{HOME}/{name}" for name in ("commits", "compare", "runs", "acceptances")]
+    for path in ("/", HOME, *lists, run, f"{run}/log", "/nothing"):
         headers = rig.web.get(path).headers
         assert re.match(r"default-src 'none';.* frame-ancestors 'none'", headers["Content-Security-Policy"])
-        assert ("script-src 'sha256-" in headers["Content-Security-Policy"]) == (path == run)
+        assert re.search(r"; script-src( 'sha256-\S+')+$", headers["Content-Security-Policy"])
         assert (headers["Cache-Control"], headers["Referrer-Policy"]) == ("private, no-store", "no-referrer")
     assert rig.web.get(f"{run}/result.json").headers["X-Content-Type-Options"] == "nosniff"
 
@@ -295,15 +290,19 @@ def test_chart_leads_to_the_commit_behind_a_step(rig, branch, page):  # noqa: F8
 @pytest.mark.needs("chromium")
 def test_what_people_wrote_stays_text_and_fits_a_phone(rig, branch, page):  # noqa: F811
     odd = replace(kernel(), symbol=MARKUP + "x" * 200, binary=MARKUP, file=MARKUP)
-    branch.record(0, Snapshot(kernels=[odd]), subject=MARKUP)
+    for number, kernels in enumerate([[odd, kernel()], [replace(odd, scratch=900)]]):
+        branch.record(number, Snapshot(kernels=kernels), subject=MARKUP + "x" * 200, author=MARKUP + "x" * 200)
+    branch.push(2, None, MARKUP, author=MARKUP)
     log = build_run(rig, branch, state="failed", note=MARKUP, log=MARKUP + "x" * 500)
     pull = branch.repository.open_pull(branch=MARKUP)
     run = publish(rig, pull, replace(results.judged([results.moved(odd, scratch=900)]), head=Side()))
     rig.deliver("issue_comment", pull.say(f"/kernelbot accept {MARKUP}"))
     rig.work()
     rig.start("serve", "--no-worker")
+    paths = [f"?q={MARKUP}y", "/commits", f"/commits/{sha(1)}", f"/commits/{sha(2)}", "/compare", "/runs"]
+    lists = [HOME + path for path in (*paths, "/acceptances")]
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in (HOME, f"{HOME}?q={MARKUP}y", worst_kernel(rig), log, f"{log}/log", run):
+    for path in (HOME, *lists, worst_kernel(rig), log, f"{log}/log", run):
         page.goto(rig.url + path)
         assert MARKUP in page.locator("body").inner_text()
         assert page.locator("img").count() == 0

@@ -3,10 +3,17 @@
 import html
 import re
 
+from sqlalchemy import select
+
+from kernelbot.report.headline import title
 from kernelbot.service.history import outcomes, timeline
-from kernelbot.service.store import repositories
+from kernelbot.service.store import repositories, runs
+from kernelbot.service.store.database import pack
+from kernelbot.service.store.tables import Report, Run
+from kernelbot.service.store.tasks import Build
 from tests.support.service import finished
 
+HOME = "/repos/org/solver"
 START = 1_767_268_800  # 2026-01-01 12:00 UTC.
 
 
@@ -18,13 +25,13 @@ class Branch:
     """Commits are numbered along the branch, a day apart."""
 
     def __init__(self, rig, name="org/solver", **settings):
-        self.repository = rig.repository(name, **settings)
+        self.rig, self.repository = rig, rig.repository(name, **settings)
         self.id, self.database, self.config = self.repository.id, rig.service.database, rig.service.config
         repositories.discover(self.database, rig.service.app, rig.hub.sleep)
 
-    def record(self, number, snapshot, key="", subject=None, pushed=None):
+    def record(self, number, snapshot, key="", subject=None, pushed=None, **details):
         times = (START + day * 86400 for day in (number, pushed or number))
-        commit = timeline.Commit(sha(number), subject or f"Change {number}", *times)
+        commit = timeline.Commit(sha(number), subject or f"Change {number}", *times, **details)
         timeline.record(self.database, self.config, self.id, key, commit, snapshot)
         outcomes.catch_up(self.database, self.id, key)
 
@@ -32,19 +39,46 @@ class Branch:
         for number, snapshot in enumerate(snapshots):
             self.record(number, snapshot, key)
 
+    def push(self, number, snapshot, subject=None, **ending):
+        """The whole way, from a workflow run. Without a snapshot its build failed. Gives the path of the run's page."""
+        run = self.repository.run(sha(number), message=subject or f"Change {number}", created=START + number * 86400)
+        usual = {"conclusion": "success" if snapshot else "failure"}
+        return _delivered(self.rig, finished(run, snapshot, **usual | ending))
 
-def publish(rig, pull, result, key=""):
+    def ran(self, number, pull=None, result=None, state="done"):
+        """Stores a finished build at once, where many are needed. Gives the path of its page."""
+        with self.database.write() as session:
+            runs.add(session, self.id, Build(sha(number), "main", pull), f"build {number} {pull}")
+            run = session.scalar(select(Run).order_by(Run.id.desc()).limit(1))
+            run.state, run.subject, run.author = state, f"Change {number}", "contributor"
+            run.created = START + number * 86400
+            if result:
+                report = {"verdict": result.verdict, "title": title(result), "result": pack(result)}
+                session.add(Report(run_id=run.id, key="", **report))
+        return f"/runs/{run.id}"
+
+
+def publish(rig, pull, result, key="", **run):
     """Has the service publish a result, and gives the path of the run's page."""
-    rig.deliver("workflow_run", finished(pull.run(), result, key))
+    return _delivered(rig, finished(pull.run(**run), result, key))
+
+
+def _delivered(rig, payload):
+    rig.deliver("workflow_run", payload)
     rig.work()
     return f"/runs/{rig.runs('workflow')[-1].id}"
 
 
-def words(rig, path, status=200):
-    """What a page says."""
+def words(rig, path, status=200, section=None):
+    """What a page says, or one of its sections."""
     response = rig.web.get(path)
     assert response.status_code == status
-    text = re.sub(r"(?s)<(style|script).*?</\1>|</?(?:a|b|q|code|bdi)\b[^>]*>", "", response.text)
+    part = re.search(rf'(?s)<section id="{section}".*?</section>', response.text)[0] if section else response.text
+    return said(part)
+
+
+def said(markup):
+    text = re.sub(r"(?s)<(style|script).*?</\1>|</?(?:a|b|q|code|bdi)\b[^>]*>", "", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
 
 

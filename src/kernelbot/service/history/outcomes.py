@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from kernelbot.model.baselines import as_judged
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
-from kernelbot.model.result import Result
+from kernelbot.model.result import Finding, Result
 from kernelbot.model.snapshot import Kernel
 from kernelbot.report.headline import title
 from kernelbot.service.history import judging, timeline
@@ -69,16 +69,23 @@ def harm_of(outcome: Outcome) -> Harm | None:
 def _outcome(point_id: int, judged: Judged) -> Outcome:
     result, harm = judged.result, None
     worse, pairs = set(_worse(result)), as_judged(result.pairs)
-    if worse or any(kind_of(each.code).severity == "fail" and each.severity != "advice" for each in result.findings):
+    if worse or any(map(_is_grave, result.findings)):
         first = sorted(worse, key=lambda at: (by_harm(pairs[at]), at))[:_KEPT_KERNELS]
         worst = [Worsened(judged.tracks[at], pairs[at].base, pairs[at].kernel, pairs[at].breaches) for at in first]
         harm = msgspec.json.encode(Harm(len(worse), worst)).decode()
     return Outcome(point_id=point_id, verdict=result.verdict, title=title(result), harm=harm)
 
 
+def _is_grave(finding: Finding) -> bool:
+    """It fails, or would if the policy had not lowered it to a warning."""
+    severity = kind_of(finding.code).severity if finding.severity == "warn" else finding.severity
+    return severity in ("fail", "error")
+
+
 def _worse(result: Result) -> Iterator[int]:
-    """The positions of the kernels that break the policy, or that a warning with a headline of its own is about."""
-    yield from (at for at, pair in enumerate(result.pairs) if pair.breaches and pair.waiver != "ignored")
+    """The positions of the kernels of each warning or failure. Unless it has a headline, only those with a breach."""
     for finding in result.findings:
-        if finding.severity != "advice" and kind_of(finding.code).headline:
-            yield from (at for at in finding.pairs if result.pairs[at].head)
+        has_headline = bool(kind_of(finding.code).headline)
+        for at in finding.pairs if finding.severity != "advice" else ():
+            if result.pairs[at].head and (has_headline or result.pairs[at].breaches):
+                yield at

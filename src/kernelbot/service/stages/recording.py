@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 from kernelbot.github import artifacts, repository
+from kernelbot.github.errors import NotFound
 from kernelbot.github.runs import MAX_KEYS
-from kernelbot.model.errors import BadInput, BadSettings
+from kernelbot.model.errors import BadInput
 from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.history import outcomes, timeline
@@ -60,8 +61,8 @@ def _expected_keys(claim: Claim) -> list[str]:
 
 def _commit(claim: Claim, sha: str, head: HeadCommit, pushed: float) -> timeline.Commit:
     settings = Settings()
-    with suppress(BadSettings):
-        settings = repository.settings(claim.client, claim.repository.default_branch, sha).settings
+    with suppress(NotFound):
+        settings = repository.settings_at(claim.client, sha).settings
     committed = head.timestamp.timestamp() if head.timestamp else pushed
     return timeline.Commit(sha, head.message, committed, pushed, head.author_name, settings)
 

@@ -34,7 +34,7 @@ class ImageCount(NamedTuple):
     tone: str
     standing: str  # Against the cliff. Empty for an image without OpenMP kernels.
     changes: list[Change]  # The latest first.
-    chart: Chart | None  # The first image has one, and so have a few more that are over halfway to the cliff.
+    chart: Chart | None
 
 
 def of(session: Session, repository_id: int, branch: Branch) -> list[ImageCount]:
@@ -44,10 +44,16 @@ def of(session: Session, repository_id: int, branch: Branch) -> list[ImageCount]
     if any(entry.id not in stored for entry in branch.line):
         raise NoResultFound
     found = counts.along([stored[entry.id] for entry in branch.line])
-    return [
-        _described(branch, count, is_charted=rank == 0 or (rank < _CHARTS and count.size.openmp > CLIFF // 2))
-        for rank, count in enumerate(found)
-    ]
+    return [_described(branch, count, is_charted=_is_charted(rank, count)) for rank, count in enumerate(found)]
+
+
+def _is_charted(rank: int, count: Count) -> bool:
+    return rank < _CHARTS if _is_in_sight_of_the_cliff(count) else rank == 0 and len(count.values) > 1
+
+
+def _is_in_sight_of_the_cliff(count: Count) -> bool:
+    """Further off, an axis that reached the cliff would flatten every change."""
+    return count.size.openmp > CLIFF // 2
 
 
 def _described(branch: Branch, count: Count, *, is_charted: bool) -> ImageCount:
@@ -58,7 +64,7 @@ def _described(branch: Branch, count: Count, *, is_charted: bool) -> ImageCount:
 
 
 def _chart(branch: Branch, count: Count) -> Chart:
-    plot = chart(branch.line, _COUNT, count.values, CLIFF if count.size.openmp else None)
+    plot = chart(branch.line, _COUNT, count.values, CLIFF if _is_in_sight_of_the_cliff(count) else None)
     # A kernel more or less is neither good nor bad.
     return plot._replace(dots=[dot._replace(tone="") for dot in plot.dots])
 

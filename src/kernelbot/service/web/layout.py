@@ -15,7 +15,6 @@ from kernelbot.report.html import Embedded, asset, digest
 from kernelbot.report.table import place
 from kernelbot.report.text import spans
 from kernelbot.service.web import addresses
-from kernelbot.service.web.signin import Visitor
 
 HEADERS = {
     "Cache-Control": "private, no-store",
@@ -26,22 +25,18 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _POLICY = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-# A page that a browser restores on Back may be one that its visitor can no longer read.
+# A page that a browser restores on Back may be one that its visitor can no longer read, or hold the next one's filters.
 _ASK_AGAIN = Markup("onpageshow = event => { if (event.persisted) { document.body.hidden = true; location.reload() } }")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Control characters, and those that reverse the direction of the text around them.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def render(
-    template: str, *, visitor: Visitor | None, status: int = 200, report: Embedded | None = None, **values: object
-) -> Response:
+def render(template: str, *, status: int = 200, report: Embedded | None = None, **values: object) -> Response:
     style = (report.style if report else _BASE_STYLE) + _STYLE
-    text = _templates.get_template(template).render(
-        values, style=Markup(style), report=report, visitor=visitor, ask_again=_ASK_AGAIN
-    )
-    scripts = " ".join(digest(script) for script in (report and report.script, visitor and _ASK_AGAIN) if script)
-    policy = f"{_POLICY}; style-src {digest(style)}" + (f"; script-src {scripts}" if scripts else "")
+    text = _templates.get_template(template).render(values, style=Markup(style), report=report, ask_again=_ASK_AGAIN)
+    scripts = " ".join(digest(script) for script in (report and report.script, _ASK_AGAIN) if script)
+    policy = f"{_POLICY}; style-src {digest(style)}; script-src {scripts}"
     return Response(text, status, HEADERS | {"Content-Security-Policy": policy}, mimetype="text/html")
 
 
