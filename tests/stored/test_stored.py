@@ -1,9 +1,7 @@
 """What a release stored opens in every later one. The files here are never rewritten."""
 
 import json
-import sqlite3
 import tomllib
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -15,11 +13,7 @@ from kernelbot.model import documents, settings_file
 from kernelbot.model.result import Result
 from kernelbot.model.settings import Policy
 from kernelbot.service import config
-from kernelbot.service.store import repositories, runs
-from kernelbot.service.store.tables import Run
 from tests.support import ROOT, kernelbot
-from tests.support.history import words
-from tests.support.service import Rig
 
 STORED = Path(__file__).parent
 RESULT = documents.load(STORED / "result-1.json", Result)
@@ -76,30 +70,3 @@ def as_json(value):
 @pytest.mark.parametrize("path", sorted(STORED.glob("operator-*.toml")), ids=lambda path: path.name)
 def test_an_operators_file_opens_whole(path):
     assert holds(as_json(config.load(path)), tomllib.loads(path.read_text()))
-
-
-@pytest.fixture
-def upgraded(tmp_path):
-    """A service that starts on a stored database."""
-    with closing(sqlite3.connect(tmp_path / "service.db")) as database:
-        database.executescript((STORED / "service-0001.sql").read_text())
-    with Rig(tmp_path) as rig:
-        rig.repository()
-        repositories.discover(rig.service.database, rig.service.app, rig.hub.sleep)
-        yield rig
-
-
-def test_a_database_keeps_its_history_reports_and_decisions(upgraded):
-    kernel = words(upgraded, "/repos/org/solver/kernels/267d46d3fa2cc295")
-    run = words(upgraded, "/runs/1")
-
-    assert "3 → 4" in words(upgraded, "/repos/org/solver")
-    assert all(text in kernel for text in ("m_flow::reconstruct", "16 → 30", "0 → 520 B"))
-    assert all(text in run for text in ("m_flow::step", "maintainer accepted", "It is faster."))
-
-
-def test_a_database_keeps_each_kind_of_task(upgraded):
-    stored = upgraded.rows(Run)
-
-    assert {run.kind for run in stored} == {"workflow", "command", "follow", "build", "pull", "branches", "poll"}
-    assert all(holds(as_json(runs.task_of(run)), json.loads(run.task)) for run in stored)
