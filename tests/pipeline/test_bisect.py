@@ -154,15 +154,17 @@ def test_a_merge_that_alone_regresses_is_blamed(history):
     assert found(history.bisect()) == (0, merge)
 
 
-def test_a_branch_is_not_blamed_for_a_fault_that_was_mended_after_it_left(history):
+@pytest.mark.parametrize("by_the_merge", [False, True])
+def test_a_branch_is_not_blamed_for_a_fault_that_was_mended_after_it_left(history, by_the_merge):
     history.add(HEAVY)
     history.branch("side")
     history.several(8)
     history.switch("main")
     history.good = history.add({"heavy": None})
-    history.merge("side")
-    culprit = history.add(HEAVY)
-    assert found(history.bisect()) == (0, culprit)
+    merge, later = history.merge("side", HEAVY if by_the_merge else {}), history.add(HEAVY)
+    bisection = history.bisect()
+    assert found(bisection) == (0, merge if by_the_merge else later)
+    assert any("whole branch" in note for note in bisection["notes"]) == by_the_merge
 
 
 def test_a_branch_that_left_before_the_good_commit_is_searched(history):
@@ -271,6 +273,16 @@ def test_a_regression_of_the_shipped_binary_alone_is_found(tmp_path):
     for flags in ((), ("--name=*",)):
         bisection = history.bisect(*flags)
         assert (*found(bisection), codes(bisection["result"])[0]) == (0, culprit, "shipped-regression")
+
+
+def test_a_failure_that_needs_no_shipped_builds_is_sought_without_them(tmp_path):
+    history = History(tmp_path)
+    keys = settings(build=f"{history.build}; rm app; {cliff.BUILD}", binaries=["app"])
+    policy = '[policy.severity]\nkernel-count-changed = "fail"'
+    history.good = history.add(cliff.sources(12) | {".kernelbot.toml": keys + policy})
+    culprit, bad = history.add(cliff.sources(16)), history.add()
+    bisection = history.bisect()
+    assert (*found(bisection), bisection["built"]) == (0, culprit, [history.good, bad, bad, culprit])
 
 
 @pytest.mark.parametrize(

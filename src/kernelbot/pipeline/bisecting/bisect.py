@@ -1,6 +1,7 @@
 """From a good commit and a bad one to the first that fails."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kernelbot.build.progress import Progress
@@ -29,8 +30,10 @@ def bisect(request: Request, name: str | None, progress: Progress) -> Bisection:
     refuse_privileged_event(os.environ)
     user = Repository.at(request.repository)
     ends = span(request, user)
+    for note in ends.notes:
+        progress.note(note)
     with plan(ends.request) as planned:
-        searching = _Searching(user, ends, graph(planned), name, progress)
+        searching = _Searching(user, ends, graph(planned, progress), name, progress)
         if searching.search.next:
             judge = Judge.begin(planned, log_folder(request.logs, afresh=True), name, progress)
             searching.run(judge)
@@ -95,12 +98,11 @@ class _Searching:
                 "Give --name a shorter part of the name."
             )
 
-    def _notes(self, search: Search) -> list[str]:
-        notes = [
-            f"{commit[:7]} fails too, and was mended later. The commits of a branch that left before that "
-            "cannot be judged, so the merge stands for them."
-            for commit in search.mended
-        ]
+    def _notes(self, search: Search) -> Iterator[str]:
+        if search.blames_a_whole_branch:
+            yield (
+                "The merge stands for its whole branch. That left before an older fault was mended, "
+                "so its commits fail for that fault and cannot be told apart."
+            )
         if not (search.suspects or self.steps):
-            notes.append("Nothing was built, since no commit changes a file that counts. Check `paths`.")
-        return notes
+            yield "Nothing was built, since no commit changes a file that counts. Check `paths`."

@@ -40,16 +40,16 @@ class Search:
         """Those that may be the first to fail, oldest first."""
         return [commit for commit in self._graph.members(self._open) if commit not in self._set_aside]
 
-    @cached_property
-    def mended(self) -> list[str]:
-        """Those that fail, although a later commit passes."""
-        return [commit for commit in self._with("fail") if self._cleared & self._graph.bit[commit]]
+    @property
+    def blames_a_whole_branch(self) -> bool:
+        """The culprit is the merge of commits that could not be judged."""
+        return self.culprit is not None and not self._set_aside.isdisjoint(self._graph.parents[self.culprit])
 
     @cached_property
     def _set_aside(self) -> set[str]:
         """A branch that left before a fault was mended still has that fault, so its failures prove nothing."""
         graph, aside = self._graph, set[str]()
-        for fault in self.mended:
+        for fault in (commit for commit in self._with("fail") if self._cleared & graph.bit[commit]):
             cures = [commit for commit in self._with("pass") if graph.descends(commit, fault)]
             heirs = (commit for commit in graph.parents if graph.descends(commit, fault))
             aside |= {heir for heir in heirs if not any(graph.descends(heir, cure) for cure in cures)}

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kernelbot.build.progress import Progress
 from kernelbot.git import changes, history, submodules
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.model import paths
 from kernelbot.model.settings import SETTINGS_FILE
-from kernelbot.model.wording import code
+from kernelbot.model.wording import code, counted
 from kernelbot.pipeline.bisecting.graph import Graph
 from kernelbot.pipeline.plan import Plan, base_commit
 from kernelbot.pipeline.request import Request
@@ -39,11 +40,12 @@ def span(request: Request, user: Repository) -> Span:
     return Span(good, bad, fixed, notes)
 
 
-def graph(plan: Plan) -> Graph:
+def graph(plan: Plan, progress: Progress) -> Graph:
     """Of the commits from the plan's base to its head."""
     parents = history.parents_between(plan.workspace.user, plan.base.commit, plan.head.commit)
     if cut := next((one for one, found in parents.items() if not found and plan.workspace.user.parents(one)), None):
         raise GitError(f"This clone lacks the history before {cut[:7]}. Run `git fetch --unshallow`.")
+    progress.note(f"Searching {counted(len(parents), 'commit')} after {plan.base.commit[:7]}.")
     return Graph(plan.base.commit, parents, _differ(plan))
 
 
