@@ -15,7 +15,7 @@ from kernelbot.model.result import Acceptance, Finding, KernelCount, Pair, Resul
 from kernelbot.model.snapshot import Binary
 from kernelbot.report.annotations import annotations
 from kernelbot.report.headline import title
-from kernelbot.report.html import html
+from kernelbot.report.html import html, html_scan
 from kernelbot.report.inventory import inventory
 from kernelbot.report.links import Links
 from kernelbot.report.markdown import markdown, markdown_scan
@@ -144,3 +144,14 @@ def test_html(page):  # noqa: F811
     assert page.locator("img, b").count() == 0
     assert text in page.locator(".finding.fail").first.inner_text()
     assert text in page.locator("#kernel").inner_text()
+
+
+@pytest.mark.needs("chromium")
+def test_html_of_a_scan(page):  # noqa: F811
+    text = '</script></title></pre><img src=x onerror=alert(1)>"><b>'
+    page.set_content(html_scan(inventory([kernel(symbol=text, binary=text, target=text, file=text)], "worst", None)))
+    page.get_by_role("searchbox").fill(text)
+    page.locator("#kernels a.name").click()
+
+    assert page.locator("img, b").count() == 0
+    assert page.get_by_role("region", name="Whole name").locator("pre").inner_text() == text

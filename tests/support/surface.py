@@ -11,6 +11,8 @@ import yaml
 
 import kernelbot
 from kernelbot import api, cli
+from kernelbot.model.bisection import Bisection
+from kernelbot.model.explanation import Explanation
 from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Result
 from kernelbot.model.settings import Settings
@@ -66,6 +68,7 @@ def functions():
 
 def surface():
     documents = {"scan": Snapshot, "result": Result, "settings": Settings, "operator": Config}
+    documents |= {"explanation": Explanation, "bisection": Bisection}
     listed = [line for name, kind in documents.items() for line in keys(name, msgspec.inspect.type_info(kind))]
     return {*commands(), *action(), *listed, *service(), *findings(), *functions()}
 

@@ -54,6 +54,10 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     waterfalls: int = 0
     uniform_uses: int = 0  # Instructions outside a waterfall that need one value for the whole wave.
 
+    @property
+    def function_count(self) -> int:
+        return len(self.functions) + self.more_functions
+
 
 class CodeChange(Struct, frozen=True, gc=False):
     """A kernel whose code, or whose callees' code, differs between the sides."""

@@ -93,12 +93,21 @@ def test_lost_waves_open_on_the_staircase_of_the_resource_that_cost_them(page, s
     assert figure.get_by_role("img").evaluate(on_the_stairs) == [True, True]
 
 
-def test_lowered_launch_bound_opens_on_the_workgroup(page, visit):
-    visit(html(judged([moved(replace(kernel(max_workgroup=1024), symbol="fold"), max_workgroup=256)])))
+@pytest.mark.parametrize(
+    ("change", "title", "values"),
+    [
+        ({"max_workgroup": 64}, "Largest workgroup", "256 in base, 64 in head"),
+        ({"dynamic_stack": True, "scratch": 16}, "Dynamic stack", "no in base, yes in head"),  # Scratch seems to fall.
+        ({"vgpr_spills": 40}, "Spills", "0 in base, 40 in head"),
+    ],
+)
+def test_other_findings_open_on_their_own_figure(page, visit, change, title, values):
+    visit(html(judged([moved(kernel(symbol="fold", scratch=520), **change)])))
+    expect(page.locator("#points svg")).to_have_accessible_name(f"{title} before and after, for 1 kernel")
 
     chart = open_kernel(page, "fold").get_by_role("img")
 
-    expect(chart).to_have_accessible_name("Largest workgroup: 1024 in base, 256 in head")
+    expect(chart).to_have_accessible_name(f"{title}: {values}")
 
 
 def test_plot_follows_the_chosen_figure_and_a_dot_opens_its_kernel(page, show):

@@ -77,6 +77,15 @@ def test_phone_shows_a_rows_figures_without_scrolling_the_table(page, visit, kin
     assert overflow(page.locator("#listing .scroll")) == 0
 
 
+def test_table_that_is_wider_than_a_small_window_scrolls_by_itself(page, visit, kind):
+    visit(page_of(kind, awkward()))
+
+    page.set_viewport_size({"width": 700, "height": 800})
+
+    expect(page.locator("#listing .scroll")).to_have_css("overflow-x", "auto")
+    assert overflow(page.locator("#listing .scroll")) > overflow(page.locator("html")) == 0
+
+
 def test_count_is_in_view_wherever_the_page_is_scrolled_to(page, show, kind):
     show(page_of(kind, awkward()))
     count = page.get_by_role("status")

@@ -23,6 +23,7 @@ TRAITS = {
 }
 FACTS = {
     "code_size": "Code of the call tree (B)",
+    "function_count": "Functions in the call tree",
     "unoptimized_size": "Unoptimized code (B)",
     "allocates": "Reaches the allocator",
     "open_calls": "Has calls that were not followed",

@@ -39,6 +39,9 @@ _ABOUT = {
     "code-vanished": (_fact("code_size"), CODE_SIZE),
     "code-grew": (_fact("code_size"),),
     "matrix-lost": (_fact("matrix", more_is_worse=False),),
+    "device-heap": (_fact("allocates"), _trait("uses_heap")),
+    "host-call": (_trait("calls_host"),),
+    "call-not-inlined": (_fact("function_count"),),
     "atomic-emulated": (_fact("swap_loops"),),
     "system-scope": (_fact("system_flushes"),),
     "double-precision": (_fact("double"),),
@@ -78,10 +81,10 @@ def _by_counters(pair: Pair, *, is_named: bool) -> Metric:
     base, kernel = pair.base, pair.kernel
     breached = [METRICS[key] for key in pair.breaches if key in METRICS]
     if breached and OCCUPANCY not in breached:
-        return SCRATCH if breached[0] is DYNAMIC_STACK else breached[0]
+        return breached[0]
     if base is None or pair.head is None:
-        is_heavy = is_named and not breached and (kernel.scratch or kernel.dynamic_stack)
-        return SCRATCH if is_heavy else limit_of(kernel)
+        burdens = (metric for metric in (SCRATCH, DYNAMIC_STACK) if is_named and not breached and metric.of(kernel))
+        return next(burdens, None) or limit_of(kernel)
     if OCCUPANCY.moved(base, kernel):
         return mover_of(base, kernel)
     moved = (metric for metric in _MOST_TELLING_FIRST if not breached and metric.moved(base, kernel))

@@ -24,7 +24,7 @@ def of_result(context: Context) -> dict[str, object]:
     result, pairs = context.result, shown_pairs(context.result)
     named_by: dict[int, list[int]] = defaultdict(list)
     for number, finding in enumerate(result.findings):
-        for at in finding.pairs:
+        for at in set(finding.pairs):
             named_by[at].append(number)
     obstacles = {at: each.obstacle for each in result.reading.unread for at in each.pairs} if result.reading else {}
 

@@ -15,7 +15,7 @@ function viewOf(fragment) {
     target: oneOf("target", targets),
     finding: findings[finding]?.rows.length ? finding : null,
     sort: columnOf(given.get("sort")) ? given.get("sort") : null,
-    figure: oneOf("figure", plottable.map((figure) => figure.key)),
+    figure: oneOf("figure", [...figureOf.keys()]),
     page: wholeNumber(given.get("page")) || null,
     kernel: rowOf.has(kernel) ? kernel : null,
   };

@@ -12,7 +12,9 @@ function shape(name, attributes, ...children) {
 }
 
 // From 0 to a round number at or above `most`. Registers and bytes come in powers of two.
+// `most` is `true` for a figure that is yes or no.
 function axis(most, from, to) {
+  if (most === true) return { ticks: [false, true], end: true, at: (value) => from + (to - from) * value };
   const step = 2 ** Math.max(0, Math.ceil(Math.log2(most / 8)));
   const steps = Math.max(1, Math.ceil(most / step));
   return {
@@ -23,7 +25,11 @@ function axis(most, from, to) {
 }
 
 function tickLabel(value) {
-  return value >= 1024 && value % 512 === 0 ? `${value / 1024}K` : value;
+  return value >= 1024 && value % 512 === 0 ? `${value / 1024}K` : worded(value);
+}
+
+function greatest(values, least) {
+  return typeof values[0] === "boolean" || values.reduce((most, value) => Math.max(most, value), least);
 }
 
 // `across` and `up` are {most, title}. Bars have no scale across.
@@ -50,7 +56,7 @@ function chart(description, across, up) {
 
 // `points` are {before, after, row}, the worst first. Those that would overlap become one larger dot.
 function beforeAndAfter(points, title, open) {
-  const most = points.reduce((most, point) => Math.max(most, point.before, point.after), 1);
+  const most = greatest(points.map(({ before, after }) => (before > after ? before : after)), 1);
   const description = `${title} before and after, for ${counted(points.length, "kernel")}`;
   const { svg, x, y } = chart(description, { most, title: `Base: ${title}` }, { most, title: "Head" });
   svg.append(shape("line", { class: "equal", x1: x.at(0), y1: y.at(0), x2: x.at(x.end), y2: y.at(y.end) }));
@@ -62,7 +68,7 @@ function beforeAndAfter(points, title, open) {
     else dots.set(key, { ...point, others: 0 });
   }
   for (const { before, after, row, others } of [...dots.values()].reverse()) {
-    const hint = shape("title", {}, `${row.name}: ${before} → ${after}${others ? `, and ${others} more` : ""}`);
+    const hint = shape("title", {}, `${row.name}: ${worded(before)} → ${worded(after)}${others ? `, and ${others} more` : ""}`);
     const dot = shape("circle", { class: row.status, cx: x.at(before), cy: y.at(after), r: 3.5 + Math.log10(1 + others) }, hint);
     dot.addEventListener("click", () => open(row));
     svg.append(dot);
@@ -95,14 +101,13 @@ function staircase(steps, title, points) {
 
 // `points` are as for the staircase.
 function bars(title, points) {
-  const description = `${title}: ${points.map(({ side, amount }) => `${amount} in ${side}`).join(", ")}`;
-  const most = Math.max(...points.map((point) => point.amount)) * 1.1;
-  const { svg, y } = chart(description, null, { most, title });
+  const description = `${title}: ${points.map(({ side, amount }) => [worded(amount), side].filter(Boolean).join(" in ")).join(", ")}`;
+  const { svg, y } = chart(description, null, { most: greatest(points.map((point) => point.amount), 1), title });
   points.forEach(({ side, amount, tone }, at) => {
     const x = FRAME.left + ((FRAME.right - FRAME.left) * (at + 1)) / (points.length + 1);
     svg.append(
       shape("rect", { class: `mark ${tone}`, x: x - 28, width: 56, y: y.at(amount), height: FRAME.bottom - y.at(amount) }),
-      shape("text", { class: "point", x, y: y.at(amount) - 6, "text-anchor": "middle" }, amount),
+      shape("text", { class: "point", x, y: y.at(amount) - 6, "text-anchor": "middle" }, worded(amount)),
       shape("text", { x, y: FRAME.bottom + 16, "text-anchor": "middle" }, side),
     );
   });

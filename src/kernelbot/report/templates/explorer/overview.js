@@ -2,10 +2,9 @@
 
 const PREVIEWS = 2;
 
-const plottable = figures.filter((figure) => figure.key !== "dynamic_stack");
 const hasMoves = rows.some((row) => row.base && row.head && (row.status !== "unchanged" || row.findings.length));
 byId("charts").hidden = !hasMoves;
-byId("figure").append(...plottable.map((figure) => new Option(figure.title, figure.key)));
+byId("figure").append(...figures.map((figure) => new Option(figure.title, figure.key)));
 byId("figure").addEventListener("change", ({ target: { value } }) => go({ figure: value }));
 
 // Unless the reader has chosen, it is the figure that the chosen or the gravest finding is about.
