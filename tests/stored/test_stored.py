@@ -63,6 +63,17 @@ def test_what_release_1_1_stored_keeps_its_meaning():
     assert any("520 B" in line for line in state.owed)
 
 
+def test_what_release_1_2_stored_keeps_its_meaning():
+    result = documents.load(STORED / "result-1-release-1.2.json", Result)
+    state = recover((STORED / "check-state-1-release-1.2.txt").read_text())
+
+    findings = {finding.code: finding for finding in judge(result, Policy()).findings}
+
+    assert (findings["image-wide-shift"].metric, findings["profile-unmatched"].severity) == ("lds", "advice")
+    assert result.head.incremental
+    assert (state.status, state.verdict) == (True, "fail")
+
+
 def as_json(value):
     return json.loads(msgspec.json.encode(value))
 
