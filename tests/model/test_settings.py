@@ -59,6 +59,7 @@ def test_settings_as_people_type_them(text):
         ("[policy]\nmin-share = nan", "`policy.min-share` has a wrong value"),
         ("[[policy.rule]]\nignore = true", "names no `kernel`, `file`, `target` or `binary`"),
         ("stabilize = 'required'", "Did you mean `require`?"),
+        ("comment = 'quiet'", "`comment` cannot be `quiet`. It takes always, on-change, never."),
         ("timeout = 90", "`90` is not a time limit"),
         ("work-dir = 'a'\nwork_dir = 'b'", "given twice"),
         ("build = “make”", "curly quotes"),

@@ -183,8 +183,8 @@ def _join(path: str, key: str) -> str:
 
 def _choice(value: str, choices: tuple[str, ...], path: str) -> str:
     if (choice := value.strip().lower()) not in choices:
-        guess = _nearest(value, choices)
-        raise BadSettings(f"`{path}` cannot be `{value}`. Did you mean `{guess}`? It takes {', '.join(choices)}.")
+        guess = "".join(f" Did you mean `{close}`?" for close in difflib.get_close_matches(choice[:100], choices, n=1))
+        raise BadSettings(f"`{path}` cannot be `{value}`.{guess} It takes {', '.join(choices)}.")
     return choice
 
 
