@@ -1,18 +1,26 @@
 // Draws whatever the address says. Every control changes the address and nothing else, so they cannot disagree.
 
-let drawnFor = null;
+let drawn = { listing: null, apartFromSearch: null, chosen: [] };
+
+const areSame = (some, others) => some.length === others.length && some.every((row, at) => row === others[at]);
+
+function drawListing(view, listing) {
+  const { chosen, statuses, counts } = select(view);
+  drawFilters(view, { statuses, counts });
+  // Most letters of a name rule out no row, and to lay the same rows out again would hold up the typing.
+  const apartFromSearch = fragmentOf({ ...view, kernel: null, q: null });
+  if (apartFromSearch !== drawn.apartFromSearch || !areSame(chosen, drawn.chosen)) {
+    drawOverview(view, chosen);
+    drawTable(view, chosen);
+  }
+  drawn = { listing, apartFromSearch, chosen };
+}
 
 function draw() {
   const view = currentView();
   // To open or close a kernel leaves the table as it is, with its focus.
   const listing = fragmentOf({ ...view, kernel: null });
-  if (listing !== drawnFor) {
-    drawnFor = listing;
-    const selection = select(view);
-    drawFilters(view, selection);
-    drawOverview(view, selection.chosen);
-    drawTable(view, selection.chosen);
-  }
+  if (listing !== drawn.listing) drawListing(view, listing);
   drawKernel(view);
 }
 
