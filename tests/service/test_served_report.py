@@ -1,6 +1,7 @@
 """A report keeps its script, and its view in the address, inside the service's page and under its policy."""
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
@@ -10,7 +11,8 @@ from tests.support.history import publish
 
 @pytest.mark.needs("chromium")
 def test_reload_restores_the_search_and_the_open_kernel(rig, branch, page):  # noqa: F811
-    run = publish(rig, branch.repository.open_pull(), mixed())
+    pull, result = branch.repository.open_pull(), mixed()
+    run = publish(rig, pull, replace(result, head=replace(result.head, commit=pull.head)))
     rig.start("serve", "--no-worker")
     page.goto(rig.url + run)
     search(page, "tile")
