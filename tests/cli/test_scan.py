@@ -27,7 +27,8 @@ def tables(*arguments):
     """The rows of the totals and of the worst kernels, as lists of cells."""
     run = kernelbot("scan", *arguments)
     assert (run.returncode, run.stderr) == (0, "")
-    _, totals, _, worst = run.stdout.split("\n\n")
+    _, totals, _, worst, next_step = run.stdout.split("\n\n")
+    assert "kernelbot explain" in next_step
     return [[re.split(r"  +", line.strip()) for line in table.splitlines()[2:]] for table in (totals, worst)]
 
 

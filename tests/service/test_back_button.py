@@ -1,6 +1,7 @@
 """After a sign-out, Back must not bring a private page out of the browser's back-forward cache."""
 
 import pytest
+from playwright.sync_api import Error
 
 from kernelbot.binary.scan import scan
 from tests.support import case
@@ -49,7 +50,17 @@ def after_back(tab, address, reading="document.body.innerText"):
     chromium.send("Page.navigateToHistoryEntry", {"entryId": history["entries"][history["currentIndex"] - 1]["id"]})
     is_there = f"location.href == {address!r} && document.querySelector('main')?.checkVisibility()"
     shown = f"document.readyState == 'complete' && {is_there} && {reading}"
-    return eventually(lambda: chromium.send("Runtime.evaluate", {"expression": shown})["result"].get("value"), 30)
+    return eventually(lambda: evaluated(chromium, shown), 30)
+
+
+def evaluated(chromium, expression):
+    """None while one page gives way to the next."""
+    try:
+        return chromium.send("Runtime.evaluate", {"expression": expression})["result"].get("value")
+    except Error as error:
+        if "navigated" not in error.message:
+            raise
+        return None
 
 
 def test_back_after_signing_out_asks_for_a_sign_in(secret, page):  # noqa: F811
@@ -80,6 +91,7 @@ def test_so_it_does_without_javascript(secret, browser):
 def test_so_it_does_once_the_cookie_is_gone(secret, page):  # noqa: F811
     sign_in(page, secret)
     page.get_by_role("link", name="m_flow::step").click()
+    page.get_by_role("heading", name="Steps").wait_for()
     page.context.clear_cookies()
     assert "Sign in with GitHub" in after_back(page, secret)
 
