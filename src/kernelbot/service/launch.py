@@ -1,5 +1,6 @@
 """The processes that `kernelbot serve`, `worker` and `poll` run."""
 
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,7 @@ def serve(config: Path | None, host: str, port: int, builds: int, *, with_worker
             recv_bytes=1 << 16,  # A usual delivery takes one read.
             ident="kernelbot",
         )
+        gc.freeze()  # Or else each full collection walks the libraries, and holds up a request by 100 ms.
         with _worker_process(config, builds) if with_worker else nullcontext():
             _log.info("Listening on http://%s:%s", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
             server.run()
