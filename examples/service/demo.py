@@ -20,8 +20,8 @@ from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model.result import Comparison, Side
-from kernelbot.model.settings import Policy
 from kernelbot.service.store.tables import UNFINISHED, Run
+from kernelbot.settings.schema import Policy
 from tests.support import BINARIES
 from tests.support.fake_github import oauth
 from tests.support.fake_github.world import new_sha

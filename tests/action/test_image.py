@@ -10,8 +10,8 @@ import pytest
 
 from kernelbot.action import image
 from kernelbot.action.inputs import Inputs
-from kernelbot.pipeline.sandbox import container
-from kernelbot.pipeline.sandbox.container import Container, Launch, User
+from kernelbot.pipeline.sandbox import containers
+from kernelbot.pipeline.sandbox.containers import Container, Launch, User
 from kernelbot.pipeline.sandbox.site import Site
 from tests.support import SOURCES, case_repository, cliff, docker, git
 from tests.support.act import WHEELS, copy_of_the_action
@@ -181,7 +181,7 @@ def test_image_from_a_runner_with_umask_027_runs_as_a_user_whom_it_does_not_know
     arguments += ["--compiler=gpu-flang", "--output=/kernelbot/out.json"]
 
     done = subprocess.run(
-        container.run_command(Container("docker", built.image, tuple(toolchain)), launch, arguments), check=False
+        containers.run_command(Container("docker", built.image, tuple(toolchain)), launch, arguments), check=False
     )
 
     assert done.returncode == 0

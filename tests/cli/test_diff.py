@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
-from kernelbot.build.stabilize import mark
+from kernelbot.builds.stabilize import mark
 from kernelbot.model import documents
-from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION
+from kernelbot.settings.schema import DEFAULT_STABILIZE_OPTION
 from tests.support import case, kernelbot
 
 GROWS = case("scratch-grows")

@@ -7,9 +7,9 @@ from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.judge import judge
 from kernelbot.model import documents
 from kernelbot.model.code import CodeChange, Facts, Function, Reading, Unread
-from kernelbot.model.regions import Edit
 from kernelbot.model.result import Acceptance, Comparison, Failure, Figure, Pair, Result, Side
-from kernelbot.model.settings import Policy
+from kernelbot.model.source import Edit
+from kernelbot.settings.schema import Policy
 from tests.support.kernels import kernel, region
 
 PLAIN = Facts(functions=(Function("", 900),), code_size=900, work=90, loads=4, loaded_bytes=64, stores=1, direct=5)

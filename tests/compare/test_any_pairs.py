@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from kernelbot.compare.judge import judge
 from kernelbot.compare.policy import blocks
 from kernelbot.model.code import CodeChange, Facts, Function
-from kernelbot.model.regions import Array, Edit
 from kernelbot.model.result import FlagChange, Pair
-from kernelbot.model.settings import Policy
+from kernelbot.model.source import Array, Edit
 from kernelbot.report.headline import title
 from kernelbot.report.markdown import markdown
 from kernelbot.report.terminal import terminal
+from kernelbot.settings.schema import Policy
 from tests.support.results import judged, kernel
 
 FIGURES = {

@@ -2,8 +2,8 @@ import pytest
 
 from kernelbot.compare.judge import judge
 from kernelbot.model.result import Comparison, Diagnostic, Failure, KernelCount, Side, Stabilize
-from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Binary
+from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, compare, image, kernel, region, said, snapshot
 
 ONE = [kernel("one")]

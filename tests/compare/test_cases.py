@@ -9,7 +9,7 @@ from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
 from kernelbot.model import documents
 from kernelbot.model.result import Result
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support import ROOT, case
 from tests.support.kernels import codes, compare
 

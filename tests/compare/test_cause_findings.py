@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.diagnoses.shifts import fits_the_cap
 from kernelbot.model.code import CodeChange, Facts, Function
-from kernelbot.model.regions import Array, Edit
 from kernelbot.model.result import Acceptance, FlagChange, Pair
-from kernelbot.model.settings_file import parse
+from kernelbot.model.source import Array, Edit
+from kernelbot.settings.file import parse
 from tests.support.kernels import codes, said
 from tests.support.results import judged as judged_under
 from tests.support.results import kernel, moved

@@ -3,7 +3,7 @@ import pytest
 from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
 from kernelbot.model.result import Comparison
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, compare, kernel, region
 
 

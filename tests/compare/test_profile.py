@@ -3,7 +3,7 @@ import pytest
 from kernelbot.compare.judge import judge
 from kernelbot.compare.profile import with_shares
 from kernelbot.model.result import Comparison
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support.kernels import compare, kernel, region
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernelbot.compare.rules import terms
+from kernelbot.compare.policy import terms
 from kernelbot.model.result import Failure, Side
-from kernelbot.model.settings import Policy, Rule
+from kernelbot.settings.schema import Policy, Rule
 from tests.support.kernels import codes, compare, kernel, region, said
 
 KERNELS = [kernel("scale"), region("step", 10), kernel("_ZN6solver4axpyIfEEvPT_", binary="lib/libblas.so")]

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from kernelbot.compare.matching.match import match
 from kernelbot.model import names
-from kernelbot.model.definitions import SourceGraph
 from kernelbot.model.snapshot import Binary
+from kernelbot.model.source import SourceGraph
 from tests.support.kernels import Loop, compare, kernel, loop, region, snapshot
 
 MANGLED = {"float": "f", "double": "d", "true": "Lb1E", "false": "Lb0E"}

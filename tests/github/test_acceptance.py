@@ -10,7 +10,7 @@ from kernelbot.github.errors import Refused
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.result import Acceptance, Comparison, Side
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support import results
 from tests.support.fake_github import Fault
 from tests.support.fake_github.routing import timestamp

@@ -6,14 +6,14 @@ from msgspec import structs
 
 from kernelbot.compare.judge import judge
 from kernelbot.github import publishing, state, step
+from kernelbot.github.checks import Button
 from kernelbot.github.client import connect
-from kernelbot.github.drafts import Button
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Attempt, Target
 from kernelbot.model import documents
 from kernelbot.model.result import Comparison, Figure
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support.fake_github import Fault
 from tests.support.fake_github.server import WRITE
 from tests.support.fake_github.world import new_sha

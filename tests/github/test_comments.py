@@ -11,7 +11,7 @@ from kernelbot.github.errors import Unavailable
 from kernelbot.github.publishing import Options, Unpublished
 from kernelbot.github.target import Target
 from kernelbot.model.code import Reading, Unread
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support.fake_github import Fault
 from tests.support.verdicts import failing, passing
 

@@ -11,7 +11,7 @@ from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL
 from kernelbot.model.documents import encode
 from kernelbot.model.result import Acceptance, Repair
-from kernelbot.model.settings import Policy, Rule
+from kernelbot.settings.schema import Policy, Rule
 from tests.support.fake_github import Fault
 from tests.support.fake_github.server import WRITE
 from tests.support.fake_github.world import new_sha

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.model.code import CodeChange, Facts
-from kernelbot.model.regions import Edit
 from kernelbot.model.result import Acceptance, Comparison, FlagChange, Pair, Side
 from kernelbot.model.snapshot import Binary
+from kernelbot.model.source import Edit
 from tests.support.kernels import codes, kernel, said
 from tests.support.machine_code import TARGETS, hip, inspected, judged
 

@@ -13,7 +13,7 @@ from kernelbot.compare.judge import judge
 from kernelbot.isa import disassembler, find_disassembler
 from kernelbot.model import documents
 from kernelbot.model.result import Acceptance, Result
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, said
 from tests.support.machine_code import DISASSEMBLER, hip, inspected, judged
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from kernelbot.report.next_steps import GUIDE_PAGE, GUIDE_TITLE
+from kernelbot.report.outline import GUIDE_PAGE, GUIDE_TITLE
 from tests.support import ROOT, git
 from tests.support.manual import PAGES, tokens
 

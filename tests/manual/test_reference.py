@@ -9,8 +9,8 @@ from kernelbot.model import result, snapshot
 from kernelbot.model.bisection import Bisection
 from kernelbot.model.explanation import Dissected, Explained, Explanation
 from kernelbot.model.findings import KINDS
-from kernelbot.model.settings import Settings
-from kernelbot.model.settings_file import parse
+from kernelbot.settings.file import parse
+from kernelbot.settings.schema import Settings
 from tests.support import surface
 from tests.support.manual import PAGES, blocks
 

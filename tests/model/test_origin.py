@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kernelbot.model.origin import Origin, installed_from
+from kernelbot.git.origin import Origin, installed_from
 from tests.support import commit, git
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"

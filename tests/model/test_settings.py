@@ -3,8 +3,8 @@ import re
 import pytest
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import Policy, Rule, Settings, seconds
-from kernelbot.model.settings_file import override, parse, salvage
+from kernelbot.settings.file import override, parse, salvage
+from kernelbot.settings.schema import Policy, Rule, Settings, seconds
 
 CLEAN = """\
 build = "make"

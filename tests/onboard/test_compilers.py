@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from kernelbot.model import settings_file
+from kernelbot.settings import file
 from tests.support import commit, kernelbot
 
 pytestmark = pytest.mark.needs("gpu-flang")
@@ -20,7 +20,7 @@ def chosen(tmp_path, machine):
     def init(files, *flags, **env):
         commit(project := tmp_path / "project", FILES | files)
         kernelbot("init", *flags, cwd=project, env=machine.env | {"ROCM_PATH": str(tmp_path / "rocm")} | env)
-        settings = settings_file.load(project / ".kernelbot.toml")
+        settings = file.load(project / ".kernelbot.toml")
         assert f"-DCMAKE_Fortran_COMPILER={settings.compiler} " in settings.build
         return settings.compiler
 

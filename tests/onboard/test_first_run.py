@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from kernelbot.model import settings_file
+from kernelbot.settings import file
 from tests.support import SOURCES, commit, git, kernelbot
 from tests.support.machine import BareMachine
 from tests.support.projects import compare
@@ -117,7 +117,7 @@ def test_first_pull_request_shows_its_regression(tmp_path, engines, files, sourc
     done = kernelbot("init", "--try", "--target", target, "--action=lab/kernelbot@v1", cwd=tmp_path)
 
     assert f"The build has 3 kernels for {target}." in done.stdout, done.stderr
-    assert settings_file.load(tmp_path / ".kernelbot.toml").binaries == (binary,)
+    assert file.load(tmp_path / ".kernelbot.toml").binaries == (binary,)
     assert git(tmp_path, "status", "--short").splitlines() == ["?? .github/", "?? .kernelbot.toml"]
     examined = kernelbot("doctor", cwd=tmp_path, env=engines)
     assert examined.returncode == 0, examined.stdout

@@ -6,7 +6,7 @@ import pytest
 
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadInput
-from kernelbot.onboard import target
+from kernelbot.onboard import compilers
 from kernelbot.onboard.compilers import Machine
 from kernelbot.onboard.guessing.guess import guesses
 from kernelbot.onboard.guessing.project import Project
@@ -210,9 +210,9 @@ def test_project_without_a_build_file_has_no_guess(guess):
 
 
 def test_target_of_this_machine_is_its_commonest_gpu(tmp_path):
-    assert target.of_this_machine(tmp_path) is None
+    assert compilers.of_this_machine(tmp_path) is None
     for node, version in enumerate([0, 0, 0, 110000, 90010, 90010]):
         (tmp_path / str(node)).mkdir()
         (tmp_path / f"{node}/properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
 
-    assert target.of_this_machine(tmp_path) == "gfx90a"
+    assert compilers.of_this_machine(tmp_path) == "gfx90a"

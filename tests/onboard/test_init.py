@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from kernelbot.model import settings_file
+from kernelbot.settings import file
 from tests.support import case_repository, commit, git, kernelbot
 
 CMAKE = """cmake_minimum_required(VERSION 3.20)
@@ -25,7 +25,7 @@ $(PROGRAM): flow.f90 main.f90
 
 
 def settings(folder):
-    return settings_file.load(folder / ".kernelbot.toml")
+    return file.load(folder / ".kernelbot.toml")
 
 
 @pytest.mark.needs("gpu-flang", "make", "cmake")

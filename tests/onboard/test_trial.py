@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from kernelbot.model import settings_file
+from kernelbot.settings.file import load
 from tests.support import case, commit, git, kernelbot
 
 KERNELS, OTHER_KERNELS = case("scratch-grows")
@@ -27,7 +27,7 @@ def init(project, machine, tmp_path):
 
 
 def settings(project):
-    return settings_file.load(project / ".kernelbot.toml")
+    return load(project / ".kernelbot.toml")
 
 
 def build_inputs(project):

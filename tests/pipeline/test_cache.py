@@ -2,8 +2,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from kernelbot.binary.scan import scan
-from kernelbot.build.cache import Cache, Shelf, default_folder
-from kernelbot.build.measurement import Measurement
+from kernelbot.builds.cache import Cache, Shelf, default_folder
+from kernelbot.builds.recipe import Measurement
 from tests.support.projects import BASE, REGRESSED
 
 

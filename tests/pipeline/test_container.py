@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.sandbox import container
-from kernelbot.pipeline.sandbox.container import Container, Launch, User, this_user
+from kernelbot.pipeline.sandbox import containers
+from kernelbot.pipeline.sandbox.containers import Container, Launch, User, this_user
 from tests.support import ROOT
 
 WITH_GPU = User(1001, 118, {Path("/dev/kfd"): [109], Path("/dev/dri"): [0, 44, 109]})
@@ -25,7 +25,7 @@ MOUNTS = [
 
 
 def command(runtime, launch=LAUNCH):
-    return container.run_command(Container(runtime, "image", (Path("/opt/rocm"),), ("FC",)), launch, ["compare"])
+    return containers.run_command(Container(runtime, "image", (Path("/opt/rocm"),), ("FC",)), launch, ["compare"])
 
 
 def values(words, option):
@@ -54,7 +54,7 @@ def test_apptainer_mounts_nothing_of_its_own_accord():
     assert "--containall" in words
     assert values(words, "--no-mount") == ["bind-paths,hostfs,cwd"]
     assert values(words, "--bind") == ["/dev/kfd", "/dev/dri", *MOUNTS]
-    passed = container.run_environment(Container("apptainer", "image", (), ("FC",)), {"FC": "a,b", "OTHER": ""})
+    passed = containers.run_environment(Container("apptainer", "image", (), ("FC",)), {"FC": "a,b", "OTHER": ""})
     assert {name for name in passed if name.startswith("APPTAINERENV_")} == {"APPTAINERENV_FC"}
 
 
@@ -66,7 +66,7 @@ def test_apptainer_mounts_nothing_of_its_own_accord():
     ],
 )
 def test_apptainer_builds_from_a_registry_or_a_file(base, arguments):
-    assert values(container.build_command("apptainer", base, "out.sif"), "--build-arg") == arguments
+    assert values(containers.build_command("apptainer", base, "out.sif"), "--build-arg") == arguments
 
 
 def test_path_that_would_read_as_mount_options_is_refused():
@@ -82,13 +82,13 @@ def test_only_devices_that_exist_are_passed(tmp_path):
 
 
 def test_default_base_is_the_same_wherever_it_is_named():
-    assert f"ARG BASE={container.DEFAULT_BASE}\n" in (ROOT / "Dockerfile").read_text()
+    assert f"ARG BASE={containers.DEFAULT_BASE}\n" in (ROOT / "Dockerfile").read_text()
     for script in ("install-image-packages", "install-in-image"):
-        assert f'"${{1##*/}}" = {Path(container.DEFAULT_BASE).name} ' in (ROOT / "scripts" / script).read_text()
+        assert f'"${{1##*/}}" = {Path(containers.DEFAULT_BASE).name} ' in (ROOT / "scripts" / script).read_text()
 
 
 def test_images_are_named_with_their_registry():
     services = yaml.safe_load((ROOT / "examples/service/compose.yml").read_text())["services"].values()
-    names = [container.DEFAULT_BASE, *(service["image"] for service in services if "image" in service)]
+    names = [containers.DEFAULT_BASE, *(service["image"] for service in services if "image" in service)]
 
     assert {name.partition("/")[0] for name in names} == {"docker.io"}

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from kernelbot.model.paths import affects_kernels
+from kernelbot.settings.paths import affects_kernels
 from tests.support import case, commit, git, kernelbot
 from tests.support.projects import BASE, REGRESSED, codes, settings
 

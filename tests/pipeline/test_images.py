@@ -6,8 +6,8 @@ import pytest
 
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.pipeline.sandbox import images
-from kernelbot.pipeline.sandbox.container import Container
-from kernelbot.pipeline.sandbox.packages import with_packages
+from kernelbot.pipeline.sandbox.containers import Container
+from kernelbot.pipeline.sandbox.images import with_packages
 from kernelbot.pipeline.sandbox.site import Site
 from tests.support.projects import is_running
 

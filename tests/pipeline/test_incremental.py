@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from kernelbot.build.incremental import slots
-from kernelbot.build.progress import Progress
+from kernelbot.builds.incremental import checkouts as slots
+from kernelbot.builds.progress import Progress
 from kernelbot.pipeline.compare import compare
 from kernelbot.pipeline.request import Request
 from tests.support import commit, git, kernelbot

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from kernelbot.binary.objects import Archive
-from kernelbot.build import overrides
-from kernelbot.build.progress import Progress
+from kernelbot.builds import stabilize
+from kernelbot.builds.progress import Progress
 from kernelbot.pipeline.measuring.bench import bench_for, measure
-from kernelbot.pipeline.options import request_from
 from kernelbot.pipeline.plan import plan
+from kernelbot.pipeline.request import request_from
 from tests.support import case_repository
 
 pytestmark = pytest.mark.needs("gpu-flang", "gpu-clang")
@@ -38,7 +38,7 @@ def test_build_with_line_tables_never_stands_in_for_the_gated_one(tmp_path, trea
 @pytest.mark.parametrize(("own", "only_lines"), [("", True), ("-g0", True), ("-g", False), ("-g3", False)])
 def test_projects_own_debug_information_is_never_lessened(tmp_path, compiler, source, own, only_lines):
     (tmp_path / source).touch()
-    script = f"{overrides.exports(overrides.LINE_TABLES)}\n{compiler} -### {own} -c {source}"
+    script = f"{stabilize.override_exports(stabilize.LINE_TABLES)}\n{compiler} -### {own} -c {source}"
     printed = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert "-debug-info-kind=" in printed
     assert ("-debug-info-kind=line-tables-only" in printed) == only_lines

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.sandbox import container as runtimes
-from kernelbot.pipeline.sandbox import links
-from kernelbot.pipeline.sandbox.container import Container, Launch, User
+from kernelbot.pipeline.sandbox import containers
+from kernelbot.pipeline.sandbox import toolchain as links
+from kernelbot.pipeline.sandbox.containers import Container, Launch, User
 from kernelbot.pipeline.sandbox.site import Site
 from kernelbot.pipeline.sandbox.toolchain import with_links
 from tests.support import docker
@@ -34,7 +34,7 @@ class Machine:
 
     def inside(self, script, *folders):
         launch = Launch(f"links-{os.getpid()}", User(4242, 4242, {}), self.root, self.site.folder, (), ())
-        words = runtimes.run_command(self.container(*folders), launch, [])
+        words = containers.run_command(self.container(*folders), launch, [])
         return self._run([*words[: words.index("-c")], "-c", script])
 
     def outside(self, script):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kernelbot.build.cache import default_folder
+from kernelbot.builds.cache import default_folder
 from tests.support import case
 from tests.support.projects import codes, settings
 

@@ -8,8 +8,9 @@ import pytest
 
 from kernelbot import api
 from kernelbot.model.errors import BadInput
-from kernelbot.pipeline.profiles import database, table
-from kernelbot.pipeline.profiles.reading import read_profile
+from kernelbot.timing import traces as database
+from kernelbot.timing import traces as table
+from kernelbot.timing.traces import read_profile
 from tests.support import kernelbot
 from tests.support.projects import BASE, REGRESSED, settings
 from tests.support.rocpd import traced

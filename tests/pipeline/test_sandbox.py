@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from kernelbot.build.shell.job import Stopped
+from kernelbot.builds.shell.job import Stopped
 from kernelbot.model.errors import KernelbotError
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import host
-from kernelbot.pipeline.sandbox.container import Container
+from kernelbot.pipeline.sandbox.containers import Container
 from kernelbot.pipeline.sandbox.site import Site
 from tests.support import cliff, commit
 from tests.support.projects import eventually, is_running

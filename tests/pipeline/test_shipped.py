@@ -6,8 +6,8 @@ from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.judge import judge
 from kernelbot.model import documents
 from kernelbot.model.result import Acceptance, Result
-from kernelbot.model.settings import Policy
 from kernelbot.report import explain_command
+from kernelbot.settings.schema import Policy
 from tests.support import cliff
 from tests.support.projects import codes, settings
 

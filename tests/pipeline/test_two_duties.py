@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from kernelbot import api
-from kernelbot.build.cache import default_folder
+from kernelbot.builds.cache import default_folder
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.model.result import Acceptance, Result
 from tests.support import case, commit, git

@@ -1,8 +1,8 @@
 from msgspec.structs import replace
 
 from kernelbot.model.result import Finding
-from kernelbot.model.settings import Policy
 from kernelbot.report.annotations import annotations
+from kernelbot.settings.schema import Policy
 from tests.support.results import judged, kernel, moved, of_case
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from kernelbot.model.code import Reading, Unread
 from kernelbot.model.findings import KINDS
-from kernelbot.model.regions import Edit
 from kernelbot.model.result import Finding, Pair, Stabilize
+from kernelbot.model.source import Edit
 from kernelbot.report.headline import title
 from kernelbot.report.html import html
 from kernelbot.report.links import Links

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from kernelbot.compare import acceptance
 from kernelbot.model.result import Acceptance, Failure, Finding, KernelCount, Pair, Result, Side
-from kernelbot.model.settings import Policy, Rule
 from kernelbot.model.snapshot import Binary
 from kernelbot.report.headline import title
 from kernelbot.report.links import Links
 from kernelbot.report.markdown import markdown
+from kernelbot.settings.schema import Policy, Rule
 from tests.support.results import BASE_COMMIT, HEAD_COMMIT, crowd, judged, kernel, moved, of_case
 
 LINKS = Links("https://github.example/owner/solver", "https://github.example/run/7", None, "Add the `accept` label.")

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from kernelbot.binary.scan import scan
-from kernelbot.model.settings import Policy, Settings
 from kernelbot.model.snapshot import Snapshot
+from kernelbot.settings.schema import Policy, Settings
 from tests.support import case, results
 from tests.support.history import HOME, Branch, sha, words
 from tests.support.results import kernel

@@ -14,7 +14,7 @@ from kernelbot.model.names import readable
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.config import Config
 from kernelbot.service.history import timeline
-from kernelbot.service.history.tracks import LONGEST_ABSENCE
+from kernelbot.service.history.timeline import LONGEST_ABSENCE
 from kernelbot.service.store.tables import Point, TrackStep
 from tests.support import case
 from tests.support.results import kernel

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from sqlalchemy import delete
 
 from kernelbot.binary.scan import scan
-from kernelbot.model.settings import Policy, Rule, Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.store.tables import Outcome
+from kernelbot.settings.schema import Policy, Rule, Settings
 from tests.support import case, results
 from tests.support.built import BUILDER
 from tests.support.history import HOME, kernel_links, publish, said, sha, words

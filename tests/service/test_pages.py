@@ -11,7 +11,7 @@ from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.tables import Decision, Point, Run
 from kernelbot.service.store.tasks import Build, Poll
-from kernelbot.service.web import run_page
+from kernelbot.service.web import runs as run_page
 from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.built import BUILDER

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from kernelbot.binary.scan import scan
 from kernelbot.github import step
-from kernelbot.model.settings import Policy
 from kernelbot.service.store.tables import Point, Report
+from kernelbot.settings.schema import Policy
 from tests.support import case
 from tests.support.fake_github import Fault, apps
 from tests.support.fake_github.world import new_sha

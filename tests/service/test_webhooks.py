@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from kernelbot.service.store.tables import Delivery, KnownRepository, Run
-from kernelbot.service.web import deliveries
+from kernelbot.service.web import webhooks
 from kernelbot.service.web.webhooks import MAX_BYTES
 from tests.support.fake_github.apps import MANIFEST
 
@@ -131,7 +131,7 @@ def test_repository_that_is_taken_from_the_app_goes_at_once(rig):
 
 def test_manifest_asks_for_exactly_the_events_that_are_handled():
     sent_to_every_app = {"installation", "installation_repositories"}
-    assert set(json.loads(MANIFEST.read_text())["default_events"]) == deliveries.EVENTS.keys() - sent_to_every_app
+    assert set(json.loads(MANIFEST.read_text())["default_events"]) == webhooks.EVENTS.keys() - sent_to_every_app
 
 
 def test_metrics_count_answers_and_runs_and_name_no_repository(rig, event, database):

@@ -9,10 +9,11 @@ import pytest
 
 from kernelbot.compare.judge import judge
 from kernelbot.github.state import recover
-from kernelbot.model import documents, settings_file
+from kernelbot.model import documents
 from kernelbot.model.result import Result
-from kernelbot.model.settings import Policy
 from kernelbot.service import config
+from kernelbot.settings import file
+from kernelbot.settings.schema import Policy
 from tests.support import ROOT, kernelbot
 
 STORED = Path(__file__).parent
@@ -50,13 +51,13 @@ def test_an_acceptance_still_covers_its_result():
 
 
 def test_settings_keep_their_meaning():
-    assert judge(RESULT, settings_file.load(STORED / "settings-1.toml").policy).verdict == "pass"
+    assert judge(RESULT, file.load(STORED / "settings-1.toml").policy).verdict == "pass"
 
 
 def test_what_release_1_1_stored_keeps_its_meaning():
     result = documents.load(STORED / "result-1-release-1.1.json", Result)
     state = recover((STORED / "check-state-1-release-1.1.txt").read_text())
-    policy = settings_file.load(STORED / "settings-1-release-1.1.toml").policy
+    policy = file.load(STORED / "settings-1-release-1.1.toml").policy
 
     assert [finding.code for finding in judge(result, Policy()).findings] == ["callee-regressed"]
     assert (judge(result, Policy(), state.acceptance).verdict, judge(result, policy).verdict) == ("warn", "warn")

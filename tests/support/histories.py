@@ -3,8 +3,7 @@
 import json
 import random
 
-from kernelbot.pipeline.bisecting.graph import Graph
-from kernelbot.pipeline.bisecting.search import Search
+from kernelbot.bisect.search import Graph, Search
 from tests.support import commit, git, kernelbot
 from tests.support.projects import BASE, REGRESSED, settings
 

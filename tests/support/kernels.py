@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model.occupancy import occupancy
-from kernelbot.model.regions import Region
 from kernelbot.model.result import Comparison, Side
-from kernelbot.model.settings_file import parse
 from kernelbot.model.snapshot import Binary, Kernel, Snapshot
+from kernelbot.model.source import Region
+from kernelbot.settings.file import parse
 
 _LIGHT = Kernel(
     symbol="", binary="app", target="gfx90a", vgpr=40, agpr=0, sgpr=30, vgpr_spills=0, sgpr_spills=0, scratch=0, lds=0,

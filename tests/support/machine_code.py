@@ -13,7 +13,7 @@ from kernelbot.compare.matching.match import match
 from kernelbot.isa import find_disassembler, inspect
 from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Comparison, Side
-from kernelbot.model.settings_file import parse
+from kernelbot.settings.file import parse
 
 TARGETS = ("gfx90a", "gfx942", "gfx1100", "gfx1201")
 DISASSEMBLER = find_disassembler(None, os.environ)

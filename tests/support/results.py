@@ -7,8 +7,8 @@ from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model.occupancy import occupancy
 from kernelbot.model.result import Comparison, Pair, Side, Stabilize
-from kernelbot.model.settings import Policy
 from kernelbot.model.snapshot import Kernel
+from kernelbot.settings.schema import Policy
 from tests.support import case
 
 BASE_COMMIT, HEAD_COMMIT = "a1b2c3d" + "0" * 33, "e4f5a6b" + "0" * 33

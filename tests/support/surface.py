@@ -15,9 +15,9 @@ from kernelbot.model.bisection import Bisection
 from kernelbot.model.explanation import Explanation
 from kernelbot.model.findings import KINDS
 from kernelbot.model.result import Result
-from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.config import Config
+from kernelbot.settings.schema import Settings
 
 PACKAGE = Path(kernelbot.__file__).parent
 

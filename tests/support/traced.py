@@ -7,9 +7,9 @@ from collections import Counter
 from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
-from kernelbot.build.sources.mapping import Sources
 from kernelbot.compare.matching.match import match
 from kernelbot.git.workspace import Checkout
+from kernelbot.source.mapping import Sources
 from tests.support.kernels import kernel, snapshot
 
 _TAG = re.compile(r"@@(\w+)")

@@ -9,7 +9,7 @@ from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model import documents
 from kernelbot.model.result import Comparison, Failure, Side
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 from tests.support import case
 
 

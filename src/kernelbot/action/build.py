@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelbot.action import image
 from kernelbot.action.handoff import Brief, Handoff
 from kernelbot.action.inputs import NO_CACHE
-from kernelbot.build import cache
+from kernelbot.builds import cache
 from kernelbot.git.folders import remove
 from kernelbot.github.events import Event, read_event
 from kernelbot.model import documents

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelbot.action.inputs import Inputs
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import images
-from kernelbot.pipeline.sandbox.container import DEFAULT_BASE, PROXIES, Container, Runtime
+from kernelbot.pipeline.sandbox.containers import DEFAULT_BASE, PROXIES, Container, Runtime
 from kernelbot.pipeline.sandbox.site import Site
 
 _SCRIPTS = ("bootstrap", "install-image-packages", "install-in-image")

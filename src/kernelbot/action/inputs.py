@@ -9,10 +9,10 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct, structs
 
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import CommentMode, Settings, ShippedMode, StabilizeMode
-from kernelbot.pipeline.sandbox import packages
+from kernelbot.pipeline.sandbox import images as packages
+from kernelbot.settings import file
+from kernelbot.settings.schema import CommentMode, Settings, ShippedMode, StabilizeMode
 
 NO_CACHE = "none"
 
@@ -87,7 +87,7 @@ def parse(given: Mapping[str, object], workspace: Path) -> Inputs:
     names = [field.encode_name for field in structs.fields(Inputs)]
     texts = {name: str(given[name]).strip() for name in names if given.get(name) is not None}
     inputs = msgspec.convert({name: _value(name, text) for name, text in texts.items() if text}, Inputs)
-    settings_file.override(Settings(), {"timeout": inputs.timeout})
+    file.override(Settings(), {"timeout": inputs.timeout})
     if bool(inputs.base) != bool(inputs.head):
         raise BadSettings(
             "Only one of the inputs `base` and `head` is given. Give both, or neither to have them built."

@@ -11,7 +11,7 @@ from kernelbot.action import commits
 from kernelbot.action.commits import Commits
 from kernelbot.action.handoff import Brief, Handoff, set_outputs
 from kernelbot.action.inputs import Inputs, parse
-from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.clone import Clone, holds_credentials
 from kernelbot.git.repository import Repository
 from kernelbot.github import job, step

@@ -18,7 +18,7 @@ from kernelbot.github.publishing import Published
 from kernelbot.github.session import Session, links_of
 from kernelbot.model import documents
 from kernelbot.model.result import EXIT_CODES, Comparison, Failure, Result, Side
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 
 _UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
 

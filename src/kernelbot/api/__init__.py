@@ -13,17 +13,18 @@ import msgspec
 
 from kernelbot.api.typed import ResultDict, ScanDict
 from kernelbot.binary import scan as scanning
-from kernelbot.build.progress import Progress
-from kernelbot.model import documents, settings_file
+from kernelbot.builds.progress import Progress
+from kernelbot.model import documents
 from kernelbot.model.errors import BadInput, KernelbotError, NoKernels
 from kernelbot.model.result import Result
-from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline import compare as comparing
 from kernelbot.pipeline import diff as diffing
 from kernelbot.pipeline.gating import gate
-from kernelbot.pipeline.options import request_from
+from kernelbot.pipeline.request import request_from
 from kernelbot.report.formats import FORMATS, rendered
+from kernelbot.settings.file import load
+from kernelbot.settings.schema import Settings
 
 __all__ = ["KernelbotError", "ResultDict", "ScanDict", "compare", "diff", "render", "scan"]
 
@@ -43,7 +44,7 @@ def scan(*paths: _Path) -> ScanDict:
 def diff(base: _Path, head: _Path, *, config: _Path | None = None) -> ResultDict:
     """Compare two builds, under the policy in `config` or else in the repository around the current folder."""
     file = Path(config) if config else gate.settings_file_above(Path.cwd())
-    settings = settings_file.load(file) if file else Settings()
+    settings = load(file) if file else Settings()
     judged_by = gate.on_disk(settings, gate.profile_named_by(file, settings))
     result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file)
     if problems := diffing.problems(result):

@@ -10,7 +10,7 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from kernelbot.binary import metadata, sources
+from kernelbot.binary import metadata, reading
 from kernelbot.binary.elf import Elf
 
 Location = tuple[str, int]
@@ -19,7 +19,7 @@ Location = tuple[str, int]
 def locations(path: Path) -> dict[str, Location]:
     """Each kernel's file, as an absolute path where the compiler gave one, and its line. Empty without -g."""
     found: dict[str, Location] = {}
-    for image in sources.code_objects(path):
+    for image in reading.code_objects(path):
         # A location is a courtesy. Vendors extend DWARF, and pyelftools fails on that in many ways.
         with suppress(Exception):
             # pyelftools is slow, and each further target mostly repeats the same kernels.

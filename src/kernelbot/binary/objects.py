@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from kernelbot.binary import containers, elf, problems, reading, sources
+from kernelbot.binary import containers, elf, problems, reading
 from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Unreadable
 from kernelbot.binary.span import Span
@@ -39,7 +39,7 @@ class OnDisk(NamedTuple):
 
     def of(self, binary: str) -> Iterator[Elf]:
         with suppress(OSError, BadInput):
-            yield from sources.code_objects(self._path(binary))
+            yield from reading.code_objects(self._path(binary))
 
     def _path(self, binary: str) -> Path:
         """A scan writes the bytes of a name that are not UTF-8 as escapes."""

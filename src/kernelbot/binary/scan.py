@@ -4,23 +4,22 @@ import codecs
 import os
 import re
 import stat
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import containers, folders, kpack, reading
+from kernelbot.binary import codeobject, containers, kpack, reading
 from kernelbot.binary.codeobject import Reader
 from kernelbot.binary.problems import Unmeasured, Unreadable
-from kernelbot.binary.reading import Contents, blaming
-from kernelbot.binary.saved import corrected
-from kernelbot.binary.sources import Sources
+from kernelbot.binary.reading import Contents, Sources, blaming
 from kernelbot.binary.span import Span
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
-from kernelbot.model.regions import Region
 from kernelbot.model.snapshot import Binary, Kernel, Snapshot
+from kernelbot.model.source import Region
 
 _HEAD = 256
 _LFS_POINTER = b"version https://git-lfs."
@@ -82,7 +81,7 @@ def _files(argument: Path, root: Path | None) -> list[_File]:
             return [_File(argument, _as_text(name), None, argument.stat().st_size)]
     prefix = f"{os.path.relpath(argument, root or argument)}/".removeprefix("./")
     files = []
-    for name in folders.files_in(argument):
+    for name in files_in(argument):
         with blaming(path := argument / name):
             files.append(_File(path, _as_text(prefix + name), argument, path.stat().st_size))
     return files
@@ -183,3 +182,52 @@ def _named_apart(parts: dict[Path, Contents]) -> list[Contents]:
 
 def _renamed(part: Contents, name: str) -> Contents:
     return Contents(replace(part.binary, path=name), [replace(kernel, binary=name) for kernel in part.kernels], None)
+
+
+def files_in(folder: Path) -> list[str]:
+    """Relative and sorted. Links are followed, and a file that is also reached without one goes by its own name."""
+    top = folder.resolve()
+    # A link up the tree would bring in the folder's neighbours.
+    seen = {str(path) for path in (top, *top.parents)}
+    links: deque[str] = deque()
+
+    def walk(prefix: str, real_folder: str) -> Iterator[str]:
+        with blaming(folder / prefix), os.scandir(real_folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.is_symlink():
+                links.append(prefix + entry.name)
+            elif entry.name != ".git":
+                yield from visit(prefix + entry.name, entry)
+
+    def visit(name: str, real: os.DirEntry[str] | Path) -> Iterator[str]:
+        if os.fspath(real) not in seen:
+            seen.add(os.fspath(real))
+            if real.is_dir():
+                yield from walk(f"{name}/", os.fspath(real))
+            elif real.is_file():
+                yield name
+
+    files = list(walk("", str(top)))
+    while links:
+        link = links.popleft()
+        with blaming(folder / link):
+            files += visit(link, Path(os.path.realpath(folder / link)))
+    return sorted(files)
+
+
+def corrected(saved: Snapshot) -> Snapshot:
+    if any(kernel.hidden_arguments for kernel in saved.kernels):  # Only later releases write that.
+        return saved
+    by_gcc = {binary.path for binary in saved.binaries if codeobject.compiled(binary.compilers)}
+    kernels = []
+    for kernel in saved.kernels:
+        kernels += codeobject.corrected([kernel]) if kernel.binary in by_gcc else [_sized(kernel)]
+    return replace(saved, kernels=kernels)
+
+
+def _sized(kernel: Kernel) -> Kernel:
+    """An empty kernel shares its neighbour's address, and both got the size of one. An empty kernel has no VGPRs."""
+    if kernel.vgpr == 0 and kernel.fingerprint:
+        return replace(kernel, code_size=0, fingerprint=None)
+    return replace(kernel, code_size=None) if kernel.code_size == 0 and kernel.vgpr else kernel

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from kernelbot.build.shell import signals
-from kernelbot.build.shell.environment import without_secrets
+from kernelbot.builds.shell.environment import without_secrets
+from kernelbot.builds.shell.job import interrupt_once
 from kernelbot.model.errors import KernelbotError, message_of
 
 _FOLDER = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -23,7 +23,7 @@ def action(context: click.Context) -> None:
     # A step is mostly imports, which give the collector much to search, again at exit, and nothing to free.
     gc.disable()
     context.call_on_close(gc.freeze)
-    signals.interrupt_once()
+    interrupt_once()
     context.with_resource(_errors_as_annotations())
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from kernelbot.bisect import command
 from kernelbot.cli.building import begin, build_options
 from kernelbot.cli.output import chosen_format, output_options_for, width, write_as
 from kernelbot.cli.running import running, workflow_commands_stopped
 from kernelbot.model.result import EXIT_CODES
-from kernelbot.pipeline.bisecting import bisect as pipeline
 from kernelbot.report.bisection import FORMATS, rendered
 
 
@@ -35,6 +35,6 @@ def bisect(good: str, bad: str, name: str | None, format: str | None, output: Pa
     request = begin(output, base=good, head=bad, **options)
     with workflow_commands_stopped():
         with running("Run the same command to go on from here." if request.cache else "") as progress:
-            bisection = pipeline.bisect(request, name, progress)
+            bisection = command.bisect(request, name, progress)
         write_as(format, rendered(bisection, format, width()), output)
     sys.exit(0 if bisection.commit else EXIT_CODES["fail" if bisection.saw_a_failure else "error"])

@@ -7,9 +7,8 @@ import click
 from msgspec.structs import replace
 
 from kernelbot.cli.output import Command, discard, refuse_to_overwrite
-from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, ShippedMode, StabilizeMode
-from kernelbot.pipeline.options import request_from
-from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.request import Request, request_from
+from kernelbot.settings.schema import DEFAULT_STABILIZE_OPTION, SETTINGS_FILE, ShippedMode, StabilizeMode
 
 _OPTIONS = (
     click.option("--gate", metavar="REF", help="The commit whose settings judge the change. By default the base."),

@@ -7,13 +7,11 @@ from typing import get_args
 
 import click
 
-from kernelbot.build.cache import default_folder
+from kernelbot.builds import cache_usage, log_folder
+from kernelbot.builds.cache import default_folder
+from kernelbot.builds.cache_usage import Holding, Kind
 from kernelbot.model.errors import KernelbotError
-from kernelbot.model.text import plain
-from kernelbot.model.wording import counted
-from kernelbot.pipeline import holdings
-from kernelbot.pipeline.holdings import Holding, Kind
-from kernelbot.pipeline.measuring import log_folder
+from kernelbot.model.text import counted, plain
 
 
 @click.command()
@@ -28,7 +26,7 @@ def cache(kinds: Sequence[Kind], clear: bool, cache_dir: str | None) -> None:
     folder = Path(cache_dir) if cache_dir else default_folder()
     if cache_dir and not folder.is_dir():
         raise KernelbotError(f"{folder} is not a folder. Give --cache-dir the one that the runs were given.")
-    chosen = [holding for holding in holdings.holdings(folder) if holding.kind in kinds or not kinds]
+    chosen = [holding for holding in cache_usage.holdings(folder) if holding.kind in kinds or not kinds]
     for line in _cleared(chosen) if clear else _listed(chosen, folder):
         click.echo(plain(line))
 
@@ -53,7 +51,7 @@ def _cleared(chosen: Sequence[Holding]) -> Iterator[str]:
     if not any(holding.items for holding in chosen):
         yield "There was nothing to remove."
     for holding in chosen:
-        removed = holdings.clear(holding)
+        removed = cache_usage.clear(holding)
         if removed.items:
             yield f"Removed {holding.kind}: {counted(len(removed.items), 'entry', 'entries')}, {_amount(removed.size)}."
         if left := len(holding.items) - len(removed.items):

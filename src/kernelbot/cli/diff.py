@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from kernelbot.cli.output import chosen_format, discard, output_options, progress, refuse_to_overwrite, write_result
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import EXIT_CODES
-from kernelbot.model.settings import SETTINGS_FILE, Settings
 from kernelbot.pipeline import diff as pipeline
 from kernelbot.pipeline.gating import gate
+from kernelbot.settings import file
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 _PATH = click.Path(readable=False, path_type=Path)
 
@@ -32,7 +32,7 @@ def diff(
     config = config or gate.settings_file_above(Path.cwd())
     refuse_to_overwrite(output, [Path(base), Path(head), config, profile])
     try:
-        settings = settings_file.load(config) if config else Settings()
+        settings = file.load(config) if config else Settings()
     except BadSettings:
         discard(output)
         raise

@@ -9,8 +9,8 @@ import click
 
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.text import plain
+from kernelbot.onboard.doctor.build import Observation
 from kernelbot.onboard.doctor.examine import examine
-from kernelbot.onboard.doctor.observation import Observation
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _INDENT = 21

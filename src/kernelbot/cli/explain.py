@@ -11,11 +11,10 @@ from click.core import ParameterSource
 from kernelbot.cli.building import begin, build_options
 from kernelbot.cli.output import chosen_format, discard, output_options_for, refuse_to_overwrite, width, write_as
 from kernelbot.cli.running import running, workflow_commands_stopped
+from kernelbot.explain.builds import explain_change, explain_one, explain_two
+from kernelbot.explain.choosing import Query
+from kernelbot.explain.formats import FORMATS, rendered
 from kernelbot.model.explanation import Explanation
-from kernelbot.pipeline.explaining.binaries import explain_one, explain_two
-from kernelbot.pipeline.explaining.choosing import Query
-from kernelbot.pipeline.explaining.commits import explain_change
-from kernelbot.report.explaining.formats import FORMATS, rendered
 
 
 @click.command()

@@ -16,15 +16,15 @@ from kernelbot.cli.running import running
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import EXIT_CODES
-from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.model.text import plain
-from kernelbot.onboard import advice, target, trial
-from kernelbot.onboard.compilers import Machine
+from kernelbot.onboard import advice, trial
+from kernelbot.onboard.advice import Writer
+from kernelbot.onboard.compilers import NAME, USUAL, Machine
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.onboard.proposal import ACTION, Proposal, Wishes
 from kernelbot.onboard.trial import Trial
-from kernelbot.onboard.workflow_files import is_placeholder
-from kernelbot.onboard.writing import Writer
+from kernelbot.onboard.workflows import is_placeholder
+from kernelbot.settings.schema import SETTINGS_FILE
 
 
 def _like(pattern: str, example: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
@@ -44,8 +44,8 @@ def _like(pattern: str, example: str) -> Callable[[click.Context, click.Paramete
 @click.option(
     "--target",
     metavar="GFX",
-    callback=_like(rf"({target.NAME.pattern}|gfx[\d-]+-generic)(:\w+[+-])*", "gfx90a or gfx942:xnack+"),
-    help=f"The GPU that a guess builds for. By default the project's, this machine's, or {target.USUAL}.",
+    callback=_like(rf"({NAME.pattern}|gfx[\d-]+-generic)(:\w+[+-])*", "gfx90a or gfx942:xnack+"),
+    help=f"The GPU that a guess builds for. By default the project's, this machine's, or {USUAL}.",
 )
 @click.option(
     "--container",

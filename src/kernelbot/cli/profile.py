@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from kernelbot.cli.output import refuse_to_overwrite, write
-from kernelbot.model.text import plain
-from kernelbot.model.wording import counted
-from kernelbot.pipeline.profiles import reading, table
+from kernelbot.model.text import counted, plain
+from kernelbot.timing import traces
 
 
 @click.command()
@@ -26,10 +25,10 @@ def profile(paths: Sequence[Path], output: Path | None) -> None:
     rank. The output is CSV, with each kernel's time over all ranks. Name it as `profile` in the settings.
     """
     output = None if output == Path("-") else output
-    files = reading.files_at(paths)
+    files = traces.files_at(paths)
     refuse_to_overwrite(output, files)
-    durations = reading.durations(files, ", ".join(map(str, paths)))
-    write([table.written(durations)], output)
+    durations = traces.durations(files, ", ".join(map(str, paths)))
+    write([traces.written(durations)], output)
     if output:
         summary = f"{counted(len(durations), 'kernel')} from {counted(len(files), 'file')}"
         click.echo(f"Wrote {plain(str(output))}: {summary}.", err=True)

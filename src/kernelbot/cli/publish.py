@@ -7,10 +7,10 @@ from typing import get_args
 
 import click
 
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import SETTINGS_FILE, CommentMode
 from kernelbot.pipeline.gating.gate import settings_file_above
+from kernelbot.settings import file
+from kernelbot.settings.schema import SETTINGS_FILE, CommentMode
 
 
 @click.command()
@@ -44,7 +44,7 @@ def publish(result: Path, key: str, comment: CommentMode | None, status: bool) -
 def _comment_setting() -> CommentMode:
     path = settings_file_above(Path.cwd())
     try:
-        return settings_file.load(path).comment if path else "always"
+        return file.load(path).comment if path else "always"
     except BadSettings as error:  # The check has to end all the same.
         click.echo(f"kernelbot: {error}", err=True)
         return "always"

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from kernelbot.build.progress import Progress
-from kernelbot.build.shell import signals
+from kernelbot.builds.progress import Progress
+from kernelbot.builds.shell import job
 from kernelbot.model.result import INTERRUPTED
 from kernelbot.model.text import plain
 
@@ -44,7 +44,7 @@ class _StandardError(Progress):
 @contextmanager
 def running(resuming: str = "") -> Iterator[Progress]:
     """Shows progress, and lets SIGTERM and SIGHUP clean up as Ctrl-C does."""
-    signals.interrupt_once()
+    job.interrupt_once()
     progress = _StandardError()
     try:
         if sys.stderr.isatty():

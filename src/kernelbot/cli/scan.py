@@ -10,7 +10,7 @@ from kernelbot.cli.output import chosen_format, output_options, progress, refuse
 from kernelbot.model.errors import KernelbotError, NoKernels
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
-from kernelbot.report import ranking
+from kernelbot.report import inventory as ranking
 from kernelbot.report.inventory import HTML_ROWS, USUAL_ROWS, inventory
 from kernelbot.report.records import as_json, kernels_csv
 

@@ -10,7 +10,7 @@ from kernelbot.compare.survey import Survey
 from kernelbot.compare.verdict import gravity, verdict_of
 from kernelbot.model.findings import KINDS, Kind
 from kernelbot.model.result import Acceptance, Comparison, Finding, KernelCount, Result, Severity
-from kernelbot.model.settings import Policy
+from kernelbot.settings.schema import Policy
 
 
 def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None = None) -> Result:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
-from kernelbot.compare import rules
 from kernelbot.compare.matching.binaries import head_paths
-from kernelbot.model.baselines import as_judged
+from kernelbot.compare.policy import terms
 from kernelbot.model.findings import KINDS
-from kernelbot.model.result import Comparison, Finding, Pair
-from kernelbot.model.settings import Policy
+from kernelbot.model.result import Comparison, Finding, Pair, as_judged
 from kernelbot.model.snapshot import Binary, Image, Kernel
+from kernelbot.settings.schema import Policy
 
 
 @dataclass
@@ -66,7 +65,7 @@ class Survey:
 
     def ignores(self, at: int) -> bool:
         """Whether a rule ignores the kernel. An unchanged pair has no waiver that would say so."""
-        return rules.terms(self.policy, self.pairs[at].kernel).ignore
+        return terms(self.policy, self.pairs[at].kernel).ignore
 
     @cached_property
     def causes(self) -> dict[int, Finding]:

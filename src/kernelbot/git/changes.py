@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelbot.git.repository import GITLINK, Repository
-from kernelbot.model import paths
 from kernelbot.model.edits import Edits, FileEdit, Hunk
+from kernelbot.settings import paths
 
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 

@@ -2,11 +2,12 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kernelbot.model.bisection import Commit
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.text import plain
 
@@ -142,3 +143,21 @@ def _entries(records: list[str], commit_column: int) -> Entries:
         else:
             entries.files.append(path)
     return entries
+
+
+def parents_between(repository: Repository, old: str, new: str) -> dict[str, list[str]]:
+    """For each commit that `new` has and `old` lacks. Parents come before their children."""
+    lines = repository.git("rev-list", "--topo-order", "--reverse", "--parents", new, f"^{old}", "--").splitlines()
+    return {commit: parents for commit, *parents in map(str.split, lines)}
+
+
+def is_ancestor(repository: Repository, old: str, new: str) -> bool:
+    return repository.ask("merge-base", "--is-ancestor", old, new) is not None
+
+
+def described(repository: Repository, commits: Sequence[str]) -> tuple[Commit, ...]:
+    shape = ("--no-walk=unsorted", "--encoding=UTF-8", "--format=%s%x00%aN%x00%as")
+    printed = repository.run("rev-list", *shape, "--stdin", stdin="\n".join(commits).encode())
+    # Each has a line that names the commit, and then the one that was asked for.
+    lines = printed.decode(errors="replace").split("\n")[1::2]
+    return tuple(Commit(commit, *line.split("\0")) for commit, line in zip(commits, lines, strict=True))

@@ -1,6 +1,7 @@
 """Checkouts of kernelbot's own, which borrow the user's git objects and never write to them."""
 
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -8,10 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.git import submodules, working_tree
+from kernelbot.git import submodules
 from kernelbot.git.folders import remove
 from kernelbot.git.repository import GITLINK, GitError, Repository
 from kernelbot.git.submodules import Submodule
+
+COMPILED = (".o", ".obj", ".bc", ".mod", ".smod")
+"""Left over from another build, these would let Make skip the sources that they came from."""
+
+BUILD_FOLDER_SIGNS = ("CMakeCache.txt", "build.ninja")
+
+_IDENTITY = {f"GIT_{role}_{part}": "kernelbot" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
 
 class Checkout(NamedTuple):
@@ -54,7 +62,7 @@ class Workspace:
         """None is the working tree."""
         if ref:
             return self.user.commit(ref)
-        commit, untracked = working_tree.commit(self.user, self.store)
+        commit, untracked = commit_working_tree(self.user, self.store)
         untracked.sort(key=lambda path: path.lstat().st_mtime_ns)
         self._untracked[commit] = [str(path.relative_to(self.user.root)) for path in untracked]
         return commit
@@ -150,3 +158,53 @@ def _object_folders(repository: Repository) -> Iterator[Path]:
     for path in repository.index().submodules:
         if submodule := repository.submodule(path):
             yield from _object_folders(submodule)
+
+
+class WorkingTree(NamedTuple):
+    commit: str
+    untracked: list[Path]  # Those of its files that only the user's folder has, as absolute paths.
+
+
+def commit_working_tree(repository: Repository, store: Repository) -> WorkingTree:
+    """Commits, in `store` alone, what `git add --all` would add in the repository and in its submodules."""
+    index = Path(tempfile.mkdtemp(dir=store.root)) / "index"
+    if (original := repository.path("index")).exists():
+        shutil.copy2(original, index)
+    env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(store.path("objects")), **_IDENTITY}
+
+    def update_index(option: str, paths: list[str]) -> None:
+        if paths:
+            listed = os.fsencode("".join(f"{path}\0" for path in paths))
+            repository.git("update-index", option, "-z", "--stdin", stdin=listed, env=env)
+
+    overlooked = _overlooked(repository, env)
+    update_index("--no-assume-unchanged", overlooked)
+    update_index("--no-skip-worktree", overlooked)
+    repository.git("add", "--update", env=env)
+    new_files = _without_build_products(repository.records("ls-files", "--others", "--exclude-standard", "-z", env=env))
+    update_index("--add", new_files)
+    untracked = [repository.root / path for path in new_files]
+    for path in repository.index(env).submodules:
+        if submodule := repository.submodule(path):
+            inner = commit_working_tree(submodule, store)
+            repository.git("update-index", "--cacheinfo", f"{GITLINK},{inner.commit},{path}", env=env)
+            untracked += inner.untracked
+    tree, parent = repository.git("write-tree", env=env), repository.commit("HEAD")
+    if tree == repository.tree(parent):
+        return WorkingTree(parent, untracked)
+    made = repository.git("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Working tree", tree, env=env)
+    return WorkingTree(made, untracked)
+
+
+def _overlooked(repository: Repository, env: dict[str, str]) -> list[str]:
+    """The files whose edits git was told to ignore. Those that a sparse checkout leaves out are not deleted."""
+    tagged = (record.partition(" ") for record in repository.records("ls-files", "-v", "-z", env=env))
+    return [path for tag, _, path in tagged if tag == "h" or (tag in "Ss" and os.path.lexists(repository.root / path))]
+
+
+def _without_build_products(untracked: list[str]) -> list[str]:
+    """Git lists a nested repository with a closing slash. Those are left out as well."""
+    parts = (path.rpartition("/") for path in untracked)
+    build_folders = tuple(f"{folder}/" for folder, _, name in parts if name in BUILD_FOLDER_SIGNS)
+    products = (*COMPILED, *BUILD_FOLDER_SIGNS, "/")
+    return [path for path in untracked if not (path.endswith(products) or path.startswith(build_folders))]

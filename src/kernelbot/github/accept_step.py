@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from kernelbot.github import accepting, checks, commands, job, repository, runs, standing
+from kernelbot.github import accepting, checks, comments, job, repository, runs, standing
 from kernelbot.github.errors import GitHubError, Refused
 from kernelbot.github.events import Remark
 from kernelbot.github.payloads import Label, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.session import Session
 from kernelbot.github.target import Target
-from kernelbot.model.settings import CommentMode
-from kernelbot.report.next_steps import ACCEPT_LABEL
+from kernelbot.report.outline import ACCEPT_LABEL
+from kernelbot.settings.schema import CommentMode
 
 _HELP = "The command is `/kernelbot accept [COMMIT] REASON`. To build again, re-run the workflow."
 
@@ -35,7 +35,7 @@ def accept(environ: Mapping[str, str], key: str = "", comment: CommentMode | Non
 
 def _obey(session: Session, remark: Remark, key: str) -> list[Published]:
     client = session.client
-    if not (words := commands.parse(remark.body)):
+    if not (words := comments.parse(remark.body)):
         return []
     if not repository.can_write(client, remark.by):  # No answer, so that not just anyone can make us comment.
         job.log("notice", f"The command is ignored, since {remark.by} has no write access.")
@@ -48,13 +48,13 @@ def _obey(session: Session, remark: Remark, key: str) -> list[Published]:
         if words.verb != "accept":
             raise Refused(_HELP)
         if pull.state != "open":
-            raise Refused(commands.CLOSED)
+            raise Refused(comments.CLOSED)
         if not words.argument:
-            raise Refused(commands.NO_REASON)
-        reason = commands.reason(client, pull, words.argument) or None
+            raise Refused(comments.NO_REASON)
+        reason = comments.reason(client, pull, words.argument) or None
         done = accepting.accept(client, target, remark.by, remark.at, reason, _options(session, pull.base.ref, target))
         if not done and not key:  # With a key, the command may be meant for another.
-            raise Refused(commands.NOTHING_FAILS.format(target.commit[:7]))
+            raise Refused(comments.NOTHING_FAILS.format(target.commit[:7]))
     return done
 
 
@@ -114,5 +114,5 @@ def _answering(session: Session, target: Target, question: str, by: str) -> Iter
     except (Refused, Unpublished) as problem:
         if target.pull:
             with suppress(GitHubError):
-                commands.answer(session.client, target.pull, f"{question} {target.key}".strip(), by, problem)
+                comments.answer(session.client, target.pull, f"{question} {target.key}".strip(), by, problem)
         raise

@@ -16,7 +16,7 @@ from kernelbot.github.state import State
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance
 from kernelbot.report.markdown import prose
-from kernelbot.report.next_steps import ACCEPT_LABEL, HOW_TO_ACCEPT
+from kernelbot.report.outline import ACCEPT_LABEL, HOW_TO_ACCEPT
 
 _HINT = re.compile("(?: · )?" + HOW_TO_ACCEPT.removesuffix("{}.") + r"[^<\n]*")
 _TIME_TO_READ = 60  # In seconds.

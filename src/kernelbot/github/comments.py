@@ -1,19 +1,31 @@
-"""The one comment that each key has on a pull request, and answers to commands."""
+"""The one comment that each key has on a pull request, and the `/kernelbot` commands in comments."""
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import structs
 
 from kernelbot.github import checks, repository
 from kernelbot.github.client import Client, TryAgain
-from kernelbot.github.errors import GitHubError, NotFound
-from kernelbot.github.payloads import Comment
+from kernelbot.github.errors import GitHubError, NotFound, Refused
+from kernelbot.github.payloads import Comment, PullRequest
 from kernelbot.github.target import Target
+from kernelbot.model.text import plain
+from kernelbot.report.markdown import prose
 
 # The number is the format. A comment of any format is ours to replace, so that an upgrade adds no second one.
 _MARKER = "<!-- kernelbot 1 [{key}] -->"
 _ANY_MARKER = re.compile(r"<!-- kernelbot \d+ \[(.*?)\]")
+
+NO_REASON = "Say why the regression is acceptable: `/kernelbot accept REASON`."
+NOTHING_FAILS = "Nothing fails on {}, so there is nothing to accept."
+CLOSED = "This pull request is closed."
+
+_COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMIT_FIRST = re.compile(r"`?(?:https?://\S+/commits?/)?([0-9a-f]{7,64})`?[:,.]?(?: (.*))?", re.IGNORECASE)
+_MAX_ARGUMENT = 500
+_MAX_REPLY = 2000
 
 
 def write(client: Client, target: Target, summary: str, *, create: bool) -> str | None:
@@ -84,3 +96,38 @@ def _yield_to_newer_head(client: Client, target: Target, number: int) -> None:
     newer = structs.replace(target, commit=repository.pull_request(client, number).head.sha)
     if newer != target and (check := checks.latest(client, newer)) and check.run.completed:
         write(client, newer, check.output.summary or "", create=False)
+
+
+class Words(NamedTuple):
+    verb: str  # In lower case.
+    argument: str  # One line.
+
+
+def parse(body: str) -> Words | None:
+    """The command that a comment begins with."""
+    if not (match := _COMMAND.fullmatch(body)):
+        return None
+    return Words((match[1] or "").lower(), plain(" ".join((match[2] or "").split()), _MAX_ARGUMENT))
+
+
+def reason(client: Client, pull: PullRequest, argument: str) -> str:
+    """What follows the commit, if the argument of `accept` names one. That must be the head."""
+    found = _COMMIT_FIRST.fullmatch(argument)
+    if not found:
+        return argument
+    named, head = found[1].lower(), pull.head.sha
+    if head.startswith(named):
+        return found[2] or ""
+    # A reason can also begin with a ticket's number, or with a word such as "defaced".
+    may_be_a_word = named.isdecimal() or named.isalpha()
+    if may_be_a_word and not any(past.startswith(named) for past in repository.past_heads(client, pull.number)):
+        return argument
+    raise Refused(
+        f"Not accepted: `{named}` is not the head of this pull request. "
+        f"Read the report on {head[:7]}, and comment `/kernelbot accept {head[:7]} REASON`."
+    )
+
+
+def answer(client: Client, number: int, question: str, by: str, problem: Exception) -> None:
+    """Tell whoever asked why it was not done, once for each `question`."""
+    reply(client, number, re.sub(r"\W+", "-", question), prose(f"`{by}`: {problem}", _MAX_REPLY))

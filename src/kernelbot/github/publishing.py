@@ -8,20 +8,19 @@ from datetime import UTC, datetime
 from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import accept, figures
-from kernelbot.github import checks, comments, news, receipts, repository, standing, statuses
-from kernelbot.github.checks import Check
+from kernelbot.github import checks, comments, news, repository, standing, statuses
+from kernelbot.github.checks import Button, Check, Draft
 from kernelbot.github.client import Client
-from kernelbot.github.drafts import Button, Draft
 from kernelbot.github.errors import Forbidden, GitHubError, Rejected, StatusBehind, WrongCommit
-from kernelbot.github.news import News
+from kernelbot.github.news import News, lines
 from kernelbot.github.state import MAX_SUMMARY_BYTES, State
 from kernelbot.github.target import Target
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import EXIT_CODES, Acceptance, Result
-from kernelbot.model.settings import CommentMode
 from kernelbot.report import headline
 from kernelbot.report.links import Links
 from kernelbot.report.markdown import markdown
+from kernelbot.settings.schema import CommentMode
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +81,7 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
         record = structs.replace(
             record,
             figures=figures(result),
-            owed=receipts.lines(result),
+            owed=lines(result),
             title=headline.title(result),
             summary=markdown(result, options.links, MAX_SUMMARY_BYTES),
             acceptance=_acceptance(client, target, options),

@@ -13,8 +13,8 @@ from kernelbot.github.client import Client
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Account, Label, PullRequest
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.model.settings_file import Salvaged, salvage
+from kernelbot.settings.file import Salvaged, salvage
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 _SHA = re.compile(r"[0-9a-f]{40,64}")
 _MOST_FILES = 3000  # GitHub lists no more of a pull request's files.

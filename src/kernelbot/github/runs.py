@@ -14,10 +14,10 @@ from kernelbot.github.payloads import Artifact, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, BadSettings, KernelbotError
-from kernelbot.model.paths import affects_kernels
 from kernelbot.model.result import Result
-from kernelbot.model.settings import Settings
-from kernelbot.model.settings_file import Salvaged
+from kernelbot.settings.file import Salvaged
+from kernelbot.settings.paths import affects_kernels
+from kernelbot.settings.schema import Settings
 
 MAX_KEYS = 64
 _NEVER_BEGAN = ("skipped", "action_required")

@@ -10,7 +10,7 @@ from kernelbot.github.client import Client
 from kernelbot.github.payloads import Label
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance
-from kernelbot.report.next_steps import ACCEPT_LABEL
+from kernelbot.report.outline import ACCEPT_LABEL
 
 
 def find(client: Client, target: Target, *, without_label: bool) -> Acceptance | None:

@@ -12,7 +12,7 @@ from kernelbot.github.session import Session
 from kernelbot.github.target import Target
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Result
-from kernelbot.model.settings import CommentMode, Settings
+from kernelbot.settings.schema import CommentMode, Settings
 
 _READ_ONLY = (
     "This run's token is read-only, as for a fork or Dependabot, so there is no check or comment from it. "

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct, structs
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.report.next_steps import ACCEPT_LABEL as ACCEPT_LABEL
+from kernelbot.report.outline import ACCEPT_LABEL as ACCEPT_LABEL
 
 CHECK_NAME = "kernelbot"
 ARTIFACT_NAME = "kernelbot-result"

@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.isa import stack
-from kernelbot.isa.counting import tally
 from kernelbot.isa.disassembler import NotListed, listings
-from kernelbot.isa.facts import functions_of
+from kernelbot.isa.facts import functions_of, tally
 from kernelbot.isa.flow import Flow
 from kernelbot.isa.instructions import instructions_in
+from kernelbot.isa.liveness import Origin, Pressure, origins, pressures
 from kernelbot.isa.locating import Located
-from kernelbot.isa.originals import originals
-from kernelbot.isa.origins import Origin, origins
-from kernelbot.isa.pressure import Pressure, pressures
 from kernelbot.isa.spellings import Dialect
-from kernelbot.isa.trees import Routine
+from kernelbot.isa.trees import Routine, originals
 from kernelbot.model.code import Function
 
 MOST_BYTES = 8 << 20

@@ -1,15 +1,107 @@
-"""Adds up the functions of a call tree, and shares out the kernel's scratch among them."""
+"""From the listings of a call tree's functions to counts of what it does.
 
+A listing has millions of lines, so each is touched once, by one regular expression. Only a function whose mnemonics
+call for it gets a closer look.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from kernelbot.isa.counting import Tally
+from kernelbot.isa import spellings, stack
 from kernelbot.isa.spellings import Dialect
+from kernelbot.isa.stack import StackUse
 from kernelbot.isa.trees import Routine
 from kernelbot.model.code import Facts, Function
 from kernelbot.model.snapshot import Kernel
 
+_MNEMONIC = re.compile(r"\n\t([\w.]+)")
+_SECOND_HALF = re.compile(r":: (\w+)")
+# A branch counts words from the next instruction, in 16 bits without a sign.
+_BRANCH = re.compile(r"\ts_(c?branch\w*) (\d+) +// ([0-9A-F]{12}):")
+_PRECISE_ROOT = re.compile(rf"{spellings.PRECISE_ROOT}\b")
+_FENCE = re.compile(r"(?:buffer|global)_(?:wb|inv|gl)")
+_LONGEST_WATERFALL = 100  # Lines. One around a call also sets up the arguments.
+
 _MOST_FUNCTIONS = 24
+
+
+class Tally(NamedTuple):
+    counts: Counter[str]  # Under the names of `Facts`, and some more.
+    stack: StackUse
+    unoptimized: bool
+    understood: bool  # The disassembler knew nearly every instruction.
+
+
+def tally(listing: str, dialect: Dialect) -> Tally:
+    mnemonics = Counter(_MNEMONIC.findall(listing) + _SECOND_HALF.findall(listing))
+    use = stack.use_in(listing, dialect, mnemonics)
+    counts: Counter[str] = Counter()
+    for mnemonic, times in (mnemonics - use.buffer_accesses).items():
+        for name, amount in spellings.meaning(mnemonic).items():
+            counts[name] += amount * times
+    _count_arithmetic(listing, counts)
+    if counts["memory_atomics"] or any(map(_FENCE.match, mnemonics)):
+        _count_scopes(listing, dialect, counts)
+    if counts["swaps"] or counts["first_lanes"]:
+        _count_loops(listing, counts)
+    unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
+    return Tally(+counts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
+
+
+def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -> bool:
+    in_memory = counts["flat_stores"] or use.reached
+    long = counts["long"] > 2 * counts["short"] and not counts["tuned"]
+    return bool(in_memory and long and counts["moves"] * 5 >= instructions)
+
+
+def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
+    """Integer division goes through a reciprocal in single precision, and is the only such code in most kernels."""
+    long_divisions = listing.count(spellings.LONG_DIVISION)
+    if long_divisions:  # Older compilers keep the constant in a register, for all of them.
+        approximations = counts["reciprocals"] - counts["precise_divisions"]
+        long_divisions = max(long_divisions, min(approximations, counts["truncations"]))
+    short_divisions = min(counts["integer_divisions"], max(counts["truncations"] - long_divisions, 0))
+    counts["single"] += counts["packed"] - 2 * counts["integer_divisions"] - 2 * short_divisions - 6 * long_divisions
+    precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0
+    fast_divisions = max(counts["reciprocals"] - counts["precise_divisions"] - long_divisions, 0)
+    counts["precise_math"] = counts["precise_divisions"] + precise_roots
+    counts["fast_math"] = fast_divisions + counts["single_roots"] - precise_roots
+
+
+def _count_scopes(listing: str, dialect: Dialect, counts: Counter[str]) -> None:
+    def found(pattern: str | None) -> int:
+        return len(re.findall(pattern, listing)) if pattern else 0
+
+    counts["system_flushes"] = found(dialect.system_flush)
+    counts["device_syncs"] = found(dialect.device_fence) + counts["memory_atomics"] - found(dialect.system_atomic)
+
+
+def _count_loops(listing: str, counts: Counter[str]) -> None:
+    loops = list(_loops(listing))
+    swaps = (swap.start() for swap in spellings.SWAP.finditer(listing)) if counts["swaps"] else ()
+    counts["swap_loops"] = sum(any(start <= swap < end for _, start, end in loops) for swap in swaps)
+    for branch, start, end in loops:
+        if branch == "cbranch_execnz" and _is_waterfall(body := listing[start:end]):
+            counts["waterfalls"] += 1
+            counts["uniform_uses"] -= len(spellings.UNIFORM_USE.findall(body))
+
+
+def _loops(listing: str) -> Iterator[tuple[str, int, int]]:
+    """Each backward branch, and the part of the listing that it repeats."""
+    for branch in _BRANCH.finditer(listing):
+        if (words := 0x10000 - int(branch[2])) <= 0x8000:
+            target = listing.rfind(f"// {int(branch[3], 16) + 4 - 4 * words:012X}:", 0, branch.end())
+            if target >= 0:
+                yield branch[1], listing.rfind("\n", 0, target), branch.start()
+
+
+def _is_waterfall(body: str) -> bool:
+    """It takes the first lane's value, serves the lanes that share it, and goes round for the rest."""
+    if body.count("\n") > _LONGEST_WATERFALL or "branch" in body:
+        return False
+    return "\tv_readfirstlane" in body and "_eq_" in body and bool(spellings.LANES_DONE.search(body))
 
 
 def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> Facts:

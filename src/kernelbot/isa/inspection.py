@@ -1,8 +1,8 @@
 """Finds the kernels whose call trees differ, and reads them as far as a budget goes."""
 
 import os
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from struct import Struct
@@ -11,15 +11,14 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from kernelbot.binary.objects import CodeObjects
-from kernelbot.isa.choosing import by_importance, within
-from kernelbot.isa.disassembler import NotListed
-from kernelbot.isa.listing import Lister
+from kernelbot.isa.disassembler import Machine, NotListed, listings
+from kernelbot.isa.facts import Tally, facts_of, tally
 from kernelbot.isa.locating import KernelAt, Tree, locate, processor_of
 from kernelbot.isa.spellings import dialect_of
-from kernelbot.model.baselines import as_judged
-from kernelbot.model.code import CodeChange, Obstacle, Reading, Unread
-from kernelbot.model.metrics import CODE_SIZE
-from kernelbot.model.result import Pair
+from kernelbot.model.code import CodeChange, Facts, Obstacle, Reading, Unread
+from kernelbot.model.metrics import CODE_SIZE, OCCUPANCY, SCRATCH, counters
+from kernelbot.model.result import Pair, as_judged
+from kernelbot.model.snapshot import Kernel
 
 BUDGET = 20 << 20
 """The most bytes of machine code that one comparison disassembles, for both sides together."""
@@ -28,6 +27,14 @@ BUDGET = 20 << 20
 _ROW = Struct("<QIq")
 _LARGE_LIBRARY = 100_000  # Pairs.
 _Obstacles = dict[tuple[Obstacle, str], list[int]]
+
+Costs = Callable[[int], Mapping[Hashable, int]]
+"""The size of each function of the pair at a position, under a key that equal functions share."""
+
+_LARGE_SHARE = 50  # A kernel that takes more than this part of the budget is passed over where it does not fit.
+
+_BATCH = 512 << 10  # Listing it takes several times as long as starting the disassembler.
+_MOST_AT_ONCE = 3  # More would only wait for the interpreter to count.
 
 
 class _Side:
@@ -54,6 +61,55 @@ class _Side:
         self.trees |= {found.position: found.tree() for found in locate(self._objects, self.kernel_at, missing)}
         self.trees = {at: self.trees.get(at) for at in positions}
         return [tree for tree in self.trees.values() if tree]
+
+
+class Lister:
+    def __init__(self, program: Path, environment: Mapping[str, str]) -> None:
+        self._program, self._environment = program, environment
+        self._tallies: dict[tuple[str, bytes], Tally] = {}
+        self._failures: dict[str, NotListed] = {}  # By processor.
+        self._hung: NotListed | None = None
+
+    def read(self, trees: Iterable[Tree]) -> int:
+        """The bytes that were read."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        machines: dict[str, Machine] = {}
+        codes: dict[Machine, dict[bytes, None]] = defaultdict(dict)
+        for machine, routines in trees:
+            codes[machines.setdefault(machine.processor, machine)] |= {one.code: None for one in routines if one.code}
+        batches = [(machine, batch) for machine, its_codes in codes.items() for batch in _batches(its_codes)]
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE)) as pool:
+            return sum(pool.map(lambda batch: self._read(*batch), batches))
+
+    def _read(self, machine: Machine, codes: Sequence[bytes]) -> int:
+        if failure := self._hung or self._failures.get(machine.processor):
+            self._failures.setdefault(machine.processor, failure)
+            return 0
+        try:
+            texts = listings(self._program, self._environment, machine, codes)
+            tallies = [tally(text, machine.dialect) for text in texts]
+        except NotListed as error:
+            self._failures[machine.processor] = error
+            self._hung = error if error.hung else self._hung
+            return 0
+        self._tallies.update({(machine.processor, code): found for code, found in zip(codes, tallies, strict=True)})
+        return sum(map(len, codes))
+
+    def facts(self, kernel: Kernel, tree: Tree | None) -> Facts:
+        """Raises NotListed."""
+        if tree is None:
+            raise NotListed("objects-lost")
+        processor, dialect = tree.machine.processor, tree.machine.dialect
+        tallies = []
+        for routine in tree.routines:
+            found = self._tallies.get((processor, routine.code)) if routine.code else tally("", dialect)
+            if found is None:
+                raise self._failures[processor].with_traceback(None)
+            if not found.understood:
+                raise NotListed("unknown-target")
+            tallies.append(found)
+        return facts_of(kernel, dialect, tree.routines, tallies)
 
 
 def inspect(
@@ -157,3 +213,48 @@ def _with_code(
         except NotListed as error:
             obstacles[error.obstacle, error.detail].append(at)
     return pairs
+
+
+def by_importance(pairs: list[Pair], positions: Iterable[int]) -> list[int]:
+    """Hot and edited kernels first. Then each kernel on one target before any on a second, the most harmed first."""
+
+    def change(at: int) -> tuple[bool, bool, float]:
+        base, head = pairs[at].base or pairs[at].kernel, pairs[at].kernel
+        smaller, larger = sorted((base.code_size or 1, head.code_size or 1))
+        if counters(base) == counters(head):
+            return True, True, smaller / larger
+        harmed = any((metric.harm(base, head) or 0) > (metric.allowance or 0) for metric in (SCRATCH, OCCUPANCY))
+        return not harmed, False, smaller / larger
+
+    seen: Counter[str] = Counter()
+    turns = {}
+    for at in sorted(positions, key=change):
+        turns[at] = seen[pairs[at].kernel.symbol]
+        seen[pairs[at].kernel.symbol] += 1
+    return sorted(turns, key=lambda at: (-(pairs[at].share or 0), not pairs[at].edited, turns[at]))
+
+
+def within(budget: int, positions: Iterable[int], costs: Costs) -> Iterator[int]:
+    left = budget
+    paid: set[Hashable] = set()
+    for at in positions:
+        new = {key: size for key, size in costs(at).items() if key not in paid}
+        if (cost := sum(new.values())) <= left:
+            left -= cost
+            paid.update(new)
+            yield at
+        elif cost * _LARGE_SHARE <= budget:
+            return
+
+
+def _batches(codes: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for code in codes:
+        if batch and size + len(code) > _BATCH:
+            yield batch
+            batch, size = [], 0
+        batch.append(code)
+        size += len(code)
+    if batch:
+        yield batch

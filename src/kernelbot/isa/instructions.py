@@ -1,11 +1,21 @@
 """A function's listing, an instruction at a time, with the vector registers that each reads and writes."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from kernelbot.isa import spellings
-from kernelbot.isa.registers import Registers, registers_in
+
+Registers = int
+
+_FILE = 256
+_VGPRS = (1 << _FILE) - 1
+_NAME = re.compile(r"(?<![\w:])([va])(?:(\d+)\b|\[(\d+):(\d+)\])")
+
+ARGUMENTS: Registers = (1 << 32) - 1
+"""A call passes its arguments and results in these."""
+
 
 _LINE = re.compile(r"\t(\S[^\n]*?) *// ([0-9A-F]{12}):")
 _BRANCH = re.compile(r"s_c?branch\w* (\d+)$")
@@ -18,6 +28,29 @@ _INCIDENTAL = [
     (re.compile(r"^(s_load\w* .*), (?:-?0x[0-9a-f]+|null)$"), lambda found: found[1]),
     (re.compile(r" offset[01]?:\S+|_e(?:32|64)\b"), lambda found: ""),
 ]
+
+
+def registers_in(operands: str) -> Registers:
+    found = 0
+    for kind, single, first, last in _NAME.findall(operands):
+        count = 1 if single else int(last) - int(first) + 1
+        found |= ((1 << count) - 1) << (int(single or first) + (_FILE if kind == "a" else 0))
+    return found
+
+
+def numbers(registers: Registers) -> Iterator[int]:
+    while registers:
+        lowest = registers & -registers
+        yield lowest.bit_length() - 1
+        registers ^= lowest
+
+
+def count(registers: Registers, processor: str) -> int:
+    """As `.vgpr_count` does. gfx908 has a file for each kind, and its successors put the AGPRs after the VGPRs."""
+    vgprs, agprs = (registers & _VGPRS).bit_count(), (registers >> _FILE).bit_count()
+    if not agprs or processor == "gfx908":
+        return max(vgprs, agprs)
+    return vgprs + -vgprs % 4 + agprs
 
 
 class Instruction(NamedTuple):

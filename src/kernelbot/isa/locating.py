@@ -14,9 +14,8 @@ from kernelbot.binary.elf import Elf
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
 from kernelbot.isa.disassembler import Machine
-from kernelbot.isa.layout import Extent, Layout
 from kernelbot.isa.spellings import dialect_of
-from kernelbot.isa.trees import CallGraph, Routine
+from kernelbot.isa.trees import CallGraph, Extent, Layout, Routine
 from kernelbot.model import processors
 from kernelbot.model.snapshot import Kernel
 

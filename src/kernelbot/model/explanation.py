@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from kernelbot.model.snapshot import FORMAT, Kernel
-from kernelbot.model.wording import place
+from kernelbot.model.text import place
 
 Making = Literal["loaded", "computed", "set", "held", "other"]
 """How a value got into its register."""

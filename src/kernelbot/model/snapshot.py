@@ -4,8 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from kernelbot.model.definitions import SourceGraph
-from kernelbot.model.regions import Region
+from kernelbot.model.source import Region, SourceGraph
 
 FORMAT = 1
 """The version of saved scans and results."""
@@ -98,3 +97,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     kernels: list[Kernel]
     regions: tuple[Region, ...] = ()
     graph: SourceGraph | None = None  # Like `regions`, known only where the sources were at hand.
+
+
+def needs_the_flag(kernel: Kernel) -> bool:
+    """The cliff comes from the shared state of LLVM's OpenMP runtime, which HIP, GCC and Cray's Fortran do not use."""
+    return kernel.symbol.startswith("__omp_offloading_")

@@ -1,6 +1,7 @@
-"""The cleaning that every untrusted string goes through."""
+"""Text for people: the cleaning of untrusted strings, and the wording that findings and reports share."""
 
 import re
+from pathlib import PurePosixPath
 
 # A runner obeys `::name::` at the start of a line and `##[name]` anywhere. `<!--` could forge a hidden comment.
 # Between spaces, as in a Fortran declaration, `::` names no command.
@@ -24,3 +25,19 @@ def _visible(character: str) -> str:
     if character.isprintable():
         return character
     return " " if character.isspace() else character.encode("unicode_escape").decode()
+
+
+def code(text: str) -> str:
+    """Mark `text` as code inside prose."""
+    return "`" + text.replace("`", "'") + "`"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def place(file: str | None, line: int | None) -> str:
+    """`flow.f90:12`, `flow.f90`, `line 12` or nothing."""
+    if file:
+        return PurePosixPath(file).name + (f":{line}" if line else "")
+    return f"line {line}" if line else ""

@@ -1,21 +1,24 @@
-"""What `kernelbot init` tells the user, as paragraphs."""
+"""Writes the files of `kernelbot init`, never over a user's work, and says what it did."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from typing import Literal
 
-from kernelbot.model import settings_file
-from kernelbot.model.origin import PLACEHOLDER_ACTION
-from kernelbot.model.settings import SETTINGS_FILE
-from kernelbot.model.wording import counted
+from kernelbot.git.origin import PLACEHOLDER_ACTION
+from kernelbot.model.errors import KernelbotError
+from kernelbot.model.text import counted
 from kernelbot.onboard.compilers import ASSUMED
 from kernelbot.onboard.proposal import Proposal
 from kernelbot.onboard.runner import LOADS_MODULES
 from kernelbot.onboard.trial import Trial
-from kernelbot.onboard.writing import Outcome
+from kernelbot.settings import file
+from kernelbot.settings.schema import SETTINGS_FILE
 
 _MOST_NAMED = 3
 _BUILD_WORKFLOW = ".github/workflows/kernelbot.yml"
@@ -38,6 +41,8 @@ NEXT = (
     "The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there. "
     "Then commit these files, and require the check `kernelbot`."
 )
+
+Outcome = Literal["Wrote", "Replaced", "Updated", "Unchanged", "Kept"]
 
 
 def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]:
@@ -121,7 +126,7 @@ def _on_this_shell(setup: str) -> Iterator[str]:
 
 
 def _on_own_settings(proposal: Proposal, trial: Trial) -> Iterator[str]:
-    own = settings_file.load(proposal.project.repository.root / SETTINGS_FILE)
+    own = file.load(proposal.project.repository.root / SETTINGS_FILE)
     found = {"binaries": trial.search.patterns, "compiler": proposal.settings((), tried=True).compiler}
     if lacking := [key for key in found if found[key] and not getattr(own, key)]:
         yield f"{SETTINGS_FILE} names no {' or '.join(lacking)}. Add this above its first table:"
@@ -178,3 +183,41 @@ def _again(build: str) -> str:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more
+
+
+@dataclass(frozen=True)
+class Writer:
+    root: Path
+    may_replace: Callable[[str, str], bool]  # From a file's name and its text.
+
+    def would_keep(self, name: str) -> bool:
+        existing = self.read(name)
+        return existing is not None and not self.may_replace(name, existing)
+
+    def write(self, name: str, text: str, update: Callable[[str, str], str]) -> Outcome:
+        """`update` makes the one change that a file gets although it is kept."""
+        existing = self.read(name)
+        if existing == text:
+            return "Unchanged"
+        if existing is None or self.may_replace(name, existing):
+            self._write(name, text)
+            return "Wrote" if existing is None else "Replaced"
+        if (updated := update(name, existing)) == existing:
+            return "Kept"
+        self._write(name, updated)
+        return "Updated"
+
+    def read(self, name: str) -> str | None:
+        path = self.root / name
+        try:
+            return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
+        except OSError as error:
+            raise KernelbotError(f"{path} cannot be read: {error.strerror}. Check it and its folder.") from error
+
+    def _write(self, name: str, text: str) -> None:
+        path = self.root / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode(errors="surrogateescape"))
+        except OSError as error:
+            raise KernelbotError(f"{path} cannot be written: {error.strerror}. Check it and its folder.") from error

@@ -14,10 +14,10 @@ from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
-from kernelbot.build import patterns, products
-from kernelbot.build.leftovers import Leftovers
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.recipe import Recipe
+from kernelbot.builds import products
+from kernelbot.builds import products as patterns
+from kernelbot.builds.products import Leftovers
+from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.model.errors import BadInput
 from kernelbot.onboard.guessing.project import is_aside
 

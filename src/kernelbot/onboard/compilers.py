@@ -1,10 +1,12 @@
-"""Finds this machine's compilers for AMD GPUs."""
+"""This machine's compilers for AMD GPUs, and which GPU to build for."""
 
 import os
 import re
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -12,12 +14,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.action import image
-from kernelbot.build.probe import probe
-from kernelbot.build.shell.job import Ending, Job, evaluated
+from kernelbot.builds.probe import probe
+from kernelbot.builds.shell.job import Ending, Job, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import Settings
-from kernelbot.onboard.target import USUAL
+from kernelbot.settings.schema import Settings
+
+USUAL = "gfx90a"
+NAME = re.compile(r"\bgfx\d[\da-f]{2,3}\b")
+
+_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
+
 
 ASSUMED = "assumed"
 """The reason for a compiler that nobody named, where none was found."""
@@ -25,6 +32,17 @@ ASSUMED = "assumed"
 _LIMIT_SECONDS = 120
 _GCC_FLAGS = ["-fopenmp", "-foffload=amdgcn-amdhsa"]
 _DEVICE_ONLY = ["-c", "--offload-device-only", "-nogpuinc"]
+
+
+def of_this_machine(nodes: Path = _NODES) -> str | None:
+    """The driver lists each processor. It gives gfx90a as 90010, and a CPU as 0."""
+    versions: Counter[int] = Counter()
+    for file in sorted(nodes.glob("*/properties")):
+        with suppress(OSError):  # In a batch job, the GPUs of other jobs cannot be read.
+            versions.update(map(int, re.findall(r"(?m)^gfx_target_version ([1-9]\d*)", file.read_text())))
+    for version, _ in versions.most_common(1):
+        return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    return None
 
 
 class Language(NamedTuple):

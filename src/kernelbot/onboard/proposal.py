@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.action.inputs import ContainerChoice
+from kernelbot.git import origin
 from kernelbot.git.repository import Repository
-from kernelbot.model import origin, settings_file
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.onboard import runner, settings_text, workflow_files, workflows
+from kernelbot.onboard import runner, settings_text, workflows
 from kernelbot.onboard.compilers import Machine, program_of
 from kernelbot.onboard.guessing import guess as guessing
 from kernelbot.onboard.guessing.guess import Guess
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.onboard.runner import Needs, Runner
 from kernelbot.onboard.trial import Trial
-from kernelbot.onboard.workflow_files import is_placeholder
+from kernelbot.onboard.workflows import is_placeholder
+from kernelbot.settings import file
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+", re.ASCII)
 
@@ -71,7 +72,7 @@ class Proposal:
 
     @cached_property
     def _actions_in_use(self) -> list[str]:
-        steps = (step for workflow in workflow_files.read(self.project.repository.root) for step in workflow.steps())
+        steps = (step for workflow in workflows.read(self.project.repository.root) for step in workflow.steps())
         return [step.action for step in steps if ACTION.fullmatch(step.action) and not is_placeholder(step.action)]
 
     def settings(self, binaries: tuple[str, ...], *, tried: bool) -> Settings:
@@ -130,7 +131,7 @@ class Proposal:
 
     def following(self, text: str) -> "Proposal":
         """For settings that stay as they are. A trial of any others would be lost, after hours."""
-        own = settings_file.parse(text.encode(errors="surrogateescape"))
+        own = file.parse(text.encode(errors="surrogateescape"))
         asks_for_another = self.wishes._replace(container=None, action=None) != Wishes()
         if not own.build or asks_for_another or (settings_text.UNTRIED in text and self._names_a_compiler_not_in(text)):
             raise BadSettings(

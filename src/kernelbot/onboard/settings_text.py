@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from kernelbot.model.settings import Settings
+from kernelbot.settings.schema import Settings
 
 UNTRIED = "# This is a guess that was never built. `kernelbot init --try` builds it, and finds the binaries."
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.progress import Progress
-from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.builds.log_folder import log_folder
+from kernelbot.builds.progress import Progress
+from kernelbot.builds.recipe import Measurement
+from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.folders import scratch_folder
-from kernelbot.model.settings import SETTINGS_FILE
 from kernelbot.onboard.binaries import Search
 from kernelbot.pipeline.measuring.bench import bench_for
-from kernelbot.pipeline.measuring.log_folder import log_folder
 from kernelbot.pipeline.measuring.treatment import measure_alone
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request
+from kernelbot.settings.schema import SETTINGS_FILE
 
 
 class Trial(NamedTuple):

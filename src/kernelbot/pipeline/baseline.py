@@ -4,15 +4,15 @@ import os
 
 from msgspec.structs import replace
 
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.progress import Progress
-from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.builds.log_folder import log_folder
+from kernelbot.builds.progress import Progress
+from kernelbot.builds.recipe import Measurement
+from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline.gating.settlement import settle
 from kernelbot.pipeline.measuring.bench import Handover, Want, bench_for, keep, measure
-from kernelbot.pipeline.measuring.log_folder import log_folder
 from kernelbot.pipeline.measuring.treatment import measure_alone
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request

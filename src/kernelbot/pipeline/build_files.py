@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from kernelbot.build import patterns
-from kernelbot.build.file_kinds import BUILD_FILE, COMPILER_FLAG
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.project_flag import COMMENT
+from kernelbot.builds import products
+from kernelbot.builds.recipe import Measurement
+from kernelbot.builds.stabilize import COMMENT
 from kernelbot.compare.matching.binaries import pair_by_path
+from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
 from kernelbot.model.result import FlagChange
 from kernelbot.pipeline.plan import Plan
 
@@ -49,7 +49,7 @@ class BuildFiles:
     def _is_removed(self, binary: str, base: Measurement) -> bool:
         """On purpose: from the settings, from a build file, or along with its sources."""
         own = self._plan.head.own_binaries
-        if own and not patterns.leads_to(binary, own):
+        if own and not products.leads_to(binary, own):
             return True
         name = PurePosixPath(binary).name.partition(".")[0]
         word = re.compile(rf"(?<![\w-])({re.escape(name)}|{re.escape(name.removeprefix('lib'))})(?![\w-])")

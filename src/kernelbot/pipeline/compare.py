@@ -11,15 +11,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.binary.objects import Archive
-from kernelbot.build import products
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.progress import Progress
-from kernelbot.build.recipe import Treatment
-from kernelbot.build.shell.environment import refuse_privileged_event
+from kernelbot.builds import products
+from kernelbot.builds.log_folder import log_folder
+from kernelbot.builds.progress import Progress
+from kernelbot.builds.recipe import Measurement, Treatment
+from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.compare.confirm import mark_unstable
 from kernelbot.compare.judge import judge
 from kernelbot.git import changes, submodules
-from kernelbot.model import paths
 from kernelbot.model.result import Comparison, Failure, Pair, Result, Side, Stabilize
 from kernelbot.pipeline.build_files import BuildFiles
 from kernelbot.pipeline.conclude import Sides, conclude, pair
@@ -28,10 +27,10 @@ from kernelbot.pipeline.gating.settlement import Broken
 from kernelbot.pipeline.gating.trials import BrokenGate
 from kernelbot.pipeline.measuring import shipped, trust
 from kernelbot.pipeline.measuring.bench import Bench, Handover, bench_for, measure, measure_both
-from kernelbot.pipeline.measuring.log_folder import log_folder
 from kernelbot.pipeline.measuring.treatment import Builds, FlagRequired, measure_sides
 from kernelbot.pipeline.plan import Plan, plan
 from kernelbot.pipeline.request import Request
+from kernelbot.settings import paths
 
 
 class Compared(NamedTuple):

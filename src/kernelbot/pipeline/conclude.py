@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from kernelbot import isa
 from kernelbot.binary.objects import CodeObjects
-from kernelbot.build.measurement import Measurement
+from kernelbot.builds.recipe import Measurement
 from kernelbot.compare import profile
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model.edits import Edits
-from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Comparison, Pair, Result, Side
+from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.pipeline.gating.gate import Gate
 
 

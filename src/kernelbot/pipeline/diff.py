@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from kernelbot.binary import objects
 from kernelbot.binary.scan import scan
-from kernelbot.build import stabilize
-from kernelbot.build.measurement import Measurement
+from kernelbot.builds import stabilize
+from kernelbot.builds.recipe import Measurement
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
 from kernelbot.pipeline.conclude import Sides, conclude

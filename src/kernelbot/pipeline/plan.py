@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.build.recipe import Recipe, SideName
+from kernelbot.builds.recipe import Recipe, SideName
 from kernelbot.git import changes
 from kernelbot.git.changes import FileChange
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import Workspace
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import Settings
 from kernelbot.pipeline.gating import checks
 from kernelbot.pipeline.gating.gate import Gate
 from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken, Settlement, settle
 from kernelbot.pipeline.request import Request
+from kernelbot.settings.schema import Settings
 
 
 class Plan(NamedTuple):

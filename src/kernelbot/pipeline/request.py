@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from kernelbot.builds import cache
+
 _LOCAL_TO_THE_MACHINE = ("launcher", "work_dir", "parallel", "profile")
 
 
@@ -49,3 +51,29 @@ def _flags(name: str, value: object) -> list[str]:
     if isinstance(value, list | tuple):
         return [word for item in value for word in _flags(name, item)]
     return [f"--{name}={value}"] if str(value).startswith("-") else [f"--{name}", str(value)]
+
+
+def request_from(
+    repository: Path,
+    base: str,
+    head: str | None = None,
+    gate: str | None = None,
+    exact_base: bool = False,
+    config: str | None = None,
+    cache_dir: str | None = None,
+    no_cache: bool = False,
+    logs: str | None = None,
+    **overrides: object,
+) -> Request:
+    """An empty value was not given."""
+    return Request(
+        repository,
+        base,
+        head or None,
+        gate or None,
+        exact_base,
+        overrides,
+        config=Path(config) if config else None,
+        cache=None if no_cache else Path(cache_dir) if cache_dir else cache.default_folder(),
+        logs=Path(logs) if logs else None,
+    )

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from click import style
 
 from kernelbot.model.bisection import Bisection, Commit
-from kernelbot.model.text import plain
-from kernelbot.model.wording import code, counted
+from kernelbot.model.text import code, counted, plain
 from kernelbot.report import formats
 from kernelbot.report.markdown import prose
 from kernelbot.report.records import json_of

@@ -4,8 +4,7 @@ from collections import Counter
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, Result
-from kernelbot.model.text import plain
-from kernelbot.model.wording import counted
+from kernelbot.model.text import counted, plain
 
 
 def title(result: Result) -> str:

@@ -7,13 +7,12 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.model.baselines import as_judged
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import counters
 from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result, Status
-from kernelbot.model.wording import counted
+from kernelbot.model.result import Pair, Result, Status, as_judged
+from kernelbot.model.text import counted
 
 Topic = Status | Literal["named"]
 """A status, or else the kernels that a warning or failure is about and that the main table does not show."""

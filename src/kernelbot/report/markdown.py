@@ -6,16 +6,13 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from kernelbot.model.result import Finding, Result
-from kernelbot.model.text import plain
-from kernelbot.model.wording import counted, place
+from kernelbot.model.text import counted, place, plain
 from kernelbot.report.headline import lead_of
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
-from kernelbot.report.next_steps import GUIDE_PAGE, GUIDE_TITLE
-from kernelbot.report.outline import Outline, outline
+from kernelbot.report.outline import GUIDE_PAGE, GUIDE_TITLE, Outline, outline
 from kernelbot.report.pairtable import Context, table
-from kernelbot.report.table import Cell, Column, Table
-from kernelbot.report.text import spans
+from kernelbot.report.table import Cell, Column, Table, spans
 
 _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "error": "⛔"}
 _FOOTER_WIDTH = 300  # Of each fact.

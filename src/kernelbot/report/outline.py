@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, FlagState, Result, Side
-from kernelbot.model.text import plain
-from kernelbot.model.wording import code
+from kernelbot.model.text import code, plain
 from kernelbot.report import explain_command
 from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
 from kernelbot.report.listings import Listing, listings
-from kernelbot.report.next_steps import how_to_accept
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",
@@ -23,6 +21,14 @@ _FLAG_STATES: dict[FlagState, str] = {
 }
 _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
+ACCEPT_LABEL = "kernelbot:accept"
+HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
+BY_LABEL = f"adds the label `{ACCEPT_LABEL}`"
+FROM_THE_QUEUE = HOW_TO_ACCEPT.format("updates the pull request's branch, and accepts it once its own check shows it")
+
+GUIDE_TITLE = "A red check"
+GUIDE_PAGE = "docs/red-check.md"
 
 
 class Outline(NamedTuple):
@@ -147,3 +153,14 @@ def _compiler(side: Side) -> str:
         found, key=lambda match: ("flang" in match[1], [*map(int, match[2].split("."))], match[0]), default=None
     )
     return newest[0].replace(" version", "") if newest else ""
+
+
+def how_to_accept(head: str | None = None) -> str:
+    """Settings are no way, since the target branch's judge."""
+    return HOW_TO_ACCEPT.format(f"{by_comment(head)}, or {BY_LABEL}")
+
+
+def by_comment(head: str | None) -> str:
+    """A command that names `head` cannot accept a later commit."""
+    command = f"/kernelbot accept {head[:7]} REASON" if head else "/kernelbot accept REASON"
+    return f"comments `{command}` on the pull request"

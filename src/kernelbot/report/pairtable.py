@@ -11,8 +11,18 @@ from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
 from kernelbot.report.listings import Listing
-from kernelbot.report.table import Cell, Column, Table, Tone, column, figure_columns, kernel_cells, target_column
-from kernelbot.report.text import MISSING, figures
+from kernelbot.report.table import (
+    MISSING,
+    Cell,
+    Column,
+    Table,
+    Tone,
+    column,
+    figure_columns,
+    figures,
+    kernel_cells,
+    target_column,
+)
 
 
 class Context(NamedTuple):

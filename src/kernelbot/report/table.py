@@ -1,18 +1,46 @@
-"""A table, before the terminal, Markdown or HTML gives it a form."""
+"""A table, before a format gives it a form, and the wording of its cells."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from kernelbot.model import symbols, wording
-from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
+from kernelbot.model import symbols
+from kernelbot.model import text as wording
+from kernelbot.model.metrics import COUNTERS, DYNAMIC_STACK, OCCUPANCY, SCRATCH, VGPR, Metric
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import plain
-from kernelbot.report.text import figures, some_of
+
+MISSING = "-"
+
+_CODE = re.compile(r"`([^`]*)`")
+
 
 Tone = Literal["", "bad", "good"]
 
 _WIDEST = 200
+
+
+def spans(prose: str) -> list[tuple[str, bool]]:
+    """The parts of a sentence, each with whether backticks marked it as code. None holds a backtick."""
+    parts = _CODE.split(prose)
+    return [(part.replace("`", "'"), index % 2 == 1) for index, part in enumerate(parts) if part.strip() or part == " "]
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names) if len(names) <= most else f"{names[0]} +{len(names) - 1}"
+
+
+def figures(metric: Metric, *values: int | None) -> str:
+    """A value such as `28 B`, or a move such as `28 → 140 B`."""
+    words = [_figure(metric, value) for value in dict.fromkeys(values)]
+    return " → ".join(words) + (f" {metric.unit}" if metric.unit and values[-1] is not None else "")
+
+
+def _figure(metric: Metric, value: int | None) -> str:
+    if value is None:
+        return MISSING
+    return ("yes" if value else "no") if metric is DYNAMIC_STACK else str(value)
 
 
 class Cell(NamedTuple):

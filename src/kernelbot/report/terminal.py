@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from kernelbot.model.result import Finding, Result
-from kernelbot.model.text import plain
-from kernelbot.model.wording import counted, place
+from kernelbot.model.text import counted, place, plain
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS
 from kernelbot.report.outline import Outline, outline

@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kernelbot.github.target import Target
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import seconds
-from kernelbot.model.toml_checker import Checker, command, textual
-from kernelbot.pipeline.sandbox import packages
-from kernelbot.pipeline.sandbox.container import Container
+from kernelbot.pipeline.sandbox import images as packages
+from kernelbot.pipeline.sandbox.containers import Container
+from kernelbot.settings import file
+from kernelbot.settings.checker import Checker, command, textual
+from kernelbot.settings.schema import seconds
 
 REPOSITORY_NAME = r"^[\w.-]{1,100}/[\w.-]{1,100}$"
 
@@ -84,7 +84,7 @@ class Config(_Table, frozen=True):
 
 
 def load(path: Path) -> Config:
-    return _CHECKER.parse(settings_file.read(path), str(path))
+    return _CHECKER.parse(file.read(path), str(path))
 
 
 def _config(config: Config) -> Config:

@@ -15,16 +15,16 @@ from urllib.parse import urlsplit
 
 from waitress.server import create_server
 
-from kernelbot.build.shell import signals
+from kernelbot.builds.shell import job
 from kernelbot.model.errors import BadSettings, KernelbotError
-from kernelbot.model.settings import seconds
-from kernelbot.model.wording import counted
+from kernelbot.model.text import counted
 from kernelbot.service import config as configuration
 from kernelbot.service.config import Config
 from kernelbot.service.context import Service
 from kernelbot.service.environment import read_environment
 from kernelbot.service.web import create_app, webhooks
 from kernelbot.service.worker import Worker
+from kernelbot.settings.schema import seconds
 
 _POLL_ALONE, _POLL_BESIDE_WEBHOOKS = "1m", "5m"
 _WEB_THREADS = 24
@@ -75,7 +75,7 @@ def _opened(config: Path | None, *, webhooks: bool = False) -> Iterator[Service]
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every request that has to wait.
     settings = configuration.load(config) if config else Config()
     service = Service.open(read_environment(os.environ, webhooks=webhooks), settings)
-    signals.interrupt_once()
+    job.interrupt_once()
     try:
         with suppress(KeyboardInterrupt):
             yield service
@@ -93,7 +93,7 @@ def _worker_process(config: Path | None, builds: int) -> Iterator[None]:
     def supervise() -> None:
         while not stop.is_set():
             # In a process group of its own, it gets one signal for a Ctrl-C and not two.
-            with subprocess.Popen(command, preexec_fn=signals.ending_with_parent(), process_group=0) as worker:
+            with subprocess.Popen(command, preexec_fn=job.ending_with_parent(), process_group=0) as worker:
                 os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + _WORKER_NICENESS)
                 while not stop.wait(1) and worker.poll() is None:
                     pass

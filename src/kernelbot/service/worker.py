@@ -10,18 +10,19 @@ from functools import partial
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from kernelbot.build.shell.job import Stopped
+from kernelbot.builds.shell.job import Stopped
 from kernelbot.github.errors import Forbidden, GitHubError, Unauthorized, Unavailable
 from kernelbot.github.publishing import Unpublished
 from kernelbot.model.errors import KernelbotError
-from kernelbot.model.settings import seconds
 from kernelbot.service import chores
 from kernelbot.service.context import Service
-from kernelbot.service.stages import dispatch
+from kernelbot.service.stages import builder, commands, polling, publisher
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import retention, runs
 from kernelbot.service.store.runs import Lane, Next
 from kernelbot.service.store.tables import KnownRepository, Run
+from kernelbot.service.store.tasks import Branches, Build, Command, Follow, Poll, Pull, Task, Workflow
+from kernelbot.settings.schema import seconds
 
 _QUICK_THREADS = 4
 _TICK = 0.2  # The longest that an idle worker takes to notice a run.
@@ -29,6 +30,8 @@ _HOUR = 3600
 _OUTAGES = (Unavailable, Unauthorized, Forbidden, OperationalError)
 
 _log = logging.getLogger(__name__)
+
+_BUILD_STAGES = {"start": builder.start, "build": builder.build, "publish": builder.publish}
 
 
 class Worker:
@@ -110,7 +113,7 @@ class Worker:
         try:
             if self._stop.is_set():
                 raise Stopped
-            to = dispatch.perform(claim)
+            to = perform(claim)
             _log.log(logging.INFO if claim.run.identity else logging.DEBUG, "%s: %s", name, _described(to))
             end = partial(runs.move, to=to)
         except Stopped:
@@ -202,3 +205,33 @@ class Worker:
 def _described(to: Next) -> str:
     state = f"on to {to.stage}" if to.stage else to.state
     return f"{state}. {to.note or to.problem or ''}".strip()
+
+
+def perform(claim: Claim) -> Next:
+    task = runs.task_of(claim.run)
+    if claim.run.stage == "close":
+        return _close(claim, task)
+    match task:
+        case Build():
+            return _BUILD_STAGES[claim.run.stage](claim, task)
+        case Workflow():
+            return publisher.publish(claim, task)
+        case Follow():
+            return publisher.follow(claim, task)
+        case Command():
+            return commands.carry_out(claim, task)
+        case Pull():
+            return polling.pull(claim, task)
+        case Branches():
+            return polling.branches(claim, task)
+        case Poll():
+            return polling.poll(claim, task)
+
+
+def _close(claim: Claim, task: Task) -> Next:
+    """A run that was cancelled or given up leaves no check open."""
+    if isinstance(task, Build):
+        builder.close(claim, task)
+    elif isinstance(task, Workflow | Follow):
+        publisher.close(claim, task)
+    return Next("cancelled" if claim.run.superseded else "failed")

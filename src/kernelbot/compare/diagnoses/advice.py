@@ -1,25 +1,35 @@
 """Why a kernel broke the policy, and what to do. Each sentence rests on a figure, the machine code or the source."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kernelbot.compare.diagnoses.frames import Growth, growths
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, located, move, sentences
 from kernelbot.compare.survey import Survey
+from kernelbot.model import names, symbols
+from kernelbot.model.code import Facts
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
-from kernelbot.model.regions import Array
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Image, Kernel
-from kernelbot.model.wording import code, counted
+from kernelbot.model.source import Array
+from kernelbot.model.text import code, counted
 
 _PADDING = 32
 _SMALLER_ARRAY = "Shrink the array, or index it only with constants so that it can live in registers."
+
+_NOISE = 16  # Alignment moves a frame by this much.
 
 
 class Reason(NamedTuple):
     seen: str  # A clause whose subject is the kernel.
     fix: str | None = None
+
+
+class Growth(NamedTuple):
+    callee: str | None  # For people, or empty if it has no name. None is the kernel itself.
+    spills: bool  # Otherwise it is variables.
+    size: int
 
 
 def reasons(pair: Pair) -> list[Reason]:
@@ -185,3 +195,37 @@ _REASONS: dict[Metric, Callable[[Pair, Kernel, Kernel], Reason]] = {
     SCRATCH: _scratch,
     VGPR_SPILLS: _spills,
 }
+
+
+def growths(pair: Pair) -> list[Growth]:
+    """The largest first. Empty where the machine code was not read."""
+    if pair.code is None:
+        return []
+    grown = _holders(pair.code.head) - _holders(pair.code.base)
+    return [
+        Growth(_sole_callee(pair) if callee == "" else callee, spills, size)
+        for (callee, spills), size in grown.most_common()
+        if size > _NOISE
+    ]
+
+
+def spilled_bytes(facts: Facts) -> int:
+    return sum(function.spill_bytes for function in facts.functions)
+
+
+def _holders(facts: Facts) -> Counter[tuple[str | None, bool]]:
+    held: Counter[tuple[str | None, bool]] = Counter()
+    for at, function in enumerate(facts.functions):
+        if function.deepest:
+            callee = None if at == 0 or symbols.is_outlined(function.name) else names.function(function.name)
+            held[callee, True] += function.spill_bytes
+            held[callee, False] += function.frame - function.spill_bytes
+    return held
+
+
+def _sole_callee(pair: Pair) -> str:
+    """Flang's copies of a procedure have no symbol. With one such, and one edited procedure, they are the same."""
+    assert pair.code
+    edited = [edit.name for edit in pair.edited_through if edit.kind == "function"]
+    unnamed = [function for function in pair.code.head.functions[1:] if not function.name]
+    return edited[0] if len(edited) == len(unnamed) == 1 else ""

@@ -1,13 +1,31 @@
-"""Findings about the builds: why a comparison is weaker than it looks."""
+"""Findings about the builds: why there is no comparison, or why it is weaker than it looks."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import kernel_names, listed
+from kernelbot.compare.diagnoses.phrases import kernel_name, kernel_names, listed
 from kernelbot.compare.survey import Survey
-from kernelbot.model.result import Pair
-from kernelbot.model.wording import code, counted
+from kernelbot.model.result import Cause, Failure, Pair
+from kernelbot.model.text import code, counted
+
+_COMPILER_FAULTS: dict[Cause, str] = {
+    "device-runtime-symbol": "The device has no Fortran runtime. Write the operation out with plain arithmetic and "
+    "loops, or link `-lflang_rt.hostdevice` where the compiler ships it.",
+    "dynamic-stack-allocation": "Give the kernel's arrays and temporaries a size that is known at compile time, "
+    "or allocate them outside the region.",
+    "compiler-crash": "Rewrite the construct that the log names, and report the crash to the compiler's makers.",
+    "not-implemented": "This compiler lacks the construct: rewrite it, or use a newer compiler.",
+    "device-libraries": "Set `ROCM_PATH` in `setup`, or pass `--rocm-path` to the compiler.",
+    "compile-error": "The build log has the rest.",
+    "link-error": "The build log has the rest.",
+}
+# The reason why binaries are unreadable comes with its own advice.
+_OTHER_FAULTS: dict[Cause, str] = {
+    "timeout": "Raise `timeout`, or run the job again if the machine was busy.",
+    "killed": "That is consistent with too little memory, or a job's time limit. Try fewer parallel jobs.",
+    "unknown": "The build log has the rest.",
+}
 
 
 @diagnosis("loop-serialized")
@@ -92,3 +110,87 @@ def edit_without_effect(survey: Survey) -> Iterator[Note]:
 
 def _has_equal_code(pair: Pair) -> bool:
     return pair.status == "unchanged" and pair.code is None
+
+
+@diagnosis("device-runtime-symbol")
+def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause == "device-runtime-symbol":
+        caller = kernel_name(failure.kernel) if failure.kernel else "A kernel"
+        callee = code(failure.missing_symbol) if failure.missing_symbol else "the Fortran runtime"
+        message = f"Head did not link: {caller}{_place(failure)} calls {callee}, which the device image lacks."
+        note = _failed(message, failure)
+        if failure.clause:
+            advice = (
+                f"The compiler copies an array in {code(failure.clause)} with that call. If the kernel only reads it, "
+                "drop the clause and map the array. Else make it `private`, and fill it in a loop."
+            )
+            note = note._replace(advice=advice)
+        yield note
+
+
+@diagnosis("build-failed")
+def build_failed(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause not in ("device-runtime-symbol", "unreadable"):
+        yield _failed(f"Head did not build: {_sentence(failure)}", failure)
+
+
+@diagnosis("base-build-failed")
+def base_build_failed(survey: Survey) -> Iterator[Note]:
+    """A change that mends a broken base must be able to merge. One bad day of the machine proves nothing."""
+    comparison = survey.comparison
+    if not (failure := comparison.base.failure):
+        return
+    unmeasured = "so head's kernels were compared with nothing"
+    if failure.cause in ("timeout", "killed") and failure.repeated is not None:
+        message = f"The base did not build under the limits that head did, {unmeasured}: {_sentence(failure)}"
+        advice = f"{_OTHER_FAULTS[failure.cause]} If this change mends the base, read head's figures and accept it."
+        yield Note(message, advice, subject=failure.cause, log=failure.log, severity="fail")
+    elif _is_the_bases_fault(failure):
+        twice = " twice" if failure.repeated else ""
+        message = f"The base failed to build{twice}, {unmeasured}: {_sentence(failure)}"
+        yield Note(message, "Read head's figures yourself.", subject=failure.cause, log=failure.log)
+    elif failure.repeated is False:
+        message = f"The base failed twice, in two different ways. The second time, {_sentence(failure)}"
+        yield Note(message, "That points to the machine. Run the job again.", log=failure.log, severity="error")
+    else:
+        problem = "could not be read" if failure.cause == "unreadable" else "did not build"
+        message = f"The base {problem}: {_sentence(failure)}"
+        yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
+
+
+def _is_the_bases_fault(failure: Failure) -> bool:
+    """A result that records no second build goes by the cause."""
+    return failure.cause in _COMPILER_FAULTS if failure.repeated is None else failure.repeated
+
+
+def _failed(message: str, failure: Failure) -> Note:
+    advice = (_COMPILER_FAULTS | _OTHER_FAULTS).get(failure.cause)
+    return Note(message, advice, file=failure.file, line=failure.line, log=failure.log)
+
+
+def _sentence(failure: Failure) -> str:
+    return failure.summary.rstrip(".") + "."
+
+
+def _place(failure: Failure) -> str:
+    if failure.file:
+        return f" ({code(failure.file + (f':{failure.line}' if failure.line else ''))})"
+    return f" (line {failure.line})" if failure.line else ""
+
+
+@diagnosis("not-measured")
+def not_measured(survey: Survey) -> Iterator[Note]:
+    comparison = survey.comparison
+    if (failure := comparison.head.failure) and failure.cause == "unreadable":
+        yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
+    if comparison.shipped and (failure := comparison.shipped.head_failure):
+        message = f"Head did not build without the stabilizing flag, as the project ships it: {_sentence(failure)}"
+        advice = 'Mend that build, or pass the flag in the project. `as-shipped = "never"` leaves that build out.'
+        yield _failed(message, failure)._replace(advice=advice)
+    unexplained = not comparison.base.failure or _is_the_bases_fault(comparison.base.failure)
+    if not (survey.pairs or comparison.skipped or comparison.head.failure) and unexplained:
+        empty = "Head has no" if comparison.base.failure else "Neither side has"
+        yield Note(
+            f"{empty} AMD GPU kernels, so nothing was compared.",
+            "Check that the build passes `--offload-arch`, and that these are the linked programs or libraries.",
+        )

@@ -2,18 +2,28 @@
 
 from collections.abc import Iterator
 
-from kernelbot.compare import rules
+from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, grown_arrays
-from kernelbot.compare.diagnoses.breaches import breaking, severity_of, worst_first
-from kernelbot.compare.diagnoses.phrases import amount, kernel_at, kernel_names, kernels_at, listed, move, sentences
+from kernelbot.compare.diagnoses.phrases import (
+    amount,
+    breaking,
+    kernel_at,
+    kernel_names,
+    kernels_at,
+    listed,
+    move,
+    sentences,
+    severity_of,
+    worst_first,
+)
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
-from kernelbot.model.regions import Array
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
-from kernelbot.model.wording import counted
+from kernelbot.model.source import Array
+from kernelbot.model.text import counted
 
 _HEAVY_SCRATCH = 1024
 _GATED = [metric for metric in METRICS.values() if metric.allowance is not None]
@@ -24,7 +34,7 @@ def over_budget(survey: Survey) -> Iterator[Note]:
     """An added kernel breaks an absolute limit."""
     if positions := [at for at in breaking(survey) if survey.judged[at].base is None]:
         pair = survey.pairs[positions[0]]
-        head, budget = pair.kernel, rules.terms(survey.policy, pair.kernel).budget
+        head, budget = pair.kernel, policy.terms(survey.policy, pair.kernel).budget
         excess = listed(
             f"{amount(METRICS[key], METRICS[key].of(head) or 0)} against a budget of {budget[key]:,}"
             for key in pair.breaches

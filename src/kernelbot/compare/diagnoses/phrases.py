@@ -1,16 +1,21 @@
-"""The wording that findings share."""
+"""What findings share: their wording, their order and their figures."""
 
 import re
 from collections.abc import Iterable, Sequence
 
+from kernelbot.compare import policy
+from kernelbot.compare.survey import Survey
+from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
-from kernelbot.model.regions import Edit
-from kernelbot.model.result import FlagChange, Pair
+from kernelbot.model.result import FlagChange, Pair, Severity
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Image, Kernel
-from kernelbot.model.wording import code, counted, place
+from kernelbot.model.source import Edit
+from kernelbot.model.text import code, counted, place
 
 _MOST_LISTED = 3
+
+MOST_EXPLAINED = 20
 
 
 def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
@@ -90,3 +95,28 @@ def flags_changed(changes: Sequence[FlagChange], pattern: str = "") -> str | Non
 
 def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
+
+
+def worst_first(survey: Survey, positions: Iterable[int]) -> list[int]:
+    return sorted(positions, key=lambda at: by_harm(survey.judged[at]))
+
+
+def severity_of(survey: Survey, positions: Iterable[int]) -> Severity:
+    return "fail" if any(policy.blocks(survey.pairs[at]) for at in positions) else "warn"
+
+
+def breaking(survey: Survey) -> list[int]:
+    """The pairs that break the policy with no excuse but that they are cold, the worst first."""
+    pairs = enumerate(survey.pairs)
+    return worst_first(survey, (at for at, pair in pairs if pair.breaches and pair.waiver in (None, "cold")))
+
+
+def evidence(pair: Pair, survey: Survey) -> str:
+    """Each breach of a regressed pair, such as `waves 3 → 2, scratch 28 → 140 B`."""
+    assert pair.base
+    terms = policy.terms(survey.policy, pair.kernel)
+    return ", ".join(
+        move(key, pair.base, pair.kernel)
+        + (f" (budget {terms.budget[key]:,})" if policy.over_budget(METRICS[key], pair.kernel, terms) else "")
+        for key in pair.breaches
+    )

@@ -4,15 +4,26 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from kernelbot.compare import policy, rules
+from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, advice, diagnosis
-from kernelbot.compare.diagnoses.breaches import MOST_EXPLAINED, breaking, evidence, severity_of
-from kernelbot.compare.diagnoses.frames import growths, spilled_bytes
-from kernelbot.compare.diagnoses.phrases import kernel_at, kernel_name, kernels_at, listed, located, move, sentences
+from kernelbot.compare.diagnoses.advice import growths, spilled_bytes
+from kernelbot.compare.diagnoses.phrases import (
+    MOST_EXPLAINED,
+    breaking,
+    evidence,
+    kernel_at,
+    kernel_name,
+    kernels_at,
+    listed,
+    located,
+    move,
+    sentences,
+    severity_of,
+)
 from kernelbot.compare.survey import Survey
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.result import Pair
-from kernelbot.model.wording import counted
+from kernelbot.model.text import counted
 
 _RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own functions begin.
 
@@ -155,7 +166,7 @@ def _is_trade(survey: Survey, pair: Pair) -> bool:
     base, head = pair.base, pair.kernel
     if base is None or pair.breaches != (OCCUPANCY.key,) or pair.waiver or head.vgpr_spills != 0:
         return False
-    terms = rules.terms(survey.policy, head)
+    terms = policy.terms(survey.policy, head)
     allowance = terms.allow[VGPR_SPILLS.key]
     most = (VGPR_SPILLS.allowance or 0) if allowance == "any" else allowance
     # The counter leaves out the functions that a kernel calls, among them the body of a Fortran region.

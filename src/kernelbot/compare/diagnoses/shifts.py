@@ -5,24 +5,25 @@ from collections.abc import Iterator, Sequence
 
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import surroundings
-from kernelbot.compare.diagnoses.breaches import evidence, severity_of, worst_first
 from kernelbot.compare.diagnoses.phrases import (
     amount,
+    evidence,
     flags_changed,
     image_names,
     kernel_name,
     kernel_names,
     sentences,
+    severity_of,
+    worst_first,
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import vgpr_limit
-from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Pair
-from kernelbot.model.settings import DEFAULT_STABILIZE_OPTION
-from kernelbot.model.snapshot import Image
-from kernelbot.model.wording import code
+from kernelbot.model.snapshot import Image, needs_the_flag
+from kernelbot.model.text import code
+from kernelbot.settings.schema import DEFAULT_STABILIZE_OPTION
 
 _SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 FEWEST_SHIFTED = 3

@@ -11,11 +11,10 @@ from kernelbot.compare.policy import assess, blocks
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH
-from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Comparison, Pair
-from kernelbot.model.settings import Policy
-from kernelbot.model.snapshot import Image, Kernel
-from kernelbot.model.wording import code, counted
+from kernelbot.model.snapshot import Image, Kernel, needs_the_flag
+from kernelbot.model.text import code, counted
+from kernelbot.settings.schema import Policy
 
 NEAR_THE_CAP = 450  # Kernels in one image. AMD's compilers give up near 512.
 

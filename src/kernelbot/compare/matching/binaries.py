@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from pathlib import PurePosixPath
 
-from kernelbot.compare.matching.alignment import around
+from kernelbot.compare.matching.evidence import around
 from kernelbot.model.result import Pair
 
 _HASH_OR_VERSION = re.compile(r"(?<![A-Za-z0-9])(?:[0-9a-f]{7,}|[0-9a-z]{32})(?![A-Za-z0-9])|(?<=\.so)(?:\.\d+)+$")

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from kernelbot.compare.matching.edits import Reach, Trace
 from kernelbot.compare.matching.evidence import Evidence
-from kernelbot.compare.matching.reach import Reach, Trace
 from kernelbot.compare.matching.variants import has_other_arguments
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Status

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from kernelbot.compare.matching.alignment import group, unmatched
 from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path
 from kernelbot.compare.matching.describer import Describer
-from kernelbot.compare.matching.evidence import Evidence
-from kernelbot.compare.matching.moves import with_moves
-from kernelbot.compare.matching.renames import match_renamed
+from kernelbot.compare.matching.evidence import Evidence, group, unmatched
+from kernelbot.compare.matching.moves import match_renamed, with_moves
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
 from kernelbot.compare.matching.variants import name_origins
 from kernelbot.model import symbols

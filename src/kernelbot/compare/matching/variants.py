@@ -2,14 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations, islice
 
-from kernelbot.compare.matching.alignment import group, join_nearest, unmatched
-from kernelbot.compare.matching.evidence import Candidate, Evidence, join
+from kernelbot.compare.matching.evidence import Candidate, Evidence, group, join, join_nearest, unmatched
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
-from kernelbot.compare.matching.spellings import Respellings, respellings, respelt
 from kernelbot.model import names, symbols
 from kernelbot.model.snapshot import Kernel
 
@@ -21,6 +19,13 @@ Sides = tuple[Sequence[Kernel], Sequence[Kernel]]
 """All of one image's kernels, in the base and in head."""
 
 _Arguments = dict[Candidate, tuple[str, ...]]
+
+_IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*")
+# Between digits an underscore says something: `tile_1_16` is not `tile_11_6`.
+_STYLE = re.compile(r"_t$|(?<!\d)_|_(?!\d)")
+
+Respellings = Mapping[str, str]
+"""Head's spelling, by the base's."""
 
 
 def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], image: Sides, evidence: Evidence) -> None:
@@ -194,3 +199,17 @@ def _join_retuned(base: Family, head: Family, arguments: _Arguments) -> None:
     for old, new in group(base, head, types):
         if len(old) == len(new) == 1 and arguments[old[0]] != arguments[new[0]]:
             join(old[0], new[0])
+
+
+def respellings(base: Iterable[str], head: Iterable[str]) -> dict[str, str]:
+    """From the arguments and parameters of one function on each side.
+
+    Two names are one type's if they differ only in underscores, case or a closing `_t`, and neither side has both.
+    """
+    before, after = ({word for text in side for word in _IDENTIFIER.findall(text)} for side in (base, head))
+    alike = group(before, after, lambda word: _STYLE.sub("", word).lower() or None)
+    return {old[0]: new[0] for old, new in alike if len(old) == len(new) == 1 and old != new}
+
+
+def respelt(text: str, spellings: Respellings) -> str:
+    return _IDENTIFIER.sub(lambda word: spellings.get(word[0], word[0]), text) if spellings else text

@@ -1,4 +1,4 @@
-"""A build as the action would run it on this machine."""
+"""A build as the action would run it on this machine, and a row of what `kernelbot doctor` says of it."""
 
 import os
 import shlex
@@ -7,19 +7,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from kernelbot.action import image
 from kernelbot.action import inputs as action_inputs
 from kernelbot.action.inputs import Inputs
-from kernelbot.build.probe import Toolchain, probe
-from kernelbot.model import settings_file
+from kernelbot.builds.probe import Toolchain, probe
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import Settings
-from kernelbot.onboard.workflow_files import Step, Workflow
+from kernelbot.onboard.workflows import Step, Workflow
+from kernelbot.settings import file
+from kernelbot.settings.schema import Settings
+
+State = Literal["ok", "warning", "problem"]
+"""A problem would break the next run. A warning weakens it, or is about what cannot be seen from here."""
 
 _FOLDERS = ("toolchain", "cache-dir", "work-dir")
+
+
+class Observation(NamedTuple):
+    subject: str
+    state: State
+    message: str
+    fix: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,10 +84,10 @@ def builds_of(
     for step in (step for step in steps if not step.given.get("head")):
         with suppress(BadSettings):
             inputs = inputs_of(step, root)
-            settings = settings_file.override(settings_file.override(own, inputs.overrides()), overrides)
+            settings = file.override(file.override(own, inputs.overrides()), overrides)
             yield Build(root, settings, inputs, _unknown(step), step)
     if not steps:
-        yield Build(root, settings_file.override(own, overrides), Inputs(container="none"))
+        yield Build(root, file.override(own, overrides), Inputs(container="none"))
 
 
 def inputs_of(step: Step, root: Path) -> Inputs:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from kernelbot.onboard import runner
 from kernelbot.onboard.compilers import Machine
-from kernelbot.onboard.doctor.build import Build
-from kernelbot.onboard.doctor.observation import Observation
+from kernelbot.onboard.doctor.build import Build, Observation
 
 _QUESTIONS = {
     "docker": ("version", "--format", "{{.Server.Version}}"),

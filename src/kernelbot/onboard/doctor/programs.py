@@ -7,14 +7,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from kernelbot.build.probe import Toolchain, probe
+from kernelbot.builds.probe import Toolchain, probe
 from kernelbot.git.repository import GitError, Repository
-from kernelbot.model.settings import SETTINGS_FILE, Settings
 from kernelbot.onboard.compilers import LANGUAGES, WRAPPERS, Machine, program_of
-from kernelbot.onboard.doctor.build import Build
-from kernelbot.onboard.doctor.observation import Observation
+from kernelbot.onboard.doctor.build import Build, Observation
 from kernelbot.onboard.guessing.guess import for_command, tools_of
 from kernelbot.onboard.guessing.project import Project
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")
 _IS_GCC = re.compile(r"GNU Fortran|\S*(gcc|g\+\+)\S* \(")

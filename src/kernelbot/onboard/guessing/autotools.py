@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from kernelbot.onboard.guessing import switches
+from kernelbot.onboard.guessing import guards
 from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
 from kernelbot.onboard.guessing.guards import ON, Line, uncommented
 from kernelbot.onboard.guessing.project import Project
@@ -19,7 +19,7 @@ def _lines(project: Project, file: str) -> list[Line]:
 def _command(found: BuildFile) -> Command:
     declared = re.findall(r"AC_ARG_(ENABLE|WITH)\(\s*\[?([\w-]+)", found.text)
     offered = [f"--{verb.lower()}-{name}" for verb, name in declared] + re.findall(r"--enable-[\w-]+", found.text)
-    option = switches.by_name([{name: ON} for name in offered], found.offloaded)
+    option = guards.by_name([{name: ON} for name in offered], found.offloaded)
     variables = {
         compiler.language.variable: found.driver(compiler, with_flags=not found.has_own_flags)
         for compiler in found.compilers

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from kernelbot.onboard import target as targets
+from kernelbot.onboard import compilers as targets
 from kernelbot.onboard.compilers import ASSUMED, FORTRAN, HIP, LANGUAGES, Compiler, Language, Machine
-from kernelbot.onboard.guessing import switches
+from kernelbot.onboard.guessing import guards
 from kernelbot.onboard.guessing.guards import ON, Line, Options
 from kernelbot.onboard.guessing.project import Project, is_aside
 
@@ -119,7 +119,7 @@ class BuildFile:
 
     @cached_property
     def switches(self) -> Options:
-        return switches.choose(self.lines, self._flag, self.offloading)
+        return guards.choose(self.lines, self._flag, self.offloading)
 
     def options(self, on: str) -> dict[str, str]:
         """The project's own, with `on` as the build system spells it."""
@@ -152,7 +152,7 @@ class BuildFile:
     @property
     def _flag(self) -> re.Pattern[str]:
         is_gcc = any(compiler.is_gcc for compiler in self.compilers[:1] if compiler.language is not HIP)
-        return switches.GCC_FLAG if is_gcc else switches.FLAG
+        return guards.GCC_FLAG if is_gcc else guards.FLAG
 
 
 def assignments(values: Mapping[str, str], prefix: str = "") -> list[str]:

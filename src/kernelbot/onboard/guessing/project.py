@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from kernelbot.build.sources.files import C_NAME, FORTRAN_NAME
 from kernelbot.git.repository import Repository
 from kernelbot.onboard.compilers import CXX, FORTRAN, HIP, C, Language
+from kernelbot.source.files import C_NAME, FORTRAN_NAME
 
 _MOST_BYTES = 4 << 20
 _ASIDE = re.compile(

@@ -4,13 +4,13 @@ import posixpath
 import re
 import shlex
 
-from kernelbot.onboard.guessing import switches
+from kernelbot.onboard.guessing import guards
 from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
 from kernelbot.onboard.guessing.guards import Line, uncommented
 from kernelbot.onboard.guessing.project import Project
 
 _NAME = r"(build|compile|make)([-_.][\w.-]+)?\.(ba)?sh|[\w.-]+[-_]build\.sh|build|compile"
-_FOR_AMD = re.compile(rf"{switches.FLAG.pattern}|amdflang|amdclang|hipcc|\bgfx\d")
+_FOR_AMD = re.compile(rf"{guards.FLAG.pattern}|amdflang|amdclang|hipcc|\bgfx\d")
 _FOR_ONE_CLUSTER = re.compile(r"\b(module\s+(load|swap|purge)|srun|sbatch)\b")
 _HANDS_ON = re.compile(r"\b(c?make|meson|configure)\b")  # These read the compilers from the environment.
 _CHOICES = re.compile(r"""(?m)^\s*([\w|" -]+)\)|\$\{?1(?::-\w*)?\}?"?\s+==?\s+"?([\w-]+)""")
@@ -36,7 +36,7 @@ def _command(found: BuildFile) -> Command:
         for compiler in found.compilers
         if _HANDS_ON.search(text) or re.search(rf"\$\{{?{compiler.language.variable}\b", text)
     }
-    variables |= switches.by_name([{name: value} for name, value in _TEST.findall(text)], found.offloaded)
+    variables |= guards.by_name([{name: value} for name, value in _TEST.findall(text)], found.offloaded)
     variables |= {name: value for name, value in found.target_variables().items() if name.isupper()}
     folder = found.folder if _runs_in_its_folder(found) else "."
     shebang = found.project.read(found.file).partition("\n")[0]
@@ -50,7 +50,7 @@ def _command(found: BuildFile) -> Command:
 def _choice(found: BuildFile) -> list[str]:
     """The argument that asks for the GPU, such as `--gpu` or `amd`."""
     labels = (label.strip('" ') for match in _CHOICES.findall(found.text) for label in "".join(match).split("|"))
-    return list(switches.by_name([{label: "1"} for label in labels], found.offloaded))
+    return list(guards.by_name([{label: "1"} for label in labels], found.offloaded))
 
 
 def _configuration(found: BuildFile) -> str | None:

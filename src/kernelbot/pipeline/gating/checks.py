@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from kernelbot.build import provenance
+from kernelbot.builds import provenance
 from kernelbot.git.repository import Repository
-from kernelbot.model import paths
 from kernelbot.model.errors import BadSettings
-from kernelbot.model.settings import SETTINGS_FILE, Settings
+from kernelbot.settings import paths
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 CHECKED = ("build", "binaries", "paths", "stabilize_option", "work_dir")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from kernelbot.compare.profile import Profile
 from kernelbot.model.result import Repair
-from kernelbot.model.settings import SETTINGS_FILE, Settings
-from kernelbot.pipeline.profiles.reading import read_profile
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
+from kernelbot.timing.traces import read_profile
 
 
 class Gate(NamedTuple):

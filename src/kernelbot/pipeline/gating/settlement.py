@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from kernelbot.compare.profile import Profile
 from kernelbot.git.repository import Repository
-from kernelbot.model import settings_file
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Repair
-from kernelbot.model.settings import SETTINGS_FILE, Settings
 from kernelbot.pipeline.gating.gate import Gate
-from kernelbot.pipeline.profiles import committed
-from kernelbot.pipeline.profiles.reading import read_profile
 from kernelbot.pipeline.request import Request
+from kernelbot.settings.file import load, override, parse, read, salvage
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
+from kernelbot.timing import committed
+from kernelbot.timing.traces import read_profile
 
 Broken = Mapping[str, str]
 """What is wrong with each setting, by its field."""
@@ -54,7 +54,7 @@ class _Version(NamedTuple):
     def settings(self) -> bytes | None:
         if self.commit:
             return self.user.read(self.commit, SETTINGS_FILE)
-        return settings_file.read(file) if (file := self.user.root / SETTINGS_FILE).is_file() else None
+        return read(file) if (file := self.user.root / SETTINGS_FILE).is_file() else None
 
     def profile(self, name: str | None) -> Profile | None:
         if not name or Path(name).is_absolute():
@@ -73,7 +73,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
     target_data, base_data, head_data = target.settings(), base.settings(), head.settings()
     edited = base_data != head_data
     if request.config:
-        settings = settings_file.override(settings_file.load(request.config), request.overrides)
+        settings = override(load(request.config), request.overrides)
         profile = _given_profile(request) or (read_profile(user.root / settings.profile) if settings.profile else None)
         return Settlement(Gate(settings, profile, target.commit), settings, settings, edited=edited)
 
@@ -82,16 +82,16 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
     if target_data is None:
         gate_file, mended = head_file or Settings(), {}
     else:
-        gate_file, broken = settings_file.salvage(target_data, f"{SETTINGS_FILE} of {target_name}")
+        gate_file, broken = salvage(target_data, f"{SETTINGS_FILE} of {target_name}")
         if broken and head_data is not None and head_file is None:
             raise BadSettings(next(iter(broken.values())) if head_data == target_data else head_problem)
         names = [*known, *(name for key in broken for name in _meant_by(key, gate_file))]
         mended = {name: getattr(head_file, name) for name in names if head_file and name in _MENDABLE}
-    base_file = gate_file if base_data is None else settings_file.salvage(base_data).settings
+    base_file = gate_file if base_data is None else salvage(base_data).settings
     shared = {name: value for name, value in mended.items() if getattr(base_file, name) == getattr(gate_file, name)}
     gate_file, base_file = replace(gate_file, **mended), replace(base_file, **shared)
     of_gate, of_base, of_head = (
-        settings_file.override(file, request.overrides) for file in (gate_file, base_file, head_file or gate_file)
+        override(file, request.overrides) for file in (gate_file, base_file, head_file or gate_file)
     )
     problems = {**broken, **{name.replace("_", "-"): problem for name, problem in known.items()}}
     profile = _given_profile(request)
@@ -108,7 +108,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
 
 def _unless_broken(data: bytes | None) -> tuple[Settings | None, str | None]:
     try:
-        return None if data is None else settings_file.parse(data), None
+        return None if data is None else parse(data), None
     except BadSettings as error:
         return None, str(error)
 

@@ -8,19 +8,18 @@ from contextlib import nullcontext
 
 from msgspec.structs import replace
 
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.recipe import Recipe
-from kernelbot.build.shell.commands import Commands
+from kernelbot.builds.recipe import Measurement, Recipe
+from kernelbot.builds.shell.commands import Commands
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.workspace import Workspace
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Failure, Repair
-from kernelbot.model.settings import SETTINGS_FILE, Settings, seconds
 from kernelbot.pipeline.gating import checks
 from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken
 from kernelbot.pipeline.measuring.bench import Bench
 from kernelbot.pipeline.measuring.treatment import Builds
 from kernelbot.pipeline.plan import Plan
+from kernelbot.settings.schema import SETTINGS_FILE, Settings, seconds
 
 _OF_THE_FLAG = ("stabilize", "stabilize_option")
 _SUSPECTS = {

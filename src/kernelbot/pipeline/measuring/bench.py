@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.build import cache as caching
-from kernelbot.build import logs
-from kernelbot.build.builder import Builder
-from kernelbot.build.cache import Cache, Shelf
-from kernelbot.build.incremental.slots import Slots
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.probe import Toolchain
-from kernelbot.build.progress import Progress
-from kernelbot.build.recipe import Recipe, SideName, Take, Treatment
+from kernelbot.builds import cache as caching
+from kernelbot.builds import logs
+from kernelbot.builds.builder import Builder
+from kernelbot.builds.cache import Cache, Shelf
+from kernelbot.builds.incremental.checkouts import Slots
+from kernelbot.builds.probe import Toolchain
+from kernelbot.builds.progress import Progress
+from kernelbot.builds.recipe import Measurement, Recipe, SideName, Take, Treatment
 from kernelbot.model.result import Failure
 from kernelbot.pipeline.plan import Plan
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from kernelbot.build import project_flag
-from kernelbot.build.measurement import Measurement
+from kernelbot.builds import stabilize
+from kernelbot.builds.recipe import Measurement
 from kernelbot.compare.diagnoses.shipped import is_worse
 from kernelbot.compare.matching.match import match
 from kernelbot.model.metrics import counters
-from kernelbot.model.offload import needs_the_flag
 from kernelbot.model.result import Pair, Paste, Result, Shipped
+from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.pipeline.measuring import trust
 from kernelbot.pipeline.measuring.bench import Bench, measure_both
 from kernelbot.pipeline.plan import Plan
@@ -68,4 +68,4 @@ def _paste(result: Result, plan: Plan) -> Paste | None:
     if binary is None:
         return None
     settings, store = plan.head.settings, plan.workspace.store
-    return project_flag.to_paste(settings.stabilize_option, binary, settings.build or "", store, plan.head.commit)
+    return stabilize.to_paste(settings.stabilize_option, binary, settings.build or "", store, plan.head.commit)

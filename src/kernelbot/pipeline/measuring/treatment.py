@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.recipe import Recipe, SideName, Treatment
+from kernelbot.builds.recipe import Measurement, Recipe, SideName, Treatment
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.measuring.bench import Bench, at_hand, keep, measure, measure_both
 

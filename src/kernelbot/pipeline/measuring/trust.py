@@ -1,11 +1,10 @@
 """When a base from the cache is not to be believed. Its key cannot hold all that went into its build."""
 
-from kernelbot.build.file_kinds import DOCUMENT
-from kernelbot.build.measurement import Measurement
-from kernelbot.build.recipe import Recipe
+from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.git import changes
 from kernelbot.model.metrics import counters
+from kernelbot.model.paths import DOCUMENT
 from kernelbot.model.result import Result
 from kernelbot.pipeline.measuring.bench import Bench, measure
 from kernelbot.pipeline.plan import Plan

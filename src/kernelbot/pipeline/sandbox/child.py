@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelbot.build.progress import Progress
+from kernelbot.builds.progress import Progress
 from kernelbot.model.errors import message_of
 from kernelbot.pipeline import baseline
 from kernelbot.pipeline.compare import compare

@@ -11,19 +11,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kernelbot import __version__
-from kernelbot.build.cache import Cache
-from kernelbot.build.shell.environment import without_secrets
-from kernelbot.build.shell.job import Stopped
+from kernelbot.builds.cache import Cache
+from kernelbot.builds.shell.environment import without_secrets
+from kernelbot.builds.shell.job import Stopped
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline.measuring.bench import Want
 from kernelbot.pipeline.request import Request
-from kernelbot.pipeline.sandbox import container as runtimes
-from kernelbot.pipeline.sandbox import protocol
-from kernelbot.pipeline.sandbox.container import Container, Launch
-from kernelbot.pipeline.sandbox.packages import with_packages
+from kernelbot.pipeline.sandbox import containers, protocol
+from kernelbot.pipeline.sandbox.containers import Container, Launch
+from kernelbot.pipeline.sandbox.images import with_packages
 from kernelbot.pipeline.sandbox.protocol import Compare, Order, Reply, Store, Supply
 from kernelbot.pipeline.sandbox.site import Ended, Site, run
 from kernelbot.pipeline.sandbox.toolchain import with_links
@@ -75,7 +74,7 @@ def _prepared(site: Site, request: Request) -> Site:
 
 
 def _at(site: Site, request: Request, logs: str) -> Request:
-    overrides = request.overrides | ({"work_dir": runtimes.HOME} if site.container else {})
+    overrides = request.overrides | ({"work_dir": containers.HOME} if site.container else {})
     return replace(request, exact_base=True, overrides=overrides, logs=_made(site.folder / logs))
 
 
@@ -91,7 +90,7 @@ def _ask(order: Order, site: Site, writable: list[Path], read_only: list[Path]) 
         assert request.logs
         launch = Launch(
             name=f"kernelbot-{secrets.token_hex(6)}",
-            user=runtimes.this_user(),
+            user=containers.this_user(),
             cwd=request.repository,
             home=_made(folder / "home"),
             read_only=(request.repository, *read_only),
@@ -109,11 +108,11 @@ def _ask(order: Order, site: Site, writable: list[Path], read_only: list[Path]) 
 
 
 def _run_in(container: Container, launch: Launch, arguments: list[str], site: Site) -> Ended:
-    start = runtimes.run_command(container, launch, arguments)
+    start = containers.run_command(container, launch, arguments)
     try:
         return run(f"kernelbot under {container.runtime}", start, launch.cwd, site, _CONTAINER_GRACE_SECONDS)
     except (Stopped, KeyboardInterrupt):
-        if remove := runtimes.remove_command(container.runtime, launch.name):
+        if remove := containers.remove_command(container.runtime, launch.name):
             with suppress(subprocess.TimeoutExpired):
                 subprocess.run(remove, env=without_secrets(site.environment), capture_output=True, timeout=30)
         raise

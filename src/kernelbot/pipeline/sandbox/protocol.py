@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from kernelbot.build.cache import Shelf
+from kernelbot.builds.cache import Shelf
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.build.shell import signals
-from kernelbot.build.shell.environment import without_secrets
-from kernelbot.build.shell.job import Stopped, ends_within
+from kernelbot.builds.shell import job
+from kernelbot.builds.shell.environment import without_secrets
+from kernelbot.builds.shell.job import Stopped, ends_within
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.text import plain
-from kernelbot.pipeline.sandbox.container import Container, run_environment
+from kernelbot.pipeline.sandbox.containers import Container, run_environment
 
 _MAX_LINE = 4000
 _HOST_GRACE_SECONDS = 30  # Enough to cancel a batch job.
@@ -72,7 +72,7 @@ def run(
             errors="replace",
             start_new_session=True,
             # Or a build of hours, and its batch job, would outlive a caller that is killed outright.
-            preexec_fn=signals.ending_with_parent(),
+            preexec_fn=job.ending_with_parent(),
         )
     except OSError as error:
         raise KernelbotError(f"{command[0]} cannot be run: {error.strerror}. Install it.") from error

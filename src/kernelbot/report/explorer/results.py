@@ -10,8 +10,7 @@ from kernelbot.model.names import readable
 from kernelbot.model.result import Finding, Pair, Status
 from kernelbot.model.text import plain
 from kernelbot.report import explain_command
-from kernelbot.report.explorer.facts import sections
-from kernelbot.report.explorer.figures import figure_of, figures_of
+from kernelbot.report.explorer.facts import figure_of, figures_of, sections
 from kernelbot.report.explorer.rows import Entry, packed, prose
 from kernelbot.report.inventory import HTML_ROWS
 from kernelbot.report.listings import STATUSES, shown_pairs

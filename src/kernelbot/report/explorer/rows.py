@@ -9,12 +9,10 @@ from kernelbot.model.names import readable
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.shortening import short_names
 from kernelbot.model.text import plain, printable
-from kernelbot.report.explorer.facts import Section
-from kernelbot.report.explorer.figures import values_of
-from kernelbot.report.explorer.stairs import Stairs, stairs_of
+from kernelbot.report.explorer.facts import Section, values_of
+from kernelbot.report.explorer.occupancy_steps import Stairs, stairs_of
 from kernelbot.report.pairtable import tone
-from kernelbot.report.table import place
-from kernelbot.report.text import spans
+from kernelbot.report.table import place, spans
 
 _LONGEST_TEXT = 100_000  # Far past any real name. A crafted symbol can demangle to much more.
 _LONGEST_SENTENCE = 5000

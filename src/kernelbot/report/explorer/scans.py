@@ -3,14 +3,12 @@
 from heapq import nlargest
 
 from kernelbot.model.result import Pair
-from kernelbot.model.wording import counted
+from kernelbot.model.text import counted
 from kernelbot.report import explain_command
-from kernelbot.report.explorer.facts import sections
-from kernelbot.report.explorer.figures import figures_of
+from kernelbot.report.explorer.facts import figures_of, sections
+from kernelbot.report.explorer.occupancy_steps import to_gain_a_wave
 from kernelbot.report.explorer.rows import Entry, packed
-from kernelbot.report.explorer.stairs import to_gain_a_wave
-from kernelbot.report.inventory import HTML_ROWS, Inventory
-from kernelbot.report.ranking import weight
+from kernelbot.report.inventory import HTML_ROWS, Inventory, weight
 
 
 def of_scan(report: Inventory) -> dict[str, object]:

@@ -1,28 +1,178 @@
-"""The default branch's snapshots: one line of points for each repository and key.
+"""The default branch's snapshots, and each kernel's track through them: one line for each repository and key.
 
 Recording a point matches its snapshot with its neighbours', and stores a step for each kernel that moved.
 """
 
+import secrets
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
+import xxhash
+from msgspec import Struct
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
+from kernelbot.compare.matching.binaries import pair_by_path, stable_path
+from kernelbot.compare.matching.match import match
+from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
-from kernelbot.model.settings import Settings
-from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.metrics import counters
+from kernelbot.model.result import Result
+from kernelbot.model.snapshot import Image, Kernel, Snapshot, needs_the_flag
 from kernelbot.service.config import Config
-from kernelbot.service.history import counts
-from kernelbot.service.history.tracks import NOTHING, Tracked, Tracks, follow, inherited, steps
 from kernelbot.service.store.database import Database, pack, unpack
 from kernelbot.service.store.tables import Outcome, Point, PointDetails, TrackStep
 from kernelbot.service.store.tasks import first_line
+from kernelbot.settings.schema import Settings
+
+LONGEST_ABSENCE = 10
+"""In commits. A kernel that is back by then with the same code, as after a revert, resumes its track."""
 
 MAX_KERNELS = 50_000
+
+
+class Absent(Struct, frozen=True, array_like=True):
+    track: int
+    likeness: int
+    commits: int
+
+
+class Tracks(Struct, frozen=True):
+    """Stored with each point."""
+
+    numbers: list[int]  # In the order of the snapshot's kernels.
+    absent: list[Absent]
+
+
+class Tracked(NamedTuple):
+    snapshot: Snapshot
+    tracks: Tracks
+
+    def kernels(self) -> dict[int, Kernel]:
+        return dict(zip(self.tracks.numbers, self.snapshot.kernels, strict=True))
+
+
+NOTHING = Tracked(Snapshot(kernels=[]), Tracks([], []))
+
+
+def follow(before: Tracked, snapshot: Snapshot, wishes: Sequence[int | None]) -> Tracked:
+    """A kernel with no past gets the number that it wishes for, if that is free, so that links to it stay good."""
+    numbers = inherited(before, snapshot)
+    waiting = defaultdict(list)
+    for absent in reversed(before.tracks.absent):
+        waiting[absent.likeness].append(absent.track)
+    taken = {*before.tracks.numbers, *(absent.track for absent in before.tracks.absent)}
+
+    def first_number(kernel: Kernel, wish: int | None) -> int:
+        if returning := waiting[_likeness(kernel)]:
+            return returning.pop()
+        return wish if wish and wish not in taken else 1 + secrets.randbits(62)
+
+    found = [
+        number or first_number(kernel, wish)
+        for number, kernel, wish in zip(numbers, snapshot.kernels, wishes, strict=True)
+    ]
+    return Tracked(snapshot, Tracks(found, list(_absent(before, set(found)))))
+
+
+def inherited(source: Tracked, snapshot: Snapshot) -> list[int | None]:
+    """For each kernel of `snapshot`, the track of its partner in `source`."""
+    # Duplicates are equal, so kernels are told apart as objects.
+    tracks = {id(kernel): track for track, kernel in source.kernels().items()}
+    partners = {id(pair.head): tracks[id(pair.base)] for pair in match(source.snapshot, snapshot) if pair.base}
+    return [partners.get(id(kernel)) for kernel in snapshot.kernels]
+
+
+def steps(before: Tracked, after: Tracked) -> dict[int, Kernel | None]:
+    """The kernels that appeared, moved or were renamed, by track, and None for those that went."""
+    old, new = before.kernels(), after.kernels()
+    moved = {track: kernel for track, kernel in new.items() if track not in old or _moved(old[track], kernel)}
+    return dict.fromkeys(old.keys() - new.keys()) | moved
+
+
+def _moved(old: Kernel, new: Kernel) -> bool:
+    if counters(old) != counters(new):
+        return True
+    return old.symbol != new.symbol and symbols.stable_name(old.symbol) != symbols.stable_name(new.symbol)
+
+
+def _absent(before: Tracked, present: set[int]) -> Iterator[Absent]:
+    for track, kernel in before.kernels().items():
+        if track not in present:
+            yield Absent(track, _likeness(kernel), 1)
+    for absent in before.tracks.absent:
+        if absent.track not in present and absent.commits < LONGEST_ABSENCE:
+            yield Absent(absent.track, absent.likeness, absent.commits + 1)
+
+
+def _likeness(kernel: Kernel) -> int:
+    parts = stable_path(kernel.binary), kernel.target, symbols.stable_name(kernel.symbol), kernel.fingerprint or ""
+    return xxhash.xxh3_64_intdigest("\0".join(parts).encode())
+
+
+class Size(NamedTuple):
+    """Stored with each point, as an array."""
+
+    binary: str
+    target: str
+    kernels: int
+    openmp: int  # Those of them that count towards the cliff.
+
+
+class Count(NamedTuple):
+    """One image of the latest commit. If it has OpenMP kernels, they alone are counted."""
+
+    size: Size
+    values: dict[int, int]  # By place in the line, in order: at the first, and wherever the count changed.
+
+    @property
+    def now(self) -> int:
+        return self.size.openmp or self.size.kernels
+
+
+def encoded(snapshot: Snapshot) -> str:
+    every = Counter(kernel.image for kernel in snapshot.kernels)
+    openmp = Counter(kernel.image for kernel in snapshot.kernels if needs_the_flag(kernel))
+    return msgspec.json.encode([Size(*image, every[image], openmp[image]) for image in sorted(every)]).decode()
+
+
+def along(stored: Sequence[str]) -> list[Count]:
+    """From what `encoded` gave for each point of a line, oldest first. The image nearest the cliff comes first."""
+    latest = sorted(_decoded(stored[-1]).values(), key=lambda size: (-size.openmp, -size.kernels))
+    counts = [Count(size, {}) for size in latest]
+    paths = {size.binary: size.binary for size in latest}  # What each was called at the place that is being read.
+    for place in reversed(range(len(stored))):
+        if place and stored[place - 1] == stored[place]:
+            continue
+        sizes = _decoded(stored[place])
+        earlier = _partners(frozenset(paths.values()), frozenset(image.binary for image in sizes))
+        paths = {binary: earlier.get(path, path) for binary, path in paths.items()}
+        for count in counts:
+            size = sizes.get(Image(paths[count.size.binary], count.size.target))
+            count.values[place] = 0 if size is None else size.openmp if count.size.openmp else size.kernels
+    return [Count(count.size, _changes(count.values)) for count in counts]
+
+
+def _decoded(stored: str) -> dict[Image, Size]:
+    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[Size])}
+
+
+@lru_cache(maxsize=1)  # Binaries are seldom renamed.
+def _partners(later: frozenset[str], earlier: frozenset[str]) -> dict[str, str]:
+    return pair_by_path(later, earlier)
+
+
+def _changes(values: dict[int, int]) -> dict[int, int]:
+    changes, last = {}, None
+    for place, value in sorted(values.items()):
+        if value != last:
+            changes[place] = last = value
+    return changes
 
 
 class Commit(NamedTuple):
@@ -69,7 +219,7 @@ def record(
             f"The build has {len(snapshot.kernels):,} kernels, and history keeps at most {MAX_KERNELS:,} for a key. "
             "Split the binaries over several keys."
         )
-    packed, images = pack(snapshot), counts.encoded(snapshot)
+    packed, images = pack(snapshot), encoded(snapshot)
     # Matching is too slow for a transaction, so it starts again if the line changed meanwhile.
     while True:
         with database.read() as session:
@@ -214,3 +364,26 @@ def _drop_unused_keys(session: Session, repository_id: int, since: float) -> Non
     ours = Point.repository_id == repository_id
     unused = select(Point.key).where(ours).group_by(Point.key).having(func.max(Point.recorded) < since)
     session.execute(delete(Point).where(ours, Point.key.in_(session.scalars(unused).all())))
+
+
+def tracks_of(session: Session, line: Sequence[Entry], result: Result, at: float) -> list[int | None]:
+    """The track of each kernel of a pull request's result. `at` is when its run was received.
+
+    The base's kernels are sought where the branch then stood, and a kernel that it added among the latest.
+    """
+    if not line or len(result.pairs) > MAX_KERNELS:
+        return [None] * len(result.pairs)
+    earlier = [entry for entry in line if entry.position <= at * 1000] or [line[0]]
+    base = next((entry for entry in line if entry.commit == result.base.commit), earlier[-1])
+    found = _kernel_partners(session, base, [pair.base for pair in result.pairs])
+    if None in found and base != line[-1]:
+        merged = _kernel_partners(session, line[-1], [pair.head for pair in result.pairs])
+        taken = set(found)
+        found = [old or (None if new in taken else new) for old, new in zip(found, merged, strict=True)]
+    return found
+
+
+def _kernel_partners(session: Session, entry: Entry, kernels: list[Kernel | None]) -> list[int | None]:
+    side = Snapshot(kernels=[kernel for kernel in kernels if kernel])
+    tracks = iter(inherited(contents(session, entry), side))
+    return [next(tracks) if kernel else None for kernel in kernels]

@@ -10,21 +10,21 @@ from urllib.parse import urlencode
 import msgspec
 from sqlalchemy.orm import Session
 
-from kernelbot.build.shell.job import Stopped
+from kernelbot.builds.shell.job import Stopped
 from kernelbot.github import news
+from kernelbot.github.checks import Button
 from kernelbot.github.client import Client
-from kernelbot.github.drafts import Button
 from kernelbot.github.publishing import Options, Published
 from kernelbot.github.target import Target
-from kernelbot.model.settings import CommentMode
 from kernelbot.model.text import plain
 from kernelbot.report.links import Links
-from kernelbot.report.next_steps import FROM_THE_QUEUE, HOW_TO_ACCEPT, by_comment
+from kernelbot.report.outline import FROM_THE_QUEUE, HOW_TO_ACCEPT, by_comment
 from kernelbot.service.config import BuilderConfig, PublisherConfig
 from kernelbot.service.context import Service
 from kernelbot.service.store import runs
 from kernelbot.service.store.database import pack
 from kernelbot.service.store.tables import KnownRepository, Report, Run
+from kernelbot.settings.schema import CommentMode
 
 BUTTONS = (
     Button("Accept", "Accept these regressions", "accept", ("fail",)),

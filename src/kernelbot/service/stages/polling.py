@@ -4,20 +4,22 @@ import re
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import cast
 from urllib.parse import quote
 
 from msgspec import Struct
+from sqlalchemy.orm import Session
 
-from kernelbot.github import repository
+from kernelbot.github import comments, repository
 from kernelbot.github.errors import NotFound
-from kernelbot.github.payloads import PullRequest
+from kernelbot.github.payloads import Account, PullRequest
 from kernelbot.github.target import ACCEPT_LABEL, queued_pull
-from kernelbot.service.stages import builder, listening, publisher
+from kernelbot.service.stages import builder, publisher
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import WEEK, Next
 from kernelbot.service.store.tables import UNFINISHED, KnownRepository, Run
-from kernelbot.service.store.tasks import Branches, Build, Command, ListedRun, Poll, Pull, Sha, Verb
+from kernelbot.service.store.tasks import Branches, Build, Command, Id, ListedRun, Poll, Pull, Sha, Verb
 
 QUEUE_BRANCHES = "refs/heads/gh-readonly-queue/"
 
@@ -116,11 +118,11 @@ def _poll_pulls(claim: Claim, since: float) -> None:
 
 
 def _poll_comments(claim: Claim, since: float) -> None:
-    listed = list(claim.client.pages("issues/comments", listening.ListedComment, since=_timestamp(since)))
+    listed = list(claim.client.pages("issues/comments", ListedComment, since=_timestamp(since)))
     with claim.write() as session:
         for comment in listed:
             if (on_pull := _ON_PULL.search(comment.html_url)) and _is_new(claim, comment.created_at):
-                listening.notice(session, claim.repository.id, int(on_pull[1]), comment)
+                notice(session, claim.repository.id, int(on_pull[1]), comment)
 
 
 def _is_new(claim: Claim, at: datetime) -> bool:
@@ -130,3 +132,22 @@ def _is_new(claim: Claim, at: datetime) -> bool:
 
 def _timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class ListedComment(Struct, frozen=True):
+    id: Id
+    created_at: datetime
+    body: str | None = None
+    user: Account | None = None
+    updated_at: datetime | None = None
+    html_url: str = ""
+
+
+def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
+    """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
+    words = comments.parse(comment.body or "")
+    if not words or not comment.user or comment.updated_at not in (None, comment.created_at):
+        return
+    verb = cast(Verb, words.verb) if words.verb in ("accept", "rerun", "approve") else "help"
+    command = Command(verb, comment.user.login, comment.created_at, pull, argument=words.argument)
+    runs.add(session, repository_id, command, f"comment {comment.id}")

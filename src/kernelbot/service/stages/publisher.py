@@ -8,7 +8,6 @@ from kernelbot.github import runs as relay
 from kernelbot.github import target as targets
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
-from kernelbot.model.settings import Settings
 from kernelbot.service.config import Config
 from kernelbot.service.stages import recording
 from kernelbot.service.stages.claim import Claim
@@ -16,6 +15,7 @@ from kernelbot.service.store import runs
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import KnownRepository
 from kernelbot.service.store.tasks import Follow, ListedRun, Workflow
+from kernelbot.settings.schema import Settings
 
 _CHECKED_EVENTS = ("pull_request", "merge_group")
 _FOLLOW_SECONDS = 600

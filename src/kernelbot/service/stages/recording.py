@@ -6,13 +6,13 @@ from kernelbot.github import artifacts, repository
 from kernelbot.github.errors import NotFound
 from kernelbot.github.runs import MAX_KEYS
 from kernelbot.model.errors import BadInput
-from kernelbot.model.settings import Settings
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.history import outcomes, timeline
-from kernelbot.service.stages.build_folder import BuildFolder
+from kernelbot.service.stages.builder import BuildFolder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tasks import Build, HeadCommit, ListedRun
+from kernelbot.settings.schema import Settings
 
 _FAILURES = ("failure", "timed_out", "startup_failure")
 

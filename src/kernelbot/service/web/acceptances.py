@@ -8,8 +8,7 @@ from sqlalchemy.orm import Session
 
 from kernelbot.service.store.tables import Decision, Run
 from kernelbot.service.web import asking
-from kernelbot.service.web.run_list import matching
-from kernelbot.service.web.summaries import Summary, shown_runs, summaries
+from kernelbot.service.web.runs import Summary, matching, shown_runs, summaries
 
 _ROWS = 25
 

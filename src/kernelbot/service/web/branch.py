@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import Entry
 from kernelbot.service.store.tables import Outcome, Point, Run
-from kernelbot.service.web.summaries import Summary, shown_runs, summaries
+from kernelbot.service.web.runs import Summary, shown_runs, summaries
 
 # The subjects that GitHub gives to a merge and to a squash.
 _MERGED = re.compile(r"^Merge pull request #([0-9]{1,15}) |\(#([0-9]{1,15})\)$")

@@ -5,8 +5,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kernelbot.model.metrics import Metric
-from kernelbot.report.table import Tone
-from kernelbot.report.text import figures
+from kernelbot.report.table import Tone, figures
 from kernelbot.service.history.timeline import Entry
 
 _MOST_INTERVALS = 5

@@ -8,24 +8,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug import Response
 
-from kernelbot.model.text import plain
-from kernelbot.model.wording import code
+from kernelbot.model.text import code, plain
 from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
-from kernelbot.service.history import judging, timeline
+from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.store.tables import KnownRepository, Point
-from kernelbot.service.web import (
-    acceptances,
-    addresses,
-    asking,
-    image_counts,
-    kernel_list,
-    kernel_page,
-    run_list,
-    setbacks,
-)
+from kernelbot.service.web import acceptances, addresses, asking, image_counts, kernels, regressions, runs
 from kernelbot.service.web.branch import Branch, Commit
-from kernelbot.service.web.latest import Latest
+from kernelbot.service.web.kernels import Latest
 from kernelbot.service.web.site import Site, stored_number
 
 _LATELY = 5  # The rows of each short list on the repository's page.
@@ -57,13 +47,13 @@ class HistoryRoutes:
                 latest=latest,
                 lately=_LATELY,
                 worse=worse,
-                setbacks=latest and setbacks.of(session, repository.id, branch, latest, worse[:_LATELY]),
+                setbacks=latest and regressions.of(session, repository.id, branch, latest, worse[:_LATELY]),
                 failed=failed,
                 counts=latest and image_counts.of(session, repository.id, branch),
                 cliff=image_counts.CLIFF,
-                listing=latest and kernel_list.listing(latest, search, removed=bool(show)),
+                listing=latest and kernels.listing(latest, search, removed=bool(show)),
                 asked={"key": branch.key, "show": show, "q": search},
-                recent=run_list.latest(session, repository.id, _LATELY),
+                recent=runs.latest(session, repository.id, _LATELY),
             )
 
     def kernel(self, owner: str, name: str, track: str) -> Response:
@@ -73,7 +63,7 @@ class HistoryRoutes:
             branch = Branch(session, repository.id, key)
             latest = Latest.of(session, repository.id, branch) if branch.line else abort(404)
         now = latest.kernels.get(number)
-        story = kernel_page.story(branch, steps, now) or abort(404)
+        story = kernels.story(branch, steps, now) or abort(404)
         source = now and Links(self._site.home(repository)).source(branch.line[-1].commit, now.file, now.line)
         return self._render(
             "kernel.html", repository, branch, story=story, name=latest.name(story.kernel), source=source
@@ -120,7 +110,7 @@ class HistoryRoutes:
     def _report(self, session: Session, repository: KnownRepository, base: Commit, head: Commit) -> dict[str, object]:
         assert base.entry
         assert head.entry
-        judged = judging.compare(session, base.entry, head.entry)
+        judged = outcomes.compare(session, base.entry, head.entry)
         links = Links(
             self._site.home(repository),
             how_to_accept="Both commits are on the default branch already, so there is nothing to accept.",

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from kernelbot.compare.diagnoses.shipped import NEAR_THE_CAP
 from kernelbot.model.metrics import Metric
-from kernelbot.model.wording import counted
-from kernelbot.service.history import counts, timeline
-from kernelbot.service.history.counts import Count, Size
+from kernelbot.model.text import counted
+from kernelbot.service.history import timeline
+from kernelbot.service.history.timeline import Count, Size
 from kernelbot.service.store.tables import Point, PointDetails
 from kernelbot.service.web.branch import Branch, Commit
 from kernelbot.service.web.charts import Chart, chart
@@ -43,7 +43,7 @@ def of(session: Session, repository_id: int, branch: Branch) -> list[ImageCount]
     stored = dict(session.execute(of_line.where(*timeline.on_line(repository_id, branch.key))).all())
     if any(entry.id not in stored for entry in branch.line):
         raise NoResultFound
-    found = counts.along([stored[entry.id] for entry in branch.line])
+    found = timeline.along([stored[entry.id] for entry in branch.line])
     return [_described(branch, count, is_charted=_is_charted(rank, count)) for rank, count in enumerate(found)]
 
 

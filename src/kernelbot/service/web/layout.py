@@ -10,10 +10,9 @@ from markupsafe import Markup
 from werkzeug import Response
 
 from kernelbot.model.names import readable
-from kernelbot.model.wording import counted
+from kernelbot.model.text import counted
 from kernelbot.report.html import Embedded, asset, digest
-from kernelbot.report.table import place
-from kernelbot.report.text import spans
+from kernelbot.report.table import place, spans
 from kernelbot.service.web import addresses
 
 HEADERS = {

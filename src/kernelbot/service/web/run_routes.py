@@ -9,11 +9,13 @@ from werkzeug import Response
 
 from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
-from kernelbot.service.history import linking, timeline
+from kernelbot.service.history import timeline
 from kernelbot.service.store.tables import Run
-from kernelbot.service.web import acceptances, addresses, asking, run_list, run_page
+from kernelbot.service.web import acceptances, addresses, asking
+from kernelbot.service.web import runs as run_list
+from kernelbot.service.web import runs as run_page
+from kernelbot.service.web.runs import summaries
 from kernelbot.service.web.site import Site
-from kernelbot.service.web.summaries import summaries
 
 _REFRESH_SECONDS = 30
 
@@ -54,7 +56,9 @@ class RunRoutes:
             how_to_accept = run_page.how_to_accept(summary, successor)
             if stored and (result := run_page.result(stored)):
                 line = timeline.line(session, repository.id, stored.key)
-                history = addresses.histories(repository, result, linking.tracks_of(session, line, result, run.created))
+                history = addresses.histories(
+                    repository, result, timeline.tracks_of(session, line, result, run.created)
+                )
                 links = Links(self._site.home(repository), how_to_accept=how_to_accept, history=history)
                 report = embedded(result, links)
             response = self._site.render(

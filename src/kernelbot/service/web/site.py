@@ -14,8 +14,8 @@ from kernelbot.service.config import REPOSITORY_NAME
 from kernelbot.service.context import Service
 from kernelbot.service.store.tables import KnownRepository, Run
 from kernelbot.service.web import layout
+from kernelbot.service.web.runs import SHOWN_KINDS
 from kernelbot.service.web.signin import SignIn
-from kernelbot.service.web.summaries import SHOWN_KINDS
 
 _PUBLIC_FOR = 86400  # The webhook that makes a repository private can be lost, so GitHub's word does not last.
 

@@ -1,0 +1,166 @@
+"""Keeps what a build gave, so that the same tree is not built twice."""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import zstandard
+from msgspec.structs import replace
+
+from kernelbot import __version__
+from kernelbot.builds.probe import Toolchain
+from kernelbot.builds.recipe import Measurement, Recipe
+
+MAX_BASELINE_BYTES = 1 << 30
+MAX_HEAD_BYTES = 1 << 29
+MAX_CODE_BYTES = 2 << 30
+
+_ENTRY_FORMAT = 2
+_MAX_INFLATED_BYTES = 1 << 30
+_KEY = re.compile(r"[0-9a-f]{40,64}-[0-9a-f]{32}")
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelbot"
+
+
+def key(recipe: Recipe, toolchain: Toolchain) -> str:
+    return f"{recipe.tree}-{build_key(recipe, toolchain)}"
+
+
+def commit_key(recipe: Recipe, toolchain: Toolchain, scope: str) -> str:
+    """For a commit that `bisect` tried. An entry serves only the searches that have its `scope`."""
+    return f"{recipe.tree}-{hashlib.sha256(f'{build_key(recipe, toolchain)} {scope}'.encode()).hexdigest()[:32]}"
+
+
+def build_key(recipe: Recipe, toolchain: Toolchain) -> str:
+    """A checksum of all that decides what a build gives, besides the tree."""
+    settings = recipe.settings
+    inputs = (
+        (_ENTRY_FORMAT, __version__),
+        (settings.prepare, settings.setup, settings.build, settings.launcher),
+        (settings.binaries, recipe.own_binaries),
+        (toolchain.compiler, toolchain.identity, toolchain.variables),
+        (recipe.treatment, settings.stabilize_option, recipe.line_tables),
+    )
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A folder of measurements by name. When it outgrows `capacity`, those used longest ago go.
+
+    Their code objects lie in a folder beside it, with a bound of their own, so that they never evict a measurement.
+    """
+
+    folder: Path
+    capacity: int = MAX_HEAD_BYTES
+    code_capacity: int = MAX_CODE_BYTES
+
+    @property
+    def code_folder(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}-code")
+
+    def get(self, name: str) -> Measurement | None:
+        """None also for a damaged entry."""
+        try:
+            packed = (self.folder / name).read_bytes()
+            if not 0 <= zstandard.frame_content_size(packed) <= _MAX_INFLATED_BYTES:
+                return None
+            measurement = msgspec.msgpack.decode(zstandard.decompress(packed), type=Measurement)
+        except (OSError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+        self.touch(name)
+        archive = self.code_folder / name
+        return replace(measurement, code_objects=str(archive) if archive.is_file() else None)
+
+    def put(self, name: str, measurement: Measurement) -> None:
+        """Raises OSError."""
+        archive = self.code_folder / name
+        if measurement.code_objects != str(archive):
+            archive.unlink(missing_ok=True)  # It belongs to the entry that this one replaces.
+            if measurement.code_objects:
+                with suppress(OSError):  # The counters gate without it.
+                    _store(archive, partial(shutil.copyfile, measurement.code_objects), self.code_capacity)
+        packed = zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.msgpack.encode(measurement))
+        _store(self.folder / name, lambda path: path.write_bytes(packed), self.capacity)
+
+    def touch(self, pattern: str) -> None:
+        """Marks entries as used just now."""
+        for path in (*self.folder.glob(pattern), *self.code_folder.glob(pattern)):
+            with suppress(OSError):  # It may be mounted read-only.
+                os.utime(path)
+
+    def drop(self, name: str) -> None:
+        for folder in (self.folder, self.code_folder):
+            with suppress(OSError):
+                (folder / name).unlink(missing_ok=True)
+
+
+def _store(path: Path, write: Callable[[Path], object], capacity: int) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
+    try:
+        write(unfinished)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    _trim(path.parent, capacity)
+
+
+def entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
+    """The files of a shelf's folder that kernelbot wrote."""
+    found = []
+    for path in folder.iterdir() if folder.is_dir() else ():
+        with suppress(FileNotFoundError):  # Another job may be trimming.
+            if _KEY.match(path.name):
+                found.append((path, path.stat()))
+    return found
+
+
+def _trim(folder: Path, capacity: int) -> None:
+    used = 0
+    for path, status in sorted(entries(folder), key=lambda entry: entry[1].st_mtime_ns, reverse=True):
+        used += status.st_size
+        if used > capacity:
+            path.unlink(missing_ok=True)
+
+
+class Cache:
+    """Comparisons read only `baselines`. A head waits in `heads` until its tree reaches the default branch."""
+
+    def __init__(self, folder: Path) -> None:
+        self.baselines = Shelf(folder / "baselines", MAX_BASELINE_BYTES)
+        self.heads = Shelf(folder / "heads", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)
+        self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)  # Those that `bisect` tried.
+        self.checkouts = folder / "checkouts"
+
+    def file_heads(self, left: Shelf, tree: str) -> None:
+        """Takes in what a run left for `tree`. The build could write there, so the caller names the tree."""
+        with suppress(OSError):
+            for path in left.folder.glob("*-first"):
+                head = left.get(path.name) if _is_plain_file(path, MAX_HEAD_BYTES) else None
+                if head and head.usable and _KEY.fullmatch(head.key) and head.key.startswith(f"{tree}-"):
+                    has_code = head.code_objects and _is_plain_file(Path(head.code_objects), MAX_CODE_BYTES)
+                    self.heads.put(head.key, head if has_code else replace(head, code_objects=None))
+
+    def promote(self, key: str) -> bool:
+        """Raises OSError."""
+        if self.baselines.get(key) or not (head := self.heads.get(key)):
+            return False
+        self.baselines.put(key, replace(head, complete=False, refreshed_for=()))
+        self.heads.drop(key)
+        return True
+
+
+def _is_plain_file(path: Path, most_bytes: int) -> bool:
+    return path.resolve() == path and path.is_file() and path.stat().st_size <= most_bytes

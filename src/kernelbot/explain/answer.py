@@ -1,0 +1,194 @@
+"""The few sentences that an explanation leads with. Each rests on a counter, the machine code or the source."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kernelbot.compare.diagnoses.phrases import listed, located, sentences
+from kernelbot.explain.choosing import Subject
+from kernelbot.model.explanation import DeclaredArray, Dissected
+from kernelbot.model.findings import kind_of
+from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR
+from kernelbot.model.occupancy import savings
+from kernelbot.model.processors import family_of
+from kernelbot.model.text import code, counted, place
+from kernelbot.report.inventory import cuts
+
+_PADDING = 64  # What alignment may add to a frame, or take from it.
+
+
+class _Holder(NamedTuple):
+    function: str
+    spills: bool  # Otherwise it is variables.
+
+
+def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[str, ...]:
+    """A cause that a finding names comes first, then what got worse, and then what costs most."""
+    stack, scratch, waves = _stack(head), _scratch(base, head), _waves(base, head)
+    causes = [sentences(one.message, one.advice) for one in subject.findings if kind_of(one.code).cause]
+    if base is None:
+        said = [stack, scratch, waves]
+    else:
+        harms = [
+            (stack, head.kernel.dynamic_stack and not base.kernel.dynamic_stack),
+            (scratch, _gained(base, head)),
+            (waves, (OCCUPANCY.harm(base.kernel, head.kernel) or 0) > 0),
+        ]
+        worse = [sentence for sentence, is_worse in harms if is_worse]
+        rest = [sentence for sentence, is_worse in harms if not is_worse]
+        said = [*causes, *worse, _saving(base, head) if causes or worse else _no_worse(base, head), *rest]
+    return tuple(filter(None, [*said, "The base has no such kernel." if subject.is_new else None]))
+
+
+def _name(side: Dissected) -> str:
+    return code(side.functions[0].name)
+
+
+def _saving(base: Dissected, head: Dissected) -> str | None:
+    saved = SCRATCH.gain(base.kernel, head.kernel)
+    return f"On the other hand, it uses {saved:,} B less scratch than in the base." if saved else None
+
+
+def _no_worse(base: Dissected, head: Dissected) -> str:
+    gains = []
+    if saved := SCRATCH.gain(base.kernel, head.kernel):
+        gains.append(f"uses {saved:,} B less scratch")
+    if more := OCCUPANCY.gain(base.kernel, head.kernel):
+        gains.append(f"runs {counted(more, 'more wave')}")
+    if gains:
+        return f"{_name(head)} {listed(gains)} than in the base."
+    if head.kernel.dynamic_stack:
+        return f"{_name(head)} has no fewer waves than in the base. Its scratch may have grown unseen."
+    if head.kernel.scratch is None:
+        return (
+            f"{_name(head)} comes from a compiler that does not record its scratch, so only its code can be compared."
+        )
+    return f"{_name(head)} has no fewer waves than in the base, and no more scratch to speak of."
+
+
+def _stack(head: Dissected) -> str | None:
+    if not head.kernel.dynamic_stack:
+        return None
+    seen = f"{_name(head)} needs a dynamic stack, which its scratch figure leaves out"
+    if arrays := [array for array in head.arrays if array.sized_at_run_time]:
+        return f"{seen}. Its source sizes {_declared(arrays)} at run time: make the size a constant."
+    return f"{seen}. Only recursion, an indirect call or an array sized at run time needs one."
+
+
+def _gained(base: Dissected | None, head: Dissected) -> int:
+    gained = SCRATCH.harm(base.kernel, head.kernel) or 0 if base else 0
+    return gained if gained > (SCRATCH.allowance or 0) else 0
+
+
+def _scratch(base: Dissected | None, head: Dissected) -> str | None:
+    if not head.kernel.scratch:
+        return None
+    before = base if _gained(base, head) else None
+    amount = _gained(base, head) or head.kernel.scratch
+    seen = f"{_name(head)} {'gained' if before else 'has'} {amount:,} B of scratch"
+    holders = (_holders(head) - _holders(before) if before else _holders(head)).most_common()
+    holders = [(holder, size) for holder, size in holders if size * 5 >= amount]
+    if not holders:
+        return f"{seen}, which is spread over its call tree."
+    shares = listed(_share(holder, size, amount, head) for holder, size in holders)
+    holder, size = holders[0]
+    if holder.spills:
+        return sentences(f"{seen}: {shares}.", _spills(holder.function, head))
+    if arrays := _arrays_for(size, before, head):
+        fix = "Shrink it, or index it only with constants so that it can live in registers."
+        return f"{seen}: {shares}, with the private array {_declared(arrays)}. {fix}"
+    return f"{seen}: {shares}. A variable stays in scratch if it is indexed at run time, or if a call gets its address."
+
+
+def _holders(side: Dissected) -> Counter[_Holder]:
+    held: Counter[_Holder] = Counter()
+    for function in side.functions:
+        if function.deepest:
+            held[_Holder(function.name, True)] += function.spill_bytes
+            held[_Holder(function.name, False)] += function.variable_bytes
+    return held
+
+
+def _share(holder: _Holder, size: int, whole: int, head: Dissected) -> str:
+    part, what = f"{size:,} B" if size < whole else "all of it", "spills" if holder.spills else "variables"
+    function = next(one for one in head.functions if one.name == holder.function)
+    if function.depth == 0:
+        return f"{part} in its own {what}"
+    return f"{part} in the {what} of {located(function.name, function.file, function.line)}"
+
+
+def _spills(function: str, head: Dissected) -> str:
+    peak = head.peak
+    why = f"{peak.vgpr} VGPRs are live at {place(peak.file, peak.line)}." if peak and peak.file else None
+    sites = [site for site in head.spills if site.function == function and site.depth]
+    if not sites:
+        return sentences(why, "No spill is in one of its loops, so each runs only once a call.")
+    site = sites[0]
+    loop = f"The loop at {place(site.file, site.line)}" if site.file else "One of its loops"
+    cost = f"{loop} has {counted(site.stores, 'store')} and {counted(site.reloads, 'reload')} of them."
+    return sentences(why, cost, "Keep fewer values live there: unroll less, or split the work.")
+
+
+def _arrays_for(size: int, base: Dissected | None, head: Dissected) -> list[DeclaredArray]:
+    """Those that fit into the variables, and are a fair part of `size`. New and resized ones go before the others."""
+    room = sum(function.variable_bytes for function in head.functions) + _PADDING
+    fitting = [
+        array
+        for array in head.arrays
+        if array.elements and (array.size or array.elements) <= room and (array.size or array.elements * 8) * 5 >= size
+    ]
+    had = {(array.name, array.elements) for array in base.arrays} if base else set()
+    fitting.sort(key=lambda array: array.size or array.elements or 0, reverse=True)
+    return [array for array in fitting if (array.name, array.elements) not in had] or fitting
+
+
+def _declared(arrays: list[DeclaredArray]) -> str:
+    """Only the first is quoted, since the others often share its line."""
+    first, *others = arrays
+    return listed([_array(first, f" as {code(first.declaration[:120])}"), *map(_array, others)])
+
+
+def _array(array: DeclaredArray, quote: str = "") -> str:
+    size = f"{array.size:,} B, " if array.size else f"{counted(array.elements, 'element')}, " if array.elements else ""
+    return f"{code(array.name)} ({size}declared at {place(array.file, array.line)}{quote})"
+
+
+def _waves(base: Dissected | None, head: Dissected) -> str | None:
+    kernel, family = head.kernel, family_of(head.target)
+    if kernel.occupancy is None or family is None:
+        return f"The waves of {_name(head)} are not known on {head.target}."
+    lost = max(OCCUPANCY.harm(base.kernel, kernel) or 0, 0) if base else 0
+    runs = f"{_name(head)} runs {counted(kernel.occupancy, 'wave')} on each SIMD"
+    runs += f", down from {kernel.occupancy + lost}" if lost else ""
+    if kernel.occupancy >= family.max_waves:
+        return f"{runs}, which is the most."
+    limits = savings(kernel, kernel.occupancy + 1)
+    if not limits:
+        return f"{runs}. Fewer registers would not raise that: its launch bounds or attributes set it."
+    goals = [f"{cuts(kernel, kernel.occupancy + 1)} would gain a wave"]
+    if lost > 1 and (to_restore := cuts(kernel, kernel.occupancy + lost)):
+        goals.append(f"{to_restore} would restore {kernel.occupancy + lost}")
+    why = f"because {_peak(base, head)}" if VGPR in limits else f"limited by {listed(one.noun for one in limits)}"
+    # Outside its loops, a callee may only be saving its caller's registers.
+    spills = kernel.vgpr_spills or any(site.depth for site in head.spills)
+    after = ", once nothing is spilled" if spills and VGPR in limits else ""
+    return sentences(f"{runs}, {why}.", *(_values(head) if VGPR in limits else ()), ", and ".join(goals) + f"{after}.")
+
+
+def _peak(base: Dissected | None, head: Dissected) -> str:
+    allocated, peak = head.kernel.vgpr or 0, head.peak
+    if peak is None or peak.vgpr * 3 < allocated * 2:
+        seen = f", although only {peak.vgpr} were seen live at once" if peak else ""
+        return f"it is given {allocated} VGPRs{seen}"
+    where = f" at {place(peak.file, peak.line)}" if peak.file else " at once"
+    where += f" in {code(peak.function)}" if peak.function != head.functions[0].name else ""
+    was = f", where the base had {base.peak.vgpr}" if base and base.peak and base.peak.vgpr != peak.vgpr else ""
+    return f"{peak.vgpr} of its {allocated} VGPRs are live{where}{was}"
+
+
+def _values(head: Dissected) -> Iterator[str]:
+    """Only origins that hold a good part of the peak say what to change. Without lines, only loads do."""
+    if peak := head.peak:
+        large = [one for one in peak.values if one.vgpr * 5 >= peak.vgpr]
+        parts = [f"{one.vgpr} were {one.origin}" for one in large if one.file or one.how in ("loaded", "held")]
+        yield from [f"Of these, {listed(parts)}."] if parts else []

@@ -1,0 +1,172 @@
+"""What the pages say of a repository's kernels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from sqlalchemy.orm import Session
+
+from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
+from kernelbot.model.names import readable, split
+from kernelbot.model.processors import family_of
+from kernelbot.model.shortening import short_names
+from kernelbot.model.snapshot import Kernel
+from kernelbot.model.text import plain
+from kernelbot.report.inventory import weight
+from kernelbot.report.table import MISSING, Cell, Column, column, figure_columns, figures, place
+from kernelbot.service.history import timeline
+from kernelbot.service.history.timeline import Removal
+from kernelbot.service.web import asking
+from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web.charts import Chart, chart, tone
+
+_ROWS = 15
+
+_CHARTED = (OCCUPANCY, VGPR, SCRATCH)
+
+
+class Names(NamedTuple):
+    short: Mapping[str, str]  # By symbol.
+    spellings: Mapping[str, tuple[str, ...]]  # By symbol, in lower case: all that a person may have copied.
+
+    def finds(self, search: str, kernel: Kernel) -> bool:
+        """By name, symbol or file. `*` stands for anything, and so does the `…` of a name that was shortened."""
+        pieces = search.lower().replace("…", "*").split("*")
+        shown = f"{self.short[kernel.symbol]} {place(kernel)}"
+        source = f"{kernel.file}:{kernel.line or ''}" if kernel.file else ""
+        return any(_holds(text, pieces) for text in (shown.lower(), source.lower(), *self.spellings[kernel.symbol]))
+
+
+def names_of(kernels: Iterable[Kernel]) -> Names:
+    """What tells an instance apart depends on its siblings, so pass them all, and not only those in view."""
+    return _names(frozenset(kernel.symbol for kernel in kernels))
+
+
+@lru_cache(maxsize=4)  # The names of a library of templates take seconds, and few commits change them.
+def _names(symbols: frozenset[str]) -> Names:
+    short = {symbol: plain(name) for symbol, name in short_names(sorted(symbols)).items()}
+    return Names(short, {symbol: _spellings(symbol) for symbol in symbols})
+
+
+def _spellings(symbol: str) -> tuple[str, ...]:
+    whole = readable(symbol)
+    return "".join(split(whole)).lower(), whole.lower(), symbol.lower()
+
+
+def _holds(text: str, pieces: list[str]) -> bool:
+    at = 0
+    for piece in pieces:
+        if (found := text.find(piece, at)) < 0:
+            return False
+        at = found + len(piece)
+    return True
+
+
+class Latest(NamedTuple):
+    kernels: dict[int, Kernel]  # By track.
+    removed: list[Removal]  # The latest first.
+    names: Names
+
+    @classmethod
+    def of(cls, session: Session, repository_id: int, branch: Branch) -> "Latest":
+        kernels = timeline.contents(session, branch.line[-1]).kernels()
+        removed = timeline.removed(session, repository_id, branch.key, kernels.keys())
+        # A commit may have been recorded since the branch was read.
+        known = {entry.commit for entry in branch.line}
+        removed = [each for each in removed if each.commit in known]
+        return cls(kernels, removed, names_of([*kernels.values(), *(each.kernel for each in removed)]))
+
+    def name(self, kernel: Kernel) -> str:
+        """Also for a kernel of the past, whose symbol may be no other's."""
+        return self.names.short.get(kernel.symbol) or plain(short_names([kernel.symbol])[kernel.symbol])
+
+
+class Row(NamedTuple):
+    track: int
+    kernel: Kernel
+    removed_by: str | None = None  # A commit.
+
+
+class KernelList(NamedTuple):
+    rows: Sequence[Row]
+    columns: list[Column]  # Those that follow the name.
+    page: asking.Page
+    others: int  # The matches among the kernels that were not asked for: the removed, or the present.
+
+
+def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
+    """The present kernels with the worst first, or the removed ones with the latest first."""
+    weigh = weight("worst")
+    present = [Row(track, kernel) for track, kernel in latest.kernels.items()]
+    present.sort(key=lambda row: weigh(row.kernel), reverse=True)
+    gone = [Row(*each) for each in latest.removed]
+    every = [row.kernel for row in (*present, *gone)]
+    if search:
+        present, gone = ([row for row in rows if latest.names.finds(search, row.kernel)] for rows in (present, gone))
+    wanted, others = (gone, present) if removed else (present, gone)
+    page = asking.page(len(wanted), _ROWS)
+    shown = [row.kernel for row in page.of(wanted)]
+    columns = figure_columns(shown)
+    if len({kernel.binary for kernel in every}) > 1:
+        columns.append(column("Binary", "code", (kernel.binary for kernel in shown)))
+    if len({kernel.target for kernel in every}) > 1:
+        columns.append(column("Target", "text", (kernel.target for kernel in shown)))
+    return KernelList(page.of(wanted), columns, page, len(others))
+
+
+class HistoryRow(NamedTuple):
+    commit: Commit
+    previous: Commit | None  # The commit that was measured before it.
+    event: str
+    cells: list[Cell]
+
+
+class Story(NamedTuple):
+    kernel: Kernel  # As it was last seen.
+    gone: Commit | None  # The commit that removed it.
+    charts: list[tuple[str, Chart]]  # Each with the last value.
+    metrics: list[Metric]
+    rows: list[HistoryRow]  # The latest first.
+
+
+def story(branch: Branch, steps: Mapping[int, Kernel | None], now: Kernel | None) -> Story | None:
+    """`steps` are by the id of their point. `now` is the kernel in the latest snapshot, where its line is current."""
+    line, commits = branch.line, branch.measured
+    by_index = {index: steps[entry.id] for index, entry in enumerate(line) if entry.id in steps}
+    seen = [kernel for kernel in by_index.values() if kernel]
+    if not seen:
+        return None
+    kernel = now or seen[-1]
+    family = family_of(kernel.target)
+    metrics = [metric for metric in COUNTERS if metric in _CHARTED or any(map(metric.of, seen))]
+    rows, before = list[HistoryRow](), None
+    for index, after in by_index.items():
+        event = _event(before, after, "Oldest commit kept" if index == 0 else "Back" if rows else "Added")
+        cells = [_cell(metric, before, after) for metric in metrics]
+        rows.append(HistoryRow(commits[index], commits[index - 1] if index else None, event, cells))
+        before = after
+
+    def plot(metric: Metric) -> tuple[str, Chart]:
+        values = {index: metric.of(step) if step else None for index, step in by_index.items()}
+        limit = family.max_waves if family and metric is OCCUPANCY else None
+        return figures(metric, metric.of(kernel)), chart(line, metric, values, limit)
+
+    gone = None if before else rows[-1].commit
+    return Story(kernel, gone, list(map(plot, _CHARTED)), metrics, rows[::-1])
+
+
+def _event(before: Kernel | None, after: Kernel | None, arrival: str) -> str:
+    if after is None:
+        return "Removed"
+    if before is None:
+        return arrival
+    if readable(before.symbol) != readable(after.symbol):
+        return f"Renamed from {short_names([before.symbol, after.symbol])[before.symbol]}"
+    return ""
+
+
+def _cell(metric: Metric, before: Kernel | None, after: Kernel | None) -> Cell:
+    if after is None:
+        return Cell(MISSING)
+    old, new = metric.of(before or after), metric.of(after)
+    return Cell(figures(metric, old, new), tone(metric, old, new))

@@ -1,0 +1,137 @@
+"""The files of a checkout that was just built: those that git tracks, and those that the build wrote."""
+
+import os
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from kernelbot.git.workspace import Checkout
+from kernelbot.source.c_family import CFamily
+from kernelbot.source.fortran import Fortran
+
+_MAX_SOURCE_BYTES = 1 << 25
+INODE_MASK = 0xFFFFFFFF  # Some compilers keep only these bits.
+FORTRAN_NAME = re.compile(r"\.(f(90|95|03|08|18|77|or|tn|pp|ypp)?|fy90|inc)(\.\w+)?$", re.IGNORECASE)
+_FIXED_FORM_NAME = re.compile(r"\.(f|for|ftn|f77)$", re.IGNORECASE)
+C_NAME = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|hip|cu|cuh|inl|ipp|tpp|tcc)(\.\w+)?$", re.IGNORECASE)
+_FREE_FORM_SIGN = re.compile(r"^ {0,4}(module|subroutine|program|function|end|use|implicit)\b", re.I | re.MULTILINE)
+LINE_MARKER = re.compile(r'#\s*(?:line\s+)?(\d+)\s+"([^"]+)"')
+
+
+class Files:
+    def __init__(self, checkout: Checkout) -> None:
+        self.root = checkout.root
+        self.tracked = set(checkout.files)
+        self.checksums: dict[str, int] = {}  # Of the files read so far.
+        self._texts: dict[str, Fortran | CFamily] = {}
+
+    def locate(self, path: str) -> str | None:
+        """The tracked file that a compiler means, from whichever folder it ran in."""
+        normal = PurePosixPath(os.path.normpath(path))
+        if normal.is_absolute():
+            # A compute node may mount the checkout elsewhere, but under the same two folders.
+            inside = str(normal).partition(f"/{self.root.parent.name}/{self.root.name}/")[2]
+            return inside if inside in self.tracked else None
+        ending = "/".join(part for part in normal.parts if part != "..")
+        if ending in self.tracked:
+            return ending
+        files = [file for file in self._tracked_by_name[normal.name] if file.endswith(f"/{ending}")]
+        return files[0] if len(files) == 1 else None
+
+    def included(self, spelling: str, by: str) -> list[str]:
+        """The files that an include line may mean, since the compiler's search path is not known."""
+        namesakes = self._by_name[spelling.rpartition("/")[2]]
+        beside = os.path.normpath(PurePosixPath(by).parent / spelling)
+        if beside in namesakes:
+            return [beside]
+        ending = "/".join(part for part in PurePosixPath(spelling).parts if part != "..")
+        files = [file for file in namesakes if file != by and f"/{file}".endswith(f"/{ending}")]
+        return [file for file in files if file in self.tracked] or files
+
+    def shown(self, file: str) -> str | None:
+        """The file to send a reader to: itself, or the `.in` file that the build filled in."""
+        if file in self.tracked:
+            return file
+        templates = [one for one in self._by_name[f"{file.rpartition('/')[2]}.in"] if one in self.tracked]
+        return templates[0] if len(templates) == 1 else None
+
+    def text(self, file: str) -> Fortran | CFamily:
+        if file not in self._texts:
+            source = self.read(file)
+            if _is_fortran(file, source):
+                self._texts[file] = Fortran(source, is_fixed_form(file, source))
+            else:
+                self._texts[file] = CFamily(source)
+        return self._texts[file]
+
+    def read(self, file: str) -> str:
+        path = self.root / file
+        with suppress(OSError):
+            if path.is_file() and not path.is_symlink() and path.stat().st_size <= _MAX_SOURCE_BYTES:
+                source = path.read_text(encoding="utf-8-sig", errors="replace")
+                self.checksums[file] = zlib.crc32(source.encode())
+                return source
+        return ""
+
+    def sources(self, name: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+        return ((file, self.read(file)) for file in sorted(self.tracked) if name.search(file))
+
+    @cached_property
+    def _by_name(self) -> defaultdict[str, list[str]]:
+        return _by_name([*sorted(self.tracked), *self.untracked])
+
+    @cached_property
+    def _tracked_by_name(self) -> defaultdict[str, list[str]]:
+        """Needs no walk through the folders."""
+        return _by_name(sorted(self.tracked))
+
+    @cached_property
+    def untracked(self) -> list[str]:
+        return sorted(set(self.by_inode.values()) - self.tracked)
+
+    @cached_property
+    def by_inode(self) -> dict[int, str]:
+        files: dict[int, str] = {}
+        for folder, children, file_names in os.walk(self.root):
+            children[:] = set(children) - {".git"}
+            for path in (Path(folder, name) for name in file_names):
+                file = str(path.relative_to(self.root))
+                with suppress(OSError):
+                    inode = path.lstat().st_ino & INODE_MASK
+                    if file in self.tracked or inode not in files:  # Of hard links, the tracked one counts.
+                        files[inode] = file
+        return files
+
+
+def is_source(file: str) -> bool:
+    return bool(FORTRAN_NAME.search(file) or C_NAME.search(file))
+
+
+def _by_name(files: list[str]) -> defaultdict[str, list[str]]:
+    named = defaultdict(list)
+    for file in files:
+        named[file.rpartition("/")[2]].append(file)
+    return named
+
+
+def _is_fortran(file: str, source: str) -> bool:
+    """Included files of both languages end in `.inc` or `.h`."""
+    if file.endswith((".inc", ".h")) or not is_source(file):
+        return bool(re.search(r"^\s*([!c*]\$omp|end *(do|subroutine)\b)", source, re.IGNORECASE | re.MULTILINE))
+    return bool(FORTRAN_NAME.search(file))
+
+
+def is_fixed_form(file: str, source: str) -> bool:
+    return bool(_FIXED_FORM_NAME.search(file)) and not _FREE_FORM_SIGN.search(source)
+
+
+def nearest(files: Iterable[str], other: str) -> list[str]:
+    """The files whose folders share the most names with another path."""
+    parts = set(other.split("/"))
+    shared = {file: len(parts.intersection(file.split("/")[:-1])) for file in files}
+    most = max(shared.values(), default=0)
+    return [file for file, count in shared.items() if count == most]

@@ -1,0 +1,150 @@
+"""Finds each kernel's file and line in the checkout that was just built, and what its source depends on."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kernelbot.git.workspace import Checkout
+from kernelbot.model import names, symbols
+from kernelbot.model.errors import BadInput
+from kernelbot.model.result import Failure
+from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.source import Region
+from kernelbot.source.c_family import CFamily
+from kernelbot.source.files import C_NAME, FORTRAN_NAME, INODE_MASK, LINE_MARKER, Files, is_source
+from kernelbot.source.reach.graph import SourceLine
+from kernelbot.source.reach.tracer import Tracer
+from kernelbot.source.text import Extent
+
+_FORTRAN_PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure)[ \t]+(\w+)", re.IGNORECASE)
+
+
+class _Place(NamedTuple):
+    file: str
+    line: int
+    extent: Extent | None
+
+
+class Sources:
+    """Reads a file only when a kernel leads to it. A kernel whose place is in doubt gets none."""
+
+    def __init__(self, checkout: Checkout, *, use_debug_information: bool = True) -> None:
+        """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
+        self._use_debug_information = use_debug_information
+        self._files = Files(checkout)
+        self._tracer = Tracer(self._files)
+        self._function_at = cache(self._read_function)  # A template may have thousands of instances.
+        self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}
+
+    def mapped(self, snapshot: Snapshot) -> Snapshot:
+        places: dict[tuple[str, str], _Place | None] = {}
+        kernels = []
+        for kernel in snapshot.kernels:
+            key = kernel.binary, kernel.symbol
+            if key not in places:
+                places[key] = self._region(kernel.symbol) or self._function(kernel)
+            place = places[key]
+            kernels.append(replace(kernel, file=place.file, line=place.line) if place else kernel)
+        regions = {Region(file, line, *extent) for file, line, extent in filter(None, places.values()) if extent}
+        in_order = tuple(sorted(regions, key=lambda region: (region.file, region.line, region.last_line)))
+        origins = {key: SourceLine(place.file, place.line) if place else None for key, place in places.items()}
+        return replace(snapshot, kernels=kernels, regions=in_order, graph=self._tracer.graph(origins))
+
+    def placed(self, failure: Failure) -> Failure:
+        """Gives a failure that names a kernel the kernel's place."""
+        place = self._region(failure.kernel) if failure.kernel else None
+        return replace(failure, file=place.file, line=place.line) if place else failure
+
+    def locate(self, path: str) -> str | None:
+        return self._files.locate(path)
+
+    def _region(self, symbol: str) -> _Place | None:
+        parts = symbols.parse(symbol)
+        if parts.line is None:
+            return None
+        # The symbol's device number is the compute node's, so only the inode counts.
+        path = None if parts.inode is None else self._files.by_inode.get(parts.inode & INODE_MASK)
+        is_generated = path is not None and path not in self._files.tracked
+        file, line = self._origin(path, parts.line) if path and is_generated else (path, parts.line)
+        if file and (extent := self._files.text(file).region(line)):
+            return _Place(file, line, extent)
+        if path and not is_generated and self._mentions(path, symbol):
+            return _Place(path, parts.line, None)
+        files = self._files_that_mention(symbol)
+        found = [
+            _Place(file, parts.line, extent) for file in files if (extent := self._files.text(file).region(parts.line))
+        ]
+        # A generated file's lines are a template's only if it is a plain copy.
+        if path and is_generated and is_source(path):
+            generated = self._files.text(path).region(parts.line)
+            found = [place for place in found if generated is None or place.extent == generated]
+        return found[0] if len(found) == 1 else None
+
+    def _function(self, kernel: Kernel) -> _Place | None:
+        if symbols.parse(kernel.symbol).line is not None:
+            return None
+        path, line = self._debug_information(kernel.binary).get(kernel.symbol, ("", 0))
+        if not (file := self.locate(path) if path else None):
+            origin = None if path else self._tracer.kernel_function(kernel.binary, kernel.symbol)
+            if origin is None:
+                return None
+            file, line = origin
+        return self._function_at(file, line)
+
+    def _read_function(self, file: str, line: int) -> _Place:
+        text = self._files.text(file)
+        return _Place(file, line, text.function(line) if isinstance(text, CFamily) else None)
+
+    def _origin(self, generated: str, line: int) -> tuple[str | None, int]:
+        """Follows the line markers that the compiler could not."""
+        above = self._files.read(generated).split("\n")[: line - 1] if is_source(generated) else []
+        for distance, text in enumerate(reversed(above)):
+            if marker := LINE_MARKER.match(text):
+                return self.locate(marker[2]), int(marker[1]) + distance
+        return None, line
+
+    def _mentions(self, file: str, symbol: str) -> bool:
+        return _plain_name(symbol).lower() in self._files.read(file).lower()
+
+    def _files_that_mention(self, symbol: str) -> list[str]:
+        name = _plain_name(symbol)
+        return self._fortran_procedures.get(name.lower()) or self._c_functions.get(name, [])
+
+    def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
+        if not self._use_debug_information:
+            return {}
+        if binary not in self._debug_lines:
+            from kernelbot.binary import debuginfo  # It is slow to import, and OpenMP has no need of it.
+
+            self._debug_lines[binary] = {}
+            with suppress(BadInput):
+                self._debug_lines[binary] = debuginfo.locations(self._files.root / binary)
+        return self._debug_lines[binary]
+
+    @cached_property
+    def _fortran_procedures(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for file, source in self._files.sources(FORTRAN_NAME):
+            for name in {name.lower() for name in _FORTRAN_PROCEDURE.findall(source)}:
+                files[name].append(file)
+        return files
+
+    @cached_property
+    def _c_functions(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for file, source in self._files.sources(C_NAME):
+            for name in set(re.findall(r"\b(\w+)\s*\(", source)) if "omp target" in source else ():
+                files[name].append(file)
+        return files
+
+
+def _plain_name(symbol: str) -> str:
+    """The procedure's own name, without scopes, template arguments and parameters."""
+    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
+    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]
