@@ -1,23 +1,11 @@
-"""The stages of a run that the service builds itself. The build gets neither the App's key nor any token."""
+"""The stages of a run that the service builds itself. Only `build` runs the project's code."""
 
-import hashlib
-import os
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from datetime import UTC, datetime
-from pathlib import Path
 from uuid import uuid4
 
 from msgspec import structs
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernelbot.builds import cache
-from kernelbot.builds.shell.job import Stopped
-from kernelbot.git.clone import Clone
-from kernelbot.git.folders import remove
 from kernelbot.git.repository import GitError
 from kernelbot.github import publishing, repository
 from kernelbot.github import target as targets
@@ -27,118 +15,20 @@ from kernelbot.github.publishing import Options
 from kernelbot.github.target import Target
 from kernelbot.model.errors import BadInput, BadSettings, KernelbotError
 from kernelbot.model.result import Result
-from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.request import Request
-from kernelbot.pipeline.sandbox import host
-from kernelbot.pipeline.sandbox.site import Site, inert
 from kernelbot.report import headline
-from kernelbot.service.config import BuilderConfig
-from kernelbot.service.environment import state_folder
-from kernelbot.service.stages import recording
+from kernelbot.service.stages import build_folder, recording
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.database import pack, unpack
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
-from kernelbot.service.store.tasks import Author, Build, HeadCommit
+from kernelbot.service.store.tasks import Build
 from kernelbot.settings.schema import CommentMode
-
-_KEPT_LINES = 200
-_KEPT_LOG_BYTES = 256 << 10
-_END_A_STALLED_FETCH = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
 
 OVERTAKEN = "The pull request changed, so this build was cancelled."
 
 _APPROVE = Button("Approve", "Build this commit of the fork", "approve", ("error",))
 _FETCH_ATTEMPTS = 3
-
-
-class BuildFolder:
-    def __init__(self, claim: Claim, builder: BuilderConfig, folder: Path) -> None:
-        service, repository = claim.service, claim.repository
-        self._builder = builder
-        self._said: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._site = Site(folder / "site", os.environ, self._said.append, builder.sandbox, claim.cancel)
-        self._cache = Path(service.config.cache_dir or cache.default_folder() / "service") / str(repository.id)
-        server = service.environment.server_url
-        token = service.app.reading_token(repository, builder.submodules, claim.sleep)
-        url = repository.clone_url or f"{server}/{repository.name}.git"
-        clone = Clone.create(folder / "repository", url, server, token)
-        self._clone = replace(clone, environment=clone.environment | _END_A_STALLED_FETCH)
-
-    def compare(self, task: Build) -> Result:
-        head = self._clone.commit(task.commit)
-        if task.queued_on:
-            base = gate = self._clone.commit(task.queued_on)
-        else:
-            gate = self._clone.tip(task.branch)
-            base = self._clone.merge_base(gate, head)
-        request = structs.replace(self._request(base, head, gate), change=f"#{task.pull}")
-        return host.compare(request, self._site, own_branch=not task.from_fork)
-
-    def baseline(self, commit: str) -> Snapshot | None:
-        return host.store_baseline(self._request(self._clone.commit(commit)), self._site, promote=True)
-
-    def described(self, commit: str) -> HeadCommit:
-        facts = self._clone.repository.git("log", "-1", "--format=%ct%n%an%n%s", self._clone.commit(commit))
-        seconds, author, subject = f"{facts}\n\n".split("\n")[:3]
-        return HeadCommit(inert(subject), datetime.fromtimestamp(int(seconds), UTC), Author(inert(author)))
-
-    def log(self) -> str:
-        lines = list(self._said)
-        for path in self._site.logs():
-            with path.open("rb") as file:
-                left_out = file.seek(max(path.stat().st_size - _KEPT_LOG_BYTES, 0))
-                lines += ["", f"== {inert(path.name)}" + (f", less its first {left_out:,} bytes" if left_out else "")]
-                lines += map(inert, file.read(_KEPT_LOG_BYTES).decode(errors="replace").splitlines())
-        return "\n".join(lines)
-
-    def _request(self, base: str, head: str | None = None, gate: str | None = None) -> Request:
-        for error in (error for commit in (base, head) if commit for error in self._clone.submodules(commit)):
-            self._said.append(inert(f"A submodule is missing. {error}"))
-        builder, repository = self._builder, self._clone.repository.root
-        overrides = {name: getattr(builder, name) for name in ("setup", "launcher", "timeout", "parallel")}
-        overrides["work_dir"] = str(self._site.folder / "checkouts")
-        return Request(repository, base, head, gate, overrides=overrides, cache=self._cache)
-
-
-@contextmanager
-def opened(claim: Claim) -> Iterator[BuildFolder]:
-    """Afterwards the log is stored and the folder removed."""
-    if claim.builder is None:
-        raise BadSettings(f"The worker's configuration has no [[builder]] for {claim.repository.name}. Add one.")
-    parent = Path(claim.service.config.work_dir or state_folder() / "work")
-    _remove_leftovers(claim, parent)
-    folder, opened_folder = parent / _folder_name(claim.run), None
-    try:
-        folder.mkdir(0o700, parents=True)
-    except OSError as error:
-        raise BadSettings(f"{folder} cannot be made: {error.strerror}. Check the service's `work-dir`.") from error
-    try:
-        yield (opened_folder := BuildFolder(claim, claim.builder, folder.resolve()))
-    finally:
-        try:
-            if opened_folder:
-                log = opened_folder.log()
-                with suppress(Stopped), claim.write() as session:
-                    session.get_one(Run, claim.run.id).log = log
-        finally:
-            remove(folder)
-
-
-def _folder_name(run: Run) -> str:
-    """Each attempt has its own, since the build of the last one may still be ending."""
-    return f"kernelbot-run-{run.id}-{hashlib.sha256(f'{run.holder}'.encode()).hexdigest()[:8]}"
-
-
-def _remove_leftovers(claim: Claim, parent: Path) -> None:
-    """Those of killed workers. The folders are listed first, so that none is taken from a run that starts just now."""
-    folders = list(parent.glob("kernelbot-run-*"))
-    with claim.read() as session:
-        in_use = set(map(_folder_name, runs.running(session)))
-    for folder in folders:
-        if folder.name not in in_use:
-            remove(folder)
 
 
 def current_build(session: Session, repository_id: int, task: Build) -> Run | None:
@@ -189,7 +79,7 @@ def build(claim: Claim, task: Build) -> Next:
     if _stored_result(claim):  # The worker died just after storing it.
         return Next("queued", stage="publish")
     try:
-        with opened(claim) as folder:
+        with build_folder.opened(claim) as folder:
             head = folder.described(task.commit)
             with claim.write() as session:
                 run = session.get_one(Run, claim.run.id)
@@ -219,7 +109,7 @@ def close(claim: Claim, task: Build) -> None:
         publishing.conclude(claim.client, _target(claim.run, task), claim.run.problem or "", _options(claim, task))
 
 
-def _compare(claim: Claim, task: Build, folder: BuildFolder) -> Next:
+def _compare(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Next:
     result = folder.compare(task)
     report = Report(
         run_id=claim.run.id, key="", verdict=result.verdict, title=headline.title(result), result=pack(result)

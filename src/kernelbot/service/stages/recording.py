@@ -8,7 +8,7 @@ from kernelbot.github.runs import MAX_KEYS
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.history import outcomes, timeline
-from kernelbot.service.stages.builder import BuildFolder
+from kernelbot.service.stages.build_folder import BuildFolder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tasks import Build, HeadCommit, ListedRun
