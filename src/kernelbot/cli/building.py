@@ -24,6 +24,9 @@ _OPTIONS = (
         "--as-shipped", metavar="|".join(get_args(ShippedMode)), help="Build without the flag too. By default auto."
     ),
     click.option("--confirm/--no-confirm", default=None, help="Build both sides again if a kernel regressed."),
+    click.option(
+        "--run", metavar="CMD", help="A short case, run in each checkout after its build, to time the kernels."
+    ),
     click.option("--profile", metavar="CSV", help="Kernel statistics from rocprofv3, to rank by GPU time."),
     click.option("--launcher", metavar="CMD", help="Wraps each build, such as `srun -A project`."),
     click.option("--parallel/--no-parallel", default=None, help="Build both sides at once."),

@@ -97,7 +97,7 @@ _FIXED = [code for code, kind in KINDS.items() if kind.severity == "error"]
 _CHECKER = Checker(
     Settings,
     checks={
-        **dict.fromkeys(("build", "setup", "prepare", "compiler", "launcher"), checker.command),
+        **dict.fromkeys(("build", "setup", "prepare", "compiler", "launcher", "run"), checker.command),
         "timeout": checker.textual(_timeout),
         "policy.rule": _rule,
         **{

@@ -63,6 +63,7 @@ class Settings(_Table, frozen=True):
     stabilize_option: str = DEFAULT_STABILIZE_OPTION
     as_shipped: ShippedMode = "auto"
     confirm: bool = False
+    run: str | None = None
     profile: str | None = None
     comment: CommentMode = "always"
     policy: Policy = Policy()
