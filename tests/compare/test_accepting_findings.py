@@ -30,6 +30,7 @@ SYMPTOMS = {
     "narrow-access": in_code({}, lambda n: {"loads": 16 * n}),
     "waterfall-loop": in_code({"uniform_uses": 4}, lambda n: {"waterfalls": n}),
     "call-not-inlined": in_code({}, lambda n: {"functions": (*PLAIN.functions, *[Function("eos", 99, work=30)] * n)}),
+    "unoptimized": in_code({}, lambda n: {"unoptimized_size": 400 * n}),
     "code-grew": in_code({}, lambda n: {"code_size": 9000 * n}),
     "execution-mode": lambda n: (
         {"execution_mode": "spmd"},
@@ -80,14 +81,34 @@ def test_regressions_stay_accepted_when_they_turn_out_to_share_a_callee():
     assert accept(push("callee-regressed"), both).verdict == "warn"
 
 
-def test_a_finding_about_thousands_of_kernels_fits_in_a_check_run():
-    def crowd(count):
-        return push("atomic-emulated", [f"k{at}" for at in range(count)])
+def test_a_finding_about_hundreds_of_kernels_fits_in_a_check_run():
+    def crowd(count, degree=1):
+        return push("atomic-emulated", [f"k{at}" for at in range(count)], degree)
 
-    accepted = consent(crowd(4500), "atomic-emulated")
+    accepted = consent(crowd(450), "atomic-emulated")
 
-    assert len(accepted.figures) == 1
-    assert [accept(crowd(count), accepted).verdict for count in (4500, 3, 4501)] == ["warn", "warn", "fail"]
+    assert len(accepted.figures) == 2
+    assert [accept(crowd(count), accepted).verdict for count in (450, 3, 451)] == ["warn", "warn", "fail"]
+    assert accept(crowd(450, degree=2), accepted).verdict == "fail"
+    # Release 1.2 stored only their number.
+    assert accept(crowd(450, degree=2), replace(accepted, figures=accepted.figures[:1])).verdict == "warn"
+
+
+def test_a_degree_of_nothing_does_not_cover_everything():
+    def unread(size):
+        pairs = [Pair("unchanged", kernel("k", "a"), kernel("k", "b", code_size=size))]
+        return judged(pairs, "code-not-read", reading=Reading(unread=(Unread("no-disassembler", (0,)),)))
+
+    accepted = consent(unread(None), "code-not-read")
+
+    assert [accept(unread(size), accepted).verdict for size in (None, 9000)] == ["warn", "fail"]
+
+
+def test_a_kind_from_a_later_release_is_not_accepted():
+    result = push("flat-access")
+    later = replace(result, findings=(replace(result.findings[0], code="from-the-future"),))
+
+    assert accept(later, consent(later, "from-the-future")).verdict == "fail"
 
 
 def test_a_copy_that_is_worse_than_its_origin_is_accepted_for_its_figures():

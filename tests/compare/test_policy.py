@@ -23,7 +23,7 @@ def judged(before, after, settings=""):
         ({}, {"vgpr_spills": 9}, "regressed"),
         ({}, {"sgpr_spills": 500}, "changed"),
         ({}, {"dynamic_stack": True}, "regressed"),
-        ({}, {"code_size": 90_000}, "unchanged"),
+        ({}, {"code_size": 90_000}, "changed"),
         ({"scratch": 9000, "vgpr": 512}, {"scratch": 9000, "vgpr": 512}, "unchanged"),
     ],
 )

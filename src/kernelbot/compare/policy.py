@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from kernelbot.model import names
-from kernelbot.model.metrics import CODE_SIZE, COUNTERS, METRICS, SCRATCH, Metric, counters
+from kernelbot.model.metrics import COUNTERS, METRICS, SCRATCH, Metric
 from kernelbot.model.result import Pair, Status, Waiver, as_judged
 from kernelbot.model.snapshot import Kernel
 from kernelbot.settings.schema import Allowances, Limits, Policy, Rule
@@ -20,6 +21,9 @@ _DEFAULT_ALLOWANCES: Allowances = {
 }
 _WILDCARD = re.compile(r"[*?]|\[!?\]?[^\]]*\]")
 _CLUE_LENGTH = 3
+
+# What a kernel needs, and how it runs.
+_shape = attrgetter(*(metric.key for metric in COUNTERS), "execution_mode", "wave_size", "max_workgroup")
 
 
 class Terms(NamedTuple):
@@ -156,12 +160,10 @@ def _pieces(text: str) -> list[str]:
 
 def assess(pairs: list[Pair], policy: Policy) -> list[Pair]:
     """The pairs with their status, breaches and waiver, whatever an earlier judgement said."""
-    tables: list[Policy | Rule] = [policy, *policy.rules]
-    limits_code = any(CODE_SIZE.key in table.allow or CODE_SIZE.key in table.budget for table in tables)
     split = {(pair.kernel.image, pair.origin) for pair in pairs if pair.origin}
     return [
         _judged(pair, "unchanged")
-        if pair.base and pair.head and counters(pair.base) == counters(pair.head) and not limits_code
+        if pair.base and pair.head and _shape(pair.base) == _shape(pair.head) and not pair.code_differs
         else _assess(pair, view.base, policy, bool(pair.base and (pair.kernel.image, pair.base.symbol) in split))
         for pair, view in zip(pairs, as_judged(pairs), strict=True)
     ]
@@ -182,7 +184,9 @@ def _assess(pair: Pair, baseline: Kernel | None, policy: Policy, was_split: bool
     elif baseline and not was_split and _improved(base, head, given):
         status = "improved"
     else:
-        status = "changed" if any(metric.moved(base, head) for metric in COUNTERS) else "unchanged"
+        # A figure that one side lacks has not changed.
+        differs = any(len(set(values) - {None}) > 1 for values in zip(_shape(base), _shape(head), strict=True))
+        status = "changed" if differs or pair.code_differs else "unchanged"
     waiver = "ignored" if given.ignore else _waiver(pair, breaches, policy)
     return _judged(pair, status, breaches, waiver if status != "unchanged" else None)
 

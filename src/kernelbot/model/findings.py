@@ -1,13 +1,30 @@
-"""The kinds of finding, one row each. The settings, the judge and the reports all read this table."""
+"""The kinds of finding, one row each. A row holds all that the settings, the judge, acceptances and reports know."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Literal
 
-from kernelbot.model.result import Severity
+from msgspec import Struct
+
+from kernelbot.model.result import Pair, Severity
+
+Degree = Callable[[Pair], int]
+"""How bad a finding is in one of its kernels. More is worse."""
+
+Worse = Degree | Literal["breaches", "subject", "totals", "never-accepted"]
+"""How an acceptance tells that a finding got worse. It never covers another subject, nor another kernel.
+
+- A `Degree`: it rose.
+- "breaches": a figure by which its kernels break the policy got worse.
+- "subject": there is no more to tell. It is there or is not, or its subject holds its figures.
+- "totals": the sum of a figure over one of head's images got worse.
+"""
 
 
-class Kind(NamedTuple):
+class Kind(Struct, frozen=True):
     code: str
     severity: Severity
+    worse: Worse
     headline: str | None = None  # A sentence without its full stop, for a heading. It says more than a count.
     # For the judge.
     always: bool = False  # It is looked for even where there was no comparison.
@@ -21,67 +38,99 @@ class Kind(NamedTuple):
     caveat: bool = False  # It changes how the rest is to be read, so it comes first among its like.
     titled: bool = False  # It comes straight after the heading, and its lead joins the title of the check.
     rows: Literal["table", "fold", "none"] = "fold"  # Where its kernels are listed. In the table, they replace it.
-
-
-def _in_code(code: str, headline: str, severity: Severity = "warn") -> Kind:
-    return Kind(code, severity, headline, disassembled=True, cause=True)
-
-
-# Causes are looked for first, then wide kinds. Otherwise this order holds, as it does in a report within one severity.
-_ROWS = (
-    Kind("device-runtime-symbol", "error", always=True),
-    Kind("build-failed", "error", always=True),
-    Kind("not-measured", "error", always=True),
-    Kind("offload-lost", "fail", "GPU offload was lost", wide=True, rows="none"),
-    Kind("kernel-missing-from-image", "fail", "A GPU kernel is missing from the device image", always=True),
-    Kind("binary-missing", "fail", "A binary with GPU kernels was not built", wide=True, rows="none"),
-    Kind("shipped-regression", "fail", "GPU kernels regressed in the binary that you ship"),
-    Kind("trade", "warn", "Waves were traded for an end to spills", wide=True, symptom=True),
-    Kind("callee-regressed", "fail", wide=True, graded_as="regression", suffix="through one function"),
-    Kind("image-wide-shift", "warn", wide=True, symptom=True, rows="none"),
-    Kind("shared-registers", "warn", wide=True, symptom=True, rows="none"),
-    Kind("regression", "fail", rows="table"),
-    Kind("over-budget", "fail", "A GPU kernel is over budget"),
-    Kind("base-build-failed", "warn", caveat=True, always=True),
-    Kind("gate-repaired", "warn", "The gate was broken, and this change mends it", always=True),
-    Kind("kernel-count-changed", "warn", caveat=True, titled=True),
-    Kind("kernel-set-changed", "warn", caveat=True, titled=True),
-    Kind("target-set-changed", "warn", wide=True, rows="none"),
-    _in_code("unoptimized", "GPU code is no longer optimized"),
-    Kind("execution-mode", "warn", "A GPU kernel runs with less parallelism", cause=True, symptom=True),
-    Kind("launch-bounds", "warn", "A GPU kernel's launch bounds or wave size changed", cause=True, symptom=True),
-    _in_code("code-vanished", "A GPU kernel lost its body"),
-    _in_code("device-heap", "A GPU kernel now allocates memory"),
-    Kind("host-call", "warn", "A GPU kernel now calls the host", cause=True),
-    _in_code("matrix-lost", "Matrix instructions are gone"),
-    _in_code("atomic-emulated", "A native atomic became a compare-and-swap loop"),
-    _in_code("system-scope", "An atomic or fence widened to the system"),
-    _in_code("double-precision", "Single-precision arithmetic became double"),
-    _in_code("precise-math", "Fast math became precise math"),
-    _in_code("flat-access", "Memory accesses became flat"),
-    _in_code("narrow-access", "Wide loads became narrow"),
-    _in_code("call-not-inlined", "A function is no longer inlined"),
-    _in_code("waterfall-loop", "A wave now loops over its lanes"),
-    Kind("heavy-new-kernel", "warn", "A new GPU kernel is heavy"),
-    Kind("loop-serialized", "warn", "A loop is no longer parallel"),
-    Kind("flag-missing-in-project", "warn", "The project ships its kernels without the stabilizing flag"),
-    Kind("flag-not-applied", "warn"),
-    Kind("toolchain-differs", "warn", caveat=True),
-    Kind("figure-unknown", "warn", "A figure of a changed kernel is unknown"),
-    Kind("unstable-build", "warn"),
-    Kind("conditional-parallel", "advice", "An `if` clause moved other GPU kernels", cause=True),
-    Kind("code-grew", "advice", "A kernel's code grew several times", disassembled=True),
-    Kind("code-not-read", "advice", "Changed machine code was not read", caveat=True),
-    Kind("edit-without-effect", "advice", "An edited kernel's code did not change"),
-    Kind("path-unmatched", "advice", "A pattern in `paths` matches no file", always=True),
-    Kind("profile-unmatched", "advice", "No kernel was found in the profile"),
-    Kind("rule-unmatched", "advice", "A rule matches no kernel"),
-    Kind("settings-edited", "advice", "The change edits the settings", always=True),
-)
-
-KINDS = {kind.code: kind for kind in _ROWS}
+    # The figures that it is about, the most telling first: attributes of `Kernel`, or of `Facts` after "code.".
+    columns: tuple[str, ...] = ()
 
 
 def kind_of(code: str) -> Kind:
     """A stored result may hold a code from a later release."""
-    return KINDS.get(code) or Kind(code, "warn")
+    return KINDS.get(code) or Kind(code, "warn", "never-accepted")
+
+
+def _in_code(code: str, worse: Worse, headline: str, *columns: str) -> Kind:
+    return Kind(code, "warn", worse, headline, disassembled=True, cause=True, columns=columns)
+
+
+def _counted_in_code(code: str, fact: str, headline: str) -> Kind:
+    """One of the `Facts` is both what it shows and how bad it is."""
+    return _in_code(code, _fact(fact), headline, f"code.{fact}")
+
+
+def _fact(name: str) -> Degree:
+    count = attrgetter(name)
+    return lambda pair: count(pair.code.head) if pair.code else 0
+
+
+def _code_size(pair: Pair) -> int:
+    """All that can be said of code that was not judged."""
+    return pair.kernel.code_size or 0
+
+
+# Causes are looked for first, then wide kinds. Otherwise this order holds, as it does in a report within one severity.
+_ROWS = (
+    Kind("device-runtime-symbol", "error", "never-accepted", always=True),
+    Kind("build-failed", "error", "never-accepted", always=True),
+    Kind("not-measured", "error", "never-accepted", always=True),
+    Kind("offload-lost", "fail", "subject", "GPU offload was lost", wide=True, rows="none"),
+    Kind("kernel-missing-from-image", "fail", "subject", "A GPU kernel is missing from the device image", always=True),
+    Kind("binary-missing", "fail", "subject", "A binary with GPU kernels was not built", wide=True, rows="none"),
+    Kind("shipped-regression", "fail", "subject", "GPU kernels regressed in the binary that you ship"),
+    Kind("trade", "warn", "breaches", "Waves were traded for an end to spills", wide=True, symptom=True),
+    Kind("callee-regressed", "fail", "breaches", wide=True, graded_as="regression", suffix="through one function"),
+    Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none"),
+    Kind("shared-registers", "warn", "breaches", wide=True, symptom=True, rows="none"),
+    Kind("regression", "fail", "breaches", rows="table"),
+    Kind("over-budget", "fail", "breaches", "A GPU kernel is over budget"),
+    Kind("base-build-failed", "warn", "totals", caveat=True, always=True),
+    Kind("gate-repaired", "warn", "subject", "The gate was broken, and this change mends it", always=True),
+    Kind("kernel-count-changed", "warn", "subject", caveat=True, titled=True),
+    Kind("kernel-set-changed", "warn", "subject", caveat=True, titled=True),
+    Kind("target-set-changed", "warn", "subject", wide=True, rows="none"),
+    _counted_in_code("unoptimized", "unoptimized_size", "GPU code is no longer optimized"),
+    Kind("execution-mode", "warn", "subject", "A GPU kernel runs with less parallelism", cause=True, symptom=True),
+    Kind(
+        "launch-bounds",
+        "warn",
+        "subject",
+        "A GPU kernel's launch bounds or wave size changed",
+        cause=True,
+        symptom=True,
+        columns=("wave_size", "max_workgroup"),
+    ),
+    _in_code("code-vanished", "subject", "A GPU kernel lost its body", "code.code_size", "code_size"),
+    _in_code("device-heap", "subject", "A GPU kernel now allocates memory", "code.allocates", "uses_heap"),
+    Kind("host-call", "warn", "subject", "A GPU kernel now calls the host", cause=True, columns=("calls_host",)),
+    _in_code("matrix-lost", "subject", "Matrix instructions are gone", "code.matrix"),
+    _counted_in_code("atomic-emulated", "swap_loops", "A native atomic became a compare-and-swap loop"),
+    _counted_in_code("system-scope", "system_flushes", "An atomic or fence widened to the system"),
+    _counted_in_code("double-precision", "double", "Single-precision arithmetic became double"),
+    _counted_in_code("precise-math", "precise_math", "Fast math became precise math"),
+    _counted_in_code("flat-access", "flat", "Memory accesses became flat"),
+    _counted_in_code("narrow-access", "loads", "Wide loads became narrow"),
+    _counted_in_code("call-not-inlined", "function_count", "A function is no longer inlined"),
+    _counted_in_code("waterfall-loop", "waterfalls", "A wave now loops over its lanes"),
+    Kind("heavy-new-kernel", "warn", "subject", "A new GPU kernel is heavy"),
+    Kind("loop-serialized", "warn", "subject", "A loop is no longer parallel"),
+    Kind("flag-missing-in-project", "warn", "subject", "The project ships its kernels without the stabilizing flag"),
+    Kind("flag-not-applied", "warn", "subject"),
+    Kind("toolchain-differs", "warn", "subject", caveat=True),
+    Kind("figure-unknown", "warn", _code_size, "A figure of a changed kernel is unknown"),
+    Kind("code-not-read", "warn", _code_size, "Changed machine code was not read", caveat=True),
+    Kind("unstable-build", "warn", "breaches"),
+    Kind("conditional-parallel", "advice", "subject", "An `if` clause moved other GPU kernels", cause=True),
+    Kind(
+        "code-grew",
+        "advice",
+        _fact("code_size"),
+        "A kernel's code grew several times",
+        disassembled=True,
+        columns=("code.code_size",),
+    ),
+    Kind("edit-without-effect", "advice", "subject", "The build compiled another copy of an edited file"),
+    Kind("path-unmatched", "advice", "subject", "A pattern in `paths` matches no file", always=True),
+    Kind("profile-unmatched", "advice", "subject", "No kernel was found in the profile"),
+    Kind("rule-unmatched", "advice", "subject", "A rule matches no kernel"),
+    Kind("settings-edited", "advice", "subject", "The change edits the settings", always=True),
+)
+
+KINDS = {kind.code: kind for kind in _ROWS}

@@ -57,8 +57,14 @@ DYNAMIC_STACK = Metric("dynamic_stack", "Dynamic stack", "dynamic stack", allowa
 CODE_SIZE = Metric("code_size", "Code", "code size", "B")
 
 COUNTERS = (OCCUPANCY, VGPR, AGPR, SGPR, SCRATCH, VGPR_SPILLS, SGPR_SPILLS, LDS, DYNAMIC_STACK)
-"""A kernel is unchanged when none of these moved."""
+"""What a kernel needs of the hardware."""
 
 METRICS = {metric.key: metric for metric in (*COUNTERS, CODE_SIZE)}
 
 counters: Callable[[Kernel], tuple[int | None, ...]] = attrgetter(*(metric.key for metric in COUNTERS))
+
+
+def counters_moved(base: Kernel | None, head: Kernel | None) -> bool:
+    if base is None or head is None or counters(base) == counters(head):
+        return False
+    return any(metric.moved(base, head) for metric in COUNTERS)

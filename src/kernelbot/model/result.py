@@ -1,8 +1,9 @@
 """A comparison of two builds, and the verdict on it."""
 
+from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kernelbot.model.code import CodeChange, Reading
@@ -88,6 +89,14 @@ class FlagChange(Struct, frozen=True):
     line: int | None = None  # In head.
 
 
+class RuntimeSource(Struct, frozen=True):
+    """Edited device code that the program compiles when it runs, so that no binary holds it."""
+
+    file: str
+    line: int
+    checksum: int  # Of head's code, blind to layout.
+
+
 class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     status: Status
     base: Kernel | None
@@ -116,6 +125,15 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
         kernel = self.head or self.base
         assert kernel is not None
         return kernel
+
+    @property
+    def code_differs(self) -> bool:
+        """Whether the machine code of the two kernels, or of what they call, is known to differ."""
+        base, head = self.base, self.head
+        if base is None or head is None or (base.is_stub and head.is_stub):
+            return False
+        # A scan that release 1.0 stored can give size 0 to the neighbour of an empty kernel.
+        return self.code is not None or bool(base.code_size and head.code_size and base.code_size != head.code_size)
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:
@@ -205,6 +223,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
     shipped: Shipped | None = None
     paste: Paste | None = None
     flag_changes: tuple[FlagChange, ...] = ()
+    runtime_sources: tuple[RuntimeSource, ...] = ()
+    # For each edited file that head's compiler did not read, the copy outside the checkout that it read instead.
+    read_elsewhere: dict[str, str] = field(default_factory=dict)
     reading: Reading | None = None  # None where no machine code was looked at.
     pairs: list[Pair]
 
@@ -218,6 +239,11 @@ class Result(Comparison, frozen=True):
     format: int = FORMAT
     report_only: bool = False
     acceptance: Acceptance | None = None
+
+
+def count_kernels(pairs: Iterable[Pair]) -> int:
+    """As headings and sentences count them: a kernel is one, however many targets and binaries hold it."""
+    return len({pair.kernel.symbol for pair in pairs})
 
 
 def as_judged(pairs: list[Pair]) -> list[Pair]:

@@ -1,7 +1,7 @@
 """Each diagnosis is one function from a survey to what it has to say, with its advice beside it.
 
-To add one, write it under `@diagnosis` in any module here. Its code has a row in `model/findings.py`, and a section in
-the docs.
+To add a finding, give it a row in `model/findings.py`, write its function under `@diagnosis` in any module here, and
+describe it in `docs/findings.md`.
 """
 
 import importlib
@@ -33,12 +33,12 @@ class Note(NamedTuple):
 
 Diagnosis = Callable[[Survey], Iterable[Note]]
 
-_found: dict[str, Diagnosis] = {}
+_found: dict[str, list[Diagnosis]] = {code: [] for code in KINDS}
 
 
 def diagnosis(code: str) -> Callable[[Diagnosis], Diagnosis]:
     def register(function: Diagnosis) -> Diagnosis:
-        _found[KINDS[code].code] = function
+        _found[code].append(function)
         return function
 
     return register
@@ -50,4 +50,4 @@ def in_order() -> list[tuple[Kind, Diagnosis]]:
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         importlib.import_module(module.name)
     kinds = sorted(KINDS.values(), key=lambda kind: (not kind.cause, not kind.wide))
-    return [(kind, _found[kind.code]) for kind in kinds if kind.code in _found]
+    return [(kind, diagnose) for kind in kinds for diagnose in _found[kind.code]]

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import kernel_name, kernel_names, listed
+from kernelbot.compare.diagnoses.phrases import kernel_name, listed
 from kernelbot.compare.survey import Survey
-from kernelbot.model.result import Cause, Failure, Pair
-from kernelbot.model.text import code, counted
+from kernelbot.model.result import Cause, Failure
+from kernelbot.model.text import code, counted, place
 
 _COMPILER_FAULTS: dict[Cause, str] = {
     "device-runtime-symbol": "The device has no Fortran runtime. Write the operation out with plain arithmetic and "
@@ -92,24 +92,31 @@ def _version(compiler: str) -> str:
 
 @diagnosis("edit-without-effect")
 def edit_without_effect(survey: Survey) -> Iterator[Note]:
-    """For HIP, this is the only sign that both sides were built from the same files."""
-    reading = survey.comparison.reading
-    edited = [at for at, pair in enumerate(survey.pairs) if pair.edited and pair.kernel.fingerprint]
-    if not edited or reading is None or reading.unread or not all(map(_has_equal_code, survey.pairs)):
-        return
-    kernels = [survey.pairs[at].kernel for at in edited]
-    yield Note(
-        f"The source of {kernel_names(kernel.symbol for kernel in kernels)} was edited, and no machine code changed.",
-        "If it should have, check that the build compiles the files of its own checkout.",
-        subject="no code changed",
-        pairs=tuple(edited),
-        file=kernels[0].file,
-        line=kernels[0].line,
-    )
+    """Equal machine code alone proves nothing, since many an edit changes only a name or what the host passes."""
+    if copies := survey.comparison.read_elsewhere:
+        file, copy = min(copies.items())
+        others = f" The same holds for {listed(map(code, sorted(copies)[1:]))}." if len(copies) > 1 else ""
+        yield Note(
+            f"The change edits {code(file)}, but the compiler read {code(copy)} in its place.{others}",
+            "So that edit was not measured. Make the build compile the files of its own checkout, by relative paths.",
+            subject=str(sorted(copies)),
+            file=file,
+        )
 
 
-def _has_equal_code(pair: Pair) -> bool:
-    return pair.status == "unchanged" and pair.code is None
+@diagnosis("code-not-read")
+def runtime_compiled(survey: Survey) -> Iterator[Note]:
+    """A kernel that is compiled when the program runs is in no binary."""
+    if sources := survey.comparison.runtime_sources:
+        yield Note(
+            f"The change edits device code for hipRTC, in {listed(place(one.file, one.line) for one in sources)}. "
+            "That is compiled when the program runs, so neither its counters nor its code were read.",
+            "To have them compared, also compile that code in the build, as with `hipcc --genco`, "
+            "and add the output to `binaries`.",
+            subject=str(sorted((one.file, one.checksum) for one in sources)),
+            file=sources[0].file,
+            line=sources[0].line,
+        )
 
 
 @diagnosis("device-runtime-symbol")

@@ -10,6 +10,7 @@ from kernelbot.compare.diagnoses.shipped import is_worse
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.survey import ImagePairs, Survey
 from kernelbot.model import symbols
+from kernelbot.model.metrics import counters_moved
 from kernelbot.model.snapshot import Binary, Image, Kernel, needs_the_flag
 from kernelbot.model.text import code, counted
 
@@ -190,7 +191,7 @@ def _untouched(survey: Survey, images: Mapping[Image, ImagePairs]) -> str | None
     if not pairs:
         return None
     kind = "untouched" if all(pair.edited is False for pair in pairs) else "other"
-    if not (moved := sum(pair.status != "unchanged" for pair in pairs)):
+    if not (moved := sum(counters_moved(pair.base, pair.head) for pair in pairs)):
         return f"None of the {len(pairs):,} {kind} kernels moved." if pairs[1:] else f"The {kind} kernel did not move."
     capped = any(fits_the_cap([survey.pairs[at] for at in image.matched]) for image in images.values())
     cause = ", as they do when an image passes the Attributor's cap" if capped else ""

@@ -19,7 +19,7 @@ from kernelbot.compare.diagnoses.phrases import (
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
-from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
+from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric, counters_moved
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.source import Array
@@ -101,7 +101,7 @@ def figure_unknown(survey: Survey) -> Iterator[Note]:
     """A kernel changed, and a figure that the policy would have judged is missing, or is only a lower bound."""
     missing, bounded = {}, []
     for at, base, head in survey.differing:
-        if (metrics := _unknown(survey.pairs[at], base, head)) and not survey.ignores(at):
+        if (metrics := _unknown(base, head)) and not survey.ignores(at):
             missing[at] = metrics
         elif head.dynamic_stack and _hides_scratch(survey.pairs[at], base, head) and not survey.ignores(at):
             bounded.append(at)
@@ -111,11 +111,11 @@ def figure_unknown(survey: Survey) -> Iterator[Note]:
         yield _bounded(survey, sorted(bounded, key=lambda at: not _sized_at_run_time(survey.pairs[at])))
 
 
-def _unknown(pair: Pair, base: Kernel, head: Kernel) -> list[Metric]:
+def _unknown(base: Kernel, head: Kernel) -> list[Metric]:
     if None not in (head.scratch, head.occupancy, head.vgpr_spills, head.dynamic_stack, base.scratch, base.occupancy):
         return []
     lost = [m for m in _GATED if m.of(base) is not None and m.of(head) is None]
-    moved, rewritten = pair.status != "unchanged", len({base.fingerprint, head.fingerprint} - {None}) > 1
+    moved, rewritten = counters_moved(base, head), len({base.fingerprint, head.fingerprint} - {None}) > 1
     # Occupancy follows from the counters. Old code objects and hand-written assembly never give spills or a dynamic
     # stack, and scratch shows both.
     needed = [OCCUPANCY] * moved + [SCRATCH] * (moved or rewritten)

@@ -1,21 +1,21 @@
 """What findings share: their wording, their order and their figures."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from kernelbot.compare import policy
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
-from kernelbot.model.result import FlagChange, Pair, Severity
+from kernelbot.model.result import FlagChange, Pair, Severity, count_kernels
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.source import Edit
 from kernelbot.model.text import code, counted, place
 
-_MOST_LISTED = 3
+MOST_EXPLAINED = 20  # Findings of one kind.
 
-MOST_EXPLAINED = 20
+_MOST_LISTED = 3
 
 
 def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
@@ -72,8 +72,22 @@ def kernel_at(pair: Pair) -> str:
 
 def kernels_at(pairs: Sequence[Pair]) -> str:
     """The first kernel with its place, and a count of the others. Their targets count once."""
-    others = len({pair.kernel.symbol for pair in pairs}) - 1
+    others = count_kernels(pairs) - 1
     return kernel_at(pairs[0]) + (f" and {counted(others, 'more kernel')}" if others else "")
+
+
+def of_group(pairs: Sequence[Pair], say: Callable[[str, Pair], str]) -> str:
+    """What `say` says of the kernels that it is given in words, with a pair's figures.
+
+    It speaks of them all only if it would say the same of each. Otherwise the first stands alone.
+    """
+    first = pairs[0]
+    others = {pair.kernel.symbol: pair for pair in reversed(pairs) if pair.kernel.symbol != first.kernel.symbol}
+    expected = say("", first)
+    if all(say("", pair) == expected for pair in others.values()):
+        return say(kernels_at(pairs), first)
+    its = "its" if len(others) == 1 else "their"
+    return f"{say(kernel_at(first), first)} So did {counted(len(others), 'more kernel')}, with figures of {its} own."
 
 
 def edit_at(edit: Edit) -> str:

@@ -18,7 +18,7 @@ from kernelbot.compare.diagnoses.phrases import (
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names
-from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric
+from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric, counters_moved
 from kernelbot.model.occupancy import vgpr_limit
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Image, needs_the_flag
@@ -170,7 +170,7 @@ def _moved(survey: Survey, positions: list[int]) -> list[int]:
     return [
         at
         for at in positions
-        if pairs[at].status != "unchanged" and pairs[at].waiver not in ("ignored", "unstable")
+        if counters_moved(pairs[at].base, pairs[at].head) and pairs[at].waiver not in ("ignored", "unstable")
         if survey.judged[at].base and not pairs[at].explained_by
     ]
 
