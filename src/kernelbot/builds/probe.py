@@ -13,6 +13,7 @@ from kernelbot.builds import stabilize
 from kernelbot.builds.shell.environment import without_secrets
 from kernelbot.builds.shell.job import Ending, Job, evaluated
 from kernelbot.git.folders import scratch_folder
+from kernelbot.model.errors import BadSettings
 from kernelbot.settings.schema import Settings
 
 _LIMIT_SECONDS = 300
@@ -83,6 +84,20 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
         if settings.stabilize == "off":
             return found
         return found._replace(takes_option=_takes(compiler, version, settings.stabilize_option, shell))
+
+
+def environment_after(setup: str | None, folder: Path) -> dict[str, str]:
+    """As a build's shell has it once `setup` has run in `folder`. Raises BadSettings."""
+    with scratch_folder(None) as scratch:
+        shell = _Shell(folder, scratch, without_secrets(os.environ))
+        if not setup:
+            return shell.environment
+        dump = scratch / "environment"
+        succeeded, output = shell.run(f"{evaluated(setup)}\nenv -0 >{shlex.quote(str(dump))}")
+        if not (succeeded and dump.exists()):
+            raise BadSettings(f"`setup` failed: {_complaint(output)}")
+        entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
+        return {name: value for name, _, value in entries}
 
 
 class _Shell(NamedTuple):

@@ -1,0 +1,58 @@
+"""What the compilers of one build ran and read, by their own account. Paths are absolute."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Compilation(Struct, frozen=True):
+    """One job of a front end. A source that offloads has one for the host and one for each target."""
+
+    compiler: Literal["clang", "flang"]
+    folder: str
+    arguments: tuple[str, ...]  # With secrets masked.
+    source: str  # A temporary file of bitcode, for the job that writes an OpenMP source's object.
+    output: str | None = None
+    reads: tuple[str, ...] | None = None  # Headers, modules and templates. None may be any of `Record.headers`.
+    modules: tuple[str, ...] = ()  # The Fortran module files that it writes.
+
+    @property
+    def is_device(self) -> bool:
+        return any(triple.startswith("amdgcn") for triple in self.values("-triple"))
+
+    def values(self, option: str) -> list[str]:
+        return list(option_values(self.arguments, option))
+
+
+class Link(Struct, frozen=True):
+    """One link of device code."""
+
+    arguments: tuple[str, ...]  # Those of the device linker, with secrets masked.
+    output: str | None = None  # The program or library. None where only the device linker's command is known.
+    kernels: frozenset[str] = frozenset()  # Holds the symbols of the OpenMP kernels in `output`.
+    libraries: tuple[str, ...] = ()  # The archives, objects and bitcode that it read.
+    shipped: str | None = None  # The same link's output without the stabilizing flag.
+
+
+class Record(Struct, frozen=True):
+    """GCC, Cray's Fortran and a hit in a compiler cache leave nothing here."""
+
+    compilations: tuple[Compilation, ...] = ()
+    headers: frozenset[str] = frozenset()  # All that any compilation read besides its source.
+    links: tuple[Link, ...] = ()
+    is_damaged: bool = False  # Parallel jobs wrote into each other's lines, so a compilation is missing.
+
+    @property
+    def files(self) -> frozenset[str]:
+        return self.headers | {compilation.source for compilation in self.compilations}
+
+
+def option_values(arguments: Sequence[str], option: str) -> Iterator[str]:
+    """As in `-I include`. An option of one letter may also be joined to its value."""
+    for argument, following in pairwise([*arguments, ""]):
+        if argument == option:
+            yield following
+        elif len(option) == 2 and argument.startswith(option):
+            yield argument[2:]
