@@ -11,12 +11,13 @@ from kernelbot.model.result import Pair, Severity
 Degree = Callable[[Pair], int]
 """How bad a finding is in one of its kernels. More is worse."""
 
-Worse = Degree | Literal["breaches", "subject", "totals", "never-accepted"]
+Worse = Degree | Literal["breaches", "subject", "time", "totals", "never-accepted"]
 """How an acceptance tells that a finding got worse. It never covers another subject, nor another kernel.
 
 - A `Degree`: it rose.
 - "breaches": a figure by which its kernels break the policy got worse.
 - "subject": there is no more to tell. It is there or is not, or its subject holds its figures.
+- "time": a slowdown grew by more than the noise.
 - "totals": the sum of a figure over one of head's images got worse.
 """
 
@@ -75,6 +76,8 @@ _ROWS = (
     Kind("kernel-missing-from-image", "fail", "subject", "A GPU kernel is missing from the device image", always=True),
     Kind("binary-missing", "fail", "subject", "A binary with GPU kernels was not built", wide=True, rows="none"),
     Kind("shipped-regression", "fail", "subject", "GPU kernels regressed in the binary that you ship"),
+    Kind("run-failed", "fail", "subject", "The run fails"),
+    Kind("slower", "fail", "time", "A GPU kernel is slower"),
     Kind("trade", "warn", "breaches", "Waves were traded for an end to spills", wide=True, symptom=True),
     Kind("callee-regressed", "fail", "breaches", wide=True, graded_as="regression", suffix="through one function"),
     Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none"),
@@ -83,6 +86,7 @@ _ROWS = (
     Kind("over-budget", "fail", "breaches", "A GPU kernel is over budget"),
     Kind("base-build-failed", "warn", "totals", caveat=True, always=True),
     Kind("gate-repaired", "warn", "subject", "The gate was broken, and this change mends it", always=True),
+    Kind("not-timed", "warn", "subject", "The kernels were not timed", caveat=True),
     Kind("kernel-count-changed", "warn", "subject", caveat=True, titled=True),
     Kind("kernel-set-changed", "warn", "subject", caveat=True, titled=True),
     Kind("target-set-changed", "warn", "subject", wide=True, rows="none"),

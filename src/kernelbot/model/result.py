@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from kernelbot.model.code import CodeChange, Reading
 from kernelbot.model.snapshot import FORMAT, Binary, Kernel
 from kernelbot.model.source import Array, Edit
+from kernelbot.model.timing import Time, Timing
 
 Verdict = Literal["pass", "warn", "fail", "error"]
 Severity = Literal["advice", "warn", "fail", "error"]
 Status = Literal["unchanged", "changed", "improved", "regressed", "added", "removed"]
 FlagState = Literal["applied", "unsupported", "not-applied", "off", "unknown"]
 
-Waiver = Literal["ignored", "cold", "unstable", "accepted"]
-"""Why a pair that breaks the policy does not fail: a rule, the profile, a second build, or a maintainer."""
+Waiver = Literal["ignored", "cold", "unstable", "timed", "accepted"]
+"""Why a pair that breaks the policy does not fail: a rule, the profile, a second build, its time, or a maintainer."""
 
 Cause = Literal[
     "device-runtime-symbol",
@@ -118,6 +119,7 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     code: CodeChange | None = None  # None where the machine code is equal, or was not read.
     edited_itself: bool | None = None  # Whether the change edits the kernel's own lines or declarations.
     base_directive: str | None = None  # The base's OpenMP directive, where it differs from `directive`.
+    time: Time | None = None  # Judgement too, made from `Comparison.timing`.
 
     @property
     def kernel(self) -> Kernel:
@@ -227,6 +229,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # For each edited file that head's compiler did not read, the copy outside the checkout that it read instead.
     read_elsewhere: dict[str, str] = field(default_factory=dict)
     reading: Reading | None = None  # None where no machine code was looked at.
+    timing: Timing | None = None  # None where no run was asked for.
     pairs: list[Pair]
 
 
