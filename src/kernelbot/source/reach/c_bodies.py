@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from kernelbot.model.source import EditKind
+from kernelbot.source import graph
 from kernelbot.source.c_family import CFamily
-from kernelbot.source.reach import sizes
+from kernelbot.source.graph import ArrayFound, Body, Node, SourceLine, checksum
+from kernelbot.source.macros import Macro, expand
 from kernelbot.source.reach.c_locals import (
     Excerpt,
     closure,
@@ -20,8 +22,6 @@ from kernelbot.source.reach.c_locals import (
 from kernelbot.source.reach.c_names import KEYWORDS, CNames, Mention, Viewpoint, mentions
 from kernelbot.source.reach.c_outline import Entity
 from kernelbot.source.reach.c_units import CUnits
-from kernelbot.source.reach.graph import ArrayFound, Body, Node, SourceLine, checksum
-from kernelbot.source.reach.macros import Macro, expand
 from kernelbot.source.text import Scopes
 
 _KINDS: dict[str, EditKind] = {"class": "type", "alias": "type", "parameter": "parameter", "variable": "variable"}
@@ -135,7 +135,7 @@ class CBodies:
     def _arrays(self, excerpt: Excerpt) -> Iterator[ArrayFound]:
         function, scopes = excerpt.function, self._scopes(excerpt.function)
         for at, extents in private_arrays(excerpt, scopes):
-            size = sizes.size(extents, partial(self._lookup, function, scopes[at]))
+            size = graph.size(extents, partial(self._lookup, function, scopes[at]))
             bounds = "".join(f"[{extent}]" for extent in extents)
             yield ArrayFound(function.tokens[at], bounds, SourceLine(function.file, function.lines[at]), size)
 

@@ -9,12 +9,12 @@ from kernelbot.model import names
 from kernelbot.source.built import Built
 from kernelbot.source.c_family import bracket_partners
 from kernelbot.source.files import Files
+from kernelbot.source.graph import Body, Node, SourceLine
 from kernelbot.source.reach.c_bodies import CBodies
 from kernelbot.source.reach.c_locals import Excerpt
 from kernelbot.source.reach.c_names import KEYWORDS, parameters
 from kernelbot.source.reach.c_outline import Entity
 from kernelbot.source.reach.c_units import CUnits
-from kernelbot.source.reach.graph import Body, Node, SourceLine
 from kernelbot.source.text import split_at_commas
 
 _LAMBDA = re.compile(r"::(?:'lambda\d*'|\$_\d+)")

@@ -8,8 +8,8 @@ from functools import cache, cached_property, partial
 from kernelbot.source.built import Built
 from kernelbot.source.c_family import CFamily, directives
 from kernelbot.source.files import C_NAME, Files
+from kernelbot.source.macros import Macro, Macros
 from kernelbot.source.reach.c_outline import COutline, Entity
-from kernelbot.source.reach.macros import Macro, Macros
 
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|hip|cu)$", re.IGNORECASE)
 _DEFINED_WORD = re.compile(r"(?:(?<=[\w>)])\s+|[*&]\s*|::)(\w+)(?=\s*\()|\b(?:struct|class) +(\w+)")

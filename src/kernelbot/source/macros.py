@@ -1,15 +1,19 @@
 """The macros, conditions and lists of one file, for the C preprocessor and for fypp."""
 
+import ast
+import math
 import re
+import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import product
 from typing import NamedTuple
 
 from kernelbot.model.source import EditKind
-from kernelbot.source.reach.graph import Body, Node, SourceLine, checksum
+from kernelbot.source.graph import Body, Node, SourceLine, checksum
 
 FYPP = "$"
 """Starts each name that fypp looks up, to keep it apart from a Fortran variable of the same spelling."""
@@ -23,6 +27,10 @@ _INCLUDE = re.compile(r"""(?:#:? *)?include(?:_next)? *["'<]([^"'>]+)["'>]""", r
 _LASTING_PRAGMA = re.compile(r"(clang (fp|optimize|attribute)|GCC optimize|STDC|pack|float_control|omp begin)\b")
 _OPENING = ("if", "ifdef", "ifndef", "for", "call", "block")
 _CLOSING = ("endif", "endfor", "endcall", "endblock")
+
+
+_RANGE = re.compile(r"range *(\(.*)\)")
+_LONGEST_LIST = 10_000
 
 
 @dataclass(eq=False)
@@ -194,3 +202,37 @@ def _up_to_enddef(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]
             depth -= 1
         if not depth:
             return
+
+
+def turns(
+    loops: Sequence[Macro], copies: int, named: Callable[[str], Sequence[Macro]]
+) -> list[tuple[Node, ...]] | None:
+    """For each copy, a node for its item of each list. None unless the lists are literal and account for every copy."""
+    lists = [_items(loop, named) for loop in loops]
+    return list(product(*lists)) if math.prod(map(len, lists)) == copies else None
+
+
+def _items(loop: Macro, named: Callable[[str], Sequence[Macro]]) -> list[Node]:
+    settings = named(FYPP + loop.text)
+    holder = settings[0] if len(settings) == 1 else loop
+    variables = loop.parameters or ()
+    nodes = []
+    for item in _literal(holder.text):
+        values = item if len(variables) > 1 and isinstance(item, tuple | list) else [item]
+        text = ", ".join(f"{variable}={value}" for variable, value in zip(variables, values, strict=False))
+        nodes.append(Node(loop.node.name, "list", holder.node.origin, partial(Body, checksum([text])), text))
+    return nodes
+
+
+@lru_cache(maxsize=256)
+def _literal(text: str) -> Sequence[object]:
+    """Empty where only fypp could tell. Nothing in a template is ever run."""
+    counted = _RANGE.fullmatch(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            items = ast.literal_eval(f"{counted[1]},)" if counted else text) if len(text) <= _LONGEST_LIST else None
+        if counted and items:
+            return range(*items)[:_LONGEST_LIST]
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return ()
+    return items if isinstance(items, list | tuple) else ()
