@@ -86,7 +86,8 @@ def test_what_hand_written_assembly_leaves_out_is_unknown():
 
     assert (kernel.symbol, kernel.target, kernel.allocated_vgpr, kernel.occupancy) == ("tuned", "gfx942", 256, 2)
     assert (kernel.min_workgroup, kernel.max_workgroup) == (256, 256)
-    assert {kernel.agpr, kernel.vgpr_spills, kernel.dynamic_stack, kernel.code_size, kernel.fingerprint} == {None}
+    assert {kernel.agpr, kernel.vgpr_spills, kernel.dynamic_stack, kernel.fingerprint} == {None}
+    assert kernel.code_size == 8
 
 
 def test_a_code_object_without_sections_keeps_its_counters(tmp_path):

@@ -5,13 +5,11 @@ import threading
 
 import pytest
 
-from kernelbot.binary import forking, reading
 from kernelbot.binary.scan import scan
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
 from tests.support import BINARIES, case
-from tests.support.containers import CODE_OBJECT, CONTAINERS, OTHER_CODE_OBJECT, bundle, scan_bytes, symbols
-from tests.support.projects import eventually
+from tests.support.containers import CODE_OBJECT, CONTAINERS, bundle, scan_bytes
 
 LIBRARY = CONTAINERS / "app-plain.so"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
@@ -141,46 +139,10 @@ def test_progress_rises_to_the_total():
     assert calls[0] < calls[-1] == (total, total)
 
 
-@pytest.fixture
-def two_processes(monkeypatch):
-    """Small files are shared between processes too."""
-    monkeypatch.setattr(reading, "_NOTES_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(forking, "can_fork", lambda: True)
-
-
-def test_two_processes_read_what_one_does(request, tmp_path):
-    data = bundle(*[CODE_OBJECT, OTHER_CODE_OBJECT] * 5)
-    alone = scan_bytes(tmp_path, data)
-
-    request.getfixturevalue("two_processes")
-
-    assert scan_bytes(tmp_path, data) == alone
-    assert symbols(alone) == ["reverse", "stub", "fill"] * 5
-
-
-@pytest.mark.usefixtures("two_processes")
 @pytest.mark.parametrize("place", [0, 9])
-def test_either_process_reports_a_corrupt_image(place, tmp_path):
+def test_a_corrupt_image_among_sound_ones_is_reported(place, tmp_path):
     images = [CODE_OBJECT] * 10
     images[place] = CODE_OBJECT.replace(b".vgpr_count\x04", b".vgpr_count\xc1")
 
     with pytest.raises(BadInput, match="bad metadata"):
         scan_bytes(tmp_path, bundle(*images))
-
-
-@pytest.mark.parametrize("child_dies", [False, True])
-def test_shared_work_comes_back_whole_and_in_order(child_dies, tmp_path):
-    parent, began = os.getpid(), tmp_path / "the child began"
-
-    def work(item):
-        if os.getpid() != parent:
-            began.touch()
-            if child_dies:
-                os._exit(1)
-        eventually(began.exists)
-        return item, os.getpid() == parent
-
-    items, by_parent = zip(*forking.from_both_ends(work, range(50)), strict=True)
-
-    assert items == tuple(range(50))
-    assert by_parent[-1] == child_dies

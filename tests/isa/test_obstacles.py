@@ -5,14 +5,16 @@ import shutil
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from kernelbot.binary.objects import Archive, OnDisk, scanned_at, store
 from kernelbot.binary.scan import scan
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.judge import judge
-from kernelbot.isa import disassembler, find_disassembler
+from kernelbot.isa import disassembler, find_disassembler, inspect
+from kernelbot.isa.locating import locate
 from kernelbot.model import documents
-from kernelbot.model.result import Acceptance, Result
+from kernelbot.model.result import Acceptance, Comparison, Pair, Result
 from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, said
 from tests.support.machine_code import DISASSEMBLER, hip, inspected, judged
@@ -37,10 +39,17 @@ def program(path, script=""):
     return path
 
 
-def test_without_a_disassembler_ordinary_work_passes_and_says_so(sides):
+def test_without_a_disassembler_changed_code_warns(sides):
     result = judged(inspected(*sides, disassembler=None))
+    assert (result.verdict, codes(result)) == ("warn", ["code-not-read"])
+    assert "4 changed kernels was not read: no `llvm-objdump` was found" in said(result, "code-not-read")
+
+
+def test_unread_code_is_only_advice_where_the_fingerprints_are_equal(sides):
+    old = [replace(kernel, tree_fingerprint=None) for kernel in scan(sides[:1]).kernels]
+    pairs, reading = inspect([Pair("unchanged", kernel, kernel, edited=True) for kernel in old], None, None, None)
+    result = judge(Comparison(pairs=pairs, reading=reading), Policy())
     assert (result.verdict, codes(result)) == ("pass", ["code-not-read"])
-    assert "8 changed kernels was not read: no `llvm-objdump` was found" in said(result, "code-not-read")
 
 
 def test_nothing_is_said_where_nothing_needed_reading(sides):
@@ -95,7 +104,7 @@ def test_a_target_that_the_disassembler_lacks_leaves_the_others_read(sides, tmp_
     script = f'case "$*" in *gfx1100*) set -- "$@" --mcpu=gfx9999;; esac; exec {DISASSEMBLER} "$@"'
     result = judged(inspected(*sides, program(tmp_path / "llvm-objdump", script)))
     assert codes(result) == ["double-precision", "code-not-read"]
-    assert "does not know gfx1100. That of 4 more was." in said(result, "code-not-read")
+    assert "does not know gfx1100. That of 4 of them was read for another target" in said(result, "code-not-read")
 
 
 def test_the_disassembler_sees_no_token(sides, tmp_path):
@@ -131,14 +140,19 @@ def test_an_archive_stands_in_for_a_binary_that_is_gone(sides, tmp_path):
     assert inspected(*sides, objects=(base, scanned_at(sides[1]))) == inspected(*sides)
 
 
-def test_an_archive_that_is_damaged_anywhere_gives_the_truth_or_says_that_it_is_lost(sides, tmp_path):
-    whole, truth = archive(sides[0], tmp_path / "code").path.read_bytes(), inspected(*sides, None).reading.unread
+def test_an_archive_that_is_damaged_anywhere_gives_the_truth_or_nothing(sides, tmp_path):
+    kernels = scan(sides[:1]).kernels
+
+    def trees(objects):
+        return {found.position: found.tree() for found in locate(objects, kernels.__getitem__, range(len(kernels)))}
+
+    whole, truth = archive(sides[0], tmp_path / "code").path.read_bytes(), trees(scanned_at(sides[0]))
+    assert len(truth) == len(kernels)
     places = [*range(0, len(whole), 97), *range(len(whole) - 40, len(whole))]
     flipped = (whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :] for at in places)
     for damaged in (b"", whole[:-1], whole[:100], *flipped):
         (tmp_path / "code").write_bytes(damaged)
-        unread = inspected(*sides, None, (Archive(tmp_path / "code"), scanned_at(sides[1]))).reading.unread
-        assert unread == truth or "objects-lost" in {one.obstacle for one in unread}
+        assert all(tree == truth[at] for at, tree in trees(Archive(tmp_path / "code")).items())
 
 
 def test_code_objects_that_are_missing_replaced_or_past_the_limit_are_lost(sides, tmp_path):

@@ -43,6 +43,13 @@ def test_code_that_only_moved_is_never_disassembled(base, tmp_path):
     assert comparison.reading.unread == ()
 
 
+def test_saved_scans_warn_where_only_a_callee_changed(base, tmp_path):
+    result = judged(inspected(base, build(tmp_path, "-DFACTOR=4.5f"), objects=(None, None)))
+    [finding] = result.findings
+    assert (result.verdict, finding.code) == ("warn", "code-not-read")
+    assert {result.pairs[at].head.symbol for at in finding.pairs} == {"calls"}
+
+
 def test_a_kernel_with_equal_bytes_is_read_when_its_callee_changed(base, tmp_path):
     pairs = read(inspected(base, build(tmp_path, "-DFACTOR=4.5f")))
     assert sorted((pair.head.symbol, pair.head.target) for pair in pairs) == sorted(("calls", each) for each in TARGETS)

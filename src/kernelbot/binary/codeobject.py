@@ -3,57 +3,238 @@
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache
-from itertools import repeat, starmap
+from functools import cache, cached_property
+from itertools import repeat
 from math import prod
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
-from xxhash import xxh3_64_hexdigest as digest
 
-from kernelbot.binary import elf, metadata
-from kernelbot.binary.elf import Elf
+from kernelbot.binary import calls, elf, metadata
+from kernelbot.binary.calls import CallGraph, Layout
+from kernelbot.binary.elf import FUNCTION, OBJECT, VERSION_2_HEADER, VERSION_2_KERNEL, Elf
 from kernelbot.binary.metadata import Record
 from kernelbot.binary.problems import Corrupt
 from kernelbot.model import symbols
 from kernelbot.model.occupancy import FREE_SGPRS, occupancy
 from kernelbot.model.processors import family_of
-from kernelbot.model.snapshot import LONGEST_STUB, MARK_PREFIX, ExecutionMode, Kernel
+from kernelbot.model.snapshot import LONGEST_STUB, MARK_PREFIX, Kernel
 
-DESCRIPTOR = Struct("<16xq24xI12x")  # The distance to the code, and `rsrc1`. Version 2 has them in the same places.
-
-OBJECT, FUNCTION, VERSION_2_KERNEL = 1, 2, 10
-VERSION_2_HEADER = 256
-_ENVIRONMENT, _MODE_IN_ENVIRONMENT = "_kernel_environment", 2
-_MODE_BEFORE_LLVM_18 = "_exec_mode"
-# 7 and 8 are forms of SPMD in AMD's compilers: the big-jump loop and the cross-team reduction.
-_MODES: dict[int, ExecutionMode] = {1: "generic", 2: "spmd", 3: "generic-spmd", 6: "no-loop", 7: "spmd", 8: "spmd"}
-
-_RUNTIME_KERNELS = ("_init_array", "_fini_array")
-# How GCC takes any address: `s_getpc_b64`, then `s_add_u32` and `s_addc_u32` with the halves of the distance.
-_ADDRESS = re.compile(rb"(?<=\xbe).\xff.\x80(....).\xff.\x82....", re.DOTALL)
-
-# In gfx9's encoding, as 32-bit words.
-_IS_FIRST_THREAD = 0x7D940080  # v_cmp_eq_u32 vcc, 0, v0
-_SKIP = 0xBF88  # s_cbranch_execz, above its distance in words
-_END = 0xBF810000  # s_endpgm
-_BARRIER = 0xBF8A0000  # s_barrier
-_PROLOGUE = 64
-
+_DESCRIPTOR = Struct("<16xq24xI12x")  # The distance to the code, and `rsrc1`. Version 2 has them in the same places.
 _VGPR_BLOCKS, _WGP_MODE = 0x3F, 1 << 29
 
+_MODE_VARIABLES = {"_kernel_environment": 2, "_exec_mode": 0}  # How their names end, and which byte is the mode.
+_MODES = {
+    0: "bare",
+    1: "generic",
+    2: "spmd",
+    3: "generic-spmd",
+    4: "no-loop",  # In AMD's released compilers.
+    5: "spmd",  # Their big-jump loop, which is their usual mode.
+    6: "no-loop",
+    7: "spmd",  # The big-jump loop in AMD's later source.
+    8: "spmd",  # AMD's cross-team reduction.
+}
 
-class Places(NamedTuple):
+_GCC_RUNTIME_KERNELS = ("_init_array", "_fini_array")
+# How GCC takes any address: `s_getpc_b64`, then `s_add_u32` and `s_addc_u32` with the halves of the distance.
+_GCC_ADDRESS = re.compile(rb"(?<=\xbe).\xff.\x80(....).\xff.\x82....", re.DOTALL)
+
+_PROLOGUE = 256  # Bytes.
+
+
+class CodeObject(NamedTuple):
+    kernels: list[Kernel]
+    compilers: set[str]
+    marks: set[str]  # Those that the reader's earlier code objects define too.
+
+
+class _Places(NamedTuple):
     descriptors: dict[str, tuple[int, int]]  # The offset and the address.
     # The offset and the size. Names are long, so a function goes by its address wherever that tells it from others.
     functions: dict[int | str, tuple[int, int]]
-    modes: dict[str, ExecutionMode | None]
+    modes: dict[str, int]
 
 
-def read(image: Elf, with_locals: bool = False) -> Places:
-    found = descriptors, functions, modes = Places({}, {}, {})
+class _Fit(NamedTuple):
+    """The fields of a kernel that say how it fits on its processor. Thousands of kernels have the same."""
+
+    lds: int | None
+    occupancy: int | None
+    allocated_vgpr: int | None
+    min_workgroup: int | None
+    max_workgroup: int | None
+    wgp_mode: bool | None
+
+
+class _Identity(NamedTuple):
+    """The fields of a kernel that come from the bytes of its code."""
+
+    fingerprint: str | None = None
+    tree_fingerprint: str | None = None
+    always_traps: bool = False
+
+
+_NO_IDENTITY = _Identity()
+
+
+class Reader:
+    """Reads the code objects of one binary. Its kernels share their names and numbers, which mostly repeat."""
+
+    def __init__(self, binary: str, fingerprints: bool = True) -> None:
+        self.binary = binary
+        self._fingerprints = fingerprints
+        self._names: dict[str, tuple[str, int | None]] = {}
+        self._fits: dict[str, dict[tuple[object, ...], _Fit]] = {}
+        self._marks: set[str] | None = None
+
+    def read(self, image: Elf) -> CodeObject:
+        compilers = _compilers(image)
+        kernels = self._kernels(image, compiled=bool(compilers), by_gcc=is_gcc(compilers))
+        if kernels and self._marks != set():
+            self._marks = _marks(image) if self._marks is None else self._marks & _marks(image)
+        image.span.release()
+        return CodeObject(kernels, compilers, self._marks or set())
+
+    def _kernels(self, image: Elf, compiled: bool, by_gcc: bool) -> list[Kernel]:
+        """A scan spends most of its time in this loop, so it makes few calls and passes no keywords."""
+        target, records = metadata.read(image)
+        places = descriptors, functions, modes = _places(image, with_locals=by_gcc)
+        if len(descriptors) > len(records):
+            raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
+        binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
+        code = _Code(image, target, _GccFingerprints(data, places) if by_gcc else None)
+        reads_arguments = self._fingerprints and compiled and not by_gcc
+        arguments = metadata.hidden_arguments(image, len(records)) if reads_arguments else None
+        kernels = []
+        for record, hidden in zip(records, arguments or repeat(None), strict=False):
+            name, identity = record.name, _NO_IDENTITY
+            rsrc1 = size = mode = one_thread = None
+            if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
+                offset, address = descriptor
+                distance, rsrc1 = _DESCRIPTOR.unpack_from(data, offset)
+                rsrc1 &= _VGPR_BLOCKS | _WGP_MODE
+                offset, size = functions.get(name) or functions.get(address + distance) or code.at(address + distance)
+                # From a compiler, size 0 and no registers is an empty kernel. Hand-written assembly seldom has a size.
+                if size is None or not (size or (compiled and record.vgpr_spills is not None and not record.vgpr)):
+                    size = code.size_at(offset)
+                if modes and name in modes:
+                    mode = _MODES.get(modes[name]) or f"unknown-{modes[name]}"
+                    if size and mode == "generic-spmd":
+                        one_thread = code.uses_one_thread(offset, size)
+                if size and size > LONGEST_STUB and self._fingerprints:
+                    identity = code.identity(offset, size)
+            vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
+            key = (
+                rsrc1, vgpr if rsrc1 is None else 0, sgpr if sgpr is None or sgpr > FREE_SGPRS else 0,
+                record.lds, wave_size, record.max_workgroup, record.required_workgroup,
+            )  # fmt: skip
+            fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
+            lds, waves, allocated, smallest, largest, wgp_mode = fit
+            name = record.name
+            name, line = names.get(name) or names.setdefault(name, (sys.intern(name), _line(name)))
+            fingerprint, tree_fingerprint, always_traps = identity
+            kernel = Kernel(
+                name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
+                lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
+                largest, wgp_mode, mode, hidden, one_thread, tree_fingerprint, always_traps,
+            )  # fmt: skip
+            kernels.append(kernel)
+        return without_gcc_constants(kernels) if by_gcc else kernels
+
+
+def is_gcc(compilers: Iterable[str]) -> bool:
+    lines = list(compilers)
+    return bool(lines) and all(line.startswith("GCC: ") for line in lines)
+
+
+def without_gcc_constants(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """GCC states the same scratch and LDS for every kernel, and keeps its stack and its spills elsewhere."""
+    return [
+        replace(kernel, scratch=None, lds=None, vgpr_spills=None, sgpr_spills=None, dynamic_stack=None)
+        for kernel in kernels
+        if kernel.symbol not in _GCC_RUNTIME_KERNELS
+    ]
+
+
+class _GccFingerprints:
+    """A kernel of GCC's only starts its region, so its fingerprint covers every function that it reaches."""
+
+    def __init__(self, data: memoryview, places: _Places) -> None:
+        self._data, self._functions = data, places.functions
+        self._read = cache(self._read_function)
+
+    def of(self, entry: int) -> str:
+        reached, seen = [entry], {entry}
+        for address in reached:
+            callees = [callee for callee in self._read(address)[1] if callee not in seen]
+            reached += callees
+            seen.update(callees)
+        return xxh3_64_hexdigest(b"".join(self._read(address)[0] for address in reached))
+
+    def _read_function(self, address: int) -> tuple[bytes, list[int]]:
+        """A digest without the distances, which change when other code moves, and the functions that they lead to."""
+        offset, size = self._functions.get(address, (0, 0))
+        code = bytes(self._data[offset : offset + size])
+        targets = (
+            address + found.start() + int.from_bytes(found[1], "little", signed=True)
+            for found in _GCC_ADDRESS.finditer(code)
+        )
+        callees = [target for target in dict.fromkeys(targets) if target in self._functions]
+        return xxh3_64_digest(_GCC_ADDRESS.sub(b"", code)), callees
+
+
+class _Code:
+    """The machine code of one code object, by offsets into it. Most kernels call nothing, and need no call graph."""
+
+    def __init__(self, image: Elf, target: str, by_gcc: _GccFingerprints | None) -> None:
+        self._image, self._data, self._by_gcc = image, image.span.view, by_gcc
+        self._encoding = calls.encoding_of(target)
+
+    @cached_property
+    def _graph(self) -> CallGraph:
+        return CallGraph(Layout(self._image), self._encoding or calls.GFX12)
+
+    def at(self, entry: int) -> tuple[int, None]:
+        """The offset of a kernel that only its descriptor points to, and its size, which nothing states."""
+        return self._graph.layout.offset_of(entry) if self._image.linked else -1, None
+
+    def size_at(self, offset: int) -> int | None:
+        return self._graph.size_at(self._graph.layout.address_at(offset)) or None
+
+    def uses_one_thread(self, offset: int, size: int) -> bool | None:
+        """Where LLVM finds no `parallel`, a kernel first ends every thread but one. Otherwise they meet at barriers."""
+        if not (encoding := self._encoding):
+            return None
+        code = bytes(self._data[offset : offset + size])
+        skips = (at for at in range(0, min(size, _PROLOGUE), 4) if code[at + 2 : at + 4] == encoding.skip)
+        if (skip := next(skips, None)) and calls.has_word(code[:skip], encoding.is_first_thread):
+            landing = skip + 4 + 4 * int.from_bytes(code[skip : skip + 2], "little")
+            if code[landing : landing + 4] == encoding.end:
+                return True
+        return False if calls.has_word(code, encoding.barrier) else None
+
+    def identity(self, offset: int, size: int) -> _Identity:
+        """Most fingerprints recur, and on both sides, so they are interned."""
+        if self._by_gcc:
+            whole = self._by_gcc.of(self._graph.layout.address_at(offset))
+            return _Identity(whole, whole)
+        code = self._data[offset : offset + size]
+        own = sys.intern(xxh3_64_hexdigest(code))
+        if not self._encoding:
+            return _Identity(own)
+        ends = code[-4:] == self._encoding.end or calls.has_word(bytes(code), self._encoding.end)
+        if ends and not self._encoding.reference.search(code):
+            return _Identity(own, own)
+        start = self._graph.layout.address_at(offset)
+        always_traps = not ends and self._graph.always_traps(start, size)
+        return _Identity(own, sys.intern(self._graph.fingerprint(start, size)), always_traps)
+
+
+def _places(image: Elf, with_locals: bool) -> _Places:
+    found = descriptors, functions, modes = _Places({}, {}, {})
     kinds = (elf.SYMTAB, elf.DYNSYM) if with_locals else (elf.DYNSYM, elf.SYMTAB)
     tables = image.of_kind(kinds[0]) or image.of_kind(kinds[1])
     if not tables:
@@ -77,7 +258,7 @@ def read(image: Elf, with_locals: bool = False) -> Places:
                 _note_mode(modes, strings[name:stop], data[address + shift : address + shift + size])
                 continue
             descriptors[strings[name : stop - 3]] = address + shift, address
-            size = DESCRIPTOR.size
+            size = _DESCRIPTOR.size
         elif kind == VERSION_2_KERNEL:
             text, size = strings[name : strings.find("\0", name)], max(size, VERSION_2_HEADER)
             descriptors[text] = address + shift, address
@@ -89,156 +270,15 @@ def read(image: Elf, with_locals: bool = False) -> Places:
     return found
 
 
-def _note_mode(modes: dict[str, ExecutionMode | None], variable: str, value: memoryview) -> None:
-    """Flang writes both variables, and the runtime reads the environment."""
-    if variable.endswith(_ENVIRONMENT) and len(value) > _MODE_IN_ENVIRONMENT:
-        modes[variable.removesuffix(_ENVIRONMENT)] = _MODES.get(value[_MODE_IN_ENVIRONMENT])
-    elif variable.endswith(_MODE_BEFORE_LLVM_18) and value:
-        modes.setdefault(variable.removesuffix(_MODE_BEFORE_LLVM_18), _MODES.get(value[0]))
+def _note_mode(modes: dict[str, int], variable: str, value: memoryview) -> None:
+    """Where a kernel has both variables, the higher mode holds.
 
-
-def compiled(compilers: Iterable[str]) -> bool:
-    lines = list(compilers)
-    return bool(lines) and all(line.startswith("GCC: ") for line in lines)
-
-
-def corrected(kernels: Iterable[Kernel]) -> list[Kernel]:
-    """GCC states the same scratch and LDS for every kernel, and keeps its stack and its spills elsewhere."""
-    return [
-        replace(kernel, scratch=None, lds=None, vgpr_spills=None, sgpr_spills=None, dynamic_stack=None)
-        for kernel in kernels
-        if kernel.symbol not in _RUNTIME_KERNELS
-    ]
-
-
-class Fingerprints:
-    """A kernel of GCC's only starts its region, so its fingerprint covers every function that it reaches."""
-
-    def __init__(self, data: memoryview, places: Places) -> None:
-        self._data, self._functions = data, places.functions
-        self._read = cache(self._read_function)
-
-    def of(self, entry: int) -> str:
-        reached, seen = [entry], {entry}
-        for address in reached:
-            callees = [callee for callee in self._read(address)[1] if callee not in seen]
-            reached += callees
-            seen.update(callees)
-        return xxh3_64_hexdigest(b"".join(self._read(address)[0] for address in reached))
-
-    def _read_function(self, address: int) -> tuple[bytes, list[int]]:
-        """A digest without the distances, which change when other code moves, and the functions that they lead to."""
-        offset, size = self._functions.get(address, (0, 0))
-        code = bytes(self._data[offset : offset + size])
-        targets = (
-            address + found.start() + int.from_bytes(found[1], "little", signed=True)
-            for found in _ADDRESS.finditer(code)
-        )
-        callees = [target for target in dict.fromkeys(targets) if target in self._functions]
-        return xxh3_64_digest(_ADDRESS.sub(b"", code)), callees
-
-
-def uses_one_thread(target: str, code: memoryview) -> bool | None:
-    """Where LLVM finds no `parallel`, a kernel first ends every thread but one. Otherwise they meet at barriers."""
-    family = family_of(target)
-    if family is None or family.rdna:
-        return None
-    words = code[: len(code) // 4 * 4].cast("I")
-    for at, word in enumerate(words[:_PROLOGUE]):
-        if word >> 16 == _SKIP:
-            landing = at + 1 + (word & 0xFFFF)
-            if _IS_FIRST_THREAD in words[:at] and landing < len(words) and words[landing] == _END:
-                return True
-            break
-    return False if _BARRIER in words else None
-
-
-class CodeObject(NamedTuple):
-    kernels: list[Kernel]
-    compilers: set[str]
-    marks: set[str]  # Those that the reader's earlier code objects define too.
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A second process sends these back, and tuples pickle twice as fast as kernels."""
-        return _from_rows, (list(map(astuple, self.kernels)), self.compilers, self.marks)
-
-
-def _from_rows(rows: list[tuple[Any, ...]], compilers: set[str], marks: set[str]) -> CodeObject:
-    return CodeObject(list(starmap(Kernel, rows)), compilers, marks)
-
-
-class _Fit(NamedTuple):
-    """The fields of a kernel that say how it fits on its processor. Thousands of kernels have the same."""
-
-    lds: int | None
-    occupancy: int | None
-    allocated_vgpr: int | None
-    min_workgroup: int | None
-    max_workgroup: int | None
-    wgp_mode: bool | None
-
-
-class Reader:
-    """Reads the code objects of one binary. Its kernels share their names and numbers, which mostly repeat."""
-
-    def __init__(self, binary: str, fingerprints: bool = True) -> None:
-        self.binary = binary
-        self._fingerprints = fingerprints
-        self._names: dict[str, tuple[str, int | None]] = {}
-        self._fits: dict[str, dict[tuple[object, ...], _Fit]] = {}
-        self._marks: set[str] | None = None
-
-    def read(self, image: Elf) -> CodeObject:
-        compilers = _compilers(image)
-        kernels = self._kernels(image, compiled=bool(compilers), by_gcc=compiled(compilers))
-        if kernels and self._marks != set():
-            self._marks = _marks(image) if self._marks is None else self._marks & _marks(image)
-        image.span.release()
-        return CodeObject(kernels, compilers, self._marks or set())
-
-    def _kernels(self, image: Elf, compiled: bool, by_gcc: bool) -> list[Kernel]:
-        """A scan spends most of its time in this loop, so it makes few calls and passes no keywords."""
-        target, records = metadata.read(image)
-        places = descriptors, functions, modes = read(image, with_locals=by_gcc)
-        if len(descriptors) > len(records):
-            raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
-        binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
-        whole = Fingerprints(data, places) if by_gcc else None
-        reads_arguments = self._fingerprints and compiled and not by_gcc
-        arguments = metadata.hidden_arguments(image, len(records)) if reads_arguments else None
-        kernels = []
-        for record, hidden in zip(records, arguments or repeat(None), strict=False):
-            name = record.name
-            rsrc1 = size = fingerprint = mode = one_thread = None
-            if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
-                offset, address = descriptor
-                distance, rsrc1 = DESCRIPTOR.unpack_from(data, offset)
-                rsrc1 &= _VGPR_BLOCKS | _WGP_MODE
-                if code := functions.get(name) or functions.get(address + distance):
-                    offset, size = code
-                    if modes and (mode := modes.get(name)) == "generic-spmd":
-                        one_thread = uses_one_thread(target, data[offset : offset + size])
-                    if size > LONGEST_STUB and self._fingerprints:
-                        fingerprint = whole.of(address + distance) if whole else digest(data[offset : offset + size])
-                        fingerprint = fingerprint and sys.intern(fingerprint)  # Most recur, and on both sides.
-                    elif not size and not (compiled and record.vgpr_spills is not None):
-                        size = None  # Hand-written assembly seldom states a size. From a compiler, 0 is true.
-            vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
-            key = (
-                rsrc1, vgpr if rsrc1 is None else 0, sgpr if sgpr is None or sgpr > FREE_SGPRS else 0,
-                record.lds, wave_size, record.max_workgroup, record.required_workgroup,
-            )  # fmt: skip
-            fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
-            lds, waves, allocated, smallest, largest, wgp_mode = fit
-            name = record.name
-            name, line = names.get(name) or names.setdefault(name, (sys.intern(name), _line(name)))
-            kernel = Kernel(
-                name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
-                lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
-                largest, wgp_mode, mode, hidden, one_thread,
-            )  # fmt: skip
-            kernels.append(kernel)
-        return corrected(kernels) if by_gcc else kernels
+    LLVM's optimizer raises generic to generic-SPMD in the environment alone, and AMD's runtime reads the other.
+    """
+    for ending, at in _MODE_VARIABLES.items():
+        if variable.endswith(ending) and len(value) > at:
+            kernel = variable.removesuffix(ending)
+            modes[kernel] = max(modes.get(kernel, 0), value[at])
 
 
 def _line(symbol: str) -> int | None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from kernelbot.binary import containers, elf, forking, host, kpack, problems
+from kernelbot.binary import containers, elf, host, kpack, problems
 from kernelbot.binary.codeobject import CodeObject, Reader
 from kernelbot.binary.containers import Walk
 from kernelbot.binary.elf import Elf
@@ -18,8 +18,6 @@ from kernelbot.binary.span import Span
 from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Binary, Kernel
 from kernelbot.model.text import plain
-
-_NOTES_WORTH_A_PROCESS = 8 << 20
 
 _ANY_TARGET = "@GFXARCH@"
 _TARGETS = ("gfx*", "amdgcnspirv")
@@ -74,13 +72,15 @@ def read(span: Span, sources: Sequence[Source], reader: Reader, reached: Callabl
     unmeasured, count = None, 0
     for source in sources:
         with blaming(source.path):
-            for found in _read_all(source.found, reader, reached if source is sources[0] else lambda position: None):
+            for found in source.found:
                 if isinstance(found, Unmeasured):
                     unmeasured = unmeasured or found
-                else:
-                    objects.append(found)
-                    problems.IMAGES.check(len(objects))
-                    problems.KERNELS.check(count := count + len(found.kernels))
+                    continue
+                objects.append(reader.read(found))
+                problems.IMAGES.check(len(objects))
+                problems.KERNELS.check(count := count + len(objects[-1].kernels))
+                if source is sources[0]:
+                    reached(found.span.position)
     kernels = [kernel for each in objects for kernel in each.kernels]
     # The host's table also lists the kernels of images that were not read.
     registered = _registered(span, kernels) if objects and not unmeasured else ()
@@ -89,35 +89,6 @@ def read(span: Span, sources: Sequence[Source], reader: Reader, reached: Callabl
     marks = set.intersection(*(each.marks for each in objects)) if objects else ()
     binary = Binary(reader.binary, tuple(sorted(compilers)), registered, tuple(sorted(marks)))
     return Contents(binary, kernels, unmeasured)
-
-
-def _read_all(
-    walk: Iterator[containers.Found], reader: Reader, reached: Callable[[int], None]
-) -> Iterator[CodeObject | Unmeasured]:
-    mapped: list[Elf] = []
-    for found in walk:
-        if isinstance(found, Unmeasured):
-            yield found
-        elif found.span.inflated_from is None:
-            mapped.append(found)
-            found.span.release()
-            problems.IMAGES.check(len(mapped))
-        else:
-            yield from (*_read_mapped(reader, mapped, reached), reader.read(found))
-            mapped = []
-            reached(found.span.position)
-    yield from _read_mapped(reader, mapped, reached)
-
-
-def _read_mapped(reader: Reader, images: list[Elf], reached: Callable[[int], None]) -> list[CodeObject]:
-    """Code objects that need no inflating can be read in any order, so a second process takes the later ones."""
-    notes = sum(section.data.size for image in images for section in image.of_kind(elf.NOTE))
-    forks = len(images) > 1 and notes >= _NOTES_WORTH_A_PROCESS and forking.can_fork()
-    objects: list[CodeObject] = []
-    for found in forking.from_both_ends(reader.read, images) if forks else map(reader.read, images):
-        reached(images[min(len(objects) * (2 if forks else 1), len(images) - 1)].span.position)
-        objects.append(found)
-    return objects
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:

@@ -217,12 +217,12 @@ def files_in(folder: Path) -> list[str]:
 
 
 def corrected(saved: Snapshot) -> Snapshot:
-    if any(kernel.hidden_arguments for kernel in saved.kernels):  # Only later releases write that.
+    if any(kernel.hidden_arguments or kernel.tree_fingerprint for kernel in saved.kernels):  # Of later releases.
         return saved
-    by_gcc = {binary.path for binary in saved.binaries if codeobject.compiled(binary.compilers)}
+    by_gcc = {binary.path for binary in saved.binaries if codeobject.is_gcc(binary.compilers)}
     kernels = []
     for kernel in saved.kernels:
-        kernels += codeobject.corrected([kernel]) if kernel.binary in by_gcc else [_sized(kernel)]
+        kernels += codeobject.without_gcc_constants([kernel]) if kernel.binary in by_gcc else [_sized(kernel)]
     return replace(saved, kernels=kernels)
 
 

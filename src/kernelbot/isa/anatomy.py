@@ -1,10 +1,12 @@
 """One kernel's call tree in full: each function's instructions, frame, live registers and spills."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelbot.binary.calls import Layout, Routine
 from kernelbot.isa import stack
 from kernelbot.isa.disassembler import NotListed, listings
 from kernelbot.isa.facts import functions_of, tally
@@ -13,11 +15,14 @@ from kernelbot.isa.instructions import instructions_in
 from kernelbot.isa.liveness import Origin, Pressure, origins, pressures
 from kernelbot.isa.locating import Located
 from kernelbot.isa.spellings import Dialect
-from kernelbot.isa.trees import Routine, originals
 from kernelbot.model.code import Function
 
 MOST_BYTES = 8 << 20
 """Of one kernel's call tree. More would take minutes."""
+
+_ARITHMETIC = re.compile(r"\bv_(?:dual_)?((?!cndmask|mov)\w+_f(?:16|32|64))")
+_LEAST_ARITHMETIC = 8  # Less is equal by chance.
+_MOST_COMPARED = 2 << 20  # Bytes.
 
 
 class Body(NamedTuple):
@@ -40,7 +45,7 @@ class Body(NamedTuple):
 def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) -> list[Body]:
     """The kernel's own function first. Raises NotListed and Unreadable."""
     kernel, machine = found.kernel, found.machine
-    routines, addresses = found.graph.placed_tree(found.address, kernel.code_size)
+    routines, addresses = found.graph.placed_tree(found.address, kernel.code_size or 0)
     if sum(len(routine.code) for routine in routines) > MOST_BYTES:
         raise NotListed("budget")
 
@@ -56,7 +61,7 @@ def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) 
     functions = functions_of(kernel, machine.dialect, routines, tallies)
     flows = [_flow(found, *each) for each in zip(addresses, routines, texts, strict=True)]
     callees = [_callees(*each, addresses) for each in zip(addresses, routines, flows, strict=True)]
-    copied = originals(routines, texts, found.graph.layout, listed)
+    copied = _originals(routines, texts, found.graph.layout, listed)
     return [
         Body(
             functions[at],
@@ -89,3 +94,31 @@ def _spills(listing: str, dialect: Dialect, flow: Flow) -> dict[int, range]:
     slots = stack.spill_slots(accesses)
     positions = {instruction.position: at for at, instruction in enumerate(flow.instructions)}
     return {positions[access.position]: access.slots for access in accesses if slots.intersection(access.slots)}
+
+
+def _originals(
+    tree: Sequence[Routine], listings: Sequence[str], layout: Layout, listed: Callable[[Sequence[bytes]], list[str]]
+) -> dict[int, str]:
+    """By position in the tree, the symbol of the only function with that one's arithmetic.
+
+    The optimizer calls a private copy of an exported function. It saves other registers than the original, so its bytes
+    differ, but it does the very same arithmetic.
+    """
+    unnamed = {at: _arithmetic(listings[at]) for at, routine in enumerate(tree) if at and not routine.name}
+    unnamed = {at: mix for at, mix in unnamed.items() if mix.total() >= _LEAST_ARITHMETIC}
+    sizes = [len(tree[at].code) for at in unnamed]
+    candidates = {
+        name: layout.code(address, size)
+        for address, (size, name) in (layout.functions.items() if unnamed else ())
+        if any(other // 2 <= size <= other * 2 for other in sizes) and not name.startswith("__omp_offloading_")
+    }
+    if sum(map(len, candidates.values())) > _MOST_COMPARED:
+        return {}
+    mixes = dict(zip(candidates, map(_arithmetic, listed(list(candidates.values()))), strict=True))
+    alike = {at: [name for name, other in mixes.items() if other == mix] for at, mix in unnamed.items()}
+    return {at: names[0] for at, names in alike.items() if len(names) == 1}
+
+
+def _arithmetic(listing: str) -> Counter[str]:
+    """`fmac` is `fma` where the registers allow it."""
+    return Counter(_ARITHMETIC.findall(listing.replace("_fmac_", "_fma_")))

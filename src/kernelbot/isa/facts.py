@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kernelbot.binary.calls import Routine
 from kernelbot.isa import spellings, stack
 from kernelbot.isa.spellings import Dialect
 from kernelbot.isa.stack import StackUse
-from kernelbot.isa.trees import Routine
 from kernelbot.model.code import Facts, Function
 from kernelbot.model.snapshot import Kernel
 

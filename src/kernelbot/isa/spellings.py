@@ -1,15 +1,16 @@
-"""How each family of processors spells the things that are looked for. A new spelling goes here and nowhere else."""
+"""How each family of processors spells the things that are looked for in a listing."""
 
 import re
 from functools import cache
 from typing import NamedTuple
 
+from kernelbot.binary import calls
+
 
 class Dialect(NamedTuple):
-    """Bytes are little-endian machine code. Texts are patterns for the lines of a listing."""
+    """Its texts are patterns for the lines of a listing."""
 
-    getpc: bytes  # The opcode of `s_getpc_b64`, which starts every reference to a function or a variable.
-    entry: bytes  # The wait that starts every function but a kernel.
+    encoding: calls.Encoding
     # The stack goes through buffer instructions, and its pointer counts the bytes of a whole wave.
     buffer_stack: bool
     device_fence: str
@@ -19,7 +20,7 @@ class Dialect(NamedTuple):
 
 
 _WAITS = r"(?:\ts_(?:wait|nop).*\n)*"
-_GFX9 = Dialect(b"\x1c", b"\0\0\x8c\xbf", True, r"\tbuffer_wbinvl1")
+_GFX9 = Dialect(calls.GFX9, True, r"\tbuffer_wbinvl1")
 _GFX90A = _GFX9._replace(
     # The system's invalidation is the device's with one more before it. An atomic does not state its scope.
     device_fence=r"\t(?!buffer_invl2).*\n\tbuffer_wbinvl1",
@@ -32,11 +33,10 @@ _GFX942 = _GFX9._replace(
     system_flush=r"\tbuffer_(?:wbl2|inv) sc0 sc1",
     system_atomic=r"_atomic_.* sc1",
 )
-_GFX10 = Dialect(b"\x1f", b"\0\0\x8c\xbf", True, r"\tbuffer_gl[01]_inv")
-_GFX11 = Dialect(b"\x47", b"\0\0\x89\xbf", False, r"\tbuffer_gl[01]_inv")
+_GFX10 = Dialect(calls.GFX10, True, r"\tbuffer_gl[01]_inv")
+_GFX11 = Dialect(calls.GFX11, False, r"\tbuffer_gl[01]_inv")
 _GFX12 = Dialect(
-    getpc=b"\x47",
-    entry=b"\0\0\xc8\xbf",
+    calls.GFX12,
     buffer_stack=False,
     device_fence=r"\tglobal_(?:wb|inv|wbinv) (?!scope:SCOPE_SYS)",
     system_flush=r"\tglobal_(?:wb|inv|wbinv) scope:SCOPE_SYS",
@@ -51,8 +51,6 @@ _DIALECTS = {
     r"gfx11..|gfx11-generic": _GFX11,
     r"gfx12..|gfx12-(.-)?generic": _GFX12,
 }
-
-PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
 
 # Each mnemonic counts under every name whose pattern matches its start. The halves of a `v_dual_` count apart.
 _FLOAT = r"(?:v|s)_(?!cvt|cmp|frexp|s?[mw]?mfma|s?wmma)\w*?_"
@@ -119,7 +117,6 @@ GET_PC = re.compile(r"s_get_?pc")
 SET_PC = re.compile(r"s_set_?pc")
 END = re.compile(r"s_endpgm|s_code_end")
 SCHEDULING = re.compile(r"s_(?:wait|nop|delay_alu|clause|code_end|set_inst_prefetch|inst_prefetch)")
-ALLOCATORS = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|__omp_rtl_device_memory_pool|_Zn[wa]m")
 
 
 @cache

@@ -74,7 +74,7 @@ def spill_slots(found: Sequence[Access]) -> set[int]:
 
 
 def _is_callee(listing: str, dialect: Dialect) -> bool:
-    return f": {dialect.entry[::-1].hex().upper()}" in listing[: listing.find("\n", 2)]
+    return f": {dialect.encoding.entry[::-1].hex().upper()}" in listing[: listing.find("\n", 2)]
 
 
 def _descriptor(listing: str, is_callee: bool) -> str | None:

@@ -1,8 +1,8 @@
 """What one build holds."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from kernelbot.model.source import Region, SourceGraph
 
@@ -15,8 +15,8 @@ MARK_PREFIX = "__kernelbot_"
 LONGEST_STUB = 16
 """In bytes. Code no longer than this only ends the kernel."""
 
-ExecutionMode = Literal["no-loop", "spmd", "generic-spmd", "generic"]
-"""How an OpenMP kernel runs, the fastest first."""
+ExecutionMode = Annotated[str, Meta(pattern=r"\A[a-z0-9-]{1,20}\Z")]
+"""How an OpenMP kernel runs: `no-loop`, `spmd`, `bare`, `generic-spmd` or `generic`. Byte 9 would be `unknown-9`."""
 
 
 class Image(NamedTuple):
@@ -52,7 +52,7 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     code_size: int | None
     file: str | None  # Relative to the repository.
     line: int | None
-    fingerprint: str | None = None  # Of the machine code. None for a stub, whose code says nothing of its identity.
+    fingerprint: str | None = None  # Of its own function's bytes. None where they are too few to tell it from others.
     # With the counters above, these decide occupancy.
     allocated_vgpr: int | None = None
     wave_size: int | None = None
@@ -62,6 +62,9 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     execution_mode: ExecutionMode | None = None
     hidden_arguments: HiddenArguments | None = None  # Unknown where the compiler passes them all, as at `-O0`.
     one_thread: bool | None = None  # Of a generic-SPMD kernel: whether only one thread of each team works.
+    # Of its code and that of all it calls, wherever they lie. It equals `fingerprint` where that says as much.
+    tree_fingerprint: str | None = None
+    always_traps: bool = False  # It has no other way to end, like an instance that must never be launched.
 
     @property
     def calls_host(self) -> bool | None:
@@ -73,7 +76,8 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def is_stub(self) -> bool:
-        return self.code_size is not None and self.code_size <= LONGEST_STUB
+        """Whether it has no body."""
+        return self.always_traps or (self.code_size is not None and self.code_size <= LONGEST_STUB)
 
     @property
     def image(self) -> Image:
@@ -99,6 +103,26 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     graph: SourceGraph | None = None  # Like `regions`, known only where the sources were at hand.
 
 
+def code_differs(base: Kernel, head: Kernel) -> bool | None:
+    """Whether the machine code of two call trees differs in more than where it lies. None where that is not known.
+
+    A scan from before release 1.3 has only the kernel's own bytes, which move with its neighbours and omit its callees.
+    """
+    if base.tree_fingerprint and head.tree_fingerprint:
+        return base.tree_fingerprint != head.tree_fingerprint
+    if base.code_size is None or head.code_size is None:
+        return None
+    if base.code_size != head.code_size or base.code_size <= LONGEST_STUB:
+        return base.code_size != head.code_size
+    if base.fingerprint and head.fingerprint and (_stands_alone(base) or _stands_alone(head)):
+        return base.fingerprint != head.fingerprint
+    return None
+
+
 def needs_the_flag(kernel: Kernel) -> bool:
     """The cliff comes from the shared state of LLVM's OpenMP runtime, which HIP, GCC and Cray's Fortran do not use."""
     return kernel.symbol.startswith("__omp_offloading_")
+
+
+def _stands_alone(kernel: Kernel) -> bool:
+    return kernel.tree_fingerprint == kernel.fingerprint

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import get_args
+from functools import partial
+from typing import NamedTuple
 
 from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, diagnosis
@@ -15,6 +16,7 @@ from kernelbot.compare.diagnoses.phrases import (
     kernels_at,
     listed,
     move,
+    of_group,
     sentences,
     worst_first,
 )
@@ -23,30 +25,34 @@ from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.metrics import LDS, OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.occupancy import vgpr_limit
-from kernelbot.model.result import Pair
-from kernelbot.model.snapshot import ExecutionMode, Kernel
+from kernelbot.model.result import Pair, Severity
+from kernelbot.model.snapshot import Kernel, code_differs
 from kernelbot.model.text import code, counted
 
-_ORDER = get_args(ExecutionMode)
-_NAMES = {"no-loop": "no-loop", "spmd": "SPMD", "generic-spmd": "generic-SPMD", "generic": "generic"}
-_SERIAL = "serial"
+_RANKS = {"no-loop": 0, "spmd": 1, "bare": 1, "generic-spmd": 2, "generic": 3}  # The fastest first.
+_NAMES = {"spmd": "SPMD", "generic-spmd": "generic-SPMD"}
+_SERIAL, _UNKNOWN = "serial", "unknown"
 _COSTS = {
     "spmd": "each thread now loops over its share of the iterations",
+    "bare": "the kernel's own code must now share out the iterations",
     "generic-spmd": "one thread of each team runs what stands outside `parallel`, while the others wait",
     "generic": "one thread of each team runs the region, and must wake the others for any `parallel` in it",
 }
 _OVERSUBSCRIPTION = "oversubscription|openmp-target-fast"
 
 _UNQUALIFIED_IF = re.compile(r"\bif\s*\((?!\s*(?:target|teams|simd)\s*:(?!:))", re.IGNORECASE)
-_FIX = "Write `if(target: …)` instead. The host fallback then runs in parallel."
-
-Words = tuple[str, str]
-"""A message, from its verb on, and the advice."""
-
-Change = Callable[[Survey, Pair, Kernel, Kernel], Words]
+_IF_FIX = "Write `if(target: …)` instead. The host fallback then runs in parallel."
 
 _BOUND_FLAGS = "max-threads-per-block|thread-limit"
 _VGPR_GRANULE = 8
+
+
+class _BoundChange(NamedTuple):
+    """One way in which launch bounds can change, and how to tell of it."""
+
+    say: Callable[[str, Kernel, Kernel], str]  # From the kernels' names, a base and its head.
+    advise: Callable[[Kernel, Kernel, bool], str]  # From a base, its head, and whether one of `flags` changed.
+    flags: str
 
 
 @diagnosis("execution-mode")
@@ -60,36 +66,61 @@ def execution_mode(survey: Survey) -> Iterator[Note]:
         positions = worst_first(survey, found)
         pairs = [survey.judged[at] for at in positions]
         head = pairs[0].kernel
-        grave = state in (_SERIAL, "generic") and not all(policy.is_cold(pair, survey.policy) for pair in pairs)
         yield Note(
-            sentences(f"{kernels_at(pairs)} {_what(pairs[0], state)}.", _evidence(survey, pairs[0])),
+            sentences(of_group(pairs, partial(_fall_in_words, state)), _evidence(survey, pairs[0])),
             _fix(survey, pairs[0], state),
             subject=state,
             pairs=tuple(positions),
             file=head.file,
             line=head.line,
-            severity="fail" if grave else None,
+            severity=_severity_of_fall(survey, pairs, state),
         )
 
 
 def _fall(base: Kernel, head: Kernel) -> str | None:
     """The worse state that the kernel reached, if any."""
-    if not base.execution_mode or not head.execution_mode or _is_serial(base) or base.execution_mode == "generic":
+    was, now = _mode_of_base(base), head.execution_mode
+    if not was or not now or ((was, _is_serial(base)) == (now, _is_serial(head)) and now in _RANKS):
         return None
-    if _is_serial(head) and (base.execution_mode != "generic-spmd" or base.one_thread is False):
+    was_parallel = not _is_serial(base) and was != "generic" and (was != "generic-spmd" or base.one_thread is False)
+    if was_parallel and _is_serial(head):
         return _SERIAL
-    return head.execution_mode if _ORDER.index(head.execution_mode) > _ORDER.index(base.execution_mode) else None
+    if was not in _RANKS or now not in _RANKS:
+        return _UNKNOWN if was != now or code_differs(base, head) else None
+    return now if _RANKS[now] > _RANKS[was] and not _is_serial(base) else None
+
+
+def _mode_of_base(base: Kernel) -> str | None:
+    """Scans of releases 1.1 and 1.2 give no mode for those of AMD's released compilers, which are forms of SPMD."""
+    is_old = base.hidden_arguments is not None and base.tree_fingerprint is None and not base.is_stub
+    return base.execution_mode or ("spmd" if is_old else None)
 
 
 def _is_serial(kernel: Kernel) -> bool:
     return kernel.max_workgroup == 1 or bool(kernel.one_thread)
 
 
-def _what(pair: Pair, state: str) -> str:
+def _severity_of_fall(survey: Survey, pairs: list[Pair], state: str) -> Severity | None:
+    if state == _UNKNOWN:
+        moved = any(pair.base and pair.base.execution_mode != pair.kernel.execution_mode for pair in pairs)
+        return None if moved else "advice"
+    is_grave = state in (_SERIAL, "generic") and not all(policy.is_cold(pair, survey.policy) for pair in pairs)
+    return "fail" if is_grave else None
+
+
+def _fall_in_words(state: str, who: str, pair: Pair) -> str:
     assert pair.base
+    was, now = (_mode_name(mode or "") for mode in (_mode_of_base(pair.base), pair.kernel.execution_mode))
     if state == _SERIAL:
-        return "lost the parallel loop: one thread of each team now does all the work"
-    return f"fell from {_NAMES[pair.base.execution_mode or 'spmd']} to {_NAMES[state]} mode: {_COSTS[state]}"
+        return f"{who} lost the parallel loop: one thread of each team now does all the work."
+    if state == _UNKNOWN:
+        what = f"changed in {now} mode" if was == now else f"went from {was} to {now} mode"
+        return f"{who} {what}, and kernelbot cannot tell whether that costs parallelism."
+    return f"{who} fell from {was} to {now} mode: {_COSTS[state]}."
+
+
+def _mode_name(mode: str) -> str:
+    return _NAMES.get(mode, mode) if mode in _RANKS else code(mode)
 
 
 def _evidence(survey: Survey, pair: Pair) -> str | None:
@@ -104,6 +135,10 @@ def _evidence(survey: Survey, pair: Pair) -> str | None:
 def _fix(survey: Survey, pair: Pair, state: str) -> str:
     assert pair.base
     loop = "do" if "_Q" in pair.kernel.symbol or (pair.directive or "").startswith("!") else "for"
+    if state == _UNKNOWN:
+        return "Upgrade kernelbot, or see how the kernel is launched with `LIBOMPTARGET_KERNEL_TRACE=1`."
+    if state == "bare":
+        return "Drop `ompx_bare`, unless the kernel indexes by its thread and block itself."
     if state == "spmd":
         if re.search("reduction|num_teams", pair.directive or "", re.IGNORECASE):
             return "A `reduction` or `num_teams` clause rules out no-loop mode. Keep it off the loops that matter most."
@@ -140,7 +175,7 @@ def conditional_parallel(survey: Survey) -> Iterator[Note]:
         pair = survey.pairs[positions[0]]
         message = f"The `if` clause of {kernel_at(pair)} also governs `parallel`, so it carries a serial path too."
         subject = symbols.stable_name(pair.kernel.symbol)
-        yield Note(message, _FIX, subject=subject, pairs=tuple(positions), file=file, line=line)
+        yield Note(message, _IF_FIX, subject=subject, pairs=tuple(positions), file=file, line=line)
 
 
 def _is_conditional(directive: str | None) -> bool:
@@ -178,7 +213,7 @@ def _moved_others(survey: Survey, culprits: list[int], bystanders: list[int]) ->
     )
     return Note(
         message,
-        _FIX,
+        _IF_FIX,
         subject=symbols.stable_name(first.kernel.symbol),
         pairs=(*culprits, *bystanders),
         file=first.kernel.file,
@@ -190,76 +225,79 @@ def _moved_others(survey: Survey, culprits: list[int], bystanders: list[int]) ->
 @diagnosis("launch-bounds")
 def launch_bounds(survey: Survey) -> Iterator[Note]:
     """A launch may now fail, a wave has another size, or a raised bound took the registers that a kernel needs."""
-    by_change: dict[Change, list[int]] = defaultdict(list)
+    by_change: dict[_BoundChange, list[int]] = defaultdict(list)
     for at, base, head in survey.differing:
-        if (change := _change(survey.pairs[at], base, head)) and not head.is_stub and not survey.ignores(at):
+        if (change := _bound_change(survey.pairs[at], base, head)) and not head.is_stub and not survey.ignores(at):
             by_change[change].append(at)
     for change, found in by_change.items():
-        positions = worst_first(survey, found)
-        pairs = [survey.judged[at] for at in positions]
-        head = pairs[0].kernel
-        assert pairs[0].base
-        message, advice = change(survey, pairs[0], pairs[0].base, head)
-        bounds = {f"{pair.kernel.max_workgroup}/{pair.kernel.wave_size}" for pair in pairs}
-        yield Note(
-            message.replace("{kernels}", kernels_at(pairs), 1),
-            advice,
-            subject=" ".join(sorted(bounds)),
-            pairs=tuple(positions),
-            file=head.file,
-            line=head.line,
-        )
+        yield _bounds_note(survey, change, worst_first(survey, found))
 
 
-def _change(pair: Pair, base: Kernel, head: Kernel) -> Change | None:
+def _bounds_note(survey: Survey, change: _BoundChange, positions: list[int]) -> Note:
+    pairs = [survey.judged[at] for at in positions]
+    base, head = pairs[0].base, pairs[0].kernel
+    assert base
+    flags = flags_changed(survey.comparison.flag_changes, change.flags)
+    bounds = {f"{pair.kernel.max_workgroup}/{pair.kernel.wave_size}" for pair in pairs}
+    return Note(
+        sentences(of_group(pairs, lambda who, pair: change.say(who, pair.base or base, pair.kernel)), flags),
+        change.advise(base, head, bool(flags)),
+        subject=" ".join(sorted(bounds)),
+        pairs=tuple(positions),
+        file=head.file,
+        line=head.line,
+    )
+
+
+def _bound_change(pair: Pair, base: Kernel, head: Kernel) -> _BoundChange | None:
     if base.wave_size and head.wave_size and base.wave_size != head.wave_size:
-        return _wave_size
+        return _BoundChange(_wave_size_changed, _advise_on_wave_size, "wavefrontsize")
     if base.max_workgroup == head.max_workgroup or not base.max_workgroup or not head.max_workgroup:
         return None
     if head.max_workgroup < base.max_workgroup:
-        return None if _is_openmp(head) else _lowered  # OpenMP's runtime obeys the bound.
+        # OpenMP's runtime obeys the bound.
+        return None if _is_openmp(head) else _BoundChange(_bound_fell, _advise_on_fall, _BOUND_FLAGS)
     before, limit = vgpr_limit(base), vgpr_limit(head)
     if not (before and limit and limit < before and {SCRATCH.key, VGPR_SPILLS.key} & set(pair.breaches)):
         return None
-    return _raised if max(base.vgpr or 0, head.vgpr or 0) > limit - _VGPR_GRANULE else None
+    is_squeezed = max(base.vgpr or 0, head.vgpr or 0) > limit - _VGPR_GRANULE
+    return _BoundChange(_bound_rose, _advise_on_rise, _BOUND_FLAGS) if is_squeezed else None
 
 
 def _is_openmp(kernel: Kernel) -> bool:
     return symbols.parse(kernel.symbol).is_region
 
 
-def _wave_size(survey: Survey, pair: Pair, base: Kernel, head: Kernel) -> Words:
+def _wave_size_changed(who: str, base: Kernel, head: Kernel) -> str:
     occupancy = f": {move(OCCUPANCY.key, base, head)}" if base.occupancy and head.occupancy else ""
+    return f"The wave size of {who} went from {base.wave_size} to {head.wave_size} on {head.target}{occupancy}."
+
+
+def _advise_on_wave_size(base: Kernel, head: Kernel, by_flag: bool) -> str:
+    return f"Check that no shuffle, ballot or use of `warpSize` counts on {base.wave_size} lanes."
+
+
+def _bound_fell(who: str, base: Kernel, head: Kernel) -> str:
     return (
-        sentences(
-            f"The wave size of {{kernels}} went from {base.wave_size} to {head.wave_size} on {head.target}{occupancy}.",
-            flags_changed(survey.comparison.flag_changes, "wavefrontsize"),
-        ),
-        f"Check that no shuffle, ballot or use of `warpSize` counts on {base.wave_size} lanes.",
+        f"The largest workgroup of {who} fell from {base.max_workgroup:,} to {head.max_workgroup:,}, "
+        "so a launch with more threads now fails."
     )
 
 
-def _lowered(survey: Survey, pair: Pair, base: Kernel, head: Kernel) -> Words:
-    flags = flags_changed(survey.comparison.flag_changes, _BOUND_FLAGS)
+def _advise_on_fall(base: Kernel, head: Kernel, by_flag: bool) -> str:
+    fix = "give `__launch_bounds__` to the kernels that need more" if by_flag else "raise `__launch_bounds__`"
+    return f"Check the block size of each launch, or {fix}."
+
+
+def _bound_rose(who: str, base: Kernel, head: Kernel) -> str:
     return (
-        sentences(
-            f"The largest workgroup of {{kernels}} fell from {base.max_workgroup:,} to {head.max_workgroup:,}, "
-            "so a launch with more threads now fails.",
-            flags,
-        ),
-        f"Check the block size of each launch, or {'give' if flags else 'raise'} `__launch_bounds__`"
-        f"{' to the kernels that need more' if flags else ''}.",
+        f"The largest workgroup of {who} rose from {base.max_workgroup:,} to {head.max_workgroup:,}, "
+        f"which leaves {vgpr_limit(head)} VGPRs where there were {vgpr_limit(base)}. The rest goes to scratch."
     )
 
 
-def _raised(survey: Survey, pair: Pair, base: Kernel, head: Kernel) -> Words:
-    flags = flags_changed(survey.comparison.flag_changes, _BOUND_FLAGS)
-    message = sentences(
-        f"The largest workgroup of {{kernels}} rose from {base.max_workgroup:,} to {head.max_workgroup:,}, "
-        f"which leaves {vgpr_limit(head)} VGPRs where there were {vgpr_limit(base)}. The rest goes to scratch.",
-        flags,
-    )
+def _advise_on_rise(base: Kernel, head: Kernel, by_flag: bool) -> str:
     if not _is_openmp(head):
-        return message, f"Give it {code(f'__launch_bounds__({base.max_workgroup})')}, if no launch needs more threads."
+        return f"Give it {code(f'__launch_bounds__({base.max_workgroup})')}, if no launch needs more threads."
     clause = code(f"thread_limit({base.max_workgroup})")
-    return message, f"Write {clause} again. For a limit that is not a constant, the compiler allows 1,024 threads."
+    return f"Write {clause} again. For a limit that is not a constant, the compiler allows 1,024 threads."

@@ -12,8 +12,8 @@ from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.code import Facts, Obstacle, Reading, Unread
 from kernelbot.model.findings import KINDS
-from kernelbot.model.result import FlagChange, Pair
-from kernelbot.model.snapshot import Image, Kernel
+from kernelbot.model.result import FlagChange, Pair, count_kernels
+from kernelbot.model.snapshot import Image, Kernel, code_differs
 from kernelbot.model.source import Edit
 from kernelbot.model.text import code, counted
 
@@ -313,9 +313,14 @@ def code_not_read(survey: Survey) -> Iterator[Note]:
         return
     positions = [at for _, its_positions in unread for at in its_positions]
     reasons, fixes = zip(*(_words(survey, reading, *each) for each in unread), strict=True)
-    message = f"The machine code of {counted(len(positions), 'changed kernel')} was not read: {listed(reasons)}."
-    if read := sum(pair.code is not None for pair in survey.pairs):
-        message += f" That of {read:,} more was."
+    pairs = [survey.judged[at] for at in positions]
+    message = f"The machine code of {counted(count_kernels(pairs), 'changed kernel')} was not read: {listed(reasons)}."
+    missed = {pair.kernel.symbol for pair in pairs}
+    read = {pair.kernel.symbol for pair in survey.pairs if pair.code}
+    if in_part := len(read & missed):
+        message += f" That of {in_part:,} of them was read for another target or binary."
+    if whole := len(read - missed):
+        message += f" That of {whole:,} more was read."
     chosen = survey.policy.severity
     gates = [kind.code for kind in KINDS.values() if kind.disassembled and chosen.get(kind.code) == "fail"]
     if gates:
@@ -327,8 +332,16 @@ def code_not_read(survey: Survey) -> Iterator[Note]:
         " ".join(dict.fromkeys(fixes)),
         subject="not read",
         pairs=tuple(positions),
-        severity="fail" if gates else None,
+        severity="fail" if gates else "advice" if all(map(_has_equal_fingerprints, pairs)) else None,
     )
+
+
+def _has_equal_fingerprints(pair: Pair) -> bool:
+    base, head = pair.base, pair.head
+    if base is None or head is None:
+        return False
+    differs = code_differs(base, head)
+    return bool(base.fingerprint) and base.fingerprint == head.fingerprint if differs is None else not differs
 
 
 def _heeded(survey: Survey, unread: Unread) -> list[int]:

@@ -2,41 +2,98 @@
 
 The compiler names a function or a variable in one way: `s_getpc_b64`, and then the distance as a literal. Those
 literals change whenever anything moves, so they are blanked, and code that is still equal then is equal.
-
-The optimizer calls a private copy of an exported function. It saves other registers than the original, so its bytes
-differ, but it does the very same arithmetic.
 """
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, cached_property
 from struct import Struct
 from typing import NamedTuple
 
+from xxhash import xxh3_64, xxh3_64_intdigest
+
 from kernelbot.binary import elf
-from kernelbot.binary.codeobject import FUNCTION, OBJECT, VERSION_2_HEADER, VERSION_2_KERNEL
-from kernelbot.binary.elf import Elf
+from kernelbot.binary.elf import FUNCTION, OBJECT, UNTYPED, VERSION_2_HEADER, VERSION_2_KERNEL, Elf
 from kernelbot.binary.span import Span
-from kernelbot.isa.spellings import ALLOCATORS, PADDING, Dialect
 
 _RELOCATION = Struct("<Q4xIq")  # Place, symbol, addend.
 _POINTER = 8
-_FILLER = b"".join(PADDING)
-
+_NOWHERE = 1 << 65
+_PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
+_ALLOCATORS = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|__omp_rtl_device_memory_pool|_Zn[wa]m")
 
 Extent = tuple[int, int, str]
 """A symbol's address, size and name."""
 
 
-_ARITHMETIC = re.compile(r"\bv_(?:dual_)?((?!cndmask|mov)\w+_f(?:16|32|64))")
-_LEAST_ARITHMETIC = 8  # Less is equal by chance.
-_MOST_BYTES = 2 << 20
+class Encoding(NamedTuple):
+    """The few instructions that are told by their bytes, in one generation's machine code."""
+
+    getpc: bytes  # The opcode of `s_getpc_b64`.
+    entry: bytes  # The wait that starts every function but a kernel.
+    end: bytes  # `s_endpgm`
+    trap: bytes  # `s_trap 2`
+    barrier: bytes  # `s_barrier`, or `s_barrier_signal -1`.
+    is_first_thread: bytes  # `v_cmp_eq_u32 vcc, 0, v0`, or from gfx10 `v_cmpx_eq_u32 0, v0`.
+    skip: bytes  # The half of `s_cbranch_execz` that follows its distance in words.
+
+    @property
+    def reference(self) -> re.Pattern[bytes]:
+        return _reference(self.getpc)
+
+
+GFX9 = Encoding(
+    getpc=b"\x1c",
+    entry=b"\0\0\x8c\xbf",
+    end=b"\0\0\x81\xbf",
+    trap=b"\2\0\x92\xbf",
+    barrier=b"\0\0\x8a\xbf",
+    is_first_thread=b"\x80\0\x94\x7d",
+    skip=b"\x88\xbf",
+)
+GFX10 = GFX9._replace(getpc=b"\x1f", is_first_thread=b"\x80\0\xa4\x7d")
+GFX11 = GFX9._replace(
+    getpc=b"\x47",
+    entry=b"\0\0\x89\xbf",
+    end=b"\0\0\xb0\xbf",
+    trap=b"\2\0\x90\xbf",
+    barrier=b"\0\0\xbd\xbf",
+    skip=b"\xa5\xbf",
+)
+GFX12 = GFX11._replace(entry=b"\0\0\xc8\xbf", barrier=b"\xc1\x4e\x80\xbe")
+_ENCODINGS = {"gfx8": GFX9, "gfx9": GFX9, "gfx10": GFX10, "gfx11": GFX11, "gfx12": GFX12}
+
+
+class Routine(NamedTuple):
+    """The machine code of one function."""
+
+    name: str
+    code: bytes  # With its references blanked.
+    callees: tuple[int, ...]  # Positions in the tree. A function whose address is only taken counts too.
+    allocates: bool
+
+
+class _Blanked(NamedTuple):
+    code: bytes
+    targets: list[int]  # The addresses of the functions that it refers to.
+    allocates: bool  # It refers to the allocator's pool.
+
+
+def encoding_of(target: str) -> Encoding | None:
+    return next((encoding for generation, encoding in _ENCODINGS.items() if target.startswith(generation)), None)
+
+
+def has_word(code: bytes, word: bytes) -> bool:
+    at = code.rfind(word)
+    while at > 0 and at % 4:
+        at = code.rfind(word, 0, at + 3)
+    return at >= 0
 
 
 class Layout:
-    """Any of its methods may raise Unreadable."""
+    """What lies at each address of a code object, worked out when it is asked for. Raises Unreadable."""
 
     def __init__(self, image: Elf) -> None:
         self.image = image
@@ -53,29 +110,31 @@ class Layout:
                 return text.after(address - start).head(size)
         return b""
 
+    def address_at(self, offset: int) -> int:
+        """Of the code that lies `offset` bytes into the code object. Past all addresses where none does."""
+        for start, text in self.texts:
+            if 0 <= (into := self.image.span.start + offset - text.start) < text.size:
+                return start + into
+        return _NOWHERE
+
+    def offset_of(self, address: int) -> int:
+        """The reverse of `address_at`. Negative where there is no code."""
+        for start, text in self.texts:
+            if start <= address < start + text.size:
+                return text.start - self.image.span.start + address - start
+        return -1
+
     @cached_property
     def kernel_symbols(self) -> list[Extent]:
-        """Functions, among them every kernel. The short table of symbols serves where it has just those."""
+        """Among them is every kernel. The short table of symbols serves where it has just those."""
         found = self._symbols(elf.DYNSYM, elf.SYMTAB, FUNCTION, VERSION_2_KERNEL)
-        if len(found) == self._kernel_count:
-            return found
-        return self._symbols(elf.SYMTAB, elf.DYNSYM, FUNCTION, VERSION_2_KERNEL)
-
-    @cached_property
-    def _kernel_count(self) -> int:
         _, names = self._table(elf.DYNSYM, elf.SYMTAB)
-        return names.head(names.size).count(b".kd\0")
-
-    @cached_property
-    def has_callees(self) -> bool:
-        """Whether it has any code but that of its kernels. Most code objects of a library have none."""
-        if len(self.texts) != 1 or len(self.kernel_symbols) != self._kernel_count:
-            return True
-        [(start, text)] = self.texts
-        code, kernels = text.view, sorted((address - start, size) for address, size, _ in self.kernel_symbols)
-        ends = [0, *(offset + size for offset, size in kernels)]
-        gaps = [code[end:offset] for end, (offset, _) in zip(ends, [*kernels, (text.size, 0)], strict=True)]
-        return bool(b"".join(gaps).translate(None, _FILLER))
+        if len(found) == names.head(names.size).count(b".kd\0"):
+            return found
+        # Assembly may leave out a kernel's type, as it does for any other label.
+        variables = {name for _, _, name in self._variables}
+        untyped = [label for label in self._symbols(elf.SYMTAB, elf.DYNSYM, UNTYPED) if f"{label[2]}.kd" in variables]
+        return self._symbols(elf.SYMTAB, elf.DYNSYM, FUNCTION, VERSION_2_KERNEL) + untyped
 
     @cached_property
     def functions(self) -> dict[int, tuple[int, str]]:
@@ -141,63 +200,74 @@ class Layout:
         return found
 
 
-class Routine(NamedTuple):
-    """The machine code of one function."""
-
-    name: str
-    code: bytes  # With its references blanked.
-    callees: tuple[int, ...]  # Positions in the tree. A function whose address is only taken counts too.
-    allocates: bool
-
-
-@cache
-def _reference(dialect: Dialect) -> re.Pattern[bytes]:
-    """From the second byte of `s_getpc_b64`. The groups are the low and the high half of the distance."""
-    between = rb"(?:...[\xbe\xbf]){0,3}?"  # Waits, and gfx12's sign extension.
-    halves = rb".\xff.\x80(....)(?:" + between + rb".\xff.\x82(....))?"
-    whole = rb".\xfe[\x80-\xff]\xa9(....)(....)"  # gfx1250 adds 64 bits at once.
-    return re.compile(dialect.getpc + rb"[\x80-\xff]\xbe" + between + rb"(?:%b|%b)" % (halves, whole), re.DOTALL)
-
-
 class CallGraph:
     """Of one code object. Raises Unreadable."""
 
-    def __init__(self, layout: Layout, dialect: Dialect) -> None:
-        self.layout, self._dialect = layout, dialect
-        self._callees: dict[int, tuple[bytes, list[int], bool]] = {}
+    def __init__(self, layout: Layout, encoding: Encoding) -> None:
+        self.layout, self._encoding = layout, encoding
+        self._callees: dict[int, _Blanked] = {}
+        self._digests: dict[int, int] = {}
 
-    def tree(self, start: int, size: int | None) -> list[Routine]:
-        """The kernel's own function first. Hand-written assembly seldom states a size."""
+    def tree(self, start: int, size: int) -> list[Routine]:
+        """The kernel's own function first."""
         return self.placed_tree(start, size)[0]
 
-    def placed_tree(self, start: int, size: int | None) -> tuple[list[Routine], list[int]]:
+    def placed_tree(self, start: int, size: int) -> tuple[list[Routine], list[int]]:
         """The tree, and the address of each of its functions."""
-        addresses, positions = [start], {start: 0}
         routines: list[Routine] = []
-        for address in addresses:
-            if routines:
-                name, (code, targets, allocates) = self._name(address), self._callee(address)
-            else:
-                name = ""
-                code, targets, allocates = self._read(address, self._size_at(address) if size is None else size)
-            for target in targets:
-                if positions.setdefault(target, len(addresses)) == len(addresses):
-                    addresses.append(target)
-            callees = tuple(dict.fromkeys(positions[target] for target in targets))
-            routines.append(Routine(name, code, callees, allocates or bool(ALLOCATORS.fullmatch(name))))
+        addresses = []
+        for address, (code, _, allocates), callees in self._walk(start, size):
+            name = self._name(address) if routines else ""
+            routines.append(Routine(name, code, callees, allocates or bool(_ALLOCATORS.fullmatch(name))))
+            addresses.append(address)
         return routines, addresses
+
+    def fingerprint(self, start: int, size: int) -> str:
+        """Equal wherever the tree lies. For code that refers to nothing, it is the digest of its bytes."""
+        (_, own, called), *others = self._walk(start, size)
+        digest = xxh3_64(own.code)
+        if others:
+            digest.update(repr([called, *((self._digest(at), callees) for at, _, callees in others)]).encode())
+        return digest.hexdigest()
+
+    def always_traps(self, start: int, size: int) -> bool:
+        """Whether the tree has a trap, and no other way to end."""
+        codes = [function.code for _, function, _ in self._walk(start, size)]
+        ends = any(has_word(code, self._encoding.end) for code in codes)
+        return not ends and any(has_word(code, self._encoding.trap) for code in codes)
+
+    def size_at(self, address: int) -> int:
+        """Code that states no size runs up to the next function, less the padding."""
+        size, _ = self.layout.functions.get(address, (0, ""))
+        if size:
+            return size
+        code = self.layout.code(address, self._entries[bisect_right(self._entries, address)] - address)
+        end = len(code)
+        while code[max(end - 4, 0) : end] in _PADDING:
+            end -= 4
+        return end
 
     def targets(self, address: int, size: int) -> dict[int, int]:
         """The address that each `s_getpc_b64` of a function leads to, through the GOT if need be, by its offset."""
         references = self._references(address, self.layout.code(address, size))
         return {offset: next(iter(self.layout.pointers_at(target)), target) for offset, target, _ in references}
 
+    def _walk(self, start: int, size: int) -> Iterator[tuple[int, _Blanked, tuple[int, ...]]]:
+        """Each function of the tree once: its address, its code, and the positions of its callees."""
+        addresses, positions = [start], {start: 0}
+        for address in addresses:
+            function = self._read(start, size) if address == start else self._callee(address)
+            for target in function.targets:
+                if positions.setdefault(target, len(addresses)) == len(addresses):
+                    addresses.append(target)
+            yield address, function, tuple(dict.fromkeys(positions[target] for target in function.targets))
+
     def _name(self, address: int) -> str:
         """The optimizer's private copy of an exported function has no symbol, and often the same code."""
         if address in self.layout.functions:
             return self.layout.functions[address][1]
-        code = self._callee(address)[0]
-        twins = [name for at, name in self._by_size.get(len(code), ()) if self._callee(at)[0] == code]
+        code = self._callee(address).code
+        twins = [name for at, name in self._by_size.get(len(code), ()) if self._callee(at).code == code]
         return twins[0] if len(twins) == 1 else ""
 
     @cached_property
@@ -207,13 +277,17 @@ class CallGraph:
             by_size[size].append((address, name))
         return by_size
 
-    def _callee(self, address: int) -> tuple[bytes, list[int], bool]:
+    def _callee(self, address: int) -> _Blanked:
         if address not in self._callees:
-            self._callees[address] = self._read(address, self._size_at(address))
+            self._callees[address] = self._read(address, self.size_at(address))
         return self._callees[address]
 
-    def _read(self, address: int, size: int) -> tuple[bytes, list[int], bool]:
-        """The blanked code, the functions that it refers to, and whether it refers to the allocator's pool."""
+    def _digest(self, callee: int) -> int:
+        if callee not in self._digests:
+            self._digests[callee] = xxh3_64_intdigest(self._callee(callee).code)
+        return self._digests[callee]
+
+    def _read(self, address: int, size: int) -> _Blanked:
         code = self.layout.code(address, size)
         blanked, targets, allocates = bytearray(code), [], False
         for _, target, literals in self._references(address, code):
@@ -226,12 +300,12 @@ class CallGraph:
                     targets.append(reached)
                 else:
                     *_, variable = self.layout.variable_at(reached)
-                    allocates |= bool(ALLOCATORS.fullmatch(variable))
-        return bytes(blanked), targets, allocates
+                    allocates |= bool(_ALLOCATORS.fullmatch(variable))
+        return _Blanked(bytes(blanked), targets, allocates)
 
     def _references(self, address: int, code: bytes) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
         """Where in `code` each one starts, what it leads to, and where its literals are."""
-        for match in _reference(self._dialect).finditer(code):
+        for match in self._encoding.reference.finditer(code):
             if match.start() % 4 == 1:
                 literals = [match.span(group) for group in range(1, 5) if match[group]]
                 start, end = literals[0]
@@ -240,45 +314,20 @@ class CallGraph:
                     distance = self.layout.relocated[address + start] - (address + start)
                 yield match.start() - 1, address + match.start() + 3 + distance, literals
 
-    def _size_at(self, address: int) -> int:
-        """Code without a symbol runs up to the next function, less the padding."""
-        size, _ = self.layout.functions.get(address, (0, ""))
-        if size:
-            return size
-        code = self.layout.code(address, self._entries[bisect_right(self._entries, address)] - address)
-        end = len(code)
-        while code[max(end - 4, 0) : end] in PADDING:
-            end -= 4
-        return end
-
     @cached_property
     def _entries(self) -> list[int]:
         """Where functions start, and where code ends."""
         layout = self.layout
         reached = {at for start, text in layout.texts for _, at, _ in self._references(start, text.head(text.size))}
-        unnamed = {at for at in (*reached, *layout.relocated.values()) if layout.code(at, 4) == self._dialect.entry}
-        return sorted({*unnamed, *layout.functions, *(start + text.size for start, text in layout.texts), 1 << 65})
+        unnamed = {at for at in (*reached, *layout.relocated.values()) if layout.code(at, 4) == self._encoding.entry}
+        ends = [*(start + text.size for start, text in layout.texts), _NOWHERE + 1]
+        return sorted({*unnamed, *layout.functions, *(address for address, _, _ in layout.kernel_symbols), *ends})
 
 
-def originals(
-    tree: Sequence[Routine], listings: Sequence[str], layout: Layout, listed: Callable[[Sequence[bytes]], list[str]]
-) -> dict[int, str]:
-    """By position in the tree, the symbol of the only function with that one's arithmetic."""
-    unnamed = {at: _arithmetic(listings[at]) for at, routine in enumerate(tree) if at and not routine.name}
-    unnamed = {at: mix for at, mix in unnamed.items() if mix.total() >= _LEAST_ARITHMETIC}
-    sizes = [len(tree[at].code) for at in unnamed]
-    candidates = {
-        name: layout.code(address, size)
-        for address, (size, name) in (layout.functions.items() if unnamed else ())
-        if any(other // 2 <= size <= other * 2 for other in sizes) and not name.startswith("__omp_offloading_")
-    }
-    if sum(map(len, candidates.values())) > _MOST_BYTES:
-        return {}
-    mixes = dict(zip(candidates, map(_arithmetic, listed(list(candidates.values()))), strict=True))
-    alike = {at: [name for name, other in mixes.items() if other == mix] for at, mix in unnamed.items()}
-    return {at: names[0] for at, names in alike.items() if len(names) == 1}
-
-
-def _arithmetic(listing: str) -> Counter[str]:
-    """`fmac` is `fma` where the registers allow it."""
-    return Counter(_ARITHMETIC.findall(listing.replace("_fmac_", "_fma_")))
+@cache
+def _reference(getpc: bytes) -> re.Pattern[bytes]:
+    """From the second byte of `s_getpc_b64`. The groups are the low and the high half of the distance."""
+    between = rb"(?:...[\xbe\xbf]){0,3}?"  # Waits, and gfx12's sign extension.
+    halves = rb".\xff.\x80(....)(?:" + between + rb".\xff.\x82(....))?"
+    whole = rb".\xfe[\x80-\xff]\xa9(....)(....)"  # gfx1250 adds 64 bits at once.
+    return re.compile(getpc + rb"[\x80-\xff]\xbe" + between + rb"(?:%b|%b)" % (halves, whole), re.DOTALL)
