@@ -1,6 +1,7 @@
 """A comparison, laid out the way that diagnoses ask about it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -8,7 +9,7 @@ from operator import attrgetter
 from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.compare.policy import terms
 from kernelbot.model.findings import KINDS
-from kernelbot.model.result import Comparison, Finding, Pair, as_judged
+from kernelbot.model.result import Comparison, Finding, Pair, as_judged, count_kernels
 from kernelbot.model.snapshot import Binary, Image, Kernel
 from kernelbot.settings.schema import Policy
 
@@ -62,6 +63,10 @@ class Survey:
             for at, base, head in self.differing
             if self.pairs[at].base and (self.pairs[at].code or traits(base) != traits(head))
         ]
+
+    def count(self, positions: Iterable[int]) -> int:
+        """Of the kernels in these pairs."""
+        return count_kernels(self.pairs[at] for at in positions)
 
     def ignores(self, at: int) -> bool:
         """Whether a rule ignores the kernel. An unchanged pair has no waiver that would say so."""
@@ -121,6 +126,11 @@ class Survey:
             for target, image in images.items()
             if not image.base_count or not image.head_count
         }
+
+    @cached_property
+    def former_targets(self) -> dict[Image, str]:
+        """The base's target for each image whose processor stayed, and whose features changed."""
+        return {head.image: base.target for _, base, head in self.differing if base.target != head.target}
 
     @cached_property
     def base_count(self) -> int:

@@ -1,14 +1,14 @@
 """Why a kernel broke the policy, and what to do. Each sentence rests on a figure, the machine code or the source."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, located, move, sentences
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names, symbols
 from kernelbot.model.code import Facts
-from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric
+from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Image, Kernel
@@ -16,9 +16,9 @@ from kernelbot.model.source import Array
 from kernelbot.model.text import code, counted
 
 _PADDING = 32
-_SMALLER_ARRAY = "Shrink the array, or index it only with constants so that it can live in registers."
-
 _NOISE = 16  # Alignment moves a frame by this much.
+_ELEMENT_SIZES = (4, 8)  # Those to try for a type that could not be worked out.
+_SMALLER_ARRAY = "Shrink the array, or index it only with constants so that it can live in registers."
 
 
 class Reason(NamedTuple):
@@ -57,10 +57,12 @@ def route(survey: Survey, at: int) -> str | None:
     return flags_changed(survey.comparison.flag_changes)
 
 
-def surroundings(survey: Survey, images: Iterable[Image]) -> str | None:
+def surroundings(survey: Survey, images: Collection[Image]) -> str | None:
     """What else changed that can move the untouched kernels of these images."""
     if flags := flags_changed(survey.comparison.flag_changes):
         return flags
+    if was := next(filter(None, map(survey.former_targets.get, images)), None):
+        return f"The base was built for {was}."
     if any(base and base.compilers != head.compilers for base, head in survey.binaries):
         return "The compiler changed too."
     pairs = (survey.pairs[at] for name in images for at in survey.images[name].added + survey.images[name].matched)
@@ -74,7 +76,7 @@ def surroundings(survey: Survey, images: Iterable[Image]) -> str | None:
 def remedy(survey: Survey, at: int) -> str:
     pair = survey.judged[at]
     assert pair.base
-    if at in survey.causes and (survey.causes[at].code == "unoptimized" or not grown_arrays(pair)):
+    if at in survey.causes and (survey.causes[at].code == "unoptimized" or not arrays_to_blame(pair)):
         return "Start with the warning about it."
     fixes = dict.fromkeys(reason.fix for reason in reasons(pair))
     gains = [
@@ -107,12 +109,74 @@ def _array(array: Array) -> str:
     return f"the resized private array {name}"
 
 
-def grown_arrays(pair: Pair) -> list[Array]:
+def arrays_to_blame(pair: Pair) -> list[Array]:
+    """The new or larger arrays that explain one of a pair's breaches."""
+    base, head = pair.base, pair.kernel
+    found = [array for array in pair.arrays if array.sized_at_run_time and DYNAMIC_STACK.key in pair.breaches]
+    if base and SCRATCH.key in pair.breaches:
+        return found + arrays_in_scratch(pair, base.scratch or 0)
+    if base and OCCUPANCY.key in pair.breaches and not head.dynamic_stack:
+        return found + _arrays_in_registers(pair, base, head)
+    return found
+
+
+def arrays_in_scratch(pair: Pair, before: int) -> list[Array]:
+    """The new or larger arrays whose bytes explain why scratch grew from `before`."""
+    scratch, grown = pair.kernel.scratch or 0, growths(pair)
+    is_spilled = grown[0].spills if grown else bool(pair.kernel.vgpr_spills)
+    added = {}
+    for array in _larger(pair):
+        # One that is larger than all the scratch was optimized away, or is only partly spilled.
+        if (is_spilled or min(_sizes(array)) <= scratch) and _lies_where_scratch_grew(array, pair):
+            was = max(_sizes(array, array.elements_was or 0))
+            added[array] = max(_sizes(array)) - (was if was <= before else 0)  # Otherwise it was in registers.
+    return _explaining(added, scratch - before)
+
+
+def _arrays_moved_to_scratch(pair: Pair, gained: int) -> list[Array]:
+    """An array that the kernel had before can account for the growth, if the compiler only now puts it in scratch."""
     return [
         array
         for array in pair.arrays
-        if array.elements is None or array.elements_was is None or array.elements > array.elements_was
+        if array.elements == array.elements_was and _lies_where_scratch_grew(array, pair)
+        if any(0 <= gained - size <= min(_PADDING, size // 3) for size in _sizes(array))
     ]
+
+
+def _lies_where_scratch_grew(array: Array, pair: Pair) -> bool:
+    """A function's array may have been inlined anywhere, but the kernel's own is in no callee's frame."""
+    grown = growths(pair)
+    return bool(array.owner) or not grown or any(growth.callee is None for growth in grown)
+
+
+def _arrays_in_registers(pair: Pair, base: Kernel, head: Kernel) -> list[Array]:
+    added = {
+        array: max(_sizes(array)) - max(_sizes(array, array.elements_was or 0))
+        for array in _larger(pair)
+        if min(_sizes(array)) <= 4 * (head.vgpr or 0)
+    }
+    return _explaining(added, 4 * (VGPR.harm(base, head) or 0))
+
+
+def _larger(pair: Pair) -> list[Array]:
+    """Those that are known to be new or to have grown."""
+    return [
+        array
+        for array in pair.arrays
+        if array.elements and array.elements > (0 if array.was is None else array.elements_was or array.elements)
+    ]
+
+
+def _sizes(array: Array, elements: int | None = None) -> list[int]:
+    """The bytes that it may take, or would with so many elements."""
+    count = (array.elements or 0) if elements is None else elements
+    return [count * size for size in _ELEMENT_SIZES]
+
+
+def _explaining(added: dict[Array, int], growth: int) -> list[Array]:
+    """The largest first, if together they add at least half of the growth. Those that add little are left out."""
+    arrays = sorted((array for array in added if 16 * added[array] >= growth), key=lambda array: -added[array])
+    return arrays if 0 < growth <= 2 * sum(added[array] for array in arrays) else []
 
 
 def _dynamic_stack(pair: Pair, base: Kernel, head: Kernel) -> Reason:
@@ -125,8 +189,8 @@ def _dynamic_stack(pair: Pair, base: Kernel, head: Kernel) -> Reason:
 
 
 def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
-    gained, grown, arrays = SCRATCH.harm(base, head) or 0, growths(pair), grown_arrays(pair)
-    arrays = arrays or [array for array in pair.arrays if _has_size(array, gained)]
+    gained, grown = SCRATCH.harm(base, head) or 0, growths(pair)
+    arrays = arrays_in_scratch(pair, base.scratch or 0) or _arrays_moved_to_scratch(pair, gained)
     seen, spills = f"gained {gained:,} B of scratch", max(VGPR_SPILLS.harm(base, head) or 0, 0)
     if base.dynamic_stack and not head.dynamic_stack:
         return Reason(f"{seen}, in place of a dynamic stack that the base's figure left out")
@@ -146,11 +210,6 @@ def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
         return Reason(seen, _fewer_values(grown[0].callee if grown else None))
     rule = "A variable stays in scratch if it is indexed at run time, or if its address goes to a call."
     return Reason(seen, rule if grown else None)
-
-
-def _has_size(array: Array, size: int) -> bool:
-    """An array that the kernel had before can account for the growth, if the compiler only now puts it in scratch."""
-    return any(0 <= size - (array.elements or -1) * element <= _PADDING for element in (4, 8, 16))
 
 
 def _fewer_values(callee: str | None = None) -> str:
@@ -182,7 +241,7 @@ def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
     seen = f"is limited by {listed(limit.noun for limit in cuts)}: {less} would restore {counted(waves, 'wave')}"
     if LDS in cuts:
         return Reason(seen)
-    if (arrays := grown_arrays(pair)) and (SCRATCH.key in pair.breaches or head.dynamic_stack):
+    if (arrays := arrays_to_blame(pair)) and (SCRATCH.key in pair.breaches or head.dynamic_stack):
         return Reason(seen)  # Another reason names the array.
     if arrays:
         return Reason(f"{seen}. It holds {arrays_changed(arrays)}", "Shrink the array.")

@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed
+from kernelbot.compare.diagnoses.phrases import image_names, kernel_names, listed, sentences
 from kernelbot.compare.diagnoses.shifts import fits_the_cap
 from kernelbot.compare.diagnoses.shipped import is_worse
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.survey import ImagePairs, Survey
 from kernelbot.model import symbols
 from kernelbot.model.metrics import counters_moved
+from kernelbot.model.result import count_kernels
 from kernelbot.model.snapshot import Binary, Image, Kernel, needs_the_flag
 from kernelbot.model.text import code, counted
 
@@ -33,7 +35,7 @@ def offload_lost(survey: Survey) -> Iterator[Note]:
     }
     if positions := [at for removed in lost.values() for at in removed]:
         yield Note(
-            f"{listed(map(code, lost))} had {counted(len(positions), 'GPU kernel')}, and none is left: "
+            f"{listed(map(code, lost))} had {counted(survey.count(positions), 'GPU kernel')}, and none is left: "
             "that work now runs on the CPU.",
             "Check that the build still passes `--offload-arch`, "
             "and `-fdo-concurrent-to-openmp=device` for `do concurrent` loops.",
@@ -52,7 +54,7 @@ def binary_missing(survey: Survey) -> Iterator[Note]:
     }
     if not (gone and survey.head_count):
         return
-    count = counted(sum(map(len, gone.values())), "GPU kernel")
+    count = counted(survey.count(chain(*gone.values())), "GPU kernel")
     message = f"The base builds {listed(map(code, gone))} with {count}, and head does not."
     advice = "If the change removes that on purpose, accept this, or narrow `binaries` to what is left."
     if logged := survey.comparison.head.logged:
@@ -78,7 +80,7 @@ def target_set_changed(survey: Survey) -> Iterator[Note]:
         return
     changes = [
         f"{verb} {listed((name.target for name in images), most=6)} "
-        f"({counted(sum(map(len, images.values())), 'kernel')})"
+        f"({counted(survey.count(chain(*images.values())), 'kernel')})"
         for verb, images in (("gained", came), ("lost", went))
         if images
     ]
@@ -89,6 +91,19 @@ def target_set_changed(survey: Survey) -> Iterator[Note]:
         subject=str([sorted((stable_path(name.binary), name.target) for name in images) for images in (came, went)]),
         pairs=tuple(at for images in (came, went) for positions in images.values() for at in positions),
     )
+
+
+@diagnosis("target-set-changed")
+def target_features_changed(survey: Survey) -> Iterator[Note]:
+    """It names no pairs, so that it stands in for none of their regressions."""
+    if former := survey.former_targets:
+        changes = listed((f"{image.target} in place of {target}" for image, target in former.items()), most=6)
+        yield Note(
+            f"The kernels of {listed(code(image.binary) for image in former)} are now built for {changes}. "
+            "They were compared all the same.",
+            "If that was not meant, check the build's list of GPU targets.",
+            subject=str(sorted((stable_path(image.binary), was, image.target) for image, was in former.items())),
+        )
 
 
 @diagnosis("kernel-missing-from-image")
@@ -170,18 +185,16 @@ def kernel_set_changed(survey: Survey) -> Iterator[Note]:
 
 
 def _consequences(survey: Survey, images: Mapping[Image, ImagePairs]) -> str:
-    sentences = [_unmatched(images), _untouched(survey, images)]
-    if any(image.matched for image in images.values()):
-        sentences.append(_guard(survey, images))
-    return " ".join(filter(None, [*sentences, _as_shipped(survey)])) or "The other images keep their count."
+    said = sentences(_unmatched(survey, images), _untouched(survey, images), _guard(survey, images))
+    return said or "The other images keep their count."
 
 
-def _unmatched(images: Mapping[Image, ImagePairs]) -> str | None:
+def _unmatched(survey: Survey, images: Mapping[Image, ImagePairs]) -> str | None:
     """A base that was built for the CPU, or in part, looks like this."""
     new = {name: image for name, image in images.items() if image.added and not image.base_count}
     if not new:
         return None
-    count = sum(len(image.added) for image in new.values())
+    count = survey.count(at for image in new.values() for at in image.added)
     binaries = listed(code(name.binary) for name in new)
     return f"The base has no kernels in {binaries}, so {counted(count, 'kernel')} had nothing to be compared with."
 
@@ -191,19 +204,22 @@ def _untouched(survey: Survey, images: Mapping[Image, ImagePairs]) -> str | None
     if not pairs:
         return None
     kind = "untouched" if all(pair.edited is False for pair in pairs) else "other"
-    if not (moved := sum(counters_moved(pair.base, pair.head) for pair in pairs)):
-        return f"None of the {len(pairs):,} {kind} kernels moved." if pairs[1:] else f"The {kind} kernel did not move."
+    count, moved = count_kernels(pairs), count_kernels(pair for pair in pairs if counters_moved(pair.base, pair.head))
+    if not moved:
+        return f"None of the {count:,} {kind} kernels moved." if count > 1 else f"The {kind} kernel did not move."
     capped = any(fits_the_cap([survey.pairs[at] for at in image.matched]) for image in images.values())
     cause = ", as they do when an image passes the Attributor's cap" if capped else ""
-    return f"{moved:,} of {counted(len(pairs), f'{kind} kernel')} moved too{cause}."
+    return f"{moved:,} of {counted(count, f'{kind} kernel')} moved too{cause}."
 
 
-def _guard(survey: Survey, images: Mapping[Image, ImagePairs]) -> str:
+def _guard(survey: Survey, images: Mapping[Image, ImagePairs]) -> str | None:
+    """Nothing, where the flag is no matter, as for HIP."""
     positions = (at for image in images.values() for at in (*image.matched, *image.added, *image.removed))
     if not any(needs_the_flag(survey.pairs[at].kernel) for at in positions):
-        return "The stabilizing flag is not needed, since none of them uses LLVM's OpenMP runtime."
+        return None
     stabilize = survey.comparison.stabilize
-    return _GUARDS.get((stabilize.base, stabilize.head), "The stabilizing flag did not guard this comparison.")
+    guard = _GUARDS.get((stabilize.base, stabilize.head), "The stabilizing flag did not guard this comparison.")
+    return sentences(guard if any(image.matched for image in images.values()) else None, _as_shipped(survey))
 
 
 def _as_shipped(survey: Survey) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kernelbot.compare import policy
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.advice import arrays_changed, grown_arrays
+from kernelbot.compare.diagnoses.advice import arrays_changed, arrays_in_scratch
 from kernelbot.compare.diagnoses.phrases import (
     amount,
     breaking,
@@ -23,7 +23,6 @@ from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, 
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.source import Array
-from kernelbot.model.text import counted
 
 _HEAVY_SCRATCH = 1024
 _GATED = [metric for metric in METRICS.values() if metric.allowance is not None]
@@ -40,8 +39,8 @@ def over_budget(survey: Survey) -> Iterator[Note]:
             for key in pair.breaches
         )
         message = f"The new kernel {kernel_at(pair)} has {excess} on {head.target}."
-        if len(positions) > 1:
-            message += f" {counted(len(positions), 'new kernel')} in all are over budget."
+        if (count := survey.count(positions)) > 1:
+            message += f" {count:,} new kernels in all are over budget."
         advice = "Lighten it, or give it a rule with its own budget."
         severity = severity_of(survey, positions)
         yield Note(message, advice, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
@@ -62,7 +61,7 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
         message = f"The new kernel {kernel_at(survey.pairs[positions[0]])} has {burdens} on {worst.target}."
         if others := [kernel.symbol for kernel in kernels if kernel.symbol != worst.symbol]:
             message += f" Also new and heavy: {kernel_names(others)}."
-        arrays = grown_arrays(survey.pairs[positions[0]])
+        arrays = arrays_in_scratch(survey.pairs[positions[0]], before=0)
         yield Note(
             message,
             f"If it runs often, shrink {arrays_changed(arrays)}." if arrays else "If it runs often, time it.",
@@ -156,10 +155,12 @@ def _bounded(survey: Survey, positions: list[int]) -> Note:
     base, head, arrays = pairs[0].base, pairs[0].kernel, _sized_at_run_time(pairs[0])
     assert base
     figure = f"its figure ({move(SCRATCH.key, base, head)})" if SCRATCH.moved(base, head) else "its figure"
+    others = [pair.kernel.symbol for pair in pairs if pair.kernel.symbol != head.symbol]
     return Note(
         sentences(
-            f"The scratch of {kernels_at(pairs)} cannot be compared: {figure} leaves out a dynamic stack.",
+            f"The scratch of {kernel_at(pairs[0])} cannot be compared: {figure} leaves out a dynamic stack.",
             f"That stack now holds {arrays_changed(arrays)}." if arrays else None,
+            f"A dynamic stack also hides the scratch of {kernel_names(others)}." if others else None,
         ),
         "Give the array a size that is a constant." if arrays else None,
         subject=" ".join(sorted({array.declaration for pair in pairs for array in _sized_at_run_time(pair)})),

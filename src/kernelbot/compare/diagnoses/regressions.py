@@ -13,14 +13,15 @@ from kernelbot.compare.diagnoses.phrases import (
     evidence,
     kernel_at,
     kernel_name,
-    kernels_at,
     listed,
     located,
     move,
+    of_group,
     sentences,
     severity_of,
 )
 from kernelbot.compare.survey import Survey
+from kernelbot.model import names
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.result import Pair
 from kernelbot.model.text import counted
@@ -32,10 +33,6 @@ def _unexplained(survey: Survey) -> list[int]:
     return [at for at in breaking(survey) if survey.judged[at].base and not survey.pairs[at].explained_by]
 
 
-def _count(survey: Survey, positions: list[int]) -> int:
-    return len({survey.pairs[at].kernel.symbol for at in positions})
-
-
 @diagnosis("regression")
 def regression(survey: Survey) -> Iterator[Note]:
     """A kernel regressed, and no wider finding explains it."""
@@ -45,14 +42,14 @@ def regression(survey: Survey) -> Iterator[Note]:
     groups = list(by_cause.values())
     yield from (_regression(survey, positions) for positions in groups[:MOST_EXPLAINED])
     if rest := [at for positions in groups[MOST_EXPLAINED:] for at in positions]:
-        message = f"{counted(_count(survey, rest), 'more kernel')} regressed."
+        message = f"{counted(survey.count(rest), 'more kernel')} regressed."
         yield Note(message, pairs=tuple(rest), severity=severity_of(survey, rest))
 
 
 def _cause(survey: Survey, at: int) -> Hashable:
     """What kernels must share to be one finding. A kernel's targets, duplicates and copies always do."""
     pair = survey.pairs[at]
-    if at in survey.causes and not advice.grown_arrays(pair):
+    if at in survey.causes and not advice.arrays_to_blame(pair):
         return id(survey.causes[at])
     if pair.edited_through and not pair.edited_itself:
         return pair.edited_through
@@ -64,26 +61,38 @@ def _cause(survey: Survey, at: int) -> Hashable:
 def _regression(survey: Survey, positions: list[int]) -> Note:
     pair = survey.judged[positions[0]]
     head, targets = pair.kernel, list(dict.fromkeys(survey.pairs[at].kernel.target for at in positions))
-    others = _count(survey, positions) - 1
-    is_copy = survey.pairs[positions[0]].base is None
+    others = survey.count(positions) - 1
     message = sentences(
         f"{kernel_name(head.symbol)} regressed on {targets[0]}: {evidence(pair, survey)}.",
         f"It also regressed on {listed(targets[1:])}." if targets[1:] and not others else None,
-        f"So did {counted(others, 'more kernel')}." if others else None,
+        f"{counted(others, 'more kernel')} regressed with it." if others else None,
         f"It takes {pair.share:.2g}% of GPU time, so this only warns." if pair.waiver == "cold" else None,
     )
     subject = kernel_at(pair) + (f" on {targets[0]}" if targets[1:] else "")
     explanation = sentences(
-        f"{subject} {'. It also '.join(reason.seen for reason in advice.reasons(pair)[:2])}.",
-        f"It is new, and is held against the {kernel_name(pair.base.symbol)} that it was split from."
-        if is_copy and pair.base
-        else None,
+        f"{subject} {_seen(pair)}.",
+        _held_against(survey, positions[0]),
         advice.route(survey, positions[0]),
         advice.remedy(survey, positions[0]),
         f"{counted(others, 'more kernel')} regressed with it." if others else None,
     )
     severity = severity_of(survey, positions)
     return Note(message, explanation, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
+
+
+def _seen(pair: Pair) -> str:
+    return ". It also ".join(reason.seen for reason in advice.reasons(pair)[:2])
+
+
+def _held_against(survey: Survey, at: int) -> str | None:
+    """Unless that is the kernel of the same name."""
+    base, head = survey.judged[at].base, survey.judged[at].kernel
+    assert base
+    if survey.pairs[at].base is None:
+        return f"It is new, and is held against the {kernel_name(base.symbol)} that it was split from."
+    if names.function(base.symbol) != names.function(head.symbol):
+        return f"It is held against {kernel_name(base.symbol)}, whose place it takes."
+    return None
 
 
 class _Callee(NamedTuple):
@@ -99,14 +108,14 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
     for at in _unexplained(survey):
         if callee := _blamed(survey.pairs[at]):
             by_callee[callee].append(at)
-    shared = [(callee, positions) for callee, positions in by_callee.items() if _count(survey, positions) > 1]
+    shared = [(callee, positions) for callee, positions in by_callee.items() if survey.count(positions) > 1]
     for callee, positions in shared[:MOST_EXPLAINED]:
         worst = survey.judged[positions[0]]
         targets = len({survey.pairs[at].kernel.target for at in positions})
         on = f" on {targets} targets" if targets > 1 else ""
-        lead = f"{counted(_count(survey, positions), 'kernel')} regressed{on} through {located(*callee)}"
-        alike = len({evidence(survey.judged[at], survey) for at in positions}) == 1
-        seen = ". It also ".join(reason.seen for reason in advice.reasons(worst)[:2])
+        lead = f"{counted(survey.count(positions), 'kernel')} regressed{on} through {located(*callee)}"
+        seen = _seen(worst)
+        alike = all(_seen(survey.judged[at]) == seen for at in positions)
         yield Note(
             f"{lead}{_use(survey, positions)}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.",
             advice.remedy(survey, positions[0]) or None,
@@ -128,7 +137,7 @@ def _blamed(pair: Pair) -> _Callee | None:
     functions = {
         edit.name: _Callee(edit.name, edit.file, edit.line) for edit in pair.edited_through if edit.kind == "function"
     }
-    if arrays := advice.grown_arrays(pair):
+    if arrays := advice.arrays_to_blame(pair) or [array for array in pair.arrays if array.elements is None]:
         owner = arrays[0].owner
         if owner is None or any(array.owner != owner for array in arrays):
             return None
@@ -146,20 +155,24 @@ def trade(survey: Survey) -> Iterator[Note]:
     """A kernel gave up waves, and no longer spills. That is often a repair, and only timing can tell."""
     if positions := [at for at in _unexplained(survey) if _is_trade(survey, survey.judged[at])]:
         pairs = [survey.judged[at] for at in positions]
-        base, head = pairs[0].base, pairs[0].kernel
-        assert base
-        figures = [metric.key for metric in (OCCUPANCY, VGPR_SPILLS, SCRATCH) if metric.moved(base, head)]
-        figures = [key for key in figures if key != SCRATCH.key or not head.dynamic_stack]
-        moves = [move(key, base, head) for key in figures]
-        if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
-            moves.append(f"largest workgroup {base.max_workgroup:,} → {head.max_workgroup:,}")
+        head = pairs[0].kernel
         yield Note(
-            f"{kernels_at(pairs)} gave up waves and stopped spilling on {head.target}: {', '.join(moves)}.",
+            of_group(pairs, _traded),
             "Such a trade often pays. Time it to be sure.",
             pairs=tuple(positions),
             file=head.file,
             line=head.line,
         )
+
+
+def _traded(who: str, pair: Pair) -> str:
+    base, head = pair.base, pair.kernel
+    assert base
+    figures = (OCCUPANCY, VGPR_SPILLS) if head.dynamic_stack else (OCCUPANCY, VGPR_SPILLS, SCRATCH)
+    moves = [move(metric.key, base, head) for metric in figures if metric.moved(base, head)]
+    if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
+        moves.append(f"largest workgroup {base.max_workgroup:,} → {head.max_workgroup:,}")
+    return f"{who} gave up waves and stopped spilling on {head.target}: {', '.join(moves)}."
 
 
 def _is_trade(survey: Survey, pair: Pair) -> bool:

@@ -20,13 +20,14 @@ from kernelbot.compare.survey import Survey
 from kernelbot.model import names
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric, counters_moved
 from kernelbot.model.occupancy import vgpr_limit
-from kernelbot.model.result import Pair
+from kernelbot.model.result import Pair, count_kernels
 from kernelbot.model.snapshot import Image, needs_the_flag
 from kernelbot.model.text import code
 from kernelbot.settings.schema import DEFAULT_STABILIZE_OPTION
 
-_SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 FEWEST_SHIFTED = 3
+
+_SHIFTING = (LDS, SCRATCH, VGPR_SPILLS, VGPR, AGPR, SGPR)  # The most telling first.
 _MOST_FINDINGS = 3
 _SMALLEST_BLOCK = 4  # VGPRs are allocated in blocks.
 _CAP_LDS = 512  # The OpenMP runtime's shared state, which the Attributor removes until it gives up.
@@ -58,17 +59,20 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
         capped = any(fits_the_cap([survey.pairs[at] for at in survey.images[name].matched]) for name in images)
         if not capped and _has_cause(survey, explained):
             continue
-        matched = sum(len(survey.images[name].matched) for name in images)
-        message = (
-            f"{len(shifted):,} of {matched:,} kernels ({image_names(list(images))}) each "
-            f"{'gained' if step > 0 else 'shed'} {amount(metric, abs(step))}.{_toll(survey, explained)}"
+        matched = [at for name in images for at in survey.images[name].matched]
+        verb = "gained" if step > 0 else "shed"
+        what = f"kernels ({image_names(list(images))}) each {verb} {amount(metric, abs(step))}."
+        note = Note(
+            f"{survey.count(shifted):,} of {survey.count(matched):,} {what}{_toll(survey, explained)}",
+            subject=f"{len(shifted):,} of {len(matched):,} {what}",
+            pairs=tuple(explained),
+            metric=metric.key,
         )
         if step < 0:
-            yield Note(message, pairs=tuple(explained), metric=metric.key, severity="advice")
+            yield note._replace(severity="advice")
         else:
             advice = _cap_advice(survey) if capped else _shift_advice(survey, images)
-            severity = severity_of(survey, explained)
-            yield Note(message, advice, pairs=tuple(explained), metric=metric.key, severity=severity)
+            yield note._replace(advice=advice, severity=severity_of(survey, explained))
 
 
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
@@ -102,7 +106,10 @@ def _cap_advice(survey: Survey) -> str:
 
 def _shift_advice(survey: Survey, images: dict[Image, list[int]]) -> str:
     pairs = [survey.pairs[at] for positions in images.values() for at in positions]
-    unchanged = "Their source is unchanged." if any(pair.edited is False for pair in pairs) else None
+    count = count_kernels(pair for pair in pairs if pair.edited is False)
+    unchanged = f"The source of {count:,} of them is unchanged." if count else None
+    if all(pair.edited is False for pair in pairs):
+        unchanged = "Their source is unchanged."
     anyway = (
         "So many move alike only for one reason: compare the flags of the two builds, and the code that they share."
     )
@@ -150,7 +157,7 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
         cause = "They make indirect or recursive calls, so each is charged for the hungriest function in the image."
         advice = "Lighten the function that is new or grew, or make the calls direct."
     else:
-        at_limit = head.vgpr == vgpr_limit(head)
+        at_limit = all(head.vgpr == vgpr_limit(survey.pairs[at].kernel) for at in positions)
         cause = (
             "That is all that their bounds allow." if at_limit else "That is consistent with one routine in them all."
         )
@@ -195,5 +202,6 @@ def _toll(survey: Survey, positions: Sequence[int]) -> str:
     if not regressed:
         return ""
     worst = survey.pairs[regressed[0]]
-    which = f"{len(regressed):,} regressed, worst" if regressed[1:] else "One regressed,"
+    count = survey.count(regressed)
+    which = f"{count:,} regressed, worst" if count > 1 else "One regressed,"
     return f" {which} {kernel_name(worst.kernel.symbol)}: {evidence(worst, survey)}."

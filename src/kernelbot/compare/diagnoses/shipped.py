@@ -11,7 +11,7 @@ from kernelbot.compare.policy import assess, blocks
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import COUNTERS, LDS, SCRATCH
-from kernelbot.model.result import Comparison, Pair
+from kernelbot.model.result import Comparison, Pair, count_kernels
 from kernelbot.model.snapshot import Image, Kernel, needs_the_flag
 from kernelbot.model.text import code, counted
 from kernelbot.settings.schema import Policy
@@ -33,10 +33,11 @@ def shipped_regression(survey: Survey) -> Iterator[Note]:
         if _is_dropped(comparison)
         else "The project lacks the stabilizing flag"
     )
-    matched = sum(bool(pair.base and pair.head) for pair in change if pair.kernel.image in _images(caused))
+    images = _images(caused)
+    matched = count_kernels(pair for pair in change if pair.base and pair.head and pair.head.image in images)
     cap = f" {_AT_THE_CAP}" if _at_the_cap(change) else ""
     yield Note(
-        f"As shipped, {len(caused):,} of {counted(matched, 'kernel')} ({image_names(_images(caused))}) "
+        f"As shipped, {count_kernels(caused):,} of {counted(matched, 'kernel')} ({image_names(images)}) "
         f"{_toll(caused)}{cap} {how}, which prevents it.",
         _how_to_add(comparison),
         subject=str((sorted({stable_path(pair.kernel.binary) for pair in caused}), _steps(caused))),
@@ -106,7 +107,7 @@ def _standing_cost(survey: Survey, cost: list[Pair]) -> str:
         blame = "This change did that." if _caused(survey) else "The base pays that too."
     cap = f" {_AT_THE_CAP}" if _at_the_cap(shipped.cost) else ""
     return (
-        f"Without the stabilizing flag, as the project ships them, {counted(len(cost), 'kernel')} "
+        f"Without the stabilizing flag, as the project ships them, {counted(count_kernels(cost), 'kernel')} "
         f"({image_names(_images(cost))}) {_toll(cost)}{cap} {blame}"
     )
 
@@ -116,14 +117,14 @@ def _toll(pairs: list[Pair]) -> str:
     worst = pairs[0]
     assert worst.base
     moves = ", ".join(move(m.key, worst.base, worst.kernel) for m in COUNTERS if rise(m, worst) > 0)
-    if len(pairs) == 1:
+    if count_kernels(pairs) == 1:
         return f"gets worse: in {kernel_name(worst.kernel.symbol)}, {moves}."
     steps = {metric: rise(metric, worst) for metric in (LDS, SCRATCH) if rise(metric, worst) > 0}
-    sharing = {metric: sum(rise(metric, pair) == step for pair in pairs) for metric, step in steps.items()}
+    sharing = {metric: [pair for pair in pairs if rise(metric, pair) == step] for metric, step in steps.items()}
     gains = listed(
-        f"{'all' if count == len(pairs) else f'{count:,}'} gain {amount(metric, steps[metric])}"
-        for metric, count in sharing.items()
-        if count > 1
+        f"{'all' if alike == pairs else f'{count_kernels(alike):,}'} gain {amount(metric, steps[metric])}"
+        for metric, alike in sharing.items()
+        if count_kernels(alike) > 1
     )
     return f"get worse{f': {gains}' if gains else ''}. In {kernel_name(worst.kernel.symbol)}, {moves}."
 

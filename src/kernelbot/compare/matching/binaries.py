@@ -1,4 +1,4 @@
-"""Which binary of head is which binary of the base."""
+"""Which binary and target of head is which of the base."""
 
 import re
 from collections import Counter, defaultdict
@@ -67,6 +67,21 @@ def _offers(base: Mapping[str, Set[str]], head: Mapping[str, Set[str]]) -> Itera
             shared = len(marks & head[new])
             if 2 * shared > min(len(marks), len(head[new])):
                 yield -shared / (len(marks) + len(head[new]) - shared), stable[old] != stable[new], old, new
+
+
+def pair_targets(base: Set[str], head: Set[str]) -> dict[str, str]:
+    """For a target that only the base has, the nearest of its processor that only head has, such as `gfx90a:xnack-`."""
+    offers = [
+        (len({*old.split(":")} ^ {*new.split(":")}), (old + new).count("+"), old, new)
+        for old in base - head
+        for new in head - base
+        if old.partition(":")[0] == new.partition(":")[0]
+    ]
+    pairs: dict[str, str] = {}
+    for *_, old, new in sorted(offers):
+        if old not in pairs and new not in pairs.values():
+            pairs[old] = new
+    return pairs
 
 
 def head_paths(base: Collection[str], head: Collection[str], pairs: Iterable[Pair]) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """Puts every kernel of two snapshots in exactly one pair."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
-from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path
+from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path, pair_targets
 from kernelbot.compare.matching.describer import Describer
 from kernelbot.compare.matching.evidence import Evidence, group, unmatched
-from kernelbot.compare.matching.moves import match_renamed, with_moves
+from kernelbot.compare.matching.moves import match_renamed, moved
+from kernelbot.compare.matching.replacements import replacements
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
 from kernelbot.compare.matching.variants import name_origins
 from kernelbot.model import symbols
@@ -18,6 +19,9 @@ from kernelbot.model.snapshot import Kernel, Snapshot
 
 StableName = Callable[[str], str]
 
+_Image = tuple[list[Kernel], list[Kernel]]
+"""Its kernels in the base and in head."""
+
 
 def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pair]:
     """Matched pairs come out `unchanged` or `changed`. It takes a policy to say more."""
@@ -25,14 +29,10 @@ def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pa
     evidence = Evidence(base, head, edits)
     describer = Describer(base, head, evidence)
     binaries = _pair_binaries(base, head, stable_name)
-    images: dict[tuple[str | tuple[str], str], tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
-    for kernel in head.kernels:
-        images[kernel.binary, kernel.target][1].append(kernel)
-    for kernel in base.kernels:
-        # A binary with no partner must not meet one of head's that took over its path.
-        images[binaries.get(kernel.binary) or (kernel.binary,), kernel.target][0].append(kernel)
-    pairs = [pair for old, new in images.values() for pair in _match_image(old, new, stable_name, evidence, describer)]
-    return with_moves(pairs, binaries, stable_name, evidence, describer)
+    images = _pair_images(base, head, binaries)
+    pairs = [pair for old, new in images for pair in _match_image(old, new, stable_name, evidence, describer)]
+    pairs = _joined(pairs, moved(pairs, binaries, stable_name, evidence), describer)
+    return _joined(pairs, _replaced(pairs, images), describer)
 
 
 def _pair_binaries(base: Snapshot, head: Snapshot, stable_name: StableName) -> dict[str, str]:
@@ -54,6 +54,42 @@ def _marks(snapshot: Snapshot, paths: set[str], stable_name: StableName) -> dict
             name = stable_name(kernel.symbol)
             marks[kernel.binary] |= {name, f"{kernel.target} {name}", kernel.fingerprint or name}
     return marks
+
+
+def _pair_images(base: Snapshot, head: Snapshot, binaries: Mapping[str, str]) -> list[_Image]:
+    by_binary: dict[str | tuple[str], dict[str, _Image]] = defaultdict(lambda: defaultdict(lambda: ([], [])))
+    for kernel in head.kernels:
+        by_binary[kernel.binary][kernel.target][1].append(kernel)
+    for kernel in base.kernels:
+        # A binary with no partner must not meet one of head's that took over its path.
+        by_binary[binaries.get(kernel.binary) or (kernel.binary,)][kernel.target][0].append(kernel)
+    for images in by_binary.values():
+        targets = ({target for target, image in images.items() if image[side]} for side in (0, 1))
+        for old, new in pair_targets(*targets).items():
+            images[new][0].extend(images.pop(old)[0])
+    return [image for images in by_binary.values() for image in images.values()]
+
+
+def _replaced(pairs: list[Pair], images: list[_Image]) -> list[tuple[Kernel, Kernel]]:
+    loose = {id(pair.kernel) for pair in pairs if not (pair.base and pair.head) and not pair.origin}
+    gapped = [image for image in images if loose and all(not loose.isdisjoint(map(id, side)) for side in image)]
+    if not gapped:
+        return []
+    taken = (pair for pair in pairs if id(pair.kernel) not in loose)
+    partners = {id(kernel): pair.kernel for pair in taken for kernel in (pair.base, pair.head) if kernel}
+    return [replacement for old, new in gapped for replacement in replacements(old, new, partners)]
+
+
+def _joined(pairs: list[Pair], found: list[tuple[Kernel, Kernel]], describer: Describer) -> list[Pair]:
+    """With one pair in place of each removed and added kernel that were `found` to be the same."""
+    if not found:
+        return pairs
+    bases, left = {id(head): base for base, head in found}, {id(base) for base, _ in found}
+    return [
+        describer.matched(bases[id(pair.head)], pair.kernel) if id(pair.head) in bases else pair
+        for pair in pairs
+        if id(pair.base) not in left
+    ]
 
 
 def _match_image(

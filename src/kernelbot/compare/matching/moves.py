@@ -5,17 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 
-from kernelbot.compare.matching.describer import Describer
+from kernelbot.compare.matching.binaries import pair_targets
 from kernelbot.compare.matching.evidence import Candidate, Evidence, group, join, join_equal, machine_code, unmatched
+from kernelbot.compare.matching.replacements import needs_more_memory
 from kernelbot.compare.matching.siblings import Family, families, join_by_source, match_family
 from kernelbot.compare.matching.variants import Sides, join_generated, join_instances
 from kernelbot.model import names, symbols
-from kernelbot.model.metrics import DYNAMIC_STACK, SCRATCH, VGPR_SPILLS, counters
+from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 
 _SCOPES = re.compile(r"^(?:[\w ]+::)+")
-
 _EVERY_PROGRAMS = ("main", "_QQmain", "MAIN__")
 _LEAST_KEPT = 1 / 3
 
@@ -29,7 +29,7 @@ def match_renamed(base: list[Family], head: list[Family], image: Sides, evidence
     old, new = ([candidate for family in side for candidate in unmatched(family)] for side in (base, head))
     gone, come = ([family for family in side if len(unmatched(family)) == len(family)] for side in (base, head))
 
-    for before, after in group(gone, come, lambda family: bare_name(family[0].kernel.symbol)):
+    for before, after in group(gone, come, lambda family: _bare_name(family[0].kernel.symbol)):
         if len(before) == len(after) == 1:
             match_family(before[0], after[0], evidence)
     _join_forms(old, new)
@@ -40,8 +40,26 @@ def match_renamed(base: list[Family], head: list[Family], image: Sides, evidence
     join_generated(gone, come, evidence)
 
 
+def moved(
+    pairs: list[Pair], binaries: Mapping[str, str], stable_name: Callable[[str], str], evidence: Evidence
+) -> list[tuple[Kernel, Kernel]]:
+    """The kernels that left one binary and arrived in another, though unrelated programs share names too.
+
+    `binaries` gives head's path for those of the base that head still has.
+    """
+    removed = [pair.base for pair in pairs if pair.base and not pair.head]
+    added = [pair.head for pair in pairs if pair.head and not pair.base and not pair.origin]
+    involved = {binaries.get(kernel.binary) for kernel in removed} | {kernel.binary for kernel in added}
+    if not removed or not added or len(involved) == 1:
+        return []
+    old, new = list(map(evidence.base_candidate, removed)), list(map(evidence.head_candidate, added))
+    targets = pair_targets({kernel.target for kernel in removed}, {kernel.target for kernel in added})
+    _Moves(pairs, binaries, targets, stable_name, evidence).join(old, new)
+    return [(one.partner.kernel, one.kernel) for one in new if one.partner]
+
+
 @lru_cache(maxsize=1 << 16)
-def bare_name(symbol: str) -> int:
+def _bare_name(symbol: str) -> int:
     """Stays when a procedure moves to another module or namespace, or its parameters change."""
     function, arguments, _ = names.split(names.procedure(symbol))
     return hash((_SCOPES.sub("", function), arguments, symbols.parse(symbol).form))
@@ -75,40 +93,20 @@ def _replaces(base: Candidate, head: Candidate) -> bool:
     """
     one, other = (names.split(names.procedure(side.kernel.symbol))[0].rpartition("::")[2] for side in (base, head))
     namesakes = base.symbol.procedure != head.symbol.procedure and (one in other or other in one)
-    memory = SCRATCH, VGPR_SPILLS, DYNAMIC_STACK
-    return namesakes or any((metric.harm(base.kernel, head.kernel) or 0) > (metric.allowance or 0) for metric in memory)
-
-
-def with_moves(
-    pairs: list[Pair],
-    binaries: Mapping[str, str],
-    stable_name: Callable[[str], str],
-    evidence: Evidence,
-    describer: Describer,
-) -> list[Pair]:
-    """`binaries` gives head's path for those of the base that head still has."""
-    removed = [pair.base for pair in pairs if pair.base and not pair.head]
-    added = [pair.head for pair in pairs if pair.head and not pair.base and not pair.origin]
-    involved = {binaries.get(kernel.binary) for kernel in removed} | {kernel.binary for kernel in added}
-    if not removed or not added or len(involved) == 1:
-        return pairs
-    old, new = list(map(evidence.base_candidate, removed)), list(map(evidence.head_candidate, added))
-    _Moves(pairs, binaries, stable_name, evidence).join(old, new)
-
-    moved = {id(one.kernel): one.partner.kernel for one in new if one.partner}
-    left = set(map(id, moved.values()))
-    return [
-        describer.matched(moved[id(pair.head)], pair.head) if pair.head and id(pair.head) in moved else pair
-        for pair in pairs
-        if id(pair.base) not in left
-    ]
+    return namesakes or needs_more_memory(base.kernel, head.kernel)
 
 
 class _Moves:
     def __init__(
-        self, pairs: list[Pair], binaries: Mapping[str, str], stable_name: Callable[[str], str], evidence: Evidence
+        self,
+        pairs: list[Pair],
+        binaries: Mapping[str, str],
+        targets: Mapping[str, str],
+        stable_name: Callable[[str], str],
+        evidence: Evidence,
     ) -> None:
-        self._pairs, self._binaries, self._stable_name, self._evidence = pairs, binaries, stable_name, evidence
+        self._pairs, self._binaries, self._targets = pairs, binaries, targets
+        self._stable_name, self._evidence = stable_name, evidence
         self._survivors = set(binaries.values())
 
     def join(self, base: list[Candidate], head: list[Candidate]) -> None:
@@ -120,7 +118,7 @@ class _Moves:
         for name, (old, new) in namesakes.items():
             self._join_namesakes(old, new, holders[name])
         # On the way, a procedure may have changed its module and its file.
-        for old, new in group(unmatched(base), unmatched(head), _bare_key):
+        for old, new in group(unmatched(base), unmatched(head), self._bare_key):
             if old and new:
                 join_by_source(old, new, self._evidence)
 
@@ -153,12 +151,15 @@ class _Moves:
     def _key(self, candidate: Candidate) -> _Name:
         return self._name(candidate.kernel)
 
+    def _bare_key(self, candidate: Candidate) -> Hashable | None:
+        return (self._target(candidate.kernel), _bare_name(candidate.kernel.symbol)) if candidate.region else None
+
     def _name(self, kernel: Kernel) -> _Name:
-        return kernel.target, self._stable_name(kernel.symbol)
+        return self._target(kernel), self._stable_name(kernel.symbol)
 
-
-def _bare_key(candidate: Candidate) -> Hashable | None:
-    return (candidate.kernel.target, bare_name(candidate.kernel.symbol)) if candidate.region else None
+    def _target(self, kernel: Kernel) -> str:
+        """As head has it."""
+        return self._targets.get(kernel.target, kernel.target)
 
 
 def _statements(family: Family) -> set[int]:
