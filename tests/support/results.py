@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from kernelbot.binary.scan import scan
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
+from kernelbot.model import documents
 from kernelbot.model.occupancy import occupancy
-from kernelbot.model.result import Comparison, Pair, Side, Stabilize
+from kernelbot.model.result import Comparison, Pair, Result, Side, Stabilize
 from kernelbot.model.snapshot import Kernel
 from kernelbot.settings.schema import Policy
 from tests.support import case
@@ -19,6 +20,10 @@ def of_case(name, policy=DEFAULT_POLICY):
     base, head = (scan([path]) for path in case(name))
     sides = {"base": Side("old", binaries=base.binaries), "head": Side("new", binaries=head.binaries)}
     return judge(Comparison(pairs=match(base, head), **sides), policy)
+
+
+def load(path):
+    return documents.decode(path.read_bytes(), Result, path.name)
 
 
 def kernel(name="step", line=10, **figures):

@@ -37,7 +37,7 @@ def encode(document: Snapshot | Result) -> bytes:
 def decode(data: bytes, kind: type[Document], name: str) -> Document:
     """Validate `data`, which error messages call `name`."""
     noun, command = _WRITERS[kind]
-    _refuse_size(len(data), name)
+    refuse_size(len(data), name)
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
@@ -52,24 +52,27 @@ def load(path: Path, kind: type[Document]) -> Document:
     return decode(_read(path), kind, str(path))
 
 
-def load_report(path: Path) -> Result | Bisection:
-    data = _read(path)
+def decode_report(data: bytes, name: str) -> Result | Bisection:
     try:
         msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Searched)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return decode(data, Result, str(path))
-    return decode(data, Bisection, str(path))
+        return decode(data, Result, name)
+    return decode(data, Bisection, name)
+
+
+def load_report(path: Path) -> Result | Bisection:
+    return decode_report(_read(path), str(path))
 
 
 def _read(path: Path) -> bytes:
     try:
-        _refuse_size(path.stat().st_size, str(path))
+        refuse_size(path.stat().st_size, str(path))
         with path.open("rb") as file:
             return file.read() if path.is_file() else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
-def _refuse_size(size: int, name: str) -> None:
+def refuse_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
         raise BadInput(f"{name} is larger than {MAX_BYTES >> 20:,} MiB. Check it, or take fewer binaries at once.")
