@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kernelbot.model.code import Reading, Unread
 from kernelbot.model.findings import KINDS
-from kernelbot.model.result import Finding, Pair, Stabilize
+from kernelbot.model.result import Finding, Pair
 from kernelbot.model.source import Edit
 from kernelbot.report.headline import title
 from kernelbot.report.html import html
@@ -17,6 +17,7 @@ from kernelbot.report.links import Links
 from kernelbot.report.markdown import markdown
 from kernelbot.report.records import pairs_csv
 from kernelbot.report.terminal import terminal
+from kernelbot.settings.schema import Policy
 from tests.support.results import HEAD_COMMIT, judged, kernel, moved
 
 SLOWER = moved(kernel(execution_mode="no-loop"), execution_mode="spmd")
@@ -55,7 +56,8 @@ def test_no_title_hides_a_warning(code):
 
 def test_ordinary_work_is_one_line_which_says_what_was_not_read():
     reading = Reading(unread=(Unread("no-disassembler", (0,)),))
-    result = judged([moved(kernel(), vgpr=48), moved(kernel("flux", 40))], reading=reading)
+    policy = Policy(severity={"code-not-read": "advice"})
+    result = judged([moved(kernel(), vgpr=48), moved(kernel("flux", 40))], policy, reading=reading)
     line, folded = markdown(result).split("\n\n", 1)
 
     assert line.startswith(
@@ -102,14 +104,8 @@ def test_a_lead_that_does_not_fit_is_not_stressed(lead):
     assert "⚠️ a `b @c` d\n" in text
 
 
-def test_footer_names_the_policy_file_and_a_flag_that_is_not_needed():
-    text = markdown(
-        judged(
-            [moved(kernel())], stabilize=Stabilize(None, "off", "off", needed=False), settings_file="../.kernelbot.toml"
-        )
-    )
-
-    assert "flag not needed · policy from `../.kernelbot.toml`" in text
+def test_footer_names_the_policy_file():
+    assert "policy from `../.kernelbot.toml`" in markdown(judged([moved(kernel())], settings_file="../.kernelbot.toml"))
 
 
 def test_csv_says_which_findings_name_a_kernel():

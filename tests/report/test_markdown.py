@@ -120,8 +120,8 @@ def test_with_too_many_rows_each_kernel_gets_one_for_its_worst_target():
     rows = tables(text)[0]
 
     assert [row["Scratch"] for row in rows] == [f"**0 → {100 * number + 2} B**" for number in range(25, 5, -1)]
-    assert {row["Target"] for row in rows} == {"gfx942 +2"}
-    assert "15 more not listed" in text
+    assert {row["Target"] for row in rows} == {"gfx942 (worst of 3)"}
+    assert "5 more not listed" in text
 
 
 def test_instances_of_one_template_leave_room_for_other_kernels():
@@ -222,7 +222,7 @@ def test_skipped_result_says_that_nothing_was_built():
         ("lines-shifted", "No GPU kernel regressed"),
         ("kernel-inserted", "No GPU kernel regressed · Kernel count changed, 3 → 4"),
         ("kernel-swapped", "No GPU kernel regressed · Kernel set changed"),
-        ("hip-occupancy", "3 GPU kernels regressed"),
+        ("hip-occupancy", "1 GPU kernel regressed on 3 targets"),
         ("offload-lost", "GPU offload was lost · Kernel count changed, 2 → 0"),
     ],
 )
@@ -230,13 +230,14 @@ def test_title(case, expected):
     assert title(of_case(case)) == expected
 
 
-def test_400_000_kernels_fit_and_are_all_counted():
+def test_400_000_records_fit_and_are_all_counted():
     pairs = crowd(4000)
-    pairs += [Pair("unchanged", pairs[0].base, pairs[0].base)] * 396_000
+    light = kernel()
+    pairs += [Pair("unchanged", one, one) for at in range(99_000) for one in [replace(light, symbol=f"k{at}")]] * 4
     text = markdown(Result(pairs=pairs, verdict="fail", kernel_count=KernelCount(400_000, 400_000), findings=()))
 
     assert len(text.encode()) < 6000
-    for count in ("800 GPU kernels regressed", "780 more not listed", "3,200 small changes", "396,000 unchanged"):
+    for count in ("800 GPU kernels regressed", "780 more not listed", "1,000 small changes", "99,000 unchanged"):
         assert count in text
 
 

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
-from kernelbot.report.formats import FORMATS, rendered
-from kernelbot.report.inventory import Inventory
-from kernelbot.report.markdown import markdown_scan
-from kernelbot.report.terminal import terminal_scan
+from kernelbot.report.formats import FORMATS, rendered, rendered_scan
+
+if TYPE_CHECKING:
+    from kernelbot.report.inventory import Inventory
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -94,15 +94,8 @@ def write_as(format: str, pieces: Iterable[bytes], output: Path | None) -> None:
         write(pieces, output)
 
 
-def write_inventory(report: Inventory, format: str, output: Path | None) -> None:
-    if format == "markdown":
-        write([markdown_scan(report).encode()], output)
-    elif format == "html":
-        from kernelbot.report.html import html_scan
-
-        write([html_scan(report).encode()], output)
-    else:
-        _write_styled(terminal_scan(report), output)
+def write_inventory(report: "Inventory", format: str, output: Path | None) -> None:
+    write_as(format, [rendered_scan(report, format)], output)
 
 
 @contextmanager

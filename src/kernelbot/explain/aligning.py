@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from kernelbot.explain.reading import Read
+from kernelbot.explain.reading import KernelCode
 from kernelbot.isa.instructions import normalised
 from kernelbot.model.explanation import AssemblyChange, InstructionCount, Place, SourceRow
 from kernelbot.model.text import place
@@ -25,7 +25,7 @@ class Aligned(NamedTuple):
     assembly: tuple[AssemblyChange, ...]
 
 
-def aligned(base: Read | None, head: Read) -> Aligned:
+def aligned(base: KernelCode | None, head: KernelCode) -> Aligned:
     rows: list[SourceRow] = []
     of_base: dict[Place, SourceRow] = {}
     by_line = base is not None and bool(base.dissected.pressure and head.dissected.pressure)
@@ -42,20 +42,20 @@ def aligned(base: Read | None, head: Read) -> Aligned:
     return Aligned(tuple(rows), tuple(sorted(changes, key=_size, reverse=True)))
 
 
-def _files(side: Read, other: Read | None) -> list[_File]:
+def _files(side: KernelCode, other: KernelCode | None) -> list[_File]:
     """The fullest first. A file in which only the other side has code is there to be compared with."""
     pressure: dict[str, dict[int, int]] = defaultdict(dict)
     for line in side.dissected.pressure:
         pressure[line.file][line.line] = line.vgpr
-    files = [_File(name, side.project.lines(name), lines) for name, lines in pressure.items()]
+    files = [_File(name, side.sources.lines(name), lines) for name, lines in pressure.items()]
     of_other = dict.fromkeys(line.file for line in other.dissected.pressure) if other and files else ()
     return files + [_File(name, text, {}) for name in of_other if name not in pressure and (text := _own(side, name))]
 
 
-def _own(side: Read, file: str) -> list[str] | None:
+def _own(side: KernelCode, file: str) -> list[str] | None:
     """Two binaries may come from two folders of one project, whose files then tell nothing of each other."""
     namesakes = (line for line in side.dissected.pressure if PurePosixPath(line.file).name == PurePosixPath(file).name)
-    return None if any(namesakes) else side.project.lines(file)
+    return None if any(namesakes) else side.sources.lines(file)
 
 
 def _paired(base: list[_File], head: list[_File]) -> Iterator[tuple[_File | None, _File | None]]:
@@ -111,7 +111,7 @@ def _near_code(rows: list[SourceRow]) -> list[SourceRow]:
     return [row for at, row in enumerate(rows) if at in near]
 
 
-def _instructions(side: Read, rows: dict[Place, SourceRow]) -> defaultdict[Hashable, Counter[str]]:
+def _instructions(side: KernelCode, rows: dict[Place, SourceRow]) -> defaultdict[Hashable, Counter[str]]:
     """By row, or by function where they have none."""
     found: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
     for function in side.functions:

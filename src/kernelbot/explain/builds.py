@@ -15,11 +15,12 @@ from kernelbot.binary.scan import scan
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.compare.diagnoses.phrases import listed
-from kernelbot.explain import choosing, reading
+from kernelbot.explain import choosing
 from kernelbot.explain.aligning import aligned
 from kernelbot.explain.answer import answer
 from kernelbot.explain.choosing import Choice, Query
-from kernelbot.explain.reading import Build, Project, Read, Traced, read
+from kernelbot.explain.reading import CodeSource, KernelCode, KernelSource, read
+from kernelbot.explain.sources import SourceTree, around
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput, KernelbotError, NoKernels
 from kernelbot.model.explanation import Explained, Explanation
@@ -37,25 +38,30 @@ from kernelbot.report.table import figures
 from kernelbot.settings.schema import Settings
 from kernelbot.source.mapping import Sources
 
+# The builds that these add only bear on the verdict.
+_ONE_BUILD_EACH = {"as_shipped": "never", "confirm": False}
+
 _BINARY_HAS_NO_LINES = (
     "A binary has no line tables. With `-g` or `-gline-tables-only` in its build, this would show the live registers "
     "along the source, the lines that loaded them and the lines of the loops. `explain --base REF` makes such builds."
 )
-
-# The builds that these add only bear on the verdict.
-_ONE_BUILD_EACH = {"as_shipped": "never", "confirm": False}
-
-_NO_LINES = (
+_BUILD_HAS_NO_LINES = (
     "The build has no line tables, although kernelbot asked its compiler for them. Only the drivers of flang and clang "
     "take that request, and a step that strips the binary undoes it. Add `-g` to the build to see the lines."
 )
+
+
+class _Side(NamedTuple):
+    build: CodeSource
+    twins: dict[Kernel, Kernel]  # For each kernel of the gated build, the one that is read in its place.
+    notes: list[str]
 
 
 def explain_one(path: Path, query: Query) -> Explanation:
     kernels = scan([path]).kernels
     if not kernels:
         raise NoKernels([path])
-    return explanation(choosing.of_one_build(kernels, query), None, _build_of_binary(path, kernels))
+    return _explanation(choosing.of_one_build(kernels, query), None, _build_of_binary(path, kernels))
 
 
 def explain_two(base: Path, head: Path, query: Query) -> Explanation:
@@ -65,44 +71,9 @@ def explain_two(base: Path, head: Path, query: Query) -> Explanation:
     bases, heads = [p.base for p in result.pairs if p.base], [p.head for p in result.pairs if p.head]
     if not heads:
         raise NoKernels([head])
-    return explanation(
+    return _explanation(
         choosing.of_a_change(result, query), _build_of_binary(base, bases), _build_of_binary(head, heads)
     )
-
-
-def _build_of_binary(path: Path, kernels: list[Kernel]) -> Build:
-    if not (on_disk := objects.scanned_at(path)):
-        raise BadInput(f"{plain(str(path))} is a saved scan or a pipe, and explain needs the code. Name the binary.")
-
-    def trace(kernel: Kernel, lines: Lines | None) -> Traced:
-        source = next((frames[-1].file for frames in lines.frames if frames), None) if lines else None
-        binary = on_disk.root / kernel.binary
-        found = reading.around(binary if binary.exists() else path, source, lines.working_folder if lines else "")
-        if not found.checkout.files:
-            return Traced(found, kernel, None)
-        copies = _copies(kernel, kernels)
-        mapped = Sources(found.checkout, use_debug_information=False).mapped(Snapshot(kernels=copies))
-        placed = mapped.kernels[copies.index(kernel)]
-        if placed.file and found.lines(placed.file) is None:
-            return Traced(found, kernel, None)
-        return Traced(found, replace(kernel, file=placed.file, line=placed.line), mapped.graph)
-
-    return Build(on_disk, trace, None, os.environ, _BINARY_HAS_NO_LINES)
-
-
-def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:
-    """A template's region is known by its place among those on its line."""
-    parts = symbols.parse(kernel.symbol)._replace(counter=0)
-    if parts.line is None:
-        return [kernel]
-    alike = (other for other in kernels if symbols.parse(other.symbol)._replace(counter=0) == parts)
-    return [other for other in alike if other.image == kernel.image]
-
-
-class _Side(NamedTuple):
-    build: Build
-    twins: dict[Kernel, Kernel]  # For each kernel of the gated build, the one that is read in its place.
-    notes: list[str]
 
 
 def explain_change(request: Request, query: Query, progress: Progress) -> Explanation:
@@ -124,23 +95,80 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
         if failure := gated.result.base.failure:
             notes.append(f"Only head is shown, since the base did not build: {failure.summary}.")
         choice = choice._replace(subjects=subjects)
-        return explanation(choice, base.build if base else None, head.build, notes)
+        return _explanation(choice, base.build if base else None, head.build, notes)
+
+
+def _explanation(choice: Choice, base: CodeSource | None, head: CodeSource, notes: Sequence[str] = ()) -> Explanation:
+    heads = read(head, [subject.head for subject in choice.subjects])
+    bases = read(base, [subject.base for subject in choice.subjects if subject.base]) if base else []
+    waiting, kernels = iter(bases), []
+    for subject, new in zip(choice.subjects, heads, strict=True):
+        old = next(waiting, None) if subject.base else None
+        before, after = old.dissected if old else None, new.dissected
+        kernels.append(
+            Explained(after.functions[0].name, answer(subject, before, after), before, after, *aligned(old, new))
+        )
+    unseen = [note for side in heads for note in _unseen(side, head.no_lines)]
+    unseen += [note for side in bases if base for note in _unseen(side, base.no_lines)]
+    return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *dict.fromkeys(unseen)))
+
+
+def _unseen(side: KernelCode, no_lines: str) -> Iterator[str]:
+    files = dict.fromkeys(line.file for line in side.dissected.pressure)
+    if side.damaged_lines:
+        yield "The debug information could not be read, so no line is named. Try `-gline-tables-only` in place of `-g`."
+    elif not files and side.dissected.peak:
+        yield no_lines
+    missing = [file for file in files if side.sources.lines(file) is None]
+    if outdated := sorted(side.sources.outdated):
+        yield f"The text of {listed(map(code, outdated))} is left out, since it was edited after the binary was built."
+    if absent := [file for file in missing if file not in outdated]:
+        yield f"The text of {listed(map(code, absent))} is not at hand: the build wrote it, or it is somewhere else."
+
+
+def _build_of_binary(path: Path, kernels: list[Kernel]) -> CodeSource:
+    if not (on_disk := objects.scanned_at(path)):
+        raise BadInput(f"{plain(str(path))} is a saved scan or a pipe, and explain needs the code. Name the binary.")
+
+    def trace(kernel: Kernel, lines: Lines | None) -> KernelSource:
+        source = next((frames[-1].file for frames in lines.frames if frames), None) if lines else None
+        binary = on_disk.root / kernel.binary
+        found = around(binary if binary.exists() else path, source, lines.working_folder if lines else "")
+        if not found.checkout.files:
+            return KernelSource(found, kernel, None)
+        copies = _copies(kernel, kernels)
+        mapped = Sources(found.checkout, use_debug_information=False).mapped(Snapshot(kernels=copies))
+        placed = mapped.kernels[copies.index(kernel)]
+        if placed.file and found.lines(placed.file) is None:
+            return KernelSource(found, kernel, None)
+        return KernelSource(found, replace(kernel, file=placed.file, line=placed.line), mapped.graph)
+
+    return CodeSource(on_disk, trace, None, os.environ, _BINARY_HAS_NO_LINES)
+
+
+def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:
+    """A template's region is known by its place among those on its line."""
+    parts = symbols.parse(kernel.symbol)._replace(counter=0)
+    if parts.line is None:
+        return [kernel]
+    alike = (other for other in kernels if symbols.parse(other.symbol)._replace(counter=0) == parts)
+    return [other for other in alike if other.image == kernel.image]
 
 
 def _side(gated: Compared, recipe: Recipe, measured: Measurement, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
     """The gated build stands in where the one with line tables is of no use."""
     lined = measure(recipe._replace(treatment=gated.treatment or "off", line_tables=True), gated.bench)
-    project = Project(checkouts.enter_context(gated.plan.workspace.checkout(recipe.commit, recipe.side)))
+    sources = SourceTree(checkouts.enter_context(gated.plan.workspace.checkout(recipe.commit, recipe.side)))
     if twins := _twins(kernels, measured, lined):
-        return _Side(_build(gated, lined, project, _NO_LINES), twins, list(_differences(recipe, twins)))
-    return _Side(_build(gated, measured, project, _without_lines(recipe, lined)), {one: one for one in kernels}, [])
+        return _Side(_build(gated, lined, sources, _BUILD_HAS_NO_LINES), twins, list(_differences(recipe, twins)))
+    return _Side(_build(gated, measured, sources, _without_lines(recipe, lined)), {one: one for one in kernels}, [])
 
 
-def _build(gated: Compared, measured: Measurement, project: Project, no_lines: str) -> Build:
+def _build(gated: Compared, measured: Measurement, sources: SourceTree, no_lines: str) -> CodeSource:
     toolchain = gated.bench.toolchain(gated.plan.head)
-    return Build(
+    return CodeSource(
         Archive(Path(measured.code_objects or os.devnull)),
-        lambda kernel, _: Traced(project, kernel, measured.snapshot.graph),
+        lambda kernel, _: KernelSource(sources, kernel, measured.snapshot.graph),
         Path(toolchain.program) if toolchain.program else None,
         os.environ | dict(toolchain.search_paths),
         no_lines,
@@ -189,31 +217,3 @@ def _without_lines(recipe: Recipe, lined: Measurement) -> str:
 def _failed(failure: Failure) -> str:
     lines = [f"  | {plain(line, 300)}" for line in failure.log]
     return "\n".join([f"head has no kernel to explain, since its build failed: {plain(failure.summary)}.", *lines])
-
-
-def explanation(choice: Choice, base: Build | None, head: Build, notes: Sequence[str] = ()) -> Explanation:
-    heads = read(head, [subject.head for subject in choice.subjects])
-    bases = read(base, [subject.base for subject in choice.subjects if subject.base]) if base else []
-    waiting, kernels = iter(bases), []
-    for subject, new in zip(choice.subjects, heads, strict=True):
-        old = next(waiting, None) if subject.base else None
-        before, after = old.dissected if old else None, new.dissected
-        kernels.append(
-            Explained(after.functions[0].name, answer(subject, before, after), before, after, *aligned(old, new))
-        )
-    unseen = [note for side in heads for note in _unseen(side, head.no_lines)]
-    unseen += [note for side in bases if base for note in _unseen(side, base.no_lines)]
-    return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *dict.fromkeys(unseen)))
-
-
-def _unseen(side: Read, no_lines: str) -> Iterator[str]:
-    files = dict.fromkeys(line.file for line in side.dissected.pressure)
-    if side.damaged_lines:
-        yield "The debug information could not be read, so no line is named. Try `-gline-tables-only` in place of `-g`."
-    elif not files and side.dissected.peak:
-        yield no_lines
-    missing = [file for file in files if side.project.lines(file) is None]
-    if outdated := sorted(side.project.outdated):
-        yield f"The text of {listed(map(code, outdated))} is left out, since it was edited after the binary was built."
-    if absent := [file for file in missing if file not in outdated]:
-        yield f"The text of {listed(map(code, absent))} is not at hand: the build wrote it, or it is somewhere else."

@@ -11,7 +11,7 @@ _AROUND_PEAK = 4
 _BAR = 16
 
 
-class Shown(NamedTuple):
+class ShownRow(NamedTuple):
     row: SourceRow
     after_gap: bool
     is_peak: bool
@@ -26,14 +26,14 @@ class Shown(NamedTuple):
         return "-" if self.row.line is None and self.row.edited else "+" if self.row.edited else " "
 
 
-class Line(NamedTuple):
+class StyledLine(NamedTuple):
     """Of fixed-width text."""
 
     text: str
     tone: Literal["", "title", "dim", "peak", "more", "fewer"] = ""
 
 
-def source(kernel: Explained, most: int) -> dict[str, list[Shown]]:
+def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:
     """By file. The peaks come first, with the origins of what is live there and the loops, and then the fullest."""
     rows, peak = kernel.source, kernel.head.peak
     of_peak = [at for at, row in enumerate(rows) if peak and (row.file, row.line) == (peak.file, peak.line)]
@@ -50,7 +50,8 @@ def source(kernel: Explained, most: int) -> dict[str, list[Shown]]:
 
     kept = set(sorted(range(len(rows)), key=rank)[:most])
     shown = [
-        Shown(rows[at], at - 1 not in kept or _is_apart(rows[at - 1], rows[at]), at in of_peak) for at in sorted(kept)
+        ShownRow(rows[at], at - 1 not in kept or _is_apart(rows[at - 1], rows[at]), at in of_peak)
+        for at in sorted(kept)
     ]
     return {file: list(its) for file, its in groupby(shown, lambda each: each.row.file)}
 
@@ -64,36 +65,40 @@ def fullest(kernel: Explained) -> int:
     return max((max(row.vgpr or 0, row.base_vgpr or 0) for row in kernel.source), default=0) or 1
 
 
-def source_lines(kernel: Explained, most: int, width: int) -> Iterator[Line]:
+def source_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLine]:
     has_base, scale = any(row.base_vgpr is not None for row in kernel.source), fullest(kernel)
     for file, rows in source(kernel, most).items():
-        yield Line(f"{'Line':>5}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}}   {plain(file, 200)}", "title")
+        yield StyledLine(
+            f"{'Line':>5}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}}   {plain(file, 200)}", "title"
+        )
         for at, shown in enumerate(rows):
             row = shown.row
             if shown.after_gap and at:
-                yield Line(f"{'⋮':>5}", "dim")
+                yield StyledLine(f"{'⋮':>5}", "dim")
             counts = [row.base_vgpr, row.vgpr] if has_base else [row.vgpr]
             figures = "  ".join(f"{'' if count is None else count:>4}" for count in counts)
             bar = "█" * -(-(row.vgpr or 0) * _BAR // scale)
             text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {shown.mark} {shown.text}"
             text = plain(text, width - len("  ◀ peak")).rstrip()
-            yield Line(f"{text}  ◀ peak", "peak") if shown.is_peak else Line(text, "" if row.vgpr else "dim")
+            yield (
+                StyledLine(f"{text}  ◀ peak", "peak") if shown.is_peak else StyledLine(text, "" if row.vgpr else "dim")
+            )
     if len(kernel.source) > most:
-        yield Line(f"{len(kernel.source) - most:,} more lines are in the HTML and the JSON.", "dim")
+        yield StyledLine(f"{len(kernel.source) - most:,} more lines are in the HTML and the JSON.", "dim")
 
 
-def assembly_lines(kernel: Explained, most: int, each: int, width: int) -> Iterator[Line]:
+def assembly_lines(kernel: Explained, most: int, each: int, width: int) -> Iterator[StyledLine]:
     """The `most` changed lines, with so many instructions of `each`."""
     for change in kernel.assembly[:most]:
-        yield Line(plain(f"{heading(change)}   {change.text or ''}".rstrip(), width), "title")
+        yield StyledLine(plain(f"{heading(change)}   {change.text or ''}".rstrip(), width), "title")
         for one in change.instructions[:each]:
             gain = one.head - one.base
             text = plain(f"{'+' if gain > 0 else '-'}{abs(gain):>6}  {one.text}", width)
-            yield Line(text, "more" if gain > 0 else "fewer")
+            yield StyledLine(text, "more" if gain > 0 else "fewer")
         if rest := change.instructions[each:]:
-            yield Line(f"{'':9}… and {counted(len(rest), 'more kind')}", "dim")
+            yield StyledLine(f"{'':9}… and {counted(len(rest), 'more kind')}", "dim")
     if rest_of_lines := kernel.assembly[most:]:
-        yield Line(f"… and {counted(len(rest_of_lines), 'more change')}, in the HTML and the JSON.", "dim")
+        yield StyledLine(f"… and {counted(len(rest_of_lines), 'more change')}, in the HTML and the JSON.", "dim")
 
 
 def heading(change: AssemblyChange) -> str:

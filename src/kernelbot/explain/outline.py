@@ -17,171 +17,23 @@ _MOST_FUNCTIONS = 40
 Item = TypeVar("Item")
 
 
-class Section(NamedTuple):
+class TitledTable(NamedTuple):
     title: str
     sentences: list[str]  # Prose, in which backticks enclose code.
     table: Table
 
 
-class Outline(NamedTuple):
+class KernelOutline(NamedTuple):
     name: str
     where: str
     answer: tuple[str, ...]
     counters: str
-    scratch: list[Section]
-    peak: Section | None
-    spills: Section | None
+    scratch: list[TitledTable]
+    peak: TitledTable | None
+    spills: TitledTable | None
 
 
-def outline(kernel: Explained) -> Outline:
-    head = kernel.head
-    return Outline(
-        plain(kernel.name, 200),
-        " · ".join(filter(None, [table.place(head.kernel), plain(head.target, 60)])),
-        kernel.answer,
-        " · ".join(_counters([side.kernel for side in _sides(kernel)])),
-        list(filter(None, [_call_tree(kernel), _arrays(kernel)])),
-        _peak(kernel),
-        _spills(kernel),
-    )
-
-
-def others(kernels: Sequence[Kernel], most: int = _MOST_ROWS) -> Section | None:
-    shown = kernels[:most]
-    columns = [Column("Kernel", "kernel", table.kernel_cells(shown)), table.target_column([one] for one in shown)]
-    rest = f"… and {len(kernels) - most:,} more." if len(kernels) > most else ""
-    advice = "To choose one, give more of its name, `--line` or `--target`."
-    listed = Table([*columns, *table.figure_columns(shown)], rest)
-    return Section(counted(len(kernels), "more match", "more matches"), [advice], listed) if kernels else None
-
-
-def _sides(kernel: Explained) -> list[Dissected]:
-    return [kernel.base, kernel.head] if kernel.base else [kernel.head]
-
-
-def _counters(kernels: Sequence[Kernel]) -> Iterator[str]:
-    for metric in COUNTERS:
-        if metric in (OCCUPANCY, VGPR, SCRATCH) or any(map(metric.of, kernels)):
-            yield f"{metric.noun} {figures(metric, *map(metric.of, kernels))}"
-
-
-def _call_tree(kernel: Explained) -> Section:
-    sides = _sides(kernel)
-    rows = SideBySide([[(one.name, one) for one in side.functions] for side in sides], _MOST_FUNCTIONS)
-    has_frames = kernel.head.kernel.scratch is not None  # GCC keeps a stack of its own, which is not read.
-    has_calls = has_frames and any(len(side.functions) > 1 for side in sides)
-    frames = [
-        rows.figures("Frame", lambda one: one.frame, "B"),
-        rows.figures("Variables", lambda one: one.variable_bytes, "B"),
-        rows.figures("Spills", lambda one: one.spill_bytes, "B"),
-    ]
-    columns = [
-        rows.texts(
-            "Function", "code", lambda one: _branch(one) + one.name + (" *" if has_calls and one.deepest else "")
-        ),
-        *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
-        rows.figures("Code", lambda one: one.code_size, "B"),
-        *(frames if has_frames else []),
-        rows.figures("Live VGPRs", lambda one: one.vgpr),
-    ]
-    sums = [_sum(kernel.head, "The"), kernel.base and kernel.base.other_scratch and _sum(kernel.base, "The base's")]
-    return Section("Call tree", [each for each in sums if each], rows.table(columns))
-
-
-def _branch(function: Callee) -> str:
-    return "│ " * (function.depth - 1) + "└ " if function.depth else ""
-
-
-def _sum(side: Dissected, whose: str) -> str | None:
-    if side.other_scratch is None or len(side.functions) == 1:
-        return None
-    frames = sum(function.frame for function in side.functions if function.deepest)
-    total = f"{whose} frames on the deepest path (*) add up to {frames:,} B"
-    if side.other_scratch < 0:
-        return f"{total}, which is {-side.other_scratch:,} B more than the kernel's scratch."
-    if side.other_scratch:
-        return f"{total}. The other {side.other_scratch:,} B of scratch are in no frame that the code states."
-    return f"{total}, which is all of the kernel's scratch." if frames else None
-
-
-def _arrays(kernel: Explained) -> Section | None:
-    by_size = [sorted(side.arrays, key=lambda one: one.elements or 0, reverse=True) for side in _sides(kernel)]
-    rows = SideBySide([[((one.owner, _stem(one)), one) for one in arrays] for arrays in by_size], _MOST_ROWS)
-    columns = [
-        rows.texts("Array", "code", lambda one: one.name),
-        rows.texts("In", "code", lambda one: one.owner),
-        rows.texts("Declared", "text", lambda one: place(one.file, one.line)),
-        rows.figures("Elements", lambda one: "run time" if one.sized_at_run_time else one.elements or "?"),
-        rows.figures("Bytes", lambda one: one.size or "?"),
-    ]
-    return Section("Private arrays", [], rows.table(columns)) if any(by_size) else None
-
-
-def _stem(array: DeclaredArray) -> str:
-    return array.name.partition("(")[0].partition("[")[0]
-
-
-def _peak(kernel: Explained) -> Section | None:
-    if kernel.head.peak is None:
-        return None
-    sides = _sides(kernel)
-    keyed = [[(_origin(kernel, side, one), one) for one in side.peak.values] if side.peak else [] for side in sides]
-    rows = SideBySide(keyed, _MOST_ROWS)
-    texts: dict[tuple[str | None, int | None], str] = {
-        (row.file, row.line): (row.text or "").strip() for row in kernel.source
-    }
-    columns = [
-        rows.figures("VGPRs", lambda one: one.vgpr),
-        rows.texts("Live across the peak", "text", lambda one: one.origin),
-    ]
-    if any(texts.values()):
-        columns.append(rows.texts("Source", "code", lambda one: plain(texts.get((one.file, one.line), ""), 60), ""))
-    said = [_peak_of(kernel.head, "The"), kernel.base and _peak_of(kernel.base, "The base's")]
-    return Section("Live registers", [each for each in said if each], rows.table(columns))
-
-
-def _origin(kernel: Explained, side: Dissected, values: LiveValues) -> Hashable:
-    return values.how, in_head(kernel, side, values.file, values.line) if values.last_line is None else "stretch"
-
-
-def _peak_of(side: Dissected, whose: str) -> str | None:
-    if not (peak := side.peak):
-        return None
-    inlined = "".join(f", inlined at {place(each.file, each.line)}" for each in peak.inlined_at[:4])
-    return (
-        f"{whose} peak is {counted(peak.vgpr, 'VGPR')}{_at(peak.file, peak.line)}{inlined}, in {code(peak.function)}."
-    )
-
-
-def _at(file: str | None, line: int | None) -> str:
-    return f" at {place(file, line)}" if file else ""
-
-
-def _spills(kernel: Explained) -> Section | None:
-    keyed = [
-        [((one.function, one.depth, in_head(kernel, side, one.file, one.line)), one) for one in side.spills]
-        for side in _sides(kernel)
-    ]
-    rows = SideBySide(keyed, _MOST_ROWS)
-    columns = [
-        rows.texts("Function", "code", lambda one: one.function),
-        rows.texts("Where", "text", _loop),
-        rows.figures("Stores", lambda one: one.stores),
-        rows.figures("Reloads", lambda one: one.reloads),
-    ]
-    cost = "A spill in a loop is paid for in every round. Outside the loops it costs little."
-    return Section("Spills", [cost], rows.table(columns)) if any(keyed) else None
-
-
-def _loop(site: SpillSite) -> str:
-    if not site.depth:
-        return "outside its loops"
-    return f"{'the' if site.file else 'a'} loop{_at(site.file, site.line)}" + (
-        f", {site.depth} deep" if site.depth > 1 else ""
-    )
-
-
-class SideBySide(Generic[Item]):
+class _SideBySide(Generic[Item]):
     """Items with equal keys share a row. Head's come first, and then those that only the base has."""
 
     def __init__(self, sides: Sequence[Iterable[tuple[Hashable, Item]]], most: int) -> None:
@@ -211,7 +63,155 @@ class SideBySide(Generic[Item]):
         return Table(columns, f"… and {self._unlisted:,} more." if self._unlisted else "")
 
 
-def in_head(kernel: Explained, side: Dissected, file: str | None, line: int | None) -> Hashable:
+def outline(kernel: Explained) -> KernelOutline:
+    head = kernel.head
+    return KernelOutline(
+        plain(kernel.name, 200),
+        " · ".join(filter(None, [table.place(head.kernel), plain(head.target, 60)])),
+        kernel.answer,
+        " · ".join(_counters([side.kernel for side in _sides(kernel)])),
+        list(filter(None, [_call_tree(kernel), _arrays(kernel)])),
+        _peak(kernel),
+        _spills(kernel),
+    )
+
+
+def others(kernels: Sequence[Kernel], most: int = _MOST_ROWS) -> TitledTable | None:
+    shown = kernels[:most]
+    columns = [Column("Kernel", "kernel", table.kernel_cells(shown)), table.target_column([one] for one in shown)]
+    rest = f"… and {len(kernels) - most:,} more." if len(kernels) > most else ""
+    advice = "To choose one, give more of its name, `--line` or `--target`."
+    listed = Table([*columns, *table.figure_columns(shown)], rest)
+    return TitledTable(counted(len(kernels), "more match", "more matches"), [advice], listed) if kernels else None
+
+
+def _sides(kernel: Explained) -> list[Dissected]:
+    return [kernel.base, kernel.head] if kernel.base else [kernel.head]
+
+
+def _counters(kernels: Sequence[Kernel]) -> Iterator[str]:
+    for metric in COUNTERS:
+        if metric in (OCCUPANCY, VGPR, SCRATCH) or any(map(metric.of, kernels)):
+            yield f"{metric.noun} {figures(metric, *map(metric.of, kernels))}"
+
+
+def _call_tree(kernel: Explained) -> TitledTable:
+    sides = _sides(kernel)
+    rows = _SideBySide([[(one.name, one) for one in side.functions] for side in sides], _MOST_FUNCTIONS)
+    has_frames = kernel.head.kernel.scratch is not None  # GCC keeps a stack of its own, which is not read.
+    has_calls = has_frames and any(len(side.functions) > 1 for side in sides)
+    frames = [
+        rows.figures("Frame", lambda one: one.frame, "B"),
+        rows.figures("Variables", lambda one: one.variable_bytes, "B"),
+        rows.figures("Spills", lambda one: one.spill_bytes, "B"),
+    ]
+    columns = [
+        rows.texts(
+            "Function", "code", lambda one: _branch(one) + one.name + (" *" if has_calls and one.deepest else "")
+        ),
+        *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
+        rows.figures("Code", lambda one: one.code_size, "B"),
+        *(frames if has_frames else []),
+        rows.figures("Live VGPRs", lambda one: one.vgpr),
+    ]
+    sums = [_sum(kernel.head, "The"), kernel.base and kernel.base.other_scratch and _sum(kernel.base, "The base's")]
+    return TitledTable("Call tree", [each for each in sums if each], rows.table(columns))
+
+
+def _branch(function: Callee) -> str:
+    return "│ " * (function.depth - 1) + "└ " if function.depth else ""
+
+
+def _sum(side: Dissected, whose: str) -> str | None:
+    if side.other_scratch is None or len(side.functions) == 1:
+        return None
+    frames = sum(function.frame for function in side.functions if function.deepest)
+    total = f"{whose} frames on the deepest path (*) add up to {frames:,} B"
+    if side.other_scratch < 0:
+        return f"{total}, which is {-side.other_scratch:,} B more than the kernel's scratch."
+    if side.other_scratch:
+        return f"{total}. The other {side.other_scratch:,} B of scratch are in no frame that the code states."
+    return f"{total}, which is all of the kernel's scratch." if frames else None
+
+
+def _arrays(kernel: Explained) -> TitledTable | None:
+    by_size = [sorted(side.arrays, key=lambda one: one.elements or 0, reverse=True) for side in _sides(kernel)]
+    rows = _SideBySide([[((one.owner, _stem(one)), one) for one in arrays] for arrays in by_size], _MOST_ROWS)
+    columns = [
+        rows.texts("Array", "code", lambda one: one.name),
+        rows.texts("In", "code", lambda one: one.owner),
+        rows.texts("Declared", "text", lambda one: place(one.file, one.line)),
+        rows.figures("Elements", lambda one: "run time" if one.sized_at_run_time else one.elements or "?"),
+        rows.figures("Bytes", lambda one: one.size or "?"),
+    ]
+    return TitledTable("Private arrays", [], rows.table(columns)) if any(by_size) else None
+
+
+def _stem(array: DeclaredArray) -> str:
+    return array.name.partition("(")[0].partition("[")[0]
+
+
+def _peak(kernel: Explained) -> TitledTable | None:
+    if kernel.head.peak is None:
+        return None
+    sides = _sides(kernel)
+    keyed = [[(_origin(kernel, side, one), one) for one in side.peak.values] if side.peak else [] for side in sides]
+    rows = _SideBySide(keyed, _MOST_ROWS)
+    texts: dict[tuple[str | None, int | None], str] = {
+        (row.file, row.line): (row.text or "").strip() for row in kernel.source
+    }
+    columns = [
+        rows.figures("VGPRs", lambda one: one.vgpr),
+        rows.texts("Live across the peak", "text", lambda one: one.origin),
+    ]
+    if any(texts.values()):
+        columns.append(rows.texts("Source", "code", lambda one: plain(texts.get((one.file, one.line), ""), 60), ""))
+    said = [_peak_of(kernel.head, "The"), kernel.base and _peak_of(kernel.base, "The base's")]
+    return TitledTable("Live registers", [each for each in said if each], rows.table(columns))
+
+
+def _origin(kernel: Explained, side: Dissected, values: LiveValues) -> Hashable:
+    return values.how, _in_head(kernel, side, values.file, values.line) if values.last_line is None else "stretch"
+
+
+def _peak_of(side: Dissected, whose: str) -> str | None:
+    if not (peak := side.peak):
+        return None
+    inlined = "".join(f", inlined at {place(each.file, each.line)}" for each in peak.inlined_at[:4])
+    return (
+        f"{whose} peak is {counted(peak.vgpr, 'VGPR')}{_at(peak.file, peak.line)}{inlined}, in {code(peak.function)}."
+    )
+
+
+def _at(file: str | None, line: int | None) -> str:
+    return f" at {place(file, line)}" if file else ""
+
+
+def _spills(kernel: Explained) -> TitledTable | None:
+    keyed = [
+        [((one.function, one.depth, _in_head(kernel, side, one.file, one.line)), one) for one in side.spills]
+        for side in _sides(kernel)
+    ]
+    rows = _SideBySide(keyed, _MOST_ROWS)
+    columns = [
+        rows.texts("Function", "code", lambda one: one.function),
+        rows.texts("Where", "text", _loop),
+        rows.figures("Stores", lambda one: one.stores),
+        rows.figures("Reloads", lambda one: one.reloads),
+    ]
+    cost = "A spill in a loop is paid for in every round. Outside the loops it costs little."
+    return TitledTable("Spills", [cost], rows.table(columns)) if any(keyed) else None
+
+
+def _loop(site: SpillSite) -> str:
+    if not site.depth:
+        return "outside its loops"
+    return f"{'the' if site.file else 'a'} loop{_at(site.file, site.line)}" + (
+        f", {site.depth} deep" if site.depth > 1 else ""
+    )
+
+
+def _in_head(kernel: Explained, side: Dissected, file: str | None, line: int | None) -> Hashable:
     """A key that a line of the base shares with the line that it became."""
     name = file and file.rpartition("/")[2]
     if side is kernel.head or name is None:

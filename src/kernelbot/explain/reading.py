@@ -1,18 +1,15 @@
 """Reads the chosen kernels of one build, and sets their machine code against their source."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.binary.linetable import Frame, Lines, lines_of
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
-from kernelbot.git.repository import GitError, Repository
-from kernelbot.git.workspace import Checkout
+from kernelbot.explain.sources import SourceTree, declared_arrays
 from kernelbot.isa import anatomy, find_disassembler
 from kernelbot.isa.anatomy import Body
 from kernelbot.isa.disassembler import NotListed
@@ -22,7 +19,6 @@ from kernelbot.model.code import Obstacle
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.explanation import (
     Callee,
-    DeclaredArray,
     Dissected,
     LinePressure,
     LiveValues,
@@ -33,23 +29,13 @@ from kernelbot.model.explanation import (
 )
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel
-from kernelbot.model.source import Definition, PrivateArray, SourceGraph
+from kernelbot.model.source import Definition, SourceGraph
 from kernelbot.model.text import plain
-from kernelbot.source.files import Files, is_source
-
-# A default kind is left out, since a flag can change it.
-_FORTRAN_TYPE = re.compile(
-    r"\s*(real|integer|logical|complex)\s*(?:\*\s*(\d+)|\(\s*(?:kind\s*=\s*)?(\w+)\s*\))", re.IGNORECASE
-)
-_FORTRAN_KINDS = {"real32": 4, "real64": 8, "int32": 4, "int64": 8, "c_float": 4, "c_double": 8, "c_int": 4}
-_C_TYPE = re.compile(r"\s*(?:(?:const|volatile|unsigned) +)*(\w+) +(?!\w+ +\w)[^*(=]*\[")
-_C_SIZES = {"char": 1, "short": 2, "int": 4, "float": 4, "long": 8, "size_t": 8, "double": 8}
-
 
 _NOWHERE = (None, None)
 _MINOR_SHARE = 0.05
 _MOST_APART = 8
-
+_GCC_RUNTIME = ("gomp_", "GOMP_")  # It is no part of a kernel's counters, and it calls much of the C library.
 
 _OBSTACLES: dict[Obstacle, str] = {
     "no-disassembler": "no llvm-objdump was found. Put the toolchain's on PATH, or set ROCM_PATH",
@@ -59,100 +45,8 @@ _OBSTACLES: dict[Obstacle, str] = {
     "budget": f"it is larger than {anatomy.MOST_BYTES >> 20} MiB",
 }
 
-_GCC_RUNTIME = ("gomp_", "GOMP_")  # It is no part of a kernel's counters, and it calls much of the C library.
 
-
-class Project:
-    def __init__(self, checkout: Checkout, built_at: float | None = None) -> None:
-        """A file that was written after `built_at` may not be what the compiler read."""
-        self.checkout = checkout
-        self.outdated: set[str] = set()  # Of the files that were asked for.
-        self._files, self._built_at = Files(checkout), built_at
-
-    def file_of(self, path: str, working_folder: str) -> str | None:
-        """The project's name for a path that a compiler recorded, perhaps in another checkout. None for a system's."""
-        whole, working = PurePosixPath(path), PurePosixPath(working_folder)
-        for top in reversed(whole.parents):
-            # The build ran in its checkout, or in a folder beside it.
-            is_checkout = working.is_relative_to(top) or (top.parent.name and working.is_relative_to(top.parent))
-            if is_checkout and (file := str(whole.relative_to(top))) in self._files.tracked:
-                return file
-        if not whole.is_relative_to(working):
-            return None
-        # A template's marker names it from wherever the preprocessor ran.
-        inside = str(whole.relative_to(working))
-        return self._files.locate(inside) or path.partition("/checkout/")[2] or inside
-
-    def has(self, path: str, working_folder: str) -> bool:
-        return self.file_of(path, working_folder) in self._files.tracked
-
-    def lines(self, file: str) -> list[str] | None:
-        if file not in self._files.tracked or not (text := self._files.read(file)):
-            return None
-        if self._built_at is not None and (self.checkout.root / file).stat().st_mtime > self._built_at:
-            self.outdated.add(file)
-            return None
-        return text.removesuffix("\n").split("\n")
-
-
-def around(binary: Path, source: str | None, working_folder: str) -> Project:
-    """For a binary that somebody else built. `source` is its kernel's file, where the debug information gives that."""
-    built_at = binary.stat().st_mtime
-    starts = [Path(source).parent, Path(working_folder), binary.parent, Path.cwd()] if source else [binary.parent]
-    projects = (Project(checkout, built_at) for checkout in _checkouts(starts))
-    found = (project for project in projects if source is None or project.has(source, working_folder))
-    return next(found, Project(Checkout(binary.parent, [])))
-
-
-def _checkouts(folders: Iterable[Path]) -> Iterator[Checkout]:
-    """The repository that each folder is in, or else the sources in the folder itself."""
-    for folder in folders:
-        with suppress(GitError):
-            repository = Repository.at(folder)
-            yield Checkout(repository.root, repository.records("ls-files", "--recurse-submodules", "-z"))
-        with suppress(OSError):
-            yield Checkout(folder.resolve(), sorted(path.name for path in folder.iterdir() if is_source(path.name)))
-
-
-def declared_arrays(own: Definition, graph: SourceGraph, project: Project) -> Iterator[DeclaredArray]:
-    for owner in (own, *graph.reached(own)):
-        for array in owner.arrays:
-            if (lines := project.lines(array.file)) and array.line <= len(lines):
-                yield _described(array, owner, lines[array.line - 1])
-
-
-def _described(array: PrivateArray, owner: Definition, line: str) -> DeclaredArray:
-    each = _fortran_size(line) if array.bounds.startswith("(") else _c_size(line)
-    return DeclaredArray(
-        array.name + array.bounds,
-        owner.name,
-        array.file,
-        array.line,
-        " ".join(line.split()),
-        array.elements,
-        array.elements * each if array.elements and each else None,
-        array.sized_at_run_time,
-    )
-
-
-def _fortran_size(declaration: str) -> int | None:
-    if re.match(r"\s*double\s*precision", declaration, re.IGNORECASE):
-        return 8
-    if not (found := _FORTRAN_TYPE.match(declaration)):
-        return None
-    name, whole_size, kind = found.groups()
-    if whole_size:
-        return int(whole_size)
-    size = int(kind) if kind.isdecimal() else _FORTRAN_KINDS.get(kind.lower())
-    return size and size * (2 if name.lower() == "complex" else 1)
-
-
-def _c_size(declaration: str) -> int | None:
-    found = _C_TYPE.match(declaration)
-    return _C_SIZES.get(found[1]) if found else None
-
-
-class Placed(NamedTuple):
+class PlacedFunction(NamedTuple):
     """One function of a call tree."""
 
     name: str
@@ -164,7 +58,124 @@ class Placed(NamedTuple):
         return (places[0].file, places[0].line) if places else _NOWHERE
 
 
-def places_of(body: Body, lines: Lines | None, project: Project) -> list[tuple[Place, ...]]:
+class KernelSource(NamedTuple):
+    sources: SourceTree
+    kernel: Kernel  # With its file and line, where they could be found.
+    graph: SourceGraph | None
+
+
+class CodeSource(NamedTuple):
+    objects: CodeObjects
+    trace: Callable[[Kernel, Lines | None], KernelSource]  # It is given the lines of the kernel's own function.
+    compiler: Path | None  # With `environment`, it leads to the disassembler.
+    environment: Mapping[str, str]
+    no_lines: str  # What to say if it has no line tables.
+
+
+class KernelCode(NamedTuple):
+    dissected: Dissected
+    functions: list[PlacedFunction]
+    sources: SourceTree
+    damaged_lines: bool  # The debug information could not be read.
+
+
+def read(build: CodeSource, kernels: Sequence[Kernel]) -> list[KernelCode]:
+    disassembler = find_disassembler(build.compiler, build.environment)
+    done: dict[int, KernelCode] = {}
+    try:
+        if disassembler is None:
+            raise NotListed("no-disassembler")
+        for found in locate(build.objects, kernels.__getitem__, range(len(kernels))) if kernels else ():
+            done[found.position] = _read(found, anatomy.dissect(found, disassembler, build.environment), build)
+            if len(done) == len(kernels):
+                return [done[at] for at in range(len(kernels))]
+        if kernels:
+            raise NotListed("objects-lost")
+    except (NotListed, Unreadable) as error:
+        why = _OBSTACLES[error.obstacle].format(error.detail) if isinstance(error, NotListed) else "it is damaged"
+        raise KernelbotError(f"the kernel's machine code cannot be read: {plain(why)}.") from error
+    return []
+
+
+def _read(found: Located, bodies: list[Body], build: CodeSource) -> KernelCode:
+    addresses = [[body.address + each.offset for each in body.flow.instructions] for body in bodies]
+    try:
+        lines, damaged = lines_of(found.graph.layout.image, addresses), False
+    except Unreadable:
+        lines, damaged = [None] * len(bodies), True
+    sources, kernel, graph = build.trace(found.kernel, lines[0])
+    own = graph.of(kernel.binary, kernel.symbol) if graph else None
+    used = graph.reached(own, doubtful=True) if graph and own else []
+    functions: list[PlacedFunction] = []
+    for body, its_lines in zip(bodies, lines, strict=True):
+        places = _places_of(body, its_lines, sources)
+        symbol = body.function.name or (its_lines.name if its_lines else "") or body.original
+        name = _name(symbol, kernel, _entry(places), used) if functions else _short_name(kernel)
+        functions.append(PlacedFunction(name, body, places))
+
+    tree = list(_call_tree(functions))
+    functions = [functions[at] for at in sorted(at for at, _ in tree)]
+    peak = _peak_of(functions)
+    on_deepest = sum(body.function.frame for body in bodies if body.function.deepest)
+    dissected = Dissected(
+        kernel.symbol,
+        kernel.target,
+        kernel,
+        tuple(callee for _, callee in tree),
+        None if kernel.scratch is None else kernel.scratch - on_deepest,
+        tuple(declared_arrays(own, graph, sources)) if graph and own else (),
+        _pressure_of(functions, peak),
+        peak,
+        tuple(site for function in functions for site in _spill_sites(function)),
+    )
+    return KernelCode(dissected, functions, sources, damaged)
+
+
+def _short_name(kernel: Kernel) -> str:
+    return short_names([kernel.symbol])[kernel.symbol]
+
+
+def _name(symbol: str, kernel: Kernel, entry: Place | None, used: Sequence[Definition]) -> str:
+    if symbols.is_outlined(symbol):
+        return f"{_short_name(kernel)} [outlined]"
+    if symbol:
+        return names.function(symbol)
+    there = (one.name for one in used if one.kind == "function" and entry == Place(one.file or "", one.line))
+    return next(there, "unnamed function")
+
+
+def _entry(places: Sequence[tuple[Place, ...]]) -> Place | None:
+    return next((each[-1] for each in places if each), None)
+
+
+def _call_tree(functions: Sequence[PlacedFunction]) -> Iterator[tuple[int, Callee]]:
+    """A function that several call stands under the first of them, or under its caller on the deepest chain."""
+    waiting, seen = [(0, 0)], set()
+    while waiting:
+        at, depth = waiting.pop()
+        if at not in seen and not functions[at].name.startswith(_GCC_RUNTIME):
+            seen.add(at)
+            name, body, places = functions[at]
+            function, entry = body.function, _entry(places)
+            yield (
+                at,
+                Callee(
+                    name,
+                    function.code_size,
+                    function.frame,
+                    function.spill_bytes,
+                    max(body.pressure.counts, default=0),
+                    depth,
+                    function.deepest,
+                    entry.file if entry else None,
+                    entry.line if entry else None,
+                ),
+            )
+            deepest_first = sorted(body.callees, key=lambda callee: not functions[callee].body.function.deepest)
+            waiting += ((callee, depth + 1) for callee in reversed(deepest_first))
+
+
+def _places_of(body: Body, lines: Lines | None, sources: SourceTree) -> list[tuple[Place, ...]]:
     """What is inlined from a system's header counts for the project's line that called it."""
     if lines is None:
         return [()] * len(body.flow.instructions)
@@ -176,11 +187,11 @@ def places_of(body: Body, lines: Lines | None, project: Project) -> list[tuple[P
         own = [Place(file, frame.line) for frame in written if (file := file_of(frame.file))]
         return tuple(own or [Place(frame.file, frame.line) for frame in written[-1:]])
 
-    file_of = cache(lambda path: project.file_of(path, lines.working_folder))
+    file_of = cache(lambda path: sources.file_of(path, lines.working_folder))
     return list(map(placed, lines.frames))
 
 
-def peak_of(functions: Sequence[Placed]) -> Peak | None:
+def _peak_of(functions: Sequence[PlacedFunction]) -> Peak | None:
     points = ((function, at) for function in functions for at in range(len(function.places)))
     fullest = max(points, key=lambda point: point[0].body.pressure.counts[point[1]], default=None)
     if fullest is None:
@@ -213,7 +224,7 @@ def _gathered(values: list[LiveValues]) -> tuple[LiveValues, ...]:
     return tuple(sorted(kept, key=lambda one: -one.vgpr))
 
 
-def pressure_of(functions: Sequence[Placed], peak: Peak | None) -> tuple[LinePressure, ...]:
+def _pressure_of(functions: Sequence[PlacedFunction], peak: Peak | None) -> tuple[LinePressure, ...]:
     most: dict[Place, int] = defaultdict(int)
     for function in functions:
         for places, count in zip(function.places, function.body.pressure.counts, strict=True):
@@ -224,7 +235,7 @@ def pressure_of(functions: Sequence[Placed], peak: Peak | None) -> tuple[LinePre
     return tuple(sorted(lines, key=lambda one: (-one.vgpr, (one.file, one.line) != of_peak, one.file, one.line)))
 
 
-def spill_sites(function: Placed) -> Iterator[SpillSite]:
+def _spill_sites(function: PlacedFunction) -> Iterator[SpillSite]:
     """The innermost loops first, since they run most often."""
     flow = function.body.flow
     loops = sorted(flow.loops, key=lambda loop: len(loop.blocks)) if function.body.spills else []
@@ -235,120 +246,3 @@ def spill_sites(function: Placed) -> Iterator[SpillSite]:
             reloads[len(around), next(iter(around), None)] += (bool(flow.instructions[at].writes) for at in spills)
     for (depth, latch), each in sorted(reloads.items(), key=lambda site: (-site[0][0], -len(site[1]))):
         yield SpillSite(function.name, depth, *function.where(latch), each.count(False), each.count(True))
-
-
-class Traced(NamedTuple):
-    project: Project
-    kernel: Kernel  # With its file and line, where they could be found.
-    graph: SourceGraph | None
-
-
-class Build(NamedTuple):
-    objects: CodeObjects
-    trace: Callable[[Kernel, Lines | None], Traced]  # It is given the lines of the kernel's own function.
-    compiler: Path | None  # With `environment`, it leads to the disassembler.
-    environment: Mapping[str, str]
-    no_lines: str  # What to say if it has no line tables.
-
-
-class Read(NamedTuple):
-    dissected: Dissected
-    functions: list[Placed]
-    project: Project
-    damaged_lines: bool  # The debug information could not be read.
-
-
-def read(build: Build, kernels: Sequence[Kernel]) -> list[Read]:
-    disassembler = find_disassembler(build.compiler, build.environment)
-    done: dict[int, Read] = {}
-    try:
-        if disassembler is None:
-            raise NotListed("no-disassembler")
-        for found in locate(build.objects, kernels.__getitem__, range(len(kernels))) if kernels else ():
-            done[found.position] = _read(found, anatomy.dissect(found, disassembler, build.environment), build)
-            if len(done) == len(kernels):
-                return [done[at] for at in range(len(kernels))]
-        if kernels:
-            raise NotListed("objects-lost")
-    except (NotListed, Unreadable) as error:
-        why = _OBSTACLES[error.obstacle].format(error.detail) if isinstance(error, NotListed) else "it is damaged"
-        raise KernelbotError(f"the kernel's machine code cannot be read: {plain(why)}.") from error
-    return []
-
-
-def _read(found: Located, bodies: list[Body], build: Build) -> Read:
-    addresses = [[body.address + each.offset for each in body.flow.instructions] for body in bodies]
-    try:
-        lines, damaged = lines_of(found.graph.layout.image, addresses), False
-    except Unreadable:
-        lines, damaged = [None] * len(bodies), True
-    project, kernel, graph = build.trace(found.kernel, lines[0])
-    own = graph.of(kernel.binary, kernel.symbol) if graph else None
-    used = graph.reached(own, doubtful=True) if graph and own else []
-    functions: list[Placed] = []
-    for body, its_lines in zip(bodies, lines, strict=True):
-        places = places_of(body, its_lines, project)
-        symbol = body.function.name or (its_lines.name if its_lines else "") or body.original
-        name = _name(symbol, kernel, _entry(places), used) if functions else _short_name(kernel)
-        functions.append(Placed(name, body, places))
-
-    tree = list(_call_tree(functions))
-    functions = [functions[at] for at in sorted(at for at, _ in tree)]
-    peak = peak_of(functions)
-    on_deepest = sum(body.function.frame for body in bodies if body.function.deepest)
-    dissected = Dissected(
-        kernel.symbol,
-        kernel.target,
-        kernel,
-        tuple(callee for _, callee in tree),
-        None if kernel.scratch is None else kernel.scratch - on_deepest,
-        tuple(declared_arrays(own, graph, project)) if graph and own else (),
-        pressure_of(functions, peak),
-        peak,
-        tuple(site for function in functions for site in spill_sites(function)),
-    )
-    return Read(dissected, functions, project, damaged)
-
-
-def _short_name(kernel: Kernel) -> str:
-    return short_names([kernel.symbol])[kernel.symbol]
-
-
-def _name(symbol: str, kernel: Kernel, entry: Place | None, used: Sequence[Definition]) -> str:
-    if symbols.is_outlined(symbol):
-        return f"{_short_name(kernel)} [outlined]"
-    if symbol:
-        return names.function(symbol)
-    there = (one.name for one in used if one.kind == "function" and entry == Place(one.file or "", one.line))
-    return next(there, "unnamed function")
-
-
-def _entry(places: Sequence[tuple[Place, ...]]) -> Place | None:
-    return next((each[-1] for each in places if each), None)
-
-
-def _call_tree(functions: Sequence[Placed]) -> Iterator[tuple[int, Callee]]:
-    """A function that several call stands under the first of them, or under its caller on the deepest chain."""
-    waiting, seen = [(0, 0)], set()
-    while waiting:
-        at, depth = waiting.pop()
-        if at not in seen and not functions[at].name.startswith(_GCC_RUNTIME):
-            seen.add(at)
-            name, body, places = functions[at]
-            function, entry = body.function, _entry(places)
-            yield (
-                at,
-                Callee(
-                    name,
-                    function.code_size,
-                    function.frame,
-                    function.spill_bytes,
-                    max(body.pressure.counts, default=0),
-                    depth,
-                    function.deepest,
-                    entry.file if entry else None,
-                    entry.line if entry else None,
-                ),
-            )
-            deepest_first = sorted(body.callees, key=lambda callee: not functions[callee].body.function.deepest)
-            waiting += ((callee, depth + 1) for callee in reversed(deepest_first))

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kernelbot.model.findings import kind_of
-from kernelbot.model.result import Finding, Result
+from kernelbot.model.result import Finding, Pair, Result, count_kernels
 from kernelbot.model.text import counted, plain
 
 
@@ -30,8 +30,7 @@ def heading(result: Result) -> str:
 def notes(result: Result, *, only_caveats: bool = False) -> list[str]:
     """What the advice is about, for a report that folds it."""
     kinds = [kind_of(finding.code) for finding in result.findings if finding.severity == "advice"]
-    kinds = [kind for kind in kinds if kind.severity == "advice" and not kind.cause]
-    kinds = [kind for kind in kinds if kind.caveat or not only_caveats]
+    kinds = [kind for kind in kinds if kind.caveat or (kind.severity == "advice" and not (kind.cause or only_caveats))]
     return list(dict.fromkeys(kind.headline for kind in kinds if kind.headline))
 
 
@@ -56,7 +55,8 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
         if kind.headline and not (
             regressed and (failure.accepted or _is_about_breaches(result, failure) or kind.cause)
         ):
-            return kind.headline + (" (accepted)" if failure.accepted else "") + also
+            alike = [each for each in failures if (each.code, each.accepted) == (failure.code, failure.accepted)]
+            return kind.headline + _in_all(result, alike) + (" (accepted)" if failure.accepted else "") + also
     if result.base.failure:
         return "GPU kernels were not compared: the base did not build"
     if regressed:
@@ -65,8 +65,20 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
         return "The GPU kernels break the policy" + also
     for warning in warnings:
         if headline := kind_of(warning.code).headline:
-            return f"{counted(len(warnings), 'warning')}{', first' if warnings[1:] else ''}: {_clause(headline)}"
+            count = counted(len(warnings), "warning") + (", first" if warnings[1:] else "")
+            return f"{count}: {_clause(headline)}{_in_all(result, [warning])}"
     return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if warnings else "")
+
+
+def _in_all(result: Result, findings: list[Finding]) -> str:
+    """A headline speaks of one kernel, where its findings may name many."""
+    count = count_kernels(pair for finding in findings for pair in _pairs_of(result, finding))
+    speaks_of_one = (kind_of(findings[0].code).headline or "").startswith("A ")
+    return f" ({count:,} kernels in all)" if speaks_of_one and count > 1 else ""
+
+
+def _pairs_of(result: Result, finding: Finding) -> list[Pair]:
+    return [result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs)]
 
 
 def _fails(result: Result, finding: Finding) -> bool:
@@ -76,8 +88,7 @@ def _fails(result: Result, finding: Finding) -> bool:
 
 def _is_about_breaches(result: Result, finding: Finding) -> bool:
     kind = kind_of(finding.code)
-    named = (result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs))
-    return not (kind.cause or kind.headline) and any(pair.breaches for pair in named)
+    return not (kind.cause or kind.headline) and any(pair.breaches for pair in _pairs_of(result, finding))
 
 
 def _regressed(result: Result) -> str | None:
@@ -86,9 +97,11 @@ def _regressed(result: Result) -> str | None:
     pairs = [pair for pair in pairs if not (pair.explained_by and kind_of(pair.explained_by).headline)]
     if not pairs:
         return None
-    waivers = Counter(pair.waiver for pair in pairs)
-    excuses = [each if len(waivers) == 1 else f"{count:,} {each}" for each, count in waivers.most_common() if each]
-    words = f"{counted(len(pairs), 'GPU kernel')} regressed"
+    # A kernel is excused only if it is on every target.
+    waivers = Counter({p.kernel.symbol: p.waiver for p in sorted(pairs, key=lambda p: p.waiver is None)}.values())
+    excuses = [each if len(waivers) == 1 else f"{number:,} {each}" for each, number in waivers.most_common() if each]
+    count, targets = count_kernels(pairs), len({pair.kernel.target for pair in pairs})
+    words = f"{counted(count, 'GPU kernel')} regressed" + (f" on {targets} targets" if targets > 1 else "")
     suffixes = (kind_of(each.code).suffix for each in result.findings if len(each.pairs) == len(pairs))
     if suffix := next(filter(None, suffixes), None):
         words += f", {suffix}"

@@ -15,21 +15,20 @@ from markupsafe import Markup
 from kernelbot.model.result import Result
 from kernelbot.model.text import plain
 from kernelbot.report.bisection import Answer
-from kernelbot.report.explorer.results import of_result
-from kernelbot.report.explorer.rows import prose
-from kernelbot.report.explorer.scans import of_scan
+from kernelbot.report.explorer import of_result, of_scan, prose
 from kernelbot.report.headline import title
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
+from kernelbot.report.listings import Context
 from kernelbot.report.outline import outline
-from kernelbot.report.pairtable import Context
 from kernelbot.report.records import json_of
 
-_STYLES = ("result.css", "explorer/explorer.css", "explorer/charts.css", "explorer/kernel.css")
+_STYLES = ("result.css", "explorer/explorer.css")
 # A script may use at its top level only what those before it define.
-_BASIC_SCRIPTS = ("explorer/dom.js", "explorer/copy.js")
-_EXPLORER = "data figures address links columns selection charts filters overview table findings kernel main"
-_SCRIPTS = (*_BASIC_SCRIPTS, *(f"explorer/{name}.js" for name in _EXPLORER.split()))
+_SCRIPTS = tuple(
+    f"explorer/{name}.js"
+    for name in ("dom", "data", "address", "charts", "filters", "overview", "table", "kernel", "main")
+)
 _LARGEST_PLAIN_DATA = 1_000_000  # Bytes.
 
 
@@ -42,14 +41,18 @@ class Embedded(NamedTuple):
 
 
 def asset(name: str) -> str:
-    """A file of `templates`. `base.css` holds the colours, type and tables that every page shares."""
-    return (files("kernelbot.report") / "templates" / name).read_text(encoding="utf-8")
+    """A file of `templates`, or as `explain:page.css` one of another package's.
+
+    `base.css` holds the colours, type and tables that every page shares.
+    """
+    package, _, name = name.rpartition(":")
+    return (files(f"kernelbot.{package or 'report'}") / "templates" / name).read_text(encoding="utf-8")
 
 
 def page(
     template: str, *, title: str, styles: Sequence[str] = (), scripts: Sequence[str] = (), **values: object
 ) -> str:
-    """A whole page from a template that extends `page.html`. All the names are of files in `templates`.
+    """A whole page from a template that extends `page.html`. All the names are of assets.
 
     The style sheets follow `base.css`. The scripts are joined into one module, which runs once the body is there.
     """
@@ -85,7 +88,7 @@ def _result(result: Result, links: Links, template: str = "result.html", *, bare
         "data": of_result(Context.of(result, links)),
         **more,
     }
-    return _render(template, _STYLES, _SCRIPTS if result.pairs else _BASIC_SCRIPTS, values, bare=bare)
+    return _render(template, _STYLES, _SCRIPTS if result.pairs else _SCRIPTS[:1], values, bare=bare)
 
 
 def _render(

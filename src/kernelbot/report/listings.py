@@ -1,7 +1,10 @@
-"""The pairs of a result in lists: by status, ranked by harm, with the copies of a kernel folded."""
+"""The pairs of a result in lists, ranked by harm and with the copies of a kernel folded, and each list as a table.
+
+Titles count kernels, as findings do: one kernel on three targets is one.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -9,70 +12,187 @@ from msgspec.structs import replace
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import counters
+from kernelbot.model.metrics import COUNTERS, METRICS, Metric, counters, counters_moved
 from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result, Status, as_judged
-from kernelbot.model.text import counted
+from kernelbot.model.result import Pair, Result, Status, as_judged, count_kernels
+from kernelbot.model.shortening import short_names
+from kernelbot.model.symbols import stable_name
+from kernelbot.model.text import counted, plain
+from kernelbot.report.links import Links
+from kernelbot.report.table import (
+    MISSING,
+    Cell,
+    Column,
+    Table,
+    Tone,
+    column,
+    figure_columns,
+    figures,
+    kernel_cells,
+    targets_of,
+)
 
-Topic = Status | Literal["named"]
-"""A status, or else the kernels that a warning or failure is about and that the main table does not show."""
-
-STATUSES: tuple[Status, ...] = ("regressed", "added", "removed", "improved", "changed", "unchanged")
-_MOST_ROWS: dict[Topic, int] = {"regressed": 20, "named": 10, "added": 10, "removed": 10, "improved": 10, "changed": 10}
-_MOST_INSTANCES = 5
+Topic = Status | Literal["named", "equal-counters"]
+"""A status, the kernels of a warning or failure that the main table does not show, or those with only other code."""
 
 Records = list[Pair]
 """Of one kernel, the worst first. They share a row."""
+
+STATUS_WORDS: dict[Status, str] = {
+    "regressed": "regressed",
+    "added": "added",
+    "removed": "removed",
+    "improved": "lighter",  # Fewer registers say nothing of speed.
+    "changed": "changed",
+    "unchanged": "unchanged",
+}
+
+# In the order of a report. A topic without rows is only counted.
+_MOST_ROWS: dict[Topic, int] = {
+    "regressed": 20,
+    "named": 10,
+    "added": 10,
+    "removed": 10,
+    "improved": 10,
+    "changed": 10,
+    "equal-counters": 0,
+    "unchanged": 0,
+}
+_MOST_INSTANCES = 5
 
 
 class Listing(NamedTuple):
     topic: Topic
     title: str
-    rows: list[Records]
-    listable: int  # Its pairs, less those for which a wide finding stands in.
-    explained: int
+    rows: Sequence[Records] = ()
+    listable: Sequence[Pair] = ()  # Its pairs, less those for which a wide finding stands in.
+    explained: int = 0  # The kernels that are left out for that reason.
+
+
+class Context(NamedTuple):
+    """What the tables of one report share."""
+
+    result: Result
+    links: Links
+    several_binaries: bool
+    several_targets: bool
+
+    @classmethod
+    def of(cls, result: Result, links: Links) -> "Context":
+        # Two single files are one binary, whatever their names.
+        base = {pair.base.binary for pair in result.pairs if pair.base}
+        head = {pair.head.binary for pair in result.pairs if pair.head}
+        targets = {pair.kernel.target for pair in result.pairs}
+        return cls(result, links, len(base) > 1 or len(head) > 1, len(targets) > 1)
+
+    def source(self, pair: Pair) -> str | None:
+        side = self.result.head if pair.head else self.result.base
+        return self.links.source(side.commit, pair.kernel.file, pair.kernel.line)
 
 
 def shown_pairs(result: Result) -> list[Pair]:
-    """A copy that is worse than its origin is shown as what it is: a regression from that origin."""
-    if not any(pair.origin and pair.breaches for pair in result.pairs):
-        return result.pairs
+    """The pairs, each with the status that a reader is told.
+
+    A copy that is worse than its origin is a regression from that origin. A result stored before release 1.3 calls
+    a kernel unchanged when only its code differs.
+    """
+    pairs = [replace(p, status="changed") if p.status == "unchanged" and p.code_differs else p for p in result.pairs]
+    if not any(pair.origin and pair.breaches for pair in pairs):
+        return pairs
     return [
         replace(judged, status="regressed") if pair.origin and pair.breaches and judged.base else pair
-        for pair, judged in zip(result.pairs, as_judged(result.pairs), strict=True)
+        for pair, judged in zip(pairs, as_judged(pairs), strict=True)
     ]
 
 
 def listings(result: Result) -> list[Listing]:
     loud = [each for each in result.findings if each.severity != "advice" and kind_of(each.code).rows == "fold"]
     named = {at for finding in loud for at in finding.pairs}
-    by_topic: dict[Topic, list[Pair]] = {topic: [] for topic in (*_MOST_ROWS, "unchanged")}
+    by_topic: dict[Topic, list[Pair]] = {topic: [] for topic in _MOST_ROWS}
     for at, pair in enumerate(shown_pairs(result)):
-        is_named = at in named and (pair.status in ("changed", "unchanged") or _is_folded(pair))
-        by_topic["named" if is_named else pair.status].append(pair)
+        by_topic[_topic(pair, is_named=at in named)].append(pair)
+    # A kernel that differs on one target is not unchanged, nor are its counters equal, because of another.
+    differing = {
+        pair.kernel.symbol for topic in ("regressed", "named", "improved", "changed") for pair in by_topic[topic]
+    }
+    for topic in ("equal-counters", "unchanged"):
+        by_topic[topic] = [pair for pair in by_topic[topic] if pair.kernel.symbol not in differing]
+        differing.update(pair.kernel.symbol for pair in by_topic[topic])
     return [_listing(topic, pairs, result) for topic, pairs in by_topic.items() if pairs]
 
 
-def _is_folded(pair: Pair) -> bool:
-    return pair.explained_by is not None and kind_of(pair.explained_by).rows == "fold"
+def table(listing: Listing, context: Context, most: int | None = None) -> Table:
+    rows = listing.rows[:most]
+    pairs = [row[0] for row in rows]
+    kernels = [pair.kernel for pair in pairs]
+    named = zip(kernel_cells(kernels), pairs, strict=True)
+    columns = [Column("Kernel", "kernel", [cell._replace(url=context.source(p), note=_note(p)) for cell, p in named])]
+    if context.several_binaries:
+        columns.append(column("Binary", "code", (kernel.binary for kernel in kernels)))
+    if context.several_targets or any(len(row) > 1 for row in rows):
+        columns.append(column("Target", "text", map(_targets, rows)))
+    columns += figure_columns(kernels) if listing.topic in ("added", "removed") else _moves(pairs)
+    return Table(columns + _evidence(pairs), _rest(listing, rows))
+
+
+def tone(pair: Pair, metric: Metric) -> Tone:
+    """Bad where a figure breaks the policy, and good where it got better by as much as would have broken it."""
+    if metric.key in pair.breaches:
+        return "bad"
+    if pair.base is None or pair.head is None or metric.allowance is None:
+        return ""
+    return "good" if metric.gain(pair.base, pair.head) > metric.allowance else ""
+
+
+def earlier_name(pair: Pair) -> str:
+    """`was NAME` for a renamed kernel, `from NAME` for one that was split off, and nothing for any other."""
+    base, head = pair.base, pair.head
+    if not (base and head) or base.symbol == head.symbol or stable_name(base.symbol) == stable_name(head.symbol):
+        return ""
+    names = short_names([base.symbol, head.symbol], 40)
+    old, new = names[base.symbol], names[head.symbol]
+    return f"{'from' if pair.origin else 'was'} {old}" if old != new else ""
+
+
+def remarks(pair: Pair) -> list[str]:
+    """Which copy a kernel is, what it is held against, and why it does not fail."""
+    base, kernel = pair.base, pair.kernel
+    retargeted = f"{base.target} → {kernel.target}" if base and base.target != kernel.target else None
+    waiver = pair.waiver or ("unstable" if pair.unstable else None)
+    traded = pair.explained_by if pair.breaches and pair.explained_by and kind_of(pair.explained_by).headline else None
+    return list(filter(None, [pair.copy, "new" if pair.origin and base else None, retargeted, waiver, traded]))
+
+
+def _topic(pair: Pair, *, is_named: bool) -> Topic:
+    is_folded = pair.explained_by is not None and kind_of(pair.explained_by).rows == "fold"
+    if is_named and (is_folded or pair.status in ("changed", "unchanged")):
+        return "named"
+    return "equal-counters" if pair.status == "changed" and not counters_moved(pair.base, pair.head) else pair.status
 
 
 def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
-    if topic == "named" and all(p.status == "unchanged" and p.kernel.symbol == pairs[0].kernel.symbol for p in pairs):
+    count = count_kernels(pairs)
+    if topic == "named" and count == 1 and not any(p.breaches or counters_moved(p.base, p.head) for p in pairs):
         # The finding gives the name, and there is no figure to add.
-        return Listing(topic, f"{len(pairs):,} with equal counters", [], 0, 0)
-    if topic == "changed":
-        title = counted(len(pairs), "small change")
-    elif topic == "named":
-        title = f"The {len(pairs):,} kernels" if pairs[1:] else "The kernel's figures"
-    elif topic == "added" and result.base.failure:
-        title = f"{counted(len(pairs), 'kernel')} in head"
-    else:
-        title = f"{len(pairs):,} {topic}"
-    if topic not in _MOST_ROWS:
-        return Listing(topic, title, [], 0, 0)
+        return Listing(topic, "1 with equal counters")
+    title = _title(topic, count, result)
+    if not _MOST_ROWS[topic]:
+        return Listing(topic, title)
     listable = [pair for pair in pairs if topic == "named" or not pair.explained_by]
-    return Listing(topic, title, _worst_rows(listable, _MOST_ROWS[topic]), len(listable), len(pairs) - len(listable))
+    return Listing(topic, title, _worst_rows(listable, _MOST_ROWS[topic]), listable, count - count_kernels(listable))
+
+
+def _title(topic: Topic, count: int, result: Result) -> str:
+    match topic:
+        case "named":
+            return f"The {count:,} kernels" if count > 1 else "The kernel's figures"
+        case "changed":
+            return counted(count, "small change")
+        case "equal-counters":
+            return f"{count:,} changed with equal counters"
+        case "added" if result.base.failure:
+            return f"{counted(count, 'kernel')} in head"
+    return f"{count:,} {STATUS_WORDS[topic]}"
 
 
 def _worst_rows(pairs: list[Pair], most: int) -> list[Records]:
@@ -80,7 +200,7 @@ def _worst_rows(pairs: list[Pair], most: int) -> list[Records]:
     kernels = [sorted(records, key=by_harm) for records in _grouped(pairs, _identity)]
     if len(kernels) > most:
         return list(islice(_varied(_ranked(kernels)), most))
-    exact = [row for records in kernels for row in _grouped(records, _figures)]
+    exact = [row for records in kernels for row in _grouped(records, _shown_figures)]
     return _ranked(exact if len(exact) <= most else kernels)
 
 
@@ -109,5 +229,64 @@ def _identity(pair: Pair) -> Hashable:
     return pair.kernel.symbol, pair.kernel.binary, pair.waiver
 
 
-def _figures(pair: Pair) -> Hashable:
-    return pair.base and counters(pair.base), pair.head and counters(pair.head), pair.breaches
+def _shown_figures(pair: Pair) -> Hashable:
+    breached = tuple(tuple(_values(pair, METRICS[key])) for key in pair.breaches if key in METRICS)
+    sides = pair.base and counters(pair.base), pair.head and counters(pair.head)
+    return sides, pair.breaches, breached, pair.share, pair.edited
+
+
+def _targets(row: Records) -> str:
+    """A row has the figures of its first record, and so names no other unless theirs are the same."""
+    if len(set(map(_shown_figures, row))) > 1:
+        return f"{row[0].kernel.target} ({'best' if row[0].status == 'improved' else 'worst'} of {len(row):,})"
+    return targets_of([pair.kernel for pair in row])
+
+
+def _moves(pairs: Sequence[Pair]) -> list[Column]:
+    moved = [metric for metric in METRICS.values() if any(_moved(pair, metric) for pair in pairs)]
+    return [
+        Column(metric.title, "figure", [Cell(figures(metric, *_values(p, metric)), tone(p, metric)) for p in pairs])
+        for metric in moved
+    ]
+
+
+def _moved(pair: Pair, metric: Metric) -> bool:
+    """Code size moves with almost any edit, so it counts only where the policy limits it."""
+    if metric not in COUNTERS or pair.base is None:
+        return metric.key in pair.breaches
+    return metric.moved(pair.base, pair.kernel)
+
+
+def _values(pair: Pair, metric: Metric) -> list[int | None]:
+    return [metric.of(kernel) for kernel in (pair.base, pair.head) if kernel]
+
+
+def _evidence(pairs: Sequence[Pair]) -> list[Column]:
+    edited = {True: "yes", False: "no", None: MISSING}
+    columns = [
+        column("GPU time", "figure", (_percent(pair.share) for pair in pairs)),
+        column("Edited", "text", (edited[pair.edited] for pair in pairs)),
+    ]
+    return [each for each in columns if any(cell.text != MISSING for cell in each.cells)]
+
+
+def _note(pair: Pair) -> str:
+    return plain(", ".join(filter(None, [*remarks(pair), earlier_name(pair)])), 200)
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return MISSING
+    return "<0.1%" if share < 0.1 else f"{share:.1f}%"
+
+
+def _rest(listing: Listing, rows: Sequence[Records]) -> str:
+    shown = [pair for row in rows for pair in row]
+    parts = []
+    if unlisted := count_kernels(listing.listable) - count_kernels(shown):
+        parts.append(f"{unlisted:,} more not listed here")
+    elif len(shown) < len(listing.listable):
+        parts.append("more targets or copies of these")
+    if listing.explained:
+        parts.append(f"{listing.explained:,} more that a finding covers")
+    return f"… and {', and '.join(parts)}." if parts else ""

@@ -10,8 +10,8 @@ from kernelbot.model.text import counted, place, plain
 from kernelbot.report.headline import lead_of
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
+from kernelbot.report.listings import Context, table
 from kernelbot.report.outline import GUIDE_PAGE, GUIDE_TITLE, Outline, outline
-from kernelbot.report.pairtable import Context, table
 from kernelbot.report.table import Cell, Column, Table, spans
 
 _ICONS = {"pass": "✅", "advice": "💡", "warn": "⚠️", "fail": "❌", "error": "⛔"}

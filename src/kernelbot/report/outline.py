@@ -6,11 +6,20 @@ from typing import NamedTuple
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, FlagState, Result, Side
+from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.model.text import code, plain
 from kernelbot.report import explain_command
 from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
 from kernelbot.report.listings import Listing, listings
+
+ACCEPT_LABEL = "kernelbot:accept"
+HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
+BY_LABEL = f"adds the label `{ACCEPT_LABEL}`"
+FROM_THE_QUEUE = HOW_TO_ACCEPT.format("updates the pull request's branch, and accepts it once its own check shows it")
+
+GUIDE_TITLE = "A red check"
+GUIDE_PAGE = "docs/red-check.md"
 
 _FLAG_STATES: dict[FlagState, str] = {
     "applied": "applied",
@@ -21,14 +30,6 @@ _FLAG_STATES: dict[FlagState, str] = {
 }
 _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
-
-ACCEPT_LABEL = "kernelbot:accept"
-HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
-BY_LABEL = f"adds the label `{ACCEPT_LABEL}`"
-FROM_THE_QUEUE = HOW_TO_ACCEPT.format("updates the pull request's branch, and accepts it once its own check shows it")
-
-GUIDE_TITLE = "A red check"
-GUIDE_PAGE = "docs/red-check.md"
 
 
 class Outline(NamedTuple):
@@ -93,6 +94,17 @@ def outline(result: Result, links: Links) -> Outline:
     )
 
 
+def how_to_accept(head: str | None = None) -> str:
+    """Settings are no way, since the target branch's judge."""
+    return HOW_TO_ACCEPT.format(f"{by_comment(head)}, or {BY_LABEL}")
+
+
+def by_comment(head: str | None) -> str:
+    """A command that names `head` cannot accept a later commit."""
+    command = f"/kernelbot accept {head[:7]} REASON" if head else "/kernelbot accept REASON"
+    return f"comments `{command}` on the pull request"
+
+
 def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
     return not kind_of(finding.code).titled, finding.severity == "warn", _can_wait(finding)
 
@@ -126,14 +138,20 @@ def _footer(result: Result) -> list[str]:
     if result.skipped:
         return facts
     compilers = dict.fromkeys(filter(None, (_compiler(result.base), _compiler(result.head))))
-    base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
-    is_one = base == head or result.head.failure is not None  # After head has failed, the base is not built.
-    flag = f"flag {head}" if is_one else f"flag: base {base}, head {head}"
-    facts += [" → ".join(compilers), flag if result.stabilize.needed else "flag not needed"]
+    facts += [" → ".join(compilers), _flag(result)]
     facts += ["base from the cache"] if result.base.cached else []
     facts += ["head built incrementally"] if result.head.incremental else []
     facts += [f"policy from {code(plain(result.settings_file, 200))}"] if result.settings_file else []
     return list(filter(None, facts))
+
+
+def _flag(result: Result) -> str:
+    """Nothing unless a kernel is known to use the OpenMP runtime, which is all that the flag bears on."""
+    if not (result.stabilize.needed and any(needs_the_flag(pair.kernel) for pair in result.pairs)):
+        return ""
+    base, head = _FLAG_STATES[result.stabilize.base], _FLAG_STATES[result.stabilize.head]
+    is_one = base == head or result.head.failure is not None  # After head has failed, the base is not built.
+    return f"flag {head}" if is_one else f"flag: base {base}, head {head}"
 
 
 def _label(side: Side) -> str:
@@ -153,14 +171,3 @@ def _compiler(side: Side) -> str:
         found, key=lambda match: ("flang" in match[1], [*map(int, match[2].split("."))], match[0]), default=None
     )
     return newest[0].replace(" version", "") if newest else ""
-
-
-def how_to_accept(head: str | None = None) -> str:
-    """Settings are no way, since the target branch's judge."""
-    return HOW_TO_ACCEPT.format(f"{by_comment(head)}, or {BY_LABEL}")
-
-
-def by_comment(head: str | None) -> str:
-    """A command that names `head` cannot accept a later commit."""
-    command = f"/kernelbot accept {head[:7]} REASON" if head else "/kernelbot accept REASON"
-    return f"comments `{command}` on the pull request"

@@ -14,33 +14,9 @@ from kernelbot.model.text import plain
 MISSING = "-"
 
 _CODE = re.compile(r"`([^`]*)`")
-
-
-Tone = Literal["", "bad", "good"]
-
 _WIDEST = 200
 
-
-def spans(prose: str) -> list[tuple[str, bool]]:
-    """The parts of a sentence, each with whether backticks marked it as code. None holds a backtick."""
-    parts = _CODE.split(prose)
-    return [(part.replace("`", "'"), index % 2 == 1) for index, part in enumerate(parts) if part.strip() or part == " "]
-
-
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names) if len(names) <= most else f"{names[0]} +{len(names) - 1}"
-
-
-def figures(metric: Metric, *values: int | None) -> str:
-    """A value such as `28 B`, or a move such as `28 → 140 B`."""
-    words = [_figure(metric, value) for value in dict.fromkeys(values)]
-    return " → ".join(words) + (f" {metric.unit}" if metric.unit and values[-1] is not None else "")
-
-
-def _figure(metric: Metric, value: int | None) -> str:
-    if value is None:
-        return MISSING
-    return ("yes" if value else "no") if metric is DYNAMIC_STACK else str(value)
+Tone = Literal["", "bad", "good"]
 
 
 class Cell(NamedTuple):
@@ -78,12 +54,12 @@ def kernel_cells(kernels: Sequence[Kernel]) -> list[Cell]:
 
 def target_column(rows: Iterable[Sequence[Kernel]]) -> Column:
     """For rows that each stand for several records, of which the first gives the figures."""
-    return column("Target", "text", map(_targets, rows))
+    return column("Target", "text", map(targets_of, rows))
 
 
-def _targets(kernels: Sequence[Kernel]) -> str:
+def targets_of(kernels: Sequence[Kernel]) -> str:
     targets = list(dict.fromkeys(kernel.target for kernel in kernels))
-    return some_of(targets, 2) + (f" ({len(kernels):,} copies)" if len(kernels) > len(targets) else "")
+    return _some_of(targets) + (f" ({len(kernels):,} copies)" if len(kernels) > len(targets) else "")
 
 
 def figure_columns(kernels: Sequence[Kernel], always: Sequence[Metric] = (OCCUPANCY, VGPR, SCRATCH)) -> list[Column]:
@@ -96,3 +72,25 @@ def figure_columns(kernels: Sequence[Kernel], always: Sequence[Metric] = (OCCUPA
 def place(kernel: Kernel) -> str:
     """The file and line, or else the line that the symbol holds: the regions of one procedure share a name."""
     return plain(wording.place(kernel.file, kernel.line or symbols.parse(kernel.symbol).line), _WIDEST)
+
+
+def figures(metric: Metric, *values: int | None) -> str:
+    """A value such as `28 B`, or a move such as `28 → 140 B`."""
+    words = [_figure(metric, value) for value in dict.fromkeys(values)]
+    return " → ".join(words) + (f" {metric.unit}" if metric.unit and values[-1] is not None else "")
+
+
+def spans(prose: str) -> list[tuple[str, bool]]:
+    """The parts of a sentence, each with whether backticks marked it as code. None holds a backtick."""
+    parts = _CODE.split(prose)
+    return [(part.replace("`", "'"), index % 2 == 1) for index, part in enumerate(parts) if part.strip() or part == " "]
+
+
+def _some_of(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 2 else f"{names[0]} +{len(names) - 1}"
+
+
+def _figure(metric: Metric, value: int | None) -> str:
+    if value is None:
+        return MISSING
+    return ("yes" if value else "no") if metric is DYNAMIC_STACK else str(value)

@@ -2,16 +2,19 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from click import style
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import counted, place, plain
-from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS
+from kernelbot.report.listings import Context, table
 from kernelbot.report.outline import Outline, outline
-from kernelbot.report.pairtable import Context, table
 from kernelbot.report.table import Cell, Column, Table
+
+if TYPE_CHECKING:
+    from kernelbot.report.inventory import Inventory
 
 _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"}
 _COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")
@@ -25,7 +28,7 @@ def terminal(result: Result, width: int = 100) -> str:
     return "\n\n".join(filter(None, _blocks(result, width))) + "\n"
 
 
-def terminal_scan(report: Inventory) -> str:
+def terminal_scan(report: "Inventory") -> str:
     heading, caption = style(report.heading, bold=True), style(report.caption, bold=True)
     blocks = [heading, terminal_table(report.totals), caption, terminal_table(report.worst), _explain(report.explain)]
     return "\n\n".join(filter(None, blocks)) + "\n"

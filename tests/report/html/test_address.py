@@ -136,10 +136,10 @@ def test_held_key_changes_the_address_when_it_is_released(page, visit):
 
     for _ in range(20):
         page.keyboard.down("Backspace")
-    assert page.url.endswith("#q=flux" + "x" * 19)
+    assert page.evaluate("location.hash") == "#q=flux" + "x" * 19
 
     page.keyboard.up("Backspace")
-    assert page.url.endswith("#q=flux")
+    assert page.evaluate("location.hash") == "#q=flux"
     assert names(page) == ["flux"]
 
 

@@ -81,16 +81,16 @@ def test_charts_open_on_lds_for_a_finding_about_lds_though_scratch_is_what_fails
         ("tile", "LDS (B): 8 waves at 8192 in base, 1 wave at 40000 in head", "31808 B less LDS would give 8 waves"),
     ],
 )
-def test_lost_waves_open_on_the_staircase_of_the_resource_that_cost_them(page, show, name, description, advice):
+def test_lost_waves_open_on_the_steps_of_the_resource_that_cost_them(page, show, name, description, advice):
     show(html(mixed()))
 
     figure = open_kernel(page, name).get_by_role("figure")
 
     expect(figure.get_by_role("img")).to_have_accessible_name(f"Occupancy against {description}")
     expect(figure).to_contain_text(advice)
-    on_the_stairs = """svg => [...svg.querySelectorAll('circle')].map(dot =>
-        svg.querySelector('.stairs').isPointInStroke(new DOMPoint(dot.cx.baseVal.value, dot.cy.baseVal.value)))"""
-    assert figure.get_by_role("img").evaluate(on_the_stairs) == [True, True]
+    on_the_steps = """svg => [...svg.querySelectorAll('circle')].map(dot =>
+        svg.querySelector('.steps').isPointInStroke(new DOMPoint(dot.cx.baseVal.value, dot.cy.baseVal.value)))"""
+    assert figure.get_by_role("img").evaluate(on_the_steps) == [True, True]
 
 
 @pytest.mark.parametrize(

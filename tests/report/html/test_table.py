@@ -72,7 +72,7 @@ def test_rows_link_to_the_source_and_the_history(page, visit):
 
 def test_20_000_kernels_are_paged_and_all_within_reach(page, visit, kind):
     visit(page_of(kind, unjudged(crowd(20_000))))
-    expect(page.get_by_role("status")).to_have_text("20,000 of 20,000 kernels")
+    expect(page.get_by_role("status")).to_have_text(f"20,000 of 20,000 {'rows' if kind == 'result' else 'kernels'}")
     assert page.locator("*").count() < 5000
     first = names(page)
 

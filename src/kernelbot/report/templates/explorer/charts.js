@@ -1,4 +1,4 @@
-// The before/after plot, the occupancy staircase and the bars, as SVG.
+// The before/after plot, the steps of occupancy and the bars, as SVG.
 
 const WIDTH = 380;
 const HEIGHT = 240;
@@ -57,7 +57,7 @@ function chart(description, across, up) {
 // `points` are {before, after, row}, the worst first. Those that would overlap become one larger dot.
 function beforeAndAfter(points, title, open) {
   const most = greatest(points.map(({ before, after }) => (before > after ? before : after)), 1);
-  const description = `${title} before and after, for ${counted(points.length, "kernel")}`;
+  const description = `${title} before and after, for ${counted(points.length, data.row_noun)}`;
   const { svg, x, y } = chart(description, { most, title: `Base: ${title}` }, { most, title: "Head" });
   svg.append(shape("line", { class: "equal", x1: x.at(0), y1: y.at(0), x2: x.at(x.end), y2: y.at(y.end) }));
   const dots = new Map();
@@ -77,7 +77,7 @@ function beforeAndAfter(points, title, open) {
 }
 
 // `steps` are [up to this amount, waves]. `points` are {side, amount, waves, tone}, for one side or both.
-function staircase(steps, title, points) {
+function occupancySteps(steps, title, points) {
   const farthest = Math.max(16, ...points.map((point) => point.amount));
   const most = Math.min(Math.max(farthest * 1.5, steps[0][0] * 1.25), Math.max(farthest, steps.at(-1)[0]));
   const tallest = Math.max(steps[0][1], ...points.map((point) => point.waves));
@@ -85,7 +85,7 @@ function staircase(steps, title, points) {
   const { svg, x, y } = chart(`Occupancy against ${title}: ${places.join(", ")}`, { most, title }, { most: tallest, title: "Waves/SIMD" });
   const visible = steps.filter((_, index) => index === 0 || steps[index - 1][0] < x.end);
   const path = visible.map(([upTo, waves]) => `V${y.at(waves)}H${x.at(Math.min(upTo, x.end))}`).join("");
-  svg.append(shape("path", { class: "stairs", d: `M${x.at(0)} ${y.at(steps[0][1])}${path}` }));
+  svg.append(shape("path", { class: "steps", d: `M${x.at(0)} ${y.at(steps[0][1])}${path}` }));
   const [first, last] = [points[0], points.at(-1)];
   svg.append(shape("line", { class: "move", x1: x.at(first.amount), y1: y.at(first.waves), x2: x.at(last.amount), y2: y.at(last.waves) }));
   for (const { side, amount, waves, tone } of points) {
@@ -99,7 +99,7 @@ function staircase(steps, title, points) {
   return svg;
 }
 
-// `points` are as for the staircase.
+// `points` are as for the steps.
 function bars(title, points) {
   const description = `${title}: ${points.map(({ side, amount }) => [worded(amount), side].filter(Boolean).join(" in ")).join(", ")}`;
   const { svg, y } = chart(description, null, { most: greatest(points.map((point) => point.amount), 1), title });

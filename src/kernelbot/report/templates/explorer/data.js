@@ -1,4 +1,4 @@
-// Unpacks what report/explorer wrote.
+// Unpacks what report/explorer.py wrote, and words the figures of a row.
 
 function inflated(base64) {
   const packed = atob(base64);
@@ -14,7 +14,7 @@ const isComparison = data.compares;
 // The figures are the metrics that every kernel has, and whatever else a finding is about.
 const figures = data.figures.map((figure, index) => ({ ...figure, index }));
 const figureOf = new Map(figures.map((figure) => [figure.key, figure]));
-const charts = data.charts.map((some) => some.map(({ figure, stairs }) => ({ figure: figureOf.get(figure), stairs })));
+const charts = data.charts.map((some) => some.map(({ figure, occupancy }) => ({ figure: figureOf.get(figure), occupancy })));
 
 // A row's `name`, `target` and other strings are looked up when they are asked for.
 class Row {
@@ -33,3 +33,30 @@ const rowOf = new Map(rows.map((row) => [row.id, row]));
 const targets = [...new Set(rows.map((row) => row.target))].sort();
 const findings = data.findings.map((finding, id) => ({ ...finding, id, rows: [] }));
 for (const row of rows) for (const id of row.findings) findings[id].rows.push(row);
+
+const statusWord = (status) => data.status_words[status];
+const OCCUPANCY = figureOf.get("occupancy");
+const TONES = { b: "bad", w: "warn", g: "good", " ": "" };
+
+const sidesOf = (row) => [row.base, row.head].filter(Boolean);
+const valueIn = (side, figure) => (side ? side[figure.index] : null);
+const titleOf = (figure) => figure.title + (figure.unit && ` (${figure.unit})`);
+const hasWarning = (row) => row.findings.some((id) => findings[id].severity !== "advice");
+const toneOf = (row, figure) => TONES[row.tones[figure.index]];
+
+function worded(value) {
+  if (value === null) return "-";
+  return typeof value === "boolean" ? ["no", "yes"][+value] : String(value);
+}
+
+// Such as "28 → 140", or "28" where it stayed.
+function move(row, figure) {
+  return [...new Set(sidesOf(row).map((side) => valueIn(side, figure)))].map(worded).join(" → ");
+}
+
+// Moved, or worth knowing of a kernel that has one side only.
+function matters(row, figure) {
+  const [before, after] = [valueIn(row.base, figure), valueIn(row.head, figure)];
+  if (row.base && row.head) return before !== after && before !== null && after !== null;
+  return Boolean(before ?? after);
+}

@@ -1,4 +1,4 @@
-// Makes elements. Strings from the data or the address only ever become text nodes.
+// Makes elements, and buttons that copy. Strings from the data or the address only ever become text nodes.
 
 const byId = (id) => document.getElementById(id);
 const grouped = (number) => number.toLocaleString("en");
@@ -14,4 +14,27 @@ function element(name, properties, ...children) {
 // `spans` are [text, whether it is code].
 function prose(spans) {
   return spans.map(([text, isCode]) => (isCode ? element("code", {}, text) : text));
+}
+
+// Gives a block of text a button that copies it.
+function copyable(block, what) {
+  const button = element("button", { type: "button", ariaLabel: `Copy ${what}`, onclick: copy }, "Copy");
+
+  // Browsers keep the clipboard from a page that came by plain HTTP. The text is then ready for the reader to copy.
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(block.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(block);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  }
+
+  return element("div", { className: "copyable" }, block, button);
+}
+
+for (const block of document.querySelectorAll("pre[data-copy]")) {
+  block.replaceWith(copyable(block.cloneNode(true), block.dataset.copy));
 }

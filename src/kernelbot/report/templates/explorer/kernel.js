@@ -1,21 +1,21 @@
-// The view of one kernel, in a dialog over the table.
+// The view of one kernel, in a dialog over the table, and the links to it from each finding.
 
 const dialog = byId("kernel");
 let opened = null;
 
-// The staircase where the figure decides occupancy, and bars for any other figure.
-function chartOf(row, { figure, stairs }, heading) {
+// The steps of occupancy where the figure decides occupancy, and bars for any other figure.
+function chartOf(row, { figure, occupancy }, heading) {
   const [base, head] = [row.base, row.head].map((side, at) => ({
     side: isComparison ? ["base", "head"][at] : "",
     amount: valueIn(side, figure),
     waves: valueIn(side, OCCUPANCY),
-    tone: at ? toneOf(row, stairs ? OCCUPANCY : figure) || toneOf(row, figure) : "before",
+    tone: at ? toneOf(row, occupancy ? OCCUPANCY : figure) || toneOf(row, figure) : "before",
   }));
-  const known = [base, head].filter((point) => point.amount !== null && (point.waves !== null || !stairs));
+  const known = [base, head].filter((point) => point.amount !== null && (point.waves !== null || !occupancy));
   if (!known.length) return "";
   const title = titleOf(figure);
-  const advice = element("span", { className: "muted" }, [row.target, stairs?.advice].filter(Boolean).join(": "));
-  const svg = stairs ? staircase(stairs.steps, title, known) : bars(title, known);
+  const advice = element("span", { className: "muted" }, [row.target, occupancy?.advice].filter(Boolean).join(": "));
+  const svg = occupancy ? occupancySteps(occupancy.steps, title, known) : bars(title, known);
   return element("figure", { className: "card" }, element("figcaption", {}, heading, advice), svg);
 }
 
@@ -55,7 +55,7 @@ function toCopy(title, what, text) {
 
 function summaryOf(row) {
   const facts = [
-    isComparison && element("span", { className: `status ${row.status}` }, row.status),
+    isComparison && element("span", { className: `status ${row.status}` }, statusWord(row.status)),
     row.target,
     element("code", {}, row.binary),
     placeOf(row),
@@ -67,7 +67,7 @@ function summaryOf(row) {
 }
 
 function contentOf(row) {
-  const headingOf = ({ figure, stairs }) => element("strong", {}, stairs ? `Occupancy against ${figure.noun}` : titleOf(figure));
+  const headingOf = ({ figure, occupancy }) => element("strong", {}, occupancy ? `Occupancy against ${figure.noun}` : titleOf(figure));
   const drawn = row.charts.map((chart) => chartOf(row, chart, headingOf(chart)));
   return element(
     "div",
@@ -106,3 +106,35 @@ byId("close").addEventListener("click", closeKernel);
 dialog.addEventListener("cancel", closeKernel);
 // The backdrop lies to its left.
 dialog.addEventListener("mousedown", (event) => event.target === dialog && event.offsetX < 0 && closeKernel());
+
+const MOST_LINKED = 3;
+
+function findingInView(finding) {
+  const kind = element("p", { className: "kind" }, finding.severity, " ", element("span", { className: "muted" }, finding.code));
+  const sentences = finding.sentences.map((spans) => element("p", {}, ...prose(spans)));
+  return element("article", { className: `finding ${finding.severity}` }, kind, ...sentences);
+}
+
+function tableLink(filter, text) {
+  const link = viewLink({ ...NO_FILTERS, figure: null, ...filter }, {}, text);
+  link.addEventListener("click", showTable);
+  return element("li", {}, link);
+}
+
+function linksOf(finding) {
+  const named = finding.rows.slice(0, MOST_LINKED).map((row) => {
+    const where = [row.place, targets.length > 1 && row.target].filter(Boolean).join(" ");
+    return element("li", {}, kernelLink(row), " ", element("span", { className: "muted" }, where));
+  });
+  const status = data.statuses.filter((each) => finding.statuses.includes(each));
+  return [
+    ...named,
+    finding.rows.length > 1 && tableLink({ finding: finding.id }, `Show all ${grouped(finding.rows.length)} in the table`),
+    status.length > 0 && tableLink({ status }, `Show the ${status.join(" and ")} kernels`),
+  ].filter(Boolean);
+}
+
+for (const article of document.querySelectorAll("[data-finding]")) {
+  const links = linksOf(findings[article.dataset.finding]);
+  if (links.length) article.append(element("ul", { className: "kernels", ariaLabel: "Its kernels" }, ...links));
+}

@@ -1,8 +1,11 @@
-"""What a kernel's view says besides its figures and findings."""
+"""What the HTML view of one kernel shows: its facts, and the charts that its findings call for."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kernelbot.model import names
 from kernelbot.model.code import CodeChange, Facts, Function, Obstacle
@@ -20,22 +23,26 @@ from kernelbot.model.metrics import (
     VGPR_SPILLS,
     Metric,
 )
+from kernelbot.model.occupancy import Step, savings, staircase
 from kernelbot.model.result import Finding, Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, place, plain
-from kernelbot.report.explorer.occupancy_steps import limit_of, mover_of
+from kernelbot.report.inventory import cuts, next_wave
 from kernelbot.report.table import MISSING
 
 _MOST_LISTED = 20
+_RESOURCES = (VGPR, LDS, SGPR)
+_MOST_TELLING_FIRST = (SCRATCH, VGPR_SPILLS, LDS, VGPR, SGPR, SGPR_SPILLS, CODE_SIZE)
+_IN_CODE = "code."  # Begins the key of a figure that is a field of `Facts`, and not of `Kernel`.
 
-TRAITS = {
+_TRAITS = {
     "execution_mode": "Execution mode",
     "wave_size": "Wave size",
     "max_workgroup": "Largest workgroup",
     "calls_host": "Calls the host",
     "uses_heap": "Uses the device heap",
 }
-FACTS = {
+_FACTS = {
     "code_size": "Code of the call tree (B)",
     "function_count": "Functions in the call tree",
     "unoptimized_size": "Unoptimized code (B)",
@@ -71,40 +78,76 @@ _OBSTACLES: dict[Obstacle, str] = {
     "budget": "the budget for one comparison was spent",
 }
 
-Line = tuple[str, ...]
+_Line = tuple[str, ...]
 """A label, and a value for each side that the kernel has."""
 
-_MOST_TELLING_FIRST = (SCRATCH, VGPR_SPILLS, LDS, VGPR, SGPR, SGPR_SPILLS, CODE_SIZE)
-_IN_CODE = "code."  # Begins the key of a figure that is a field of `Facts`, and not of `Kernel`.
 
-
-class Section(NamedTuple):
+class FactSection(NamedTuple):
     title: str
-    lines: tuple[Line, ...] = ()
+    lines: tuple[_Line, ...] = ()
     sentences: tuple[str, ...] = ()  # In which backticks enclose code.
 
 
-def sections(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) -> tuple[Section, ...]:
+class OccupancySteps(NamedTuple):
+    steps: tuple[Step, ...]
+    advice: str
+
+
+def sections(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) -> tuple[FactSection, ...]:
     """`obstacle` kept this pair's code from being read, in a comparison whose code `was_inspected`."""
-    found = [Section("Launch", _traits([kernel for kernel in (pair.base, pair.head) if kernel]))]
+    found = [FactSection("Launch", _lines(_TRAITS, [kernel for kernel in (pair.base, pair.head) if kernel]))]
     if pair.code:
         found += [_machine_code(pair.code), _call_tree(pair.code)]
     elif pair.base and pair.head:
-        found.append(Section("Machine code", sentences=(_why_no_facts(obstacle, was_inspected),)))
-    found.append(Section("Source", sentences=tuple(_edits(pair))))
+        found.append(FactSection("Machine code", sentences=(_why_no_facts(pair, obstacle, was_inspected),)))
+    found.append(FactSection("Source", sentences=tuple(_edits(pair))))
     return tuple(section for section in found if section.lines or section.sentences)
 
 
-def _traits(kernels: Sequence[Kernel]) -> tuple[Line, ...]:
-    return _lines(TRAITS, kernels)
+def figures_of(pair: Pair, findings: Sequence[Finding]) -> tuple[Metric, ...]:
+    """Those of the kernel's findings, in their order, and then the one that breaks the policy."""
+    # A caveat, such as that code was not read, is about the comparison.
+    figures = [figure_of(pair, finding) for finding in findings if not kind_of(finding.code).caveat]
+    if pair.breaches or not figures:
+        figures.append(_by_counters(pair, is_named=False))
+    return tuple(dict.fromkeys(figures))
 
 
-def _machine_code(change: CodeChange) -> Section:
+def figure_of(pair: Pair, finding: Finding) -> Metric:
+    """The first of the columns that its kind declares which moved."""
+    if finding.metric in METRICS:
+        return METRICS[finding.metric]
+    declared = map(_figure, kind_of(finding.code).columns)
+    moved = (figure for figure in declared if len(set(values_of(pair, figure)) - {None}) > 1)
+    return next(moved, None) or _by_counters(pair, is_named=True)
+
+
+def values_of(pair: Pair, figure: Metric) -> tuple[int | None, int | None]:
+    """In the base and in head."""
+    field = figure.key.removeprefix(_IN_CODE)
+    owner = pair.code if figure.key.startswith(_IN_CODE) else pair
+    base, head = (owner.base, owner.head) if owner else (None, None)
+    return getattr(base, field) if base else None, getattr(head, field) if head else None
+
+
+def occupancy_steps(pair: Pair, figure: Metric) -> OccupancySteps | None:
+    """None where the figure has no say in occupancy. The advice wins back the waves that were lost, or else one."""
+    if figure not in _RESOURCES:
+        return None
+    lost = OCCUPANCY.harm(pair.base, pair.head) if pair.base and pair.head else None
+    return _occupancy_steps(_shape(pair.kernel), figure, max(lost or 0, 1))
+
+
+def to_gain_a_wave(kernel: Kernel) -> str:
+    return _next_wave(_shape(kernel))
+
+
+def _machine_code(change: CodeChange) -> FactSection:
     note = "These count instructions in the code of the whole call tree, not how often they run."
-    return Section("Machine code", _lines(FACTS, (change.base, change.head)), (note,))
+    return FactSection("Machine code", _lines(_FACTS, (change.base, change.head)), (note,))
 
 
-def _lines(labels: dict[str, str], sides: Sequence[Kernel | Facts]) -> tuple[Line, ...]:
+def _lines(labels: dict[str, str], sides: Sequence[Kernel | Facts]) -> tuple[_Line, ...]:
     """But for those that are zero, false or unknown on every side."""
     values = {label: [getattr(side, field) for side in sides] for field, label in labels.items()}
     return tuple((label, *map(_value, its_values)) for label, its_values in values.items() if any(its_values))
@@ -116,15 +159,15 @@ def _value(value: object) -> str:
     return MISSING if value is None else str(value)
 
 
-def _call_tree(change: CodeChange) -> Section:
+def _call_tree(change: CodeChange) -> FactSection:
     """Empty for a kernel that calls nothing."""
     sides = [_by_name(facts.functions) for facts in (change.base, change.head)]
     functions = list(dict.fromkeys([*sides[1], *sides[0]]))
     if len(functions) < 2:
-        return Section("Call tree")
+        return FactSection("Call tree")
     lines = tuple((name, *(_cost(side.get(name)) for side in sides)) for name in functions[:_MOST_LISTED])
     rest = max(len(functions) - _MOST_LISTED, 0) + max(change.base.more_functions, change.head.more_functions)
-    return Section("Call tree", lines, (f"… and {counted(rest, 'more function')}.",) if rest else ())
+    return FactSection("Call tree", lines, (f"… and {counted(rest, 'more function')}.",) if rest else ())
 
 
 def _by_name(functions: Sequence[Function]) -> dict[str, Function]:
@@ -144,9 +187,11 @@ def _cost(function: Function | None) -> str:
     return "\n".join(f"{size} B {noun}" for noun, size in costs.items() if size)
 
 
-def _why_no_facts(obstacle: Obstacle | None, was_inspected: bool) -> str:
+def _why_no_facts(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) -> str:
     if obstacle:
         return f"It was not read: {_OBSTACLES[obstacle]}."
+    if pair.code_differs:
+        return "It differs, and was not read."
     return "No difference was found in it, so it was not disassembled." if was_inspected else "It was not read."
 
 
@@ -166,56 +211,10 @@ def _edits(pair: Pair) -> Iterator[str]:
         yield f"Its directive is {code(pair.directive)}{was}."
 
 
-def _fact(field: str, *, more_is_worse: bool = True) -> Metric:
-    return Metric(_IN_CODE + field, FACTS[field], more_is_worse=more_is_worse)
-
-
-def _trait(field: str) -> Metric:
-    return Metric(field, TRAITS[field])
-
-
-# A finding is about the first of its figures that moved.
-_ABOUT = {
-    "launch-bounds": (_trait("wave_size"), _trait("max_workgroup")),
-    "unoptimized": (_fact("unoptimized_size"),),
-    "code-vanished": (_fact("code_size"), CODE_SIZE),
-    "code-grew": (_fact("code_size"),),
-    "matrix-lost": (_fact("matrix", more_is_worse=False),),
-    "device-heap": (_fact("allocates"), _trait("uses_heap")),
-    "host-call": (_trait("calls_host"),),
-    "call-not-inlined": (_fact("function_count"),),
-    "atomic-emulated": (_fact("swap_loops"),),
-    "system-scope": (_fact("system_flushes"),),
-    "double-precision": (_fact("double"),),
-    "precise-math": (_fact("precise_math"),),
-    "flat-access": (_fact("flat"),),
-    "narrow-access": (_fact("loads"),),
-    "waterfall-loop": (_fact("waterfalls"),),
-}
-
-
-def values_of(pair: Pair, figure: Metric) -> tuple[int | None, int | None]:
-    """In the base and in head."""
-    field = figure.key.removeprefix(_IN_CODE)
-    owner = pair.code if figure.key.startswith(_IN_CODE) else pair
-    base, head = (owner.base, owner.head) if owner else (None, None)
-    return getattr(base, field) if base else None, getattr(head, field) if head else None
-
-
-def figures_of(pair: Pair, findings: Sequence[Finding]) -> tuple[Metric, ...]:
-    """Those of the kernel's findings, in their order, and then the one that breaks the policy."""
-    # A caveat, such as that code was not read, is about the comparison.
-    figures = [figure_of(pair, finding) for finding in findings if not kind_of(finding.code).caveat]
-    if pair.breaches or not figures:
-        figures.append(_by_counters(pair, is_named=False))
-    return tuple(dict.fromkeys(figures))
-
-
-def figure_of(pair: Pair, finding: Finding) -> Metric:
-    if finding.metric in METRICS:
-        return METRICS[finding.metric]
-    moved = (figure for figure in _ABOUT.get(finding.code, ()) if len(set(values_of(pair, figure)) - {None}) > 1)
-    return next(moved, None) or _by_counters(pair, is_named=True)
+def _figure(key: str) -> Metric:
+    field = key.removeprefix(_IN_CODE)
+    title = (_TRAITS if field == key else _FACTS).get(field) or field.replace("_", " ").capitalize()
+    return METRICS.get(key) or Metric(key, title)
 
 
 def _by_counters(pair: Pair, *, is_named: bool) -> Metric:
@@ -226,8 +225,42 @@ def _by_counters(pair: Pair, *, is_named: bool) -> Metric:
         return breached[0]
     if base is None or pair.head is None:
         burdens = (metric for metric in (SCRATCH, DYNAMIC_STACK) if is_named and not breached and metric.of(kernel))
-        return next(burdens, None) or limit_of(kernel)
+        return next(burdens, None) or _limit_of(kernel)
     if OCCUPANCY.moved(base, kernel):
-        return mover_of(base, kernel)
+        return _mover_of(base, kernel)
     moved = (metric for metric in _MOST_TELLING_FIRST if not breached and metric.moved(base, kernel))
-    return next(moved, None) or limit_of(kernel)
+    return next(moved, None) or _limit_of(kernel)
+
+
+def _limit_of(kernel: Kernel) -> Metric:
+    """The resource that stands between a kernel and its next wave."""
+    limiting = _savings(_shape(kernel), (kernel.occupancy or 0) + 1)
+    return next((metric for metric in _RESOURCES if metric in limiting), VGPR)
+
+
+def _mover_of(base: Kernel, head: Kernel) -> Metric:
+    """The resource whose move cost or won the waves. A launch bound can move them while every resource stays."""
+    worse, better = sorted((base, head), key=lambda kernel: kernel.occupancy or 0)
+    limiting = _savings(_shape(worse), better.occupancy or 0)
+    return next((metric for metric in _RESOURCES if metric in limiting and metric.moved(base, head)), OCCUPANCY)
+
+
+def _shape(kernel: Kernel) -> Kernel:
+    """Without what has no say in occupancy. A library has far fewer shapes than kernels, so caches serve it."""
+    nameless = replace(kernel, symbol="", binary="", file=None, line=None, fingerprint=None)
+    return replace(nameless, code_size=None, scratch=None, vgpr_spills=None, sgpr_spills=None)
+
+
+_next_wave = lru_cache(maxsize=8192)(next_wave)
+_savings = lru_cache(maxsize=8192)(savings)
+
+
+@lru_cache(maxsize=8192)
+def _occupancy_steps(kernel: Kernel, figure: Metric, more_waves: int) -> OccupancySteps | None:
+    steps = tuple(staircase(kernel, figure))
+    if kernel.occupancy is None or not steps:
+        return None
+    waves = kernel.occupancy + more_waves
+    return OccupancySteps(
+        steps, f"{cuts(kernel, waves)} would give {waves} waves." if figure in _savings(kernel, waves) else ""
+    )
