@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from kernelbot.model.code import CodeChange, Facts, Function
+from kernelbot.model.code import CodeChange, Facts, Function, Reading, Unread
 from kernelbot.model.result import Pair, RuntimeSource
 from kernelbot.model.source import Array, Edit
 from tests.support.kernels import codes, compare, image, said
@@ -17,14 +17,22 @@ TARGETS = "gfx90a", "gfx942", "gfx950"
     [
         ({}, {}, "unchanged"),
         ({}, {"code": CodeChange(Facts(), Facts())}, "changed"),
-        ({"code_size": 404}, {}, "changed"),
+        ({"tree_fingerprint": "b"}, {}, "changed"),
+        ({"fingerprint": "b"}, {}, "unchanged"),
         ({"max_workgroup": 512}, {}, "changed"),
     ],
 )
 def test_equal_counters_do_not_make_a_kernel_unchanged(head, evidence, status):
-    result = judged([moved(kernel(), evidence, **head)])
+    result = judged([moved(kernel(fingerprint="own", tree_fingerprint="a"), evidence, **head)])
 
     assert (result.pairs[0].status, result.verdict) == (status, "pass")
+
+
+def test_old_scans_whose_bytes_differ_are_unchanged_only_once_that_was_read():
+    pairs = [moved(kernel(fingerprint="a"), fingerprint="b")]
+    readings = Reading(), Reading(unread=(Unread("saved-scan", (0,)),))
+
+    assert [judged(pairs, reading=reading).pairs[0].status for reading in readings] == ["unchanged", "changed"]
 
 
 def array(name, elements, was=None, owner=None):

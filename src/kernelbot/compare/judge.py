@@ -5,7 +5,7 @@ from msgspec.structs import fields, replace
 from kernelbot.compare import diagnoses
 from kernelbot.compare.acceptance import accept
 from kernelbot.compare.diagnoses import Note
-from kernelbot.compare.policy import assess
+from kernelbot.compare.policy import assess, is_cleared
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.verdict import gravity, verdict_of
 from kernelbot.model.findings import KINDS, Kind
@@ -18,9 +18,10 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
     base, head = comparison.base, comparison.head
     compared = not (base.failure or head.failure or comparison.skipped)
     # Without a base every kernel looks new, though the base may have been over budget too.
-    survey = Survey(comparison, policy, assess(comparison.pairs, policy if compared else Policy()))
+    survey = Survey(comparison, policy, assess(comparison.pairs, policy if compared else Policy(), _unread(comparison)))
     for kind, diagnose in diagnoses.in_order():
-        for note in list(diagnose(survey)) if compared or kind.always else ():
+        for found in list(diagnose(survey)) if compared or kind.always else ():
+            note = _softened_by_time(survey, kind, found)
             if severity := _severity(kind, note, policy):
                 _record(survey, kind, Finding(kind.code, **note._replace(severity=severity)._asdict()))
     _withdraw_praise(survey)
@@ -39,6 +40,18 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
     )
     result = replace(result, verdict=verdict_of(result))
     return accept(result, acceptance) if acceptance else result
+
+
+def _unread(comparison: Comparison) -> set[int]:
+    return {at for unread in comparison.reading.unread for at in unread.pairs} if comparison.reading else set()
+
+
+def _softened_by_time(survey: Survey, kind: Kind, note: Note) -> Note:
+    """A cause that fails for what it is likely to cost only warns where it was seen to cost nothing."""
+    pairs = [survey.pairs[at] for at in note.pairs]
+    if kind.cause and note.severity == "fail" and pairs and all(map(is_cleared, pairs)):
+        return note._replace(message=f"{note.message} That was timed as no slower, so this only warns.", severity=None)
+    return note
 
 
 def _severity(kind: Kind, note: Note, policy: Policy) -> Severity | None:

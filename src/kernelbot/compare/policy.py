@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from operator import attrgetter
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kernelbot.model import names
 from kernelbot.model.metrics import COUNTERS, METRICS, SCRATCH, Metric
 from kernelbot.model.result import Pair, Status, Waiver, as_judged
-from kernelbot.model.snapshot import Kernel
+from kernelbot.model.snapshot import Kernel, code_differs
 from kernelbot.settings.schema import Allowances, Limits, Policy, Rule
 
 _DEFAULT_ALLOWANCES: Allowances = {
@@ -34,6 +34,22 @@ class Terms(NamedTuple):
     ignore: bool
 
 
+def assess(pairs: list[Pair], policy: Policy, unread: Container[int] = ()) -> list[Pair]:
+    """The pairs with their status, breaches and waiver, whatever an earlier judgement said.
+
+    `unread` holds the positions of those whose machine code may differ, and was not read.
+    """
+    split = {(pair.kernel.image, pair.origin) for pair in pairs if pair.origin}
+    assessed = []
+    for at, (pair, view) in enumerate(zip(pairs, as_judged(pairs), strict=True)):
+        if _is_unchanged(pair, at in unread):
+            assessed.append(_judged(pair, "unchanged"))
+        else:
+            was_split = bool(pair.base and (pair.kernel.image, pair.base.symbol) in split)
+            assessed.append(_assess(pair, view.base, policy, was_split))
+    return assessed
+
+
 def terms(policy: Policy, kernel: Kernel) -> Terms:
     allow, budget, ignore = _DEFAULT_ALLOWANCES | policy.allow, policy.budget, False
     for at in _index_of(policy.rules).candidates(kernel) if policy.rules else ():
@@ -52,6 +68,24 @@ def unmatched(rules: Sequence[Rule], kernels: Iterable[Kernel]) -> list[int]:
         if not left:
             break
     return sorted(left)
+
+
+def over_budget(metric: Metric, kernel: Kernel, given: Terms) -> bool:
+    budget, value = given.budget.get(metric.key), metric.of(kernel)
+    return budget is not None and value is not None and metric.worsening(budget, value) > 0
+
+
+def is_cleared(pair: Pair) -> bool:
+    """It was timed, doing the same work, and is no slower."""
+    return pair.time is not None and pair.time.clears
+
+
+def is_cold(pair: Pair, policy: Policy) -> bool:
+    return pair.share is not None and pair.share < policy.min_share
+
+
+def blocks(pair: Pair) -> bool:
+    return bool(pair.breaches) and pair.waiver in (None, "accepted")
 
 
 def _applies(rule: Rule, kernel: Kernel) -> bool:
@@ -158,15 +192,18 @@ def _pieces(text: str) -> list[str]:
     return [text[start : start + _CLUE_LENGTH] for start in range(len(text) - _CLUE_LENGTH + 1)]
 
 
-def assess(pairs: list[Pair], policy: Policy) -> list[Pair]:
-    """The pairs with their status, breaches and waiver, whatever an earlier judgement said."""
-    split = {(pair.kernel.image, pair.origin) for pair in pairs if pair.origin}
-    return [
-        _judged(pair, "unchanged")
-        if pair.base and pair.head and _shape(pair.base) == _shape(pair.head) and not pair.code_differs
-        else _assess(pair, view.base, policy, bool(pair.base and (pair.kernel.image, pair.base.symbol) in split))
-        for pair, view in zip(pairs, as_judged(pairs), strict=True)
-    ]
+def _is_unchanged(pair: Pair, is_unread: bool) -> bool:
+    """A figure that one side lacks has not changed."""
+    base, head = pair.base, pair.head
+    if base is None or head is None or pair.code_differs:
+        return False
+    # Old scans cannot tell new code from code that only lies elsewhere.
+    if is_unread and code_differs(base, head) is None and len({base.fingerprint, head.fingerprint} - {None}) > 1:
+        return False
+    before, after = _shape(base), _shape(head)
+    return before == after or all(
+        None in values or values[0] == values[1] for values in zip(before, after, strict=True)
+    )
 
 
 def _assess(pair: Pair, baseline: Kernel | None, policy: Policy, was_split: bool) -> Pair:
@@ -184,11 +221,9 @@ def _assess(pair: Pair, baseline: Kernel | None, policy: Policy, was_split: bool
     elif baseline and not was_split and _improved(base, head, given):
         status = "improved"
     else:
-        # A figure that one side lacks has not changed.
-        differs = any(len(set(values) - {None}) > 1 for values in zip(_shape(base), _shape(head), strict=True))
-        status = "changed" if differs or pair.code_differs else "unchanged"
-    waiver = "ignored" if given.ignore else _waiver(pair, breaches, policy)
-    return _judged(pair, status, breaches, waiver if status != "unchanged" else None)
+        status = "changed"
+    waiver = "ignored" if given.ignore else _waiver(pair, breaches, given, policy)
+    return _judged(pair, status, breaches, waiver)
 
 
 def _improved(base: Kernel, head: Kernel, given: Terms) -> bool:
@@ -215,22 +250,11 @@ def _breaches(base: Kernel | None, head: Kernel, given: Terms) -> Iterator[str]:
             yield key
 
 
-def over_budget(metric: Metric, kernel: Kernel, given: Terms) -> bool:
-    budget, value = given.budget.get(metric.key), metric.of(kernel)
-    return budget is not None and value is not None and metric.worsening(budget, value) > 0
-
-
-def _waiver(pair: Pair, breaches: tuple[str, ...], policy: Policy) -> Waiver | None:
+def _waiver(pair: Pair, breaches: tuple[str, ...], given: Terms, policy: Policy) -> Waiver | None:
     if not breaches:
         return None
     if set(breaches) <= set(pair.unstable):
         return "unstable"
+    if is_cleared(pair) and not any(over_budget(METRICS[key], pair.kernel, given) for key in breaches):
+        return "timed"
     return "cold" if is_cold(pair, policy) else None
-
-
-def is_cold(pair: Pair, policy: Policy) -> bool:
-    return pair.share is not None and pair.share < policy.min_share
-
-
-def blocks(pair: Pair) -> bool:
-    return bool(pair.breaches) and pair.waiver in (None, "accepted")

@@ -12,14 +12,16 @@ def weight(share_of_waves: float, scratch: int, dynamic_stack: int) -> float:
 
 
 def by_harm(pair: Pair) -> tuple[float, ...]:
-    """A sort key that puts first what blocks, then what takes most GPU time, then what moved most.
+    """A sort key that puts first what blocks, then what lost most time, then what takes most, then what moved most.
 
     An improved pair ranks by its gain, and an added or removed kernel by its weight.
     """
-    blocks = bool(pair.breaches) and pair.waiver is None
-    # A kernel that the profile lacks is unknown, not cold: it goes after those with a known share of 1% or more.
-    share = 0.999 if pair.share is None else pair.share
-    return -blocks, -bool(pair.breaches), -share, *(-size for size in _sizes(pair))
+    lost = pair.time.lost if pair.time else 0
+    blocks = lost > 0 or (bool(pair.breaches) and pair.waiver is None)
+    share = pair.time.share if pair.time else pair.share
+    if share is None:  # Unknown is not cold: it goes after those with a known share of 1% or more.
+        share = 0.999
+    return -blocks, -lost, -bool(pair.breaches), -share, *(-size for size in _sizes(pair))
 
 
 def _sizes(pair: Pair) -> list[float]:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kernelbot.model.code import CodeChange, Reading
-from kernelbot.model.snapshot import FORMAT, Binary, Kernel
+from kernelbot.model.snapshot import FORMAT, Binary, Kernel, code_differs
 from kernelbot.model.source import Array, Edit
 from kernelbot.model.timing import Time, Timing
 
@@ -132,10 +132,10 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     def code_differs(self) -> bool:
         """Whether the machine code of the two kernels, or of what they call, is known to differ."""
         base, head = self.base, self.head
-        if base is None or head is None or (base.is_stub and head.is_stub):
+        if base is None or head is None:
             return False
-        # A scan that release 1.0 stored can give size 0 to the neighbour of an empty kernel.
-        return self.code is not None or bool(base.code_size and head.code_size and base.code_size != head.code_size)
+        # Before release 1.3 a scan could give size 0 to a kernel that has code.
+        return self.code is not None or bool(code_differs(base, head) and base.code_size and head.code_size)
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:

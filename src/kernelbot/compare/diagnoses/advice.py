@@ -96,19 +96,6 @@ def arrays_changed(arrays: Sequence[Array]) -> str:
     return listed(map(_array, arrays))
 
 
-def _array(array: Array) -> str:
-    name = located(array.declaration, array.file, array.line)
-    if array.was is None:
-        return f"the new private array {name}"
-    if array.was != array.declaration:
-        return f"the private array {name}, which was {code(array.was)}"
-    if array.elements and array.elements == array.elements_was:
-        return f"the private array {name}, which has that size"
-    if array.elements and array.elements_was:
-        return f"the private array {name}, which went from {array.elements_was:,} to {array.elements:,} elements"
-    return f"the resized private array {name}"
-
-
 def arrays_to_blame(pair: Pair) -> list[Array]:
     """The new or larger arrays that explain one of a pair's breaches."""
     base, head = pair.base, pair.kernel
@@ -131,6 +118,35 @@ def arrays_in_scratch(pair: Pair, before: int) -> list[Array]:
             was = max(_sizes(array, array.elements_was or 0))
             added[array] = max(_sizes(array)) - (was if was <= before else 0)  # Otherwise it was in registers.
     return _explaining(added, scratch - before)
+
+
+def growths(pair: Pair) -> list[Growth]:
+    """The largest first. Empty where the machine code was not read."""
+    if pair.code is None:
+        return []
+    grown = _holders(pair.code.head) - _holders(pair.code.base)
+    return [
+        Growth(_sole_callee(pair) if callee == "" else callee, spills, size)
+        for (callee, spills), size in grown.most_common()
+        if size > _NOISE
+    ]
+
+
+def spilled_bytes(facts: Facts) -> int:
+    return sum(function.spill_bytes for function in facts.functions)
+
+
+def _array(array: Array) -> str:
+    name = located(array.declaration, array.file, array.line)
+    if array.was is None:
+        return f"the new private array {name}"
+    if array.was != array.declaration:
+        return f"the private array {name}, which was {code(array.was)}"
+    if array.elements and array.elements == array.elements_was:
+        return f"the private array {name}, which has that size"
+    if array.elements and array.elements_was:
+        return f"the private array {name}, which went from {array.elements_was:,} to {array.elements:,} elements"
+    return f"the resized private array {name}"
 
 
 def _arrays_moved_to_scratch(pair: Pair, gained: int) -> list[Array]:
@@ -254,22 +270,6 @@ _REASONS: dict[Metric, Callable[[Pair, Kernel, Kernel], Reason]] = {
     SCRATCH: _scratch,
     VGPR_SPILLS: _spills,
 }
-
-
-def growths(pair: Pair) -> list[Growth]:
-    """The largest first. Empty where the machine code was not read."""
-    if pair.code is None:
-        return []
-    grown = _holders(pair.code.head) - _holders(pair.code.base)
-    return [
-        Growth(_sole_callee(pair) if callee == "" else callee, spills, size)
-        for (callee, spills), size in grown.most_common()
-        if size > _NOISE
-    ]
-
-
-def spilled_bytes(facts: Facts) -> int:
-    return sum(function.spill_bytes for function in facts.functions)
 
 
 def _holders(facts: Facts) -> Counter[tuple[str | None, bool]]:

@@ -28,6 +28,70 @@ _OTHER_FAULTS: dict[Cause, str] = {
 }
 
 
+@diagnosis("device-runtime-symbol")
+def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause == "device-runtime-symbol":
+        caller = kernel_name(failure.kernel) if failure.kernel else "A kernel"
+        callee = code(failure.missing_symbol) if failure.missing_symbol else "the Fortran runtime"
+        message = f"Head did not link: {caller}{_place(failure)} calls {callee}, which the device image lacks."
+        note = _failed(message, failure)
+        if failure.clause:
+            advice = (
+                f"The compiler copies an array in {code(failure.clause)} with that call. If the kernel only reads it, "
+                "drop the clause and map the array. Else make it `private`, and fill it in a loop."
+            )
+            note = note._replace(advice=advice)
+        yield note
+
+
+@diagnosis("build-failed")
+def build_failed(survey: Survey) -> Iterator[Note]:
+    if (failure := survey.comparison.head.failure) and failure.cause not in ("device-runtime-symbol", "unreadable"):
+        yield _failed(f"Head did not build: {_sentence(failure)}", failure)
+
+
+@diagnosis("not-measured")
+def not_measured(survey: Survey) -> Iterator[Note]:
+    comparison = survey.comparison
+    if (failure := comparison.head.failure) and failure.cause == "unreadable":
+        yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
+    if comparison.shipped and (failure := comparison.shipped.head_failure):
+        message = f"Head did not build without the stabilizing flag, as the project ships it: {_sentence(failure)}"
+        advice = 'Mend that build, or pass the flag in the project. `as-shipped = "never"` leaves that build out.'
+        yield _failed(message, failure)._replace(advice=advice)
+    unexplained = not comparison.base.failure or _is_the_bases_fault(comparison.base.failure)
+    if not (survey.pairs or comparison.skipped or comparison.head.failure) and unexplained:
+        empty = "Head has no" if comparison.base.failure else "Neither side has"
+        yield Note(
+            f"{empty} AMD GPU kernels, so nothing was compared.",
+            "Check that the build passes `--offload-arch`, and that these are the linked programs or libraries.",
+        )
+
+
+@diagnosis("base-build-failed")
+def base_build_failed(survey: Survey) -> Iterator[Note]:
+    """A change that mends a broken base must be able to merge. One bad day of the machine proves nothing."""
+    comparison = survey.comparison
+    if not (failure := comparison.base.failure):
+        return
+    unmeasured = "so head's kernels were compared with nothing"
+    if failure.cause in ("timeout", "killed") and failure.repeated is not None:
+        message = f"The base did not build under the limits that head did, {unmeasured}: {_sentence(failure)}"
+        advice = f"{_OTHER_FAULTS[failure.cause]} If this change mends the base, read head's figures and accept it."
+        yield Note(message, advice, subject=failure.cause, log=failure.log, severity="fail")
+    elif _is_the_bases_fault(failure):
+        twice = " twice" if failure.repeated else ""
+        message = f"The base failed to build{twice}, {unmeasured}: {_sentence(failure)}"
+        yield Note(message, "Read head's figures yourself.", subject=failure.cause, log=failure.log)
+    elif failure.repeated is False:
+        message = f"The base failed twice, in two different ways. The second time, {_sentence(failure)}"
+        yield Note(message, "That points to the machine. Run the job again.", log=failure.log, severity="error")
+    else:
+        problem = "could not be read" if failure.cause == "unreadable" else "did not build"
+        message = f"The base {problem}: {_sentence(failure)}"
+        yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
+
+
 @diagnosis("loop-serialized")
 def loop_serialized(survey: Survey) -> Iterator[Note]:
     """The compiler runs some `do concurrent` loops serially, with only a warning."""
@@ -85,11 +149,6 @@ def toolchain_differs(survey: Survey) -> Iterator[Note]:
         )
 
 
-def _version(compiler: str) -> str:
-    """Without the repository and commit that follow in brackets."""
-    return code(compiler.partition(" (")[0])
-
-
 @diagnosis("edit-without-effect")
 def edit_without_effect(survey: Survey) -> Iterator[Note]:
     """Equal machine code alone proves nothing, since many an edit changes only a name or what the host passes."""
@@ -119,50 +178,9 @@ def runtime_compiled(survey: Survey) -> Iterator[Note]:
         )
 
 
-@diagnosis("device-runtime-symbol")
-def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
-    if (failure := survey.comparison.head.failure) and failure.cause == "device-runtime-symbol":
-        caller = kernel_name(failure.kernel) if failure.kernel else "A kernel"
-        callee = code(failure.missing_symbol) if failure.missing_symbol else "the Fortran runtime"
-        message = f"Head did not link: {caller}{_place(failure)} calls {callee}, which the device image lacks."
-        note = _failed(message, failure)
-        if failure.clause:
-            advice = (
-                f"The compiler copies an array in {code(failure.clause)} with that call. If the kernel only reads it, "
-                "drop the clause and map the array. Else make it `private`, and fill it in a loop."
-            )
-            note = note._replace(advice=advice)
-        yield note
-
-
-@diagnosis("build-failed")
-def build_failed(survey: Survey) -> Iterator[Note]:
-    if (failure := survey.comparison.head.failure) and failure.cause not in ("device-runtime-symbol", "unreadable"):
-        yield _failed(f"Head did not build: {_sentence(failure)}", failure)
-
-
-@diagnosis("base-build-failed")
-def base_build_failed(survey: Survey) -> Iterator[Note]:
-    """A change that mends a broken base must be able to merge. One bad day of the machine proves nothing."""
-    comparison = survey.comparison
-    if not (failure := comparison.base.failure):
-        return
-    unmeasured = "so head's kernels were compared with nothing"
-    if failure.cause in ("timeout", "killed") and failure.repeated is not None:
-        message = f"The base did not build under the limits that head did, {unmeasured}: {_sentence(failure)}"
-        advice = f"{_OTHER_FAULTS[failure.cause]} If this change mends the base, read head's figures and accept it."
-        yield Note(message, advice, subject=failure.cause, log=failure.log, severity="fail")
-    elif _is_the_bases_fault(failure):
-        twice = " twice" if failure.repeated else ""
-        message = f"The base failed to build{twice}, {unmeasured}: {_sentence(failure)}"
-        yield Note(message, "Read head's figures yourself.", subject=failure.cause, log=failure.log)
-    elif failure.repeated is False:
-        message = f"The base failed twice, in two different ways. The second time, {_sentence(failure)}"
-        yield Note(message, "That points to the machine. Run the job again.", log=failure.log, severity="error")
-    else:
-        problem = "could not be read" if failure.cause == "unreadable" else "did not build"
-        message = f"The base {problem}: {_sentence(failure)}"
-        yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
+def _version(compiler: str) -> str:
+    """Without the repository and commit that follow in brackets."""
+    return code(compiler.partition(" (")[0])
 
 
 def _is_the_bases_fault(failure: Failure) -> bool:
@@ -183,21 +201,3 @@ def _place(failure: Failure) -> str:
     if failure.file:
         return f" ({code(failure.file + (f':{failure.line}' if failure.line else ''))})"
     return f" (line {failure.line})" if failure.line else ""
-
-
-@diagnosis("not-measured")
-def not_measured(survey: Survey) -> Iterator[Note]:
-    comparison = survey.comparison
-    if (failure := comparison.head.failure) and failure.cause == "unreadable":
-        yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
-    if comparison.shipped and (failure := comparison.shipped.head_failure):
-        message = f"Head did not build without the stabilizing flag, as the project ships it: {_sentence(failure)}"
-        advice = 'Mend that build, or pass the flag in the project. `as-shipped = "never"` leaves that build out.'
-        yield _failed(message, failure)._replace(advice=advice)
-    unexplained = not comparison.base.failure or _is_the_bases_fault(comparison.base.failure)
-    if not (survey.pairs or comparison.skipped or comparison.head.failure) and unexplained:
-        empty = "Head has no" if comparison.base.failure else "Neither side has"
-        yield Note(
-            f"{empty} AMD GPU kernels, so nothing was compared.",
-            "Check that the build passes `--offload-arch`, and that these are the linked programs or libraries.",
-        )

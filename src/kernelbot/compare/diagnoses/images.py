@@ -133,12 +133,6 @@ def kernel_missing_from_image(survey: Survey) -> Iterator[Note]:
         )
 
 
-def _missing(binary: Binary | None, images: Iterable[list[Kernel | None]]) -> list[str]:
-    """The registered symbols that one of the binary's images lacks."""
-    held = [{kernel.symbol for kernel in kernels if kernel} for kernels in images if kernels] or [set()]
-    return [symbol for symbol in binary.registered if not all(symbol in image for image in held)] if binary else []
-
-
 @diagnosis("kernel-count-changed")
 def kernel_count_changed(survey: Survey) -> Iterator[Note]:
     resized = {
@@ -182,6 +176,12 @@ def kernel_set_changed(survey: Survey) -> Iterator[Note]:
         subject=str([sorted(map(symbols.stable_name, side)) for side in (came, went)]),
         lead="Kernel set changed",
     )
+
+
+def _missing(binary: Binary | None, images: Iterable[list[Kernel | None]]) -> list[str]:
+    """The registered symbols that one of the binary's images lacks."""
+    held = [{kernel.symbol for kernel in kernels if kernel} for kernels in images if kernels] or [set()]
+    return [symbol for symbol in binary.registered if not all(symbol in image for image in held)] if binary else []
 
 
 def _consequences(survey: Survey, images: Mapping[Image, ImagePairs]) -> str:

@@ -72,16 +72,6 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
         )
 
 
-def _burdens(kernel: Kernel) -> list[str]:
-    heavy = (
-        (VGPR_SPILLS, kernel.vgpr_spills),
-        (SCRATCH, (kernel.scratch or 0) > _HEAVY_SCRATCH),
-        (DYNAMIC_STACK, kernel.dynamic_stack),
-        (OCCUPANCY, kernel.occupancy == 1),
-    )
-    return [amount(metric, metric.of(kernel) or 0) for metric, applies in heavy if applies]
-
-
 @diagnosis("unstable-build")
 def unstable_build(survey: Survey) -> Iterator[Note]:
     """A second build of the same sources did not repeat a regression."""
@@ -108,6 +98,16 @@ def figure_unknown(survey: Survey) -> Iterator[Note]:
         yield _missing(survey, missing)
     if bounded:
         yield _bounded(survey, sorted(bounded, key=lambda at: not _sized_at_run_time(survey.pairs[at])))
+
+
+def _burdens(kernel: Kernel) -> list[str]:
+    heavy = (
+        (VGPR_SPILLS, kernel.vgpr_spills),
+        (SCRATCH, (kernel.scratch or 0) > _HEAVY_SCRATCH),
+        (DYNAMIC_STACK, kernel.dynamic_stack),
+        (OCCUPANCY, kernel.occupancy == 1),
+    )
+    return [amount(metric, metric.of(kernel) or 0) for metric, applies in heavy if applies]
 
 
 def _unknown(base: Kernel, head: Kernel) -> list[Metric]:

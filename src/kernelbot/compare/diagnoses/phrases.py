@@ -12,6 +12,7 @@ from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.source import Edit
 from kernelbot.model.text import code, counted, place
+from kernelbot.model.timing import durations
 
 MOST_EXPLAINED = 20  # Findings of one kind.
 
@@ -120,9 +121,22 @@ def severity_of(survey: Survey, positions: Iterable[int]) -> Severity:
 
 
 def breaking(survey: Survey) -> list[int]:
-    """The pairs that break the policy with no excuse but that they are cold, the worst first."""
+    """The pairs that break the policy with no excuse but that they are cold or no slower, the worst first."""
     pairs = enumerate(survey.pairs)
-    return worst_first(survey, (at for at, pair in pairs if pair.breaches and pair.waiver in (None, "cold")))
+    return worst_first(survey, (at for at, pair in pairs if pair.breaches and pair.waiver in (None, "cold", "timed")))
+
+
+def excuse(pair: Pair) -> str | None:
+    """Why its breaches only warn."""
+    if pair.waiver == "timed" and pair.time:
+        return f"It was timed as no slower ({durations(pair.time.base, pair.time.head)}), so this only warns."
+    return f"It takes {pair.share:.2g}% of GPU time, so this only warns." if pair.waiver == "cold" else None
+
+
+def all_cleared(survey: Survey, positions: Sequence[int]) -> str | None:
+    """Why a finding about several kernels only warns."""
+    waivers = {survey.pairs[at].waiver for at in positions}
+    return "None was timed as slower, so this only warns." if waivers == {"timed"} else None
 
 
 def evidence(pair: Pair, survey: Survey) -> str:

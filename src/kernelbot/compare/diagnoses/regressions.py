@@ -9,8 +9,10 @@ from kernelbot.compare.diagnoses import Note, advice, diagnosis
 from kernelbot.compare.diagnoses.advice import growths, spilled_bytes
 from kernelbot.compare.diagnoses.phrases import (
     MOST_EXPLAINED,
+    all_cleared,
     breaking,
     evidence,
+    excuse,
     kernel_at,
     kernel_name,
     listed,
@@ -65,8 +67,8 @@ def _regression(survey: Survey, positions: list[int]) -> Note:
     message = sentences(
         f"{kernel_name(head.symbol)} regressed on {targets[0]}: {evidence(pair, survey)}.",
         f"It also regressed on {listed(targets[1:])}." if targets[1:] and not others else None,
+        excuse(pair),
         f"{counted(others, 'more kernel')} regressed with it." if others else None,
-        f"It takes {pair.share:.2g}% of GPU time, so this only warns." if pair.waiver == "cold" else None,
     )
     subject = kernel_at(pair) + (f" on {targets[0]}" if targets[1:] else "")
     explanation = sentences(
@@ -117,7 +119,10 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
         seen = _seen(worst)
         alike = all(_seen(survey.judged[at]) == seen for at in positions)
         yield Note(
-            f"{lead}{_use(survey, positions)}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.",
+            sentences(
+                f"{lead}{_use(survey, positions)}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.",
+                all_cleared(survey, positions),
+            ),
             advice.remedy(survey, positions[0]) or None,
             pairs=tuple(positions),
             file=callee.file,
@@ -177,7 +182,7 @@ def _traded(who: str, pair: Pair) -> str:
 
 def _is_trade(survey: Survey, pair: Pair) -> bool:
     base, head = pair.base, pair.kernel
-    if base is None or pair.breaches != (OCCUPANCY.key,) or pair.waiver or head.vgpr_spills != 0:
+    if base is None or pair.breaches != (OCCUPANCY.key,) or pair.waiver not in (None, "timed") or head.vgpr_spills != 0:
         return False
     terms = policy.terms(survey.policy, head)
     allowance = terms.allow[VGPR_SPILLS.key]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import surroundings
 from kernelbot.compare.diagnoses.phrases import (
+    all_cleared,
     amount,
     evidence,
     flags_changed,
@@ -75,6 +76,33 @@ def image_wide_shift(survey: Survey) -> Iterator[Note]:
             yield note._replace(advice=advice, severity=severity_of(survey, explained))
 
 
+@diagnosis("shared-registers")
+def shared_registers(survey: Survey) -> Iterator[Note]:
+    """Different kernels rose to the very same register counts: one cause, not several."""
+    signatures: dict[tuple[int | None, int | None], dict[Image, list[int]]] = defaultdict(dict)
+    for name, image in survey.images.items():
+        if _shift(survey, image.matched):
+            continue
+        risen = [at for at in _moved(survey, image.matched) if rise(VGPR, survey.pairs[at]) > 0]
+        groups = defaultdict(list)
+        for at in risen:
+            if not survey.pairs[at].edited:
+                groups[survey.pairs[at].kernel.vgpr, survey.pairs[at].kernel.agpr].append(at)
+        for signature, positions in groups.items():
+            if (
+                len(positions) > 1
+                and _beyond_chance(survey, positions, len(risen))
+                and not _has_cause(survey, positions)
+            ):
+                signatures[signature][name] = positions
+    findings = [_shared_registers(survey, images) for images in signatures.values()]
+    return iter(sorted(findings, key=lambda one: (one.severity != "fail", -len(one.pairs)))[:_MOST_FINDINGS])
+
+
+def rise(metric: Metric, pair: Pair) -> int:
+    return (metric.harm(pair.base, pair.head) or 0) if pair.base and pair.head else 0
+
+
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
     moved = _moved(survey, matched)
     if len(moved) < FEWEST_SHIFTED:
@@ -114,29 +142,6 @@ def _shift_advice(survey: Survey, images: dict[Image, list[int]]) -> str:
         "So many move alike only for one reason: compare the flags of the two builds, and the code that they share."
     )
     return sentences(unchanged, surroundings(survey, images) or anyway)
-
-
-@diagnosis("shared-registers")
-def shared_registers(survey: Survey) -> Iterator[Note]:
-    """Different kernels rose to the very same register counts: one cause, not several."""
-    signatures: dict[tuple[int | None, int | None], dict[Image, list[int]]] = defaultdict(dict)
-    for name, image in survey.images.items():
-        if _shift(survey, image.matched):
-            continue
-        risen = [at for at in _moved(survey, image.matched) if rise(VGPR, survey.pairs[at]) > 0]
-        groups = defaultdict(list)
-        for at in risen:
-            if not survey.pairs[at].edited:
-                groups[survey.pairs[at].kernel.vgpr, survey.pairs[at].kernel.agpr].append(at)
-        for signature, positions in groups.items():
-            if (
-                len(positions) > 1
-                and _beyond_chance(survey, positions, len(risen))
-                and not _has_cause(survey, positions)
-            ):
-                signatures[signature][name] = positions
-    findings = [_shared_registers(survey, images) for images in signatures.values()]
-    return iter(sorted(findings, key=lambda one: (one.severity != "fail", -len(one.pairs)))[:_MOST_FINDINGS])
 
 
 def _beyond_chance(survey: Survey, positions: list[int], risen: int) -> bool:
@@ -182,10 +187,6 @@ def _moved(survey: Survey, positions: list[int]) -> list[int]:
     ]
 
 
-def rise(metric: Metric, pair: Pair) -> int:
-    return (metric.harm(pair.base, pair.head) or 0) if pair.base and pair.head else 0
-
-
 def _call_indirectly(survey: Survey, positions: list[int]) -> bool:
     return all(survey.pairs[at].kernel.dynamic_stack for at in positions)
 
@@ -204,4 +205,5 @@ def _toll(survey: Survey, positions: Sequence[int]) -> str:
     worst = survey.pairs[regressed[0]]
     count = survey.count(regressed)
     which = f"{count:,} regressed, worst" if count > 1 else "One regressed,"
-    return f" {which} {kernel_name(worst.kernel.symbol)}: {evidence(worst, survey)}."
+    toll = f"{which} {kernel_name(worst.kernel.symbol)}: {evidence(worst, survey)}."
+    return f" {sentences(toll, all_cleared(survey, regressed))}"

@@ -87,7 +87,8 @@ def _caused(survey: Survey) -> list[Pair]:
     shipped = survey.comparison.shipped
     if shipped is None or shipped.change is None:
         return []
-    reported = {pair.head: set(pair.breaches) for pair in survey.pairs if pair.breaches}
+    # The build as shipped was not timed.
+    reported = {pair.head: set(pair.breaches) for pair in survey.pairs if pair.breaches and pair.waiver != "timed"}
     helped: dict[Kernel | None, set[str]] = {
         pair.head: reported.get(pair.base, set()) for pair in _worse(shipped.cost, survey.policy)
     }

@@ -50,6 +50,11 @@ def machine_code(candidate: Candidate) -> Hashable | None:
     return candidate.kernel.fingerprint
 
 
+def call_tree(candidate: Candidate) -> Hashable | None:
+    """Unlike its own bytes, this stays when other kernels move, and changes with its callees."""
+    return candidate.kernel.tree_fingerprint
+
+
 def outline(candidate: Candidate) -> Hashable:
     """A kernel that calls a function or uses a global changes bytes when others move, but keeps size and counters.
 

@@ -6,7 +6,16 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 
 from kernelbot.compare.matching.binaries import pair_targets
-from kernelbot.compare.matching.evidence import Candidate, Evidence, group, join, join_equal, machine_code, unmatched
+from kernelbot.compare.matching.evidence import (
+    Candidate,
+    Evidence,
+    call_tree,
+    group,
+    join,
+    join_equal,
+    machine_code,
+    unmatched,
+)
 from kernelbot.compare.matching.replacements import needs_more_memory
 from kernelbot.compare.matching.siblings import Family, families, join_by_source, match_family
 from kernelbot.compare.matching.variants import Sides, join_generated, join_instances
@@ -34,7 +43,8 @@ def match_renamed(base: list[Family], head: list[Family], image: Sides, evidence
             match_family(before[0], after[0], evidence)
     _join_forms(old, new)
     join_instances(old, new, image, evidence)
-    join_equal(old, new, machine_code, evenly=False)
+    for key in (machine_code, call_tree):
+        join_equal(old, new, key, evenly=False)
     join_by_source(old, new, evidence, _replaces)
     _follow_siblings(gone, come, evidence)
     join_generated(gone, come, evidence)

@@ -10,6 +10,7 @@ from kernelbot.compare.matching.evidence import (
     Key,
     align,
     around,
+    call_tree,
     facing_runs,
     group,
     join,
@@ -33,12 +34,6 @@ def families(candidates: Sequence[Candidate]) -> list[Family]:
     return [sorted(family, key=_source_order) for family, _ in by_file]
 
 
-def _source_order(candidate: Candidate) -> tuple[int, int, int, str]:
-    # Lambdas are numbered E_, E0_ … E9_, E10_.
-    symbol = candidate.symbol
-    return symbol.line or 0, symbol.counter, len(symbol.procedure), symbol.procedure
-
-
 def match_siblings(base: list[Family], head: list[Family], evidence: Evidence) -> None:
     for old, new in _pair_families(base, head, evidence):
         match_family(old, new, evidence)
@@ -58,6 +53,43 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
     _join_by_place(base, head, evidence)
     # A region's line or number says nothing of its identity, but any other kernel's symbol does.
     join_equal(base, head, lambda candidate: None if candidate.symbol.is_region else candidate.symbol, evenly=False)
+
+
+def join_by_source(
+    base: Iterable[Candidate],
+    head: Iterable[Candidate],
+    evidence: Evidence,
+    replaces: Callable[[Candidate, Candidate], bool] | None = None,
+) -> None:
+    """A region becomes one that keeps most of it, or one in its place that `replaces` vouches for.
+
+    The instances of a template must be as many on both sides, unless the base had only one.
+    """
+    base, head = unmatched(base), unmatched(head)
+    departures, arrivals = ({one.region: one for one in side if one.region} for side in (base, head))
+    offers = list(_offers(departures, arrivals, evidence, replaces))
+    successors: dict[Region | None, Region] = {}
+    for _, region, other in sorted(offers, key=lambda offer: -offer[0]):
+        if region not in successors and other in arrivals:
+            successors[region] = other
+            del arrivals[other]
+    of_base = set(base)
+
+    def destination(candidate: Candidate) -> Hashable | None:
+        return successors.get(candidate.region) if candidate in of_base else candidate.region
+
+    for old_copies, new_copies in group(base, head, destination):
+        join_equal(old_copies, new_copies, lambda candidate: candidate.values or None, evenly=True)
+        if len(old_copies) == len(new_copies):
+            join_equal(old_copies, new_copies, destination, evenly=True)
+        elif len(old_copies) == 1 and unmatched(old_copies) and new_copies:
+            join_nearest(old_copies[0], new_copies, evidence)
+
+
+def _source_order(candidate: Candidate) -> tuple[int, int, int, str]:
+    # Lambdas are numbered E_, E0_ … E9_, E10_.
+    symbol = candidate.symbol
+    return symbol.line or 0, symbol.counter, len(symbol.procedure), symbol.procedure
 
 
 def _join_twins(base: Family, head: Family, evidence: Evidence) -> None:
@@ -102,7 +134,7 @@ def _keys(base: Family, head: Family) -> list[Key]:
         copy = candidate.definition
         return copy.checksum if copy and copy.written is not None else None
 
-    return [source_and_code, source, machine_code, outline]
+    return [source_and_code, source, machine_code, call_tree, outline]
 
 
 def _pair_families(base: list[Family], head: list[Family], evidence: Evidence) -> list[tuple[Family, Family]]:
@@ -130,37 +162,6 @@ def _file(family: Family) -> Hashable | None:
 
 def _all_code(family: Family) -> Hashable | None:
     return tuple(machine_code(candidate) for candidate in unmatched(family))
-
-
-def join_by_source(
-    base: Iterable[Candidate],
-    head: Iterable[Candidate],
-    evidence: Evidence,
-    replaces: Callable[[Candidate, Candidate], bool] | None = None,
-) -> None:
-    """A region becomes one that keeps most of it, or one in its place that `replaces` vouches for.
-
-    The instances of a template must be as many on both sides, unless the base had only one.
-    """
-    base, head = unmatched(base), unmatched(head)
-    departures, arrivals = ({one.region: one for one in side if one.region} for side in (base, head))
-    offers = list(_offers(departures, arrivals, evidence, replaces))
-    successors: dict[Region | None, Region] = {}
-    for _, region, other in sorted(offers, key=lambda offer: -offer[0]):
-        if region not in successors and other in arrivals:
-            successors[region] = other
-            del arrivals[other]
-    of_base = set(base)
-
-    def destination(candidate: Candidate) -> Hashable | None:
-        return successors.get(candidate.region) if candidate in of_base else candidate.region
-
-    for old_copies, new_copies in group(base, head, destination):
-        join_equal(old_copies, new_copies, lambda candidate: candidate.values or None, evenly=True)
-        if len(old_copies) == len(new_copies):
-            join_equal(old_copies, new_copies, destination, evenly=True)
-        elif len(old_copies) == 1 and unmatched(old_copies) and new_copies:
-            join_nearest(old_copies[0], new_copies, evidence)
 
 
 def _offers(

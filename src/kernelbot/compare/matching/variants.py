@@ -48,30 +48,6 @@ def join_instances(base: Sequence[Candidate], head: Sequence[Candidate], image: 
             _join_retuned(unmatched(old), [one for one in unmatched(new) if not one.origin], arguments)
 
 
-def _respellings(base: Family, head: Family, image: Sides) -> Respellings:
-    """The instances that are paired already have a say: a function that takes both types shows them to be two."""
-    if not respellings(*(("".join(_split_name(one.kernel.symbol)[1:]) for one in side) for side in (base, head))):
-        return {}
-    function = _function(base[0])
-    clue = function.rpartition("::")[2].partition("operator")[0]  # It spares demangling the whole image.
-    parts = ([_split_name(kernel.symbol) for kernel in side if clue in kernel.symbol] for side in image)
-    return respellings(*(("".join(rest) for name, *rest in side if name == function) for side in parts))
-
-
-def _join_respelt(
-    base: Family, head: Family, arguments: _Arguments, spellings: Respellings, evidence: Evidence
-) -> None:
-    """First where the parameters agree too, and then where an instance has no overloads."""
-
-    def signature(one: Candidate) -> Hashable:
-        return arguments[one], respelt(_split_name(one.kernel.symbol)[2], spellings)
-
-    for key in (signature, lambda one: arguments[one] or None):
-        for old, new in group(unmatched(base), unmatched(head), key):
-            if all(len({symbols.stable_name(one.kernel.symbol) for one in side}) == 1 for side in (old, new)):
-                match_siblings(families(old), families(new), evidence)
-
-
 def join_generated(gone: Sequence[Family], come: Sequence[Family], evidence: Evidence) -> None:
     """`step` became `step_x` and `step_y`, each with all of its regions, as when a macro or a list writes both."""
     namesakes = group(gone, (), lambda family: (_function(family[0]), family[0].symbol.form))
@@ -87,14 +63,6 @@ def join_generated(gone: Sequence[Family], come: Sequence[Family], evidence: Evi
         if len(copies) > 1:
             for old, *new in zip(procedures[stem], *copies, strict=True):
                 _split(old, new, evidence)
-
-
-def _split(base: Candidate, head: Family, evidence: Evidence) -> None:
-    if not base.partner and unmatched(head):
-        join_nearest(base, unmatched(head), evidence)
-    if base.partner in head:
-        for variant in unmatched(head):
-            variant.origin = base
 
 
 def name_origins(base: Sequence[Candidate], head: Sequence[Candidate]) -> None:
@@ -119,6 +87,52 @@ def has_other_arguments(base: Kernel, head: Kernel) -> bool:
         return False
     old, new = (_split_name(kernel.symbol)[1] for kernel in (base, head))
     return old != new and not _LAMBDA.search(new)
+
+
+def respellings(base: Iterable[str], head: Iterable[str]) -> dict[str, str]:
+    """From the arguments and parameters of one function on each side.
+
+    Two names are one type's if they differ only in underscores, case or a closing `_t`, and neither side has both.
+    """
+    before, after = ({word for text in side for word in _IDENTIFIER.findall(text)} for side in (base, head))
+    alike = group(before, after, lambda word: _STYLE.sub("", word).lower() or None)
+    return {old[0]: new[0] for old, new in alike if len(old) == len(new) == 1 and old != new}
+
+
+def respelt(text: str, spellings: Respellings) -> str:
+    return _IDENTIFIER.sub(lambda word: spellings.get(word[0], word[0]), text) if spellings else text
+
+
+def _respellings(base: Family, head: Family, image: Sides) -> Respellings:
+    """The instances that are paired already have a say: a function that takes both types shows them to be two."""
+    if not respellings(*(("".join(_split_name(one.kernel.symbol)[1:]) for one in side) for side in (base, head))):
+        return {}
+    function = _function(base[0])
+    clue = function.rpartition("::")[2].partition("operator")[0]  # It spares demangling the whole image.
+    parts = ([_split_name(kernel.symbol) for kernel in side if clue in kernel.symbol] for side in image)
+    return respellings(*(("".join(rest) for name, *rest in side if name == function) for side in parts))
+
+
+def _join_respelt(
+    base: Family, head: Family, arguments: _Arguments, spellings: Respellings, evidence: Evidence
+) -> None:
+    """First where the parameters agree too, and then where an instance has no overloads."""
+
+    def signature(one: Candidate) -> Hashable:
+        return arguments[one], respelt(_split_name(one.kernel.symbol)[2], spellings)
+
+    for key in (signature, lambda one: arguments[one] or None):
+        for old, new in group(unmatched(base), unmatched(head), key):
+            if all(len({symbols.stable_name(one.kernel.symbol) for one in side}) == 1 for side in (old, new)):
+                match_siblings(families(old), families(new), evidence)
+
+
+def _split(base: Candidate, head: Family, evidence: Evidence) -> None:
+    if not base.partner and unmatched(head):
+        join_nearest(base, unmatched(head), evidence)
+    if base.partner in head:
+        for variant in unmatched(head):
+            variant.origin = base
 
 
 def _line(candidate: Candidate) -> Hashable | None:
@@ -199,17 +213,3 @@ def _join_retuned(base: Family, head: Family, arguments: _Arguments) -> None:
     for old, new in group(base, head, types):
         if len(old) == len(new) == 1 and arguments[old[0]] != arguments[new[0]]:
             join(old[0], new[0])
-
-
-def respellings(base: Iterable[str], head: Iterable[str]) -> dict[str, str]:
-    """From the arguments and parameters of one function on each side.
-
-    Two names are one type's if they differ only in underscores, case or a closing `_t`, and neither side has both.
-    """
-    before, after = ({word for text in side for word in _IDENTIFIER.findall(text)} for side in (base, head))
-    alike = group(before, after, lambda word: _STYLE.sub("", word).lower() or None)
-    return {old[0]: new[0] for old, new in alike if len(old) == len(new) == 1 and old != new}
-
-
-def respelt(text: str, spellings: Respellings) -> str:
-    return _IDENTIFIER.sub(lambda word: spellings.get(word[0], word[0]), text) if spellings else text
