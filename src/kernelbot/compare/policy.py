@@ -201,9 +201,7 @@ def _is_unchanged(pair: Pair, is_unread: bool) -> bool:
     if is_unread and code_differs(base, head) is None and len({base.fingerprint, head.fingerprint} - {None}) > 1:
         return False
     before, after = _shape(base), _shape(head)
-    return before == after or all(
-        None in values or values[0] == values[1] for values in zip(before, after, strict=True)
-    )
+    return before == after or all(len({*values} - {None}) < 2 for values in zip(before, after, strict=True))
 
 
 def _assess(pair: Pair, baseline: Kernel | None, policy: Policy, was_split: bool) -> Pair:
