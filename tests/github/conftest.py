@@ -1,7 +1,7 @@
 import pytest
 from github import Auth
 
-from kernelbot.github import step
+from kernelbot.github import accept_step, step
 from kernelbot.github.client import connect
 from tests.support.fake_github import FakeGitHub
 from tests.support.verdicts import saved
@@ -48,3 +48,14 @@ def publish(job):
         return run
 
     return publish
+
+
+@pytest.fixture
+def wake(pull, job):
+    """Runs the workflow that follows a change of the label."""
+    return lambda **options: accept_step.accept(job(pull.label_run(), "workflow_run", **options).environ)
+
+
+@pytest.fixture
+def hear(job):
+    return lambda payload, **options: accept_step.accept(job(payload, "issue_comment").environ, **options)

@@ -1,4 +1,4 @@
-"""Accepting in a public repository, where no workflow runs on `pull_request_target`."""
+"""Accepting on a fork's pull request, by comment and by label."""
 
 import pytest
 from github import Auth
@@ -9,6 +9,7 @@ from kernelbot.github.errors import Refused
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model import documents
+from kernelbot.model.errors import BadSettings
 from tests.support.verdicts import broken, failing, passing
 
 
@@ -27,16 +28,6 @@ def build(pull, job):
         step.publish_run(job(run.finish(), "workflow_run").environ)
 
     return build
-
-
-@pytest.fixture
-def hear(job):
-    return lambda payload, **options: accept_step.accept(job(payload, "issue_comment").environ, **options)
-
-
-@pytest.fixture
-def wake(pull, job):
-    return lambda: accept_step.accept(job(pull.label_run(), "workflow_run").environ)
 
 
 def replies(pull):
@@ -290,5 +281,16 @@ def test_removing_the_label_withdraws_what_a_comment_accepted(pull, build, hear,
     pull.unlabel(ACCEPT_LABEL)
 
     wake()
+
+    assert pull.check()["conclusion"] == "failure"
+
+
+@pytest.mark.parametrize("event_name", ["pull_request_target", "pull_request"])
+def test_a_job_on_another_event_accepts_nothing_and_says_what_to_do(pull, build, job, event_name):
+    pull.repository.private = True
+    build(failing())
+
+    with pytest.raises(BadSettings, match="kernelbot init"):
+        accept_step.accept(job(pull.label(ACCEPT_LABEL), event_name).environ)
 
     assert pull.check()["conclusion"] == "failure"

@@ -5,7 +5,7 @@ from msgspec import structs
 
 from kernelbot.compare import acceptance
 from kernelbot.compare.judge import judge
-from kernelbot.github import accept_step, accepting, publishing, step
+from kernelbot.github import accepting, publishing, step
 from kernelbot.github.errors import Refused
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
@@ -19,14 +19,18 @@ from tests.support.verdicts import broken, failing, passing, saved
 
 
 @pytest.fixture
-def handle(job):
-    return lambda payload: accept_step.accept(job(payload, "pull_request_target").environ)
+def label(pull, wake):
+    def label(by="maintainer"):
+        pull.label(ACCEPT_LABEL, by=by)
+        wake()
+
+    return label
 
 
 @pytest.fixture
-def accepted(pull, publish, handle):
+def accepted(pull, publish, label):
     publish(pull.event(), failing(64))
-    handle(pull.label(ACCEPT_LABEL))
+    label()
     return pull
 
 
@@ -89,17 +93,6 @@ def test_the_merge_group_honours_it(accepted, publish, more_scratch, conclusion)
     assert accepted.repository.check(group)["conclusion"] == conclusion
 
 
-def test_it_works_with_comments_off(pull, publish, handle):
-    pull.repository.files["main"] = {".kernelbot.toml": 'comment = "never"'}
-    publish(pull.event(), failing())
-    handle(pull.label(ACCEPT_LABEL))
-    pull.push(force=True)
-
-    publish(pull.event(), failing())
-
-    assert (pull.check()["conclusion"], pull.comments) == ("neutral", [])
-
-
 def test_a_pull_request_stacked_on_an_accepted_one_inherits_nothing(accepted, publish):
     stacked = accepted.repository.open_pull(accepted.head, branch="more")
     stacked.label(ACCEPT_LABEL, by="triager")
@@ -111,56 +104,58 @@ def test_a_pull_request_stacked_on_an_accepted_one_inherits_nothing(accepted, pu
 
 
 @pytest.mark.parametrize("person", ["triager", "outsider"])
-def test_someone_without_write_access_cannot_accept(pull, publish, handle, person):
+def test_someone_without_write_access_cannot_accept(pull, publish, label, person):
     publish(pull.event(), failing())
 
     with pytest.raises(Refused, match=f"{person} has no write access"):
-        handle(pull.label(ACCEPT_LABEL, by=person))
+        label(by=person)
 
     pull.push()
     publish(pull.event(), failing())
     assert {check["conclusion"] for check in pull.repository.check_runs} == {"failure"}
 
 
-def test_an_error_cannot_be_accepted(pull, publish, handle):
+def test_an_error_cannot_be_accepted(pull, publish, label):
     publish(pull.event(), broken())
 
     with pytest.raises(Refused, match="an error cannot be accepted"):
-        handle(pull.label(ACCEPT_LABEL))
+        label()
 
     assert pull.check()["conclusion"] == "failure"
 
 
-def test_a_label_set_before_there_is_a_result_accepts_nothing(pull, job, handle):
-    labelled = pull.label(ACCEPT_LABEL)
-    labelled["pull_request"]["updated_at"] = timestamp(pull.repository.hub.now() - 60)
+def test_a_label_set_before_there_is_a_result_accepts_nothing(hub, pull, job, wake):
+    hub.sleep(-60)
+    pull.label(ACCEPT_LABEL)
     with pytest.raises(Refused, match="no result yet"):
-        handle(labelled)
+        wake()
     build = job(pull.event())
     step.start(build.environ)
     with pytest.raises(Refused, match="has not finished"):
-        handle(labelled)
+        wake()
     step.publish(build.environ, saved(failing(), build.folder))
     with pytest.raises(Refused, match="finished only after"):
-        handle(labelled)
+        wake()
 
     assert pull.check()["conclusion"] == "failure"
 
 
-def test_a_label_is_bound_to_the_head_it_was_set_on(pull, publish, handle):
+def test_a_label_does_not_accept_what_was_pushed_before_its_job_ran(hub, pull, publish, wake):
     publish(pull.event(), failing())
-    seen, labelled = pull.head, pull.label(ACCEPT_LABEL)
+    hub.sleep(-60)
+    pull.label(ACCEPT_LABEL)
     pull.push()
     publish(pull.event(), failing(500))
 
-    handle(labelled)
+    with pytest.raises(Refused, match="finished only after"):
+        wake()
 
-    assert (pull.repository.check(seen)["conclusion"], pull.check()["conclusion"]) == ("neutral", "failure")
-    assert "Accepted" not in pull.comments[0]["body"]
+    assert pull.check()["conclusion"] == "failure"
 
 
-def test_removing_the_label_withdraws_it(accepted, publish, handle):
-    handle(accepted.unlabel(ACCEPT_LABEL))
+def test_removing_the_label_withdraws_it(accepted, publish, wake):
+    accepted.unlabel(ACCEPT_LABEL)
+    wake()
 
     assert accepted.check()["conclusion"] == "failure"
     assert "Accepted" not in accepted.comments[0]["body"]
@@ -170,41 +165,23 @@ def test_removing_the_label_withdraws_it(accepted, publish, handle):
     assert accepted.check()["conclusion"] == "failure"
 
 
-@pytest.mark.parametrize("order", [list, reversed])
-def test_setting_the_label_again_accepts_the_new_figures(accepted, publish, handle, order):
+def test_setting_the_label_again_accepts_the_new_figures(accepted, publish, label):
     accepted.push()
     publish(accepted.event(), failing(500))
 
-    for payload in order([accepted.unlabel(ACCEPT_LABEL), accepted.label(ACCEPT_LABEL)]):
-        handle(payload)
+    accepted.unlabel(ACCEPT_LABEL)
+    label()
 
     assert accepted.check()["conclusion"] == "neutral"
 
 
-def test_a_label_that_was_removed_before_its_job_ran_accepts_nothing(pull, publish, handle):
-    publish(pull.event(), failing())
-
-    for payload in reversed([pull.label(ACCEPT_LABEL), pull.unlabel(ACCEPT_LABEL)]):
-        handle(payload)
-
-    assert pull.check()["conclusion"] == "failure"
-
-
-def test_other_labels_do_nothing(pull, publish, handle):
-    publish(pull.event(), failing())
-
-    handle(pull.label("performance"))
-
-    assert pull.check()["conclusion"] == "failure"
-
-
-def test_one_label_accepts_every_finished_key(pull, publish, handle):
+def test_one_label_accepts_every_finished_key(pull, publish, label):
     results = {"a": failing(), "b": passing(), "c": broken(), "d": failing()}
     for key, result in results.items():
         publish(pull.event(), result, key=key)
 
     with pytest.raises(Refused, match="`kernelbot / c` measured nothing"):
-        handle(pull.label(ACCEPT_LABEL))
+        label()
 
     conclusions = [pull.check(f"kernelbot / {key}")["conclusion"] for key in results]
     assert conclusions == ["neutral", "success", "failure", "neutral"]
@@ -220,7 +197,7 @@ def test_an_acceptance_that_the_result_brings_along_is_dropped(pull, publish):
 
 
 def test_a_failed_look_up_leaves_the_regression_failing(hub, accepted, client):
-    hub.fail("POST", "/graphql", Fault(502), times=math.inf)
+    hub.fail("GET", "/events", Fault(502), times=math.inf)
 
     publishing.publish(client, Target(accepted.push(), 1), failing(), Options())
 
@@ -228,7 +205,7 @@ def test_a_failed_look_up_leaves_the_regression_failing(hub, accepted, client):
 
 
 def test_a_command_accepts_with_a_reason_and_without_the_label(hub, client, pull):
-    options, target = Options(accept_by_command=True), Target(pull.head, 1)
+    options, target = Options(), Target(pull.head, 1)
     publishing.publish(client, target, failing(), options)
 
     accepting.accept(client, target, "maintainer", timestamp(hub.now()), "Needed for <b>accuracy", options)
@@ -239,20 +216,20 @@ def test_a_command_accepts_with_a_reason_and_without_the_label(hub, client, pull
     assert "Needed for &lt;b>accuracy" in pull.comments[0]["body"]
 
 
-def test_a_check_that_a_push_event_wrote_can_be_accepted(pull, publish, handle):
+def test_a_check_that_a_push_event_wrote_can_be_accepted(pull, publish, label):
     publish(pull.repository.event(after=pull.head), failing(), "push")
 
-    handle(pull.label(ACCEPT_LABEL))
+    label()
 
     assert pull.check()["conclusion"] == "neutral"
 
 
-def test_a_label_set_just_after_a_new_result_shows_what_it_accepted(pull, publish, handle):
+def test_a_label_set_just_after_a_new_result_shows_what_it_accepted(pull, publish, label):
     publish(pull.event(), failing())
     pull.push()
     publish(pull.event(), failing(500))
 
-    handle(pull.label(ACCEPT_LABEL))
+    label()
 
     for text in (pull.comments[0]["body"], pull.check()["output"]["summary"]):
         assert f"at {pull.head[:7]}.\n\n- `m_flow::step` (line 12) in " in text
@@ -260,11 +237,11 @@ def test_a_label_set_just_after_a_new_result_shows_what_it_accepted(pull, publis
         assert "Check that it is the one that you read." in text
 
 
-def test_a_result_that_had_time_to_be_read_gets_no_such_caution(hub, pull, publish, handle):
+def test_a_result_that_had_time_to_be_read_gets_no_such_caution(hub, pull, publish, label):
     publish(pull.event(), failing())
     hub.sleep(600)
 
-    handle(pull.label(ACCEPT_LABEL))
+    label()
 
     assert "scratch 4,104 B" in pull.comments[0]["body"]
     assert "that you read" not in pull.comments[0]["body"]
@@ -281,10 +258,10 @@ def test_a_later_report_shows_the_figure_that_was_accepted_and_not_its_own(accep
     assert "on gfx90a: scratch 4,168 B" in receipt
 
 
-def test_what_a_crowd_of_regressions_was_accepted_for_is_listed_and_counted(pull, publish, handle):
+def test_what_a_crowd_of_regressions_was_accepted_for_is_listed_and_counted(pull, publish, label):
     publish(pull.event(), results.judged(results.crowd(1000), head=Side()))
 
-    handle(pull.label(ACCEPT_LABEL))
+    label()
 
     assert pull.check()["conclusion"] == "neutral"
     assert "- … and 160 more" in pull.comments[0]["body"]

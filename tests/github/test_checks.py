@@ -241,7 +241,7 @@ def test_state_of_format_1_stays_readable():
 
 @pytest.mark.parametrize("text", [None, "<!-- kernelbot-state 2 AAAA -->", "<!-- kernelbot-state 1 AAAA -->"])
 def test_unknown_state_counts_as_none(text):
-    assert state.recover(text) == state.State()
+    assert state.recover(text) == state.CheckState()
 
 
 def test_a_build_that_awaits_approval_blocks_until_it_starts(client, pull):

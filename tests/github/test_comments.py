@@ -39,7 +39,7 @@ def test_publishing_the_same_again_writes_nothing(hub, client, pull):
 
     post(client, pull, failing())
 
-    assert {method for method, _ in hub.requests} == {"GET"}
+    assert {method for method, path in hub.requests if path != "/graphql"} == {"GET"}
 
 
 def test_the_comment_is_found_among_hundreds(client, pull):
@@ -117,7 +117,7 @@ def test_on_change_speaks_of_code_that_was_not_read_although_no_counter_moved(pu
 
     publish(pull.event(), judge(unread, Policy()), comment="on-change")
 
-    assert (pull.check()["conclusion"], len(pull.comments)) == ("success", 1)
+    assert (pull.check()["conclusion"], len(pull.comments)) == ("neutral", 1)
 
 
 def test_settings_that_cannot_be_read_do_not_sink_the_publication(pull, publish):

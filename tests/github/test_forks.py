@@ -4,16 +4,17 @@ import pytest
 from msgspec import structs
 
 from kernelbot.compare import acceptance
-from kernelbot.github import accept_step, artifacts, news, runs, step
+from kernelbot.github import artifacts, news, runs, step
 from kernelbot.github.errors import Forbidden
 from kernelbot.github.events import read_event
 from kernelbot.github.publishing import Options
-from kernelbot.github.target import ACCEPT_LABEL
+from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.documents import encode
 from kernelbot.model.result import Acceptance, Repair
 from kernelbot.settings.schema import Policy, Rule
+from tests.support import ROOT
 from tests.support.fake_github import Fault
-from tests.support.fake_github.server import WRITE
+from tests.support.fake_github.server import WITH_STATUSES, WRITE
 from tests.support.fake_github.world import new_sha
 from tests.support.verdicts import built_at, failing, passing, saved, skipped
 
@@ -82,11 +83,12 @@ def test_an_acceptance_in_the_artifact_is_not_believed(pull, follow):
     assert pull.check()["conclusion"] == "failure"
 
 
-def test_a_maintainer_can_accept_after_the_artifact_expired(pull, job, follow):
+def test_a_maintainer_can_accept_after_the_artifact_expired(pull, wake, follow):
     follow(run := pull.run(), failing())
     run.artifacts[0].expired = True
 
-    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    pull.label(ACCEPT_LABEL)
+    wake()
     follow(run)
 
     assert pull.check()["conclusion"] == "neutral"
@@ -170,6 +172,39 @@ def test_keys_come_from_the_artifacts_and_from_the_checks_that_were_started(repo
 
     conclusions = {check["name"]: check["conclusion"] for check in repository.check_runs}
     assert conclusions == {"kernelbot / died": "failure", "kernelbot / gfx90a": "success"}
+
+
+MATRIX = (ROOT / "examples/workflows/matrix.yml").read_text()
+BASIC = (ROOT / "examples/workflows/basic.yml").read_text()
+MIXED = MATRIX + "  host:\n    steps: [{uses: org/kernelbot@v1}]\n"
+REUSED = "on: pull_request\njobs: {gpu: {uses: lab/ci/.github/workflows/gpu.yml@v1}}"
+
+
+@pytest.mark.parametrize(
+    ("workflow", "keys", "conclusions"),
+    [
+        (MATRIX, ["gfx90a", "gfx942"], {"kernelbot / gfx90a": "success", "kernelbot / gfx942": "success"}),
+        (MATRIX, [], {}),
+        (BASIC, [""], {"kernelbot": "success"}),
+        (BASIC, [], {"kernelbot": "failure"}),
+        (MIXED, ["gfx90a"], {"kernelbot": "failure", "kernelbot / gfx90a": "success"}),
+        (REUSED, ["gfx90a"], {"kernelbot / gfx90a": "success"}),
+        (REUSED, [], {"kernelbot": "failure"}),
+    ],
+    ids=["matrix", "matrix-died", "basic", "basic-died", "job-without-a-key-died", "reused", "reused-died"],
+)
+def test_there_is_a_check_without_a_key_only_for_a_job_without_one(pull, job, follow, workflow, keys, conclusions):
+    repository, run = pull.repository, pull.run()
+    repository.files["main"] = {run.path: workflow}
+
+    step.start(job(run.event(), "workflow_run", permissions=WITH_STATUSES).environ, status=True)
+    for key in keys:
+        run.upload(encode(passing()), Target(pull.head, key=key).artifact_name)
+    follow(run, permissions=WITH_STATUSES)
+
+    assert {check["name"]: check["conclusion"] for check in repository.check_runs} == conclusions
+    assert len(pull.comments) == len(conclusions)
+    assert pull.status() != "pending"
 
 
 def test_what_the_run_published_itself_stands(hub, repository, job, follow):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelbot.github import accept_step, step
+from kernelbot.github import step
 from kernelbot.github.errors import Rejected
 from kernelbot.github.target import ACCEPT_LABEL
 from tests.support.fake_github.rejections import CHECK_FAULTS, reject
@@ -22,7 +22,7 @@ def build(pull, job):
 
 
 @pytest.mark.parametrize("fault", CHECK_FAULTS)
-def test_each_verdict_is_concluded_and_a_regression_can_be_accepted(hub, pull, job, build, fault):
+def test_each_verdict_is_concluded_and_a_regression_can_be_accepted(hub, pull, wake, build, fault):
     reject(hub, "check-runs", CHECK_FAULTS[fault])
     for result, conclusion in [(passing(), "success"), (broken(), "failure"), (failing(), "failure")]:
         pull.push()
@@ -30,7 +30,8 @@ def test_each_verdict_is_concluded_and_a_regression_can_be_accepted(hub, pull, j
         assert pull.check()["conclusion"] == conclusion
     assert "m_flow::step" in pull.comments[0]["body"]
 
-    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    pull.label(ACCEPT_LABEL)
+    wake()
 
     assert pull.check()["conclusion"] == "neutral"
 
@@ -45,11 +46,12 @@ def test_rejected_annotations_cost_nothing_else_and_the_log_says_why(hub, pull, 
     assert "422 Validation Failed" in caplog.text
 
 
-def test_an_acceptance_outlasts_a_push_although_the_report_was_rejected(hub, pull, job, build):
+def test_an_acceptance_outlasts_a_push_although_the_report_was_rejected(hub, pull, wake, build):
     reject(hub, "check-runs", CHECK_FAULTS["report"])
     build(failing())
     assert "did not take the full report" in pull.check()["output"]["summary"]
-    accept_step.accept(job(pull.label(ACCEPT_LABEL), "pull_request_target").environ)
+    pull.label(ACCEPT_LABEL)
+    wake()
     pull.push()
 
     build(failing())

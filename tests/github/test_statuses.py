@@ -10,7 +10,7 @@ from kernelbot.github.client import connect
 from kernelbot.github.errors import GitHubError, StatusBehind
 from kernelbot.github.news import News
 from kernelbot.github.publishing import Options
-from kernelbot.github.state import State
+from kernelbot.github.state import CheckState
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model import documents
 from tests.support import kernelbot
@@ -84,8 +84,6 @@ def test_every_way_of_accepting_and_withdrawing_moves_it(pull, publish, environ,
         assert (pull.status() == "success") == (pull.check()["conclusion"] == "neutral")
         return pull.passes()
 
-    assert passes_after(pull.label(ACCEPT_LABEL), "pull_request_target")
-    assert not passes_after(pull.unlabel(ACCEPT_LABEL), "pull_request_target")
     pull.label(ACCEPT_LABEL)
     assert passes_after(pull.label_run(), "workflow_run")
     pull.unlabel(ACCEPT_LABEL)
@@ -146,7 +144,8 @@ def test_an_accepting_job_without_the_permission_names_it_on_the_pull_request(an
 
 def test_a_withdrawing_job_without_the_permission_names_it_on_the_pull_request(any_pull, publish, environ):
     publish(any_pull.event(), failing(), **ON)
-    accept_step.accept(environ(any_pull.label(ACCEPT_LABEL), "pull_request_target"))
+    any_pull.label(ACCEPT_LABEL)
+    accept_step.accept(environ(any_pull.label_run(), "workflow_run"))
     any_pull.unlabel(ACCEPT_LABEL)
 
     with pytest.raises(GitHubError, match=PERMISSION):
@@ -230,7 +229,7 @@ def test_an_outage_of_statuses_is_an_error_and_the_comment_is_still_written(hub,
 def test_a_title_is_cut_to_what_a_status_takes(pull, client):
     told = News("fail", "🚀" + "é" * 200, "Report")
 
-    publishing.deliver(client, Target(pull.head), told, Options(status=True), lambda _: State(verdict="fail"))
+    publishing.deliver(client, Target(pull.head), told, Options(status=True), lambda _: CheckState(verdict="fail"))
 
     assert pull.repository.statuses_of(pull.head)[0]["description"] == "é" * 139 + "…"
 

@@ -111,6 +111,7 @@ def test_settings_that_would_break_the_first_run_are_a_problem(doctor, settings,
         ("name: kernelbot\njobs:\n\tgpu:", "workflow", "cannot be read: line 3"),
         (workflow(on="pull_request_target"), "workflow", "pull_request_target"),
         (workflow(on="[push, issue_comment]"), "workflow", "issue_comment"),
+        (workflow("mode: accept", on="pull_request_target"), "workflow", "where nothing is accepted"),
         (workflow(uses="org/kernelbot@v1"), "action", "whoever owns that name"),
         (workflow(uses="lab/kernelbot"), "action", "names no tag"),
         (workflow("timeout: 90"), "inputs", "with its unit"),
@@ -132,7 +133,6 @@ def test_workflow_that_would_break_the_first_run_is_a_problem(doctor, text, subj
     [
         (workflow("container: none, fail_job: never"), "inputs", "Did you mean `fail-job`?"),
         (workflow(on="{pull_request: {paths: [src]}}"), "workflow", "waits for ever"),
-        (workflow("mode: accept", on="pull_request_target"), "workflow", "a public repository refuses"),
         (workflow("mode: publish", on="{workflow_run: {workflows: [gone]}}"), "workflow", "`gone`, and there is none"),
         (workflow(), "accepting", "No workflow hears `/kernelbot accept`"),
         (workflow(job=""), "permissions", "No `permissions` are set"),
@@ -164,11 +164,11 @@ def test_workflows_that_init_writes_have_no_fault(doctor, tmp_path):
     assert (status, faults(rows)) == (0, {})
 
 
-def test_workflows_of_the_first_release_pass(doctor):
+def test_workflows_of_the_first_release_need_only_a_new_way_of_accepting(doctor):
     status, rows = doctor(workflows_in(ROOT / "tests/stored/workflows-1.0"), docker="echo 28.1")
 
-    assert (status, faults(rows)) == (0, {"workflow": "warning"})
-    assert "a public repository refuses" in rows["workflow"][1]
+    assert (status, faults(rows)) == (2, {"workflow": "problem", "accepting": "warning"})
+    assert "kernelbot-accept.yml runs on `pull_request_target`" in rows["workflow"][1]
 
 
 def test_status_that_one_workflow_writes_needs_the_permission_in_the_others(doctor):

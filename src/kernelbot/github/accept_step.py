@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
 from msgspec import structs
 
-from kernelbot.github import accepting, checks, comments, job, repository, runs, standing
+from kernelbot.github import accepting, checks, commands, job, repository, runs, standing
 from kernelbot.github.errors import GitHubError, Refused
 from kernelbot.github.events import Remark
 from kernelbot.github.payloads import Label, PullRequest, WorkflowRun
 from kernelbot.github.publishing import Options, Published, Unpublished
 from kernelbot.github.session import Session
 from kernelbot.github.target import Target
+from kernelbot.github.workflows import ACCEPTING_EVENTS
+from kernelbot.model.errors import BadSettings
 from kernelbot.report.outline import ACCEPT_LABEL
 from kernelbot.settings.schema import CommentMode
 
@@ -22,20 +23,25 @@ _HELP = "The command is `/kernelbot accept [COMMIT] REASON`. To build again, re-
 def accept(environ: Mapping[str, str], key: str = "", comment: CommentMode | None = None, status: bool = False) -> None:
     session = Session.of(environ, comment, status)
     event = session.event
+    if event.name not in ACCEPTING_EVENTS:
+        raise BadSettings(
+            f"kernelbot accepts only under `issue_comment` and `workflow_run`, and this job runs on `{event.name}`. "
+            "Replace its workflow with the two that `kernelbot init` writes for accepting."
+        )
     done: Iterable[Published]
     if event.remark:
         done = _obey(session, event.remark, key)
     elif event.workflow_run:
         done = _follow_run(session, event.workflow_run, key)
     else:
-        done = _take_label(session, key)
+        done = []  # An edited comment, or one on an issue.
     for published in done:
         session.tell(published)
 
 
 def _obey(session: Session, remark: Remark, key: str) -> list[Published]:
     client = session.client
-    if not (words := comments.parse(remark.body)):
+    if not (words := commands.parse(remark.body)):
         return []
     if not repository.can_write(client, remark.by):  # No answer, so that not just anyone can make us comment.
         job.log("notice", f"The command is ignored, since {remark.by} has no write access.")
@@ -48,13 +54,13 @@ def _obey(session: Session, remark: Remark, key: str) -> list[Published]:
         if words.verb != "accept":
             raise Refused(_HELP)
         if pull.state != "open":
-            raise Refused(comments.CLOSED)
+            raise Refused(commands.CLOSED)
         if not words.argument:
-            raise Refused(comments.NO_REASON)
-        reason = comments.reason(client, pull, words.argument) or None
+            raise Refused(commands.NO_REASON)
+        reason = commands.reason(client, pull, words.argument) or None
         done = accepting.accept(client, target, remark.by, remark.at, reason, _options(session, pull.base.ref, target))
         if not done and not key:  # With a key, the command may be meant for another.
-            raise Refused(comments.NOTHING_FAILS.format(target.commit[:7]))
+            raise Refused(commands.NOTHING_FAILS.format(target.commit[:7]))
     return done
 
 
@@ -88,19 +94,6 @@ def _follow_label(session: Session, pull: PullRequest, key: str) -> list[Publish
         return [*done, *accepting.accept(client, target, by, f"{last.created_at:%Y-%m-%dT%H:%M:%SZ}", None, options)]
 
 
-def _take_label(session: Session, key: str) -> list[Published]:
-    """Under `pull_request_target`, GitHub's own event names the label, who set it and on which commit."""
-    event = session.event
-    if event.label != ACCEPT_LABEL:
-        return []
-    target = event.target.with_key(key)
-    options = _options(session, event.base_ref, target)
-    if event.action != "labeled":
-        return accepting.withdraw(session.client, target, options)
-    at = event.at or datetime.now(UTC).isoformat()
-    return accepting.accept(session.client, target, event.sender, at, None, options)
-
-
 def _options(session: Session, base_ref: str | None, target: Target) -> Options:
     """Each check keeps its link to the run that built it."""
     return structs.replace(session.options(session.comment_mode(base_ref, target)), details_url=None)
@@ -114,5 +107,5 @@ def _answering(session: Session, target: Target, question: str, by: str) -> Iter
     except (Refused, Unpublished) as problem:
         if target.pull:
             with suppress(GitHubError):
-                comments.answer(session.client, target.pull, f"{question} {target.key}".strip(), by, problem)
+                commands.answer(session.client, target.pull, f"{question} {target.key}".strip(), by, problem)
         raise

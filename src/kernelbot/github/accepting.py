@@ -12,7 +12,7 @@ from kernelbot.github.client import Client
 from kernelbot.github.errors import GitHubError, Refused
 from kernelbot.github.news import News, plainer
 from kernelbot.github.publishing import Options, Published
-from kernelbot.github.state import State
+from kernelbot.github.state import CheckState
 from kernelbot.github.target import Target
 from kernelbot.model.result import Acceptance
 from kernelbot.report.markdown import prose
@@ -114,22 +114,22 @@ def _amend(client: Client, target: Target, check: Check, acceptance: Acceptance 
     state = structs.replace(check.state, acceptance=acceptance, pull=target.pull)
     news = _accepted(state, acceptance) if acceptance else _withdrawn(state)
 
-    def decide(now: Check | None) -> State | None:
+    def decide(now: Check | None) -> CheckState | None:
         # A rerun may have started since the check was read.
         read = check.state
         same_result = now and structs.replace(now.state, acceptance=read.acceptance, status=read.status) == read
         return state if same_result else None
 
     options = structs.replace(options, details_url=options.details_url or check.run.details_url)
-    return publishing.deliver(client, target.with_key(check.key), news, options, decide)
+    return publishing.deliver(client, target.with_key(check.key), news, options, decide, acceptance)
 
 
-def _withdrawn(state: State) -> News:
+def _withdrawn(state: CheckState) -> News:
     news = News("fail", state.title, state.summary)
     return news if state.summary else plainer(news, None)
 
 
-def _accepted(state: State, acceptance: Acceptance) -> News:
+def _accepted(state: CheckState, acceptance: Acceptance) -> News:
     """The result is gone by now, so its report is kept as it was, under a new heading."""
     _, _, report = state.summary.partition("\n")
     who = f"Accepted by `{acceptance.by}` on {acceptance.at[:10]} at {acceptance.commit[:7]}"
@@ -140,7 +140,7 @@ def _accepted(state: State, acceptance: Acceptance) -> News:
     return News("warn", f"Accepted by {acceptance.by}: {state.title}"[:_MAX_TITLE], summary)
 
 
-def _haste(state: State, acceptance: Acceptance) -> str:
+def _haste(state: CheckState, acceptance: Acceptance) -> str:
     """A page that is open goes on showing the result that a newer one has replaced."""
     at = datetime.fromisoformat(acceptance.at)
     if state.finished is None or (age := (at - state.finished).total_seconds()) >= _TIME_TO_READ:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct, structs
 
+from kernelbot.github import repository
 from kernelbot.github.client import ACTIONS_LOGIN, Client
 from kernelbot.github.errors import Forbidden, NotFound, Rejected
 from kernelbot.github.news import News, plainer
 from kernelbot.github.payloads import CheckOutput, CheckRun
-from kernelbot.github.state import State, hide, recover, with_at_most
+from kernelbot.github.state import CheckState, hide, recover, with_at_most
 from kernelbot.github.target import CHECK_NAME, Target
 from kernelbot.model.result import Verdict
 from kernelbot.report.annotations import Annotation
@@ -36,7 +37,7 @@ class Button(NamedTuple):
 
 
 class Draft(Struct, frozen=True):
-    state: State
+    state: CheckState
     news: News | None  # None is in progress.
     details_url: str | None
     buttons: tuple[Button, ...]
@@ -111,7 +112,7 @@ class Check(NamedTuple):
     """A check run of ours, as GitHub holds it."""
 
     run: CheckRun
-    state: State
+    state: CheckState
 
     @property
     def key(self) -> str:
@@ -136,6 +137,12 @@ def latest(client: Client, target: Target) -> Check | None:
 
 def of_every_key(client: Client, commit: str) -> list[Check]:
     return list(_latest(client, commit).values())
+
+
+def on_past_heads(client: Client, number: int, check_name: str) -> Iterator[list[CheckState]]:
+    """What our checks of that name hold on each commit of a pull request, newest first."""
+    for head in repository.past_heads(client, number, check_name):
+        yield [_check(run).state for run in head.check_runs if _is_ours(client, run)]
 
 
 def written_by_a_workflow(client: Client, commit: str) -> bool:
@@ -170,7 +177,11 @@ def write(client: Client, target: Target, decide: Callable[[Check | None], Draft
 def _latest(client: Client, commit: str, **filters: str) -> dict[str, Check]:
     runs = client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs", filter="all", **filters)
     newest = {run.name: run for run in sorted(runs, key=lambda run: run.id) if _is_ours(client, run)}
-    return {name: Check(run, recover(run.output.text if run.output else None)) for name, run in newest.items()}
+    return {name: _check(run) for name, run in newest.items()}
+
+
+def _check(run: CheckRun) -> Check:
+    return Check(run, recover(run.output.text if run.output else None))
 
 
 def _is_ours(client: Client, run: CheckRun) -> bool:

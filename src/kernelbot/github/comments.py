@@ -1,31 +1,33 @@
-"""The one comment that each key has on a pull request, and the `/kernelbot` commands in comments."""
+"""The one comment that each key has on a pull request, and replies.
+
+The comment also holds the last acceptance, hidden in its first line, since GitHub deletes check runs after a while.
+"""
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
 
-from kernelbot.github import checks, repository
+from kernelbot.github import checks, repository, state
 from kernelbot.github.client import Client, TryAgain
-from kernelbot.github.errors import GitHubError, NotFound, Refused
-from kernelbot.github.payloads import Comment, PullRequest
+from kernelbot.github.errors import GitHubError, NotFound
+from kernelbot.github.payloads import Comment
 from kernelbot.github.target import Target
-from kernelbot.model.text import plain
-from kernelbot.report.markdown import prose
+from kernelbot.model.result import Acceptance
 
 # The number is the format. A comment of any format is ours to replace, so that an upgrade adds no second one.
 _MARKER = "<!-- kernelbot 1 [{key}] -->"
 _ANY_MARKER = re.compile(r"<!-- kernelbot \d+ \[(.*?)\]")
+_MAX_BYTES = 65_000
+_ONLY_A_RECORD = "This comment holds the figures that were accepted, since GitHub deletes old checks."
+_NO_ROOM = "The check has the full report. It does not fit here beside the figures that were accepted."
 
-NO_REASON = "Say why the regression is acceptable: `/kernelbot accept REASON`."
-NOTHING_FAILS = "Nothing fails on {}, so there is nothing to accept."
-CLOSED = "This pull request is closed."
 
-_COMMAND = re.compile(r"\s*/kernelbot(?:\s+(\w*)[:,.!]?(.*))?", re.IGNORECASE | re.DOTALL)
-_COMMIT_FIRST = re.compile(r"`?(?:https?://\S+/commits?/)?([0-9a-f]{7,64})`?[:,.]?(?: (.*))?", re.IGNORECASE)
-_MAX_ARGUMENT = 500
-_MAX_REPLY = 2000
+class _Content(NamedTuple):
+    text: str  # Markdown.
+    record: str = ""  # A hidden acceptance.
 
 
 def write(client: Client, target: Target, summary: str, *, create: bool) -> str | None:
@@ -33,33 +35,37 @@ def write(client: Client, target: Target, summary: str, *, create: bool) -> str 
     number = target.pull
     if number is None or target.queued:
         return None
-    heading = f"**`{target.key}`**\n\n" if target.key else ""
-    body = f"{_MARKER.format(key=target.key)}\n{heading}{summary}".strip()
-    touched = False
 
-    def step() -> Comment | None:
-        nonlocal touched
-        ours = _ours(client, number, target.key)
-        if repository.pull_request(client, number).head.sha != target.commit:
+    def revise(shown: _Content | None) -> _Content | None:
+        if not (shown or create) or repository.pull_request(client, number).head.sha != target.commit:
             return None
-        if not ours and create:
-            touched = True
-            created = client.send("POST", f"issues/{number}/comments", Comment, {"body": body})
-            # Another publisher may have done the same. Both then keep the oldest.
-            ours = _ours(client, number, target.key) or [created]
-        if ours and ours[0].body.strip() != body:
-            touched = True
-            _edit(client, ours[0], body)
-        for extra in ours[1:]:
-            with suppress(NotFound):
-                client.send("DELETE", f"issues/comments/{extra.id}", type(None))
-        return ours[0] if ours else None
+        return _Content(summary, shown.record if shown else "")
 
-    comment = client.persist(step)
+    comment, touched = _update(client, number, target.key, revise)
     if touched:
         with suppress(GitHubError):
             _yield_to_newer_head(client, target, number)
     return comment.html_url if comment else None
+
+
+def record(client: Client, target: Target, acceptance: Acceptance) -> None:
+    """Keep `acceptance` in the comment, whichever commit that shows. Without a comment, one line holds it."""
+    if target.pull is not None and not target.queued:
+        hidden = state.hide_acceptance(acceptance)
+        _update(
+            client, target.pull, target.key, lambda shown: _Content(shown.text if shown else _ONLY_A_RECORD, hidden)
+        )
+
+
+def recorded(client: Client, everyones: Iterable[Comment]) -> dict[str, Acceptance]:
+    """By key. Every workflow comments under the same name, so this is only a claim."""
+    firsts = {key: _content(ours[0], key) for key, ours in _ours(client, everyones).items()}
+    return {key: found for key, first in firsts.items() if (found := state.recover_acceptance(first.record))}
+
+
+def listed(client: Client, number: int) -> list[Comment]:
+    """Everyone's, oldest first."""
+    return list(client.pages(f"issues/{number}/comments", Comment))
 
 
 def reply(client: Client, number: int, question: str, text: str) -> None:
@@ -67,21 +73,73 @@ def reply(client: Client, number: int, question: str, text: str) -> None:
     marker = f"<!-- kernelbot-reply {question} -->"
 
     def step() -> None:
-        same = (it for it in client.pages(f"issues/{number}/comments", Comment) if it.body.startswith(marker))
-        if not any(comment.user and client.is_me(comment.user.login) for comment in same):
+        if not any(comment.body.startswith(marker) and _is_ours(client, comment) for comment in listed(client, number)):
             client.send("POST", f"issues/{number}/comments", Comment, {"body": f"{marker}\n{text}"})
 
     client.persist(step)
 
 
-def _ours(client: Client, number: int, key: str) -> list[Comment]:
-    """Oldest first. Anyone can copy the marker, so the author counts too."""
-    return [
-        comment
-        for comment in client.pages(f"issues/{number}/comments", Comment)
-        if (marker := _ANY_MARKER.match(comment.body)) and marker[1] == key
-        if comment.user and client.is_me(comment.user.login)
-    ]
+def _update(
+    client: Client, number: int, key: str, revise: Callable[[_Content | None], _Content | None]
+) -> tuple[Comment | None, bool]:
+    """Write what `revise` makes of the key's comment, if anything. Gives the comment, and whether it was changed."""
+    touched = False
+
+    def of_the_key() -> list[Comment]:
+        return _ours(client, listed(client, number)).get(key, [])
+
+    def step() -> Comment | None:
+        nonlocal touched
+        ours = of_the_key()
+        content = revise(_content(ours[0], key) if ours else None)
+        if content is None:
+            return None
+        body = _body(content, key)
+        if not ours:
+            touched = True
+            created = client.send("POST", f"issues/{number}/comments", Comment, {"body": body})
+            # Another publisher may have done the same. Both then keep the oldest.
+            ours = of_the_key() or [created]
+        if ours[0].body.strip() != body:
+            touched = True
+            _edit(client, ours[0], body)
+        for extra in ours[1:]:
+            with suppress(NotFound):
+                client.send("DELETE", f"issues/comments/{extra.id}", type(None))
+        return ours[0]
+
+    return client.persist(step), touched
+
+
+def _body(content: _Content, key: str) -> str:
+    top = f"{_MARKER.format(key=key)}{content.record}\n{_heading(key)}"
+    if content.record and len(f"{top}{content.text}".encode()) > _MAX_BYTES:
+        title = content.text.partition("\n")[0]
+        return f"{top}{title}\n\n{_NO_ROOM}"
+    return f"{top}{content.text}".strip()
+
+
+def _content(comment: Comment, key: str) -> _Content:
+    """Only the first line can hold a record, since a report quotes the build."""
+    first_line, _, rest = comment.body.replace("\r\n", "\n").partition("\n")
+    return _Content(rest.removeprefix(_heading(key)), first_line.partition("] -->")[2])
+
+
+def _heading(key: str) -> str:
+    return f"**`{key}`**\n\n" if key else ""
+
+
+def _ours(client: Client, everyones: Iterable[Comment]) -> dict[str, list[Comment]]:
+    """By key, oldest first. Anyone can copy the marker, so the author counts too."""
+    found: dict[str, list[Comment]] = {}
+    for comment in everyones:
+        if (marker := _ANY_MARKER.match(comment.body)) and _is_ours(client, comment):
+            found.setdefault(marker[1], []).append(comment)
+    return found
+
+
+def _is_ours(client: Client, comment: Comment) -> bool:
+    return comment.user is not None and client.is_me(comment.user.login)
 
 
 def _edit(client: Client, comment: Comment, body: str) -> None:
@@ -96,38 +154,3 @@ def _yield_to_newer_head(client: Client, target: Target, number: int) -> None:
     newer = structs.replace(target, commit=repository.pull_request(client, number).head.sha)
     if newer != target and (check := checks.latest(client, newer)) and check.run.completed:
         write(client, newer, check.output.summary or "", create=False)
-
-
-class Words(NamedTuple):
-    verb: str  # In lower case.
-    argument: str  # One line.
-
-
-def parse(body: str) -> Words | None:
-    """The command that a comment begins with."""
-    if not (match := _COMMAND.fullmatch(body)):
-        return None
-    return Words((match[1] or "").lower(), plain(" ".join((match[2] or "").split()), _MAX_ARGUMENT))
-
-
-def reason(client: Client, pull: PullRequest, argument: str) -> str:
-    """What follows the commit, if the argument of `accept` names one. That must be the head."""
-    found = _COMMIT_FIRST.fullmatch(argument)
-    if not found:
-        return argument
-    named, head = found[1].lower(), pull.head.sha
-    if head.startswith(named):
-        return found[2] or ""
-    # A reason can also begin with a ticket's number, or with a word such as "defaced".
-    may_be_a_word = named.isdecimal() or named.isalpha()
-    if may_be_a_word and not any(past.startswith(named) for past in repository.past_heads(client, pull.number)):
-        return argument
-    raise Refused(
-        f"Not accepted: `{named}` is not the head of this pull request. "
-        f"Read the report on {head[:7]}, and comment `/kernelbot accept {head[:7]} REASON`."
-    )
-
-
-def answer(client: Client, number: int, question: str, by: str, problem: Exception) -> None:
-    """Tell whoever asked why it was not done, once for each `question`."""
-    reply(client, number, re.sub(r"\W+", "-", question), prose(f"`{by}`: {problem}", _MAX_REPLY))

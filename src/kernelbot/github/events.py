@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from kernelbot.github.payloads import Account, Label, MergeGroup, PullRequest, Repo, WorkflowRun
+from kernelbot.github.payloads import Account, MergeGroup, PullRequest, Repo, WorkflowRun
 from kernelbot.github.target import Attempt, Target, queued_pull
 from kernelbot.model.errors import BadInput, BadSettings
 
@@ -24,9 +24,7 @@ class Remark(NamedTuple):
 
 class Event(Struct, frozen=True, kw_only=True):
     name: str
-    action: str | None
     repository: str  # As owner/name.
-    private: bool
     api_url: str
     server_url: str
     sha: str  # What a default checkout holds.
@@ -37,17 +35,10 @@ class Event(Struct, frozen=True, kw_only=True):
     stated_base: str | None  # What a pull request gives as its base commit. It can be stale.
     from_fork: bool
     read_only: bool  # Whether GitHub withholds write permissions, whatever the workflow asks for.
-    sender: str
-    label: str | None
-    at: str | None  # When the pull request last changed: for a label, when it was set.
     remark: Remark | None
     workflow_run: WorkflowRun | None  # The run that this one follows.
     run_url: str | None
     target: Target  # After a workflow run, `runs.target_of` knows more.
-
-
-class _Repository(Repo, frozen=True):
-    private: bool = False
 
 
 class _Issue(Struct, frozen=True):
@@ -64,9 +55,8 @@ class _Comment(Struct, frozen=True):
 
 class _Payload(Struct, frozen=True):
     action: str | None = None
-    repository: _Repository = _Repository()
+    repository: Repo = Repo()
     sender: Account = Account()
-    label: Label | None = None
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
@@ -88,14 +78,12 @@ def read_event(environ: Mapping[str, str]) -> Event:
     payload = _payload(environ, name)
     pull, group = payload.pull_request, payload.merge_group
     server_url = (environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
-    from_fork = pull is not None and pull.from_fork
+    from_fork = _is_from_a_fork(payload)
     by_dependabot = "dependabot[bot]" in (environ.get("GITHUB_ACTOR"), payload.sender.login)
     run = _run(environ)
     return Event(
         name=name,
-        action=payload.action,
         repository=repository,
-        private=payload.repository.private,
         api_url=(environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/"),
         server_url=server_url,
         sha=environ.get("GITHUB_SHA", ""),
@@ -106,14 +94,17 @@ def read_event(environ: Mapping[str, str]) -> Event:
         stated_base=(pull.base.sha or None) if pull else None,
         from_fork=from_fork,
         read_only=name in ("pull_request", "push") and (from_fork or by_dependabot),
-        sender=payload.sender.login,
-        label=payload.label.name if payload.label else None,
-        at=pull.updated_at if pull else None,
         remark=_remark(payload) if name == "issue_comment" else None,
         workflow_run=payload.workflow_run,
         run_url=f"{server_url}/{repository}/actions/runs/{run.id}" if run else None,
         target=_target(environ, payload, run),
     )
+
+
+def _is_from_a_fork(payload: _Payload) -> bool:
+    if followed := payload.workflow_run:
+        return followed.head_repository is None or followed.head_repository.id != payload.repository.id
+    return payload.pull_request is not None and payload.pull_request.from_fork
 
 
 def _remark(payload: _Payload) -> Remark | None:

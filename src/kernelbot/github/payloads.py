@@ -1,5 +1,7 @@
 """The few fields that kernelbot reads from GitHub's answers and events, which often stray from the published schema."""
 
+from datetime import datetime
+
 from msgspec import Struct
 
 
@@ -50,9 +52,15 @@ class WorkflowRun(Struct, frozen=True):
     head_sha: str
     head_branch: str | None = None
     head_repository: Repo | None = None
+    path: str | None = None
     run_attempt: int = 1
     conclusion: str | None = None
     html_url: str | None = None
+
+    @property
+    def file(self) -> str:
+        """The name of its workflow's file."""
+        return (self.path or "").partition("@")[0].removeprefix(".github/workflows/")
 
 
 class Artifact(Struct, frozen=True):
@@ -65,6 +73,7 @@ class Comment(Struct, frozen=True):
     body: str = ""
     user: Account | None = None
     html_url: str = ""
+    created_at: datetime | None = None
 
 
 class App(Struct, frozen=True):

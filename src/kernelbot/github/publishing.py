@@ -13,7 +13,7 @@ from kernelbot.github.checks import Button, Check, Draft
 from kernelbot.github.client import Client
 from kernelbot.github.errors import Forbidden, GitHubError, Rejected, StatusBehind, WrongCommit
 from kernelbot.github.news import News, lines
-from kernelbot.github.state import MAX_SUMMARY_BYTES, State
+from kernelbot.github.state import MAX_SUMMARY_BYTES, CheckState
 from kernelbot.github.target import Target
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import EXIT_CODES, Acceptance, Result
@@ -30,7 +30,6 @@ class Options(Struct, frozen=True):
     links: Links = Links()
     details_url: str | None = None
     buttons: tuple[Button, ...] = ()
-    accept_by_command: bool = False  # An acceptance can then stand without the label.
     relayed: bool = False  # The result comes from a finished run's artifact.
     status: bool = False  # A commit status repeats the check.
 
@@ -61,12 +60,12 @@ class Unpublished(GitHubError):
 def start(client: Client, target: Target, options: Options) -> None:
     """Show the check as in progress, in place of whatever an earlier run concluded."""
 
-    def decide(check: Check | None) -> State | None:
+    def decide(check: Check | None) -> CheckState | None:
         run, other = target.run, check.state.run if check else None
         # Someone who runs an old workflow again means it. A first attempt that comes late was overtaken.
         if run and other and other >= run and (other.id == run.id or run.attempt == 1):
             return None
-        return _state(target, options, check, State())
+        return _state(target, options, check, CheckState())
 
     check, written = _write_check(client, target, None, options, decide)
     _write_status(client, target, options, check, written)
@@ -76,7 +75,7 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
     """Conclude the check with a result. One of another commit raises WrongCommit, and nothing is written."""
     result = news.believable(result)
     _require_commit(client, target, result)
-    record = State(verdict=result.verdict, finished=_now())
+    record = CheckState(verdict=result.verdict, finished=_now())
     if result.verdict == "fail":
         record = structs.replace(
             record,
@@ -84,15 +83,16 @@ def publish(client: Client, target: Target, result: Result, options: Options) ->
             owed=lines(result),
             title=headline.title(result),
             summary=markdown(result, options.links, MAX_SUMMARY_BYTES),
-            acceptance=_acceptance(client, target, options),
+            acceptance=_acceptance(client, target),
         )
     if record.acceptance:
         result = accept(result, record.acceptance)
 
-    def decide(check: Check | None) -> State | None:
+    def decide(check: Check | None) -> CheckState | None:
         return None if check and _is_later(check.state, target) else _state(target, options, check, record)
 
-    published = deliver(client, target, news.of_result(result, options.links, record.acceptance), options, decide)
+    told = news.of_result(result, options.links, record.acceptance)
+    published = deliver(client, target, told, options, decide, record.acceptance)
     return structs.replace(published, result=result)
 
 
@@ -116,10 +116,10 @@ def conclude(client: Client, target: Target, reason: str, options: Options, *, w
 
     With `waiting`, it blocks as a check that needs someone's approval.
     """
-    record = State(verdict="error", finished=_now())
+    record = CheckState(verdict="error", finished=_now())
     failure = news.awaiting_approval(reason) if waiting else news.unmeasured(reason, options.links)
 
-    def decide(check: Check | None) -> State | None:
+    def decide(check: Check | None) -> CheckState | None:
         if check and (_is_later(check.state, target) or _has_result_of(check, target)):
             return None
         return _state(target, options, check, record)
@@ -128,9 +128,17 @@ def conclude(client: Client, target: Target, reason: str, options: Options, *, w
 
 
 def deliver(
-    client: Client, target: Target, told: News, options: Options, decide: Callable[[Check | None], State | None]
+    client: Client,
+    target: Target,
+    told: News,
+    options: Options,
+    decide: Callable[[Check | None], CheckState | None],
+    acceptance: Acceptance | None = None,
 ) -> Published:
-    """Write the check, its status and the comment. `decide` gives the state to keep, or None to change nothing."""
+    """Write the check, its status and the comment. `decide` gives the state to keep, or None to change nothing.
+
+    `acceptance` is the one that stands.
+    """
     published, refusals = Published(told, target), list[GitHubError]()
     try:
         # Each needs a permission of its own, so one can get through without the other.
@@ -141,6 +149,8 @@ def deliver(
         if options.comment != "never" and not published.superseded:
             with _noting(refusals):
                 published = structs.replace(published, comment_url=_comment(client, published, options))
+        if acceptance and published.check_url and not published.superseded:
+            _record(client, target, acceptance)
     except GitHubError as error:
         raise Unpublished(error, published) from error
     if refusals:
@@ -149,7 +159,11 @@ def deliver(
 
 
 def _write_check(
-    client: Client, target: Target, told: News | None, options: Options, decide: Callable[[Check | None], State | None]
+    client: Client,
+    target: Target,
+    told: News | None,
+    options: Options,
+    decide: Callable[[Check | None], CheckState | None],
 ) -> tuple[Check | None, bool]:
     def draft(check: Check | None) -> Draft | None:
         if (state := decide(check)) is None:
@@ -179,6 +193,13 @@ def _comment(client: Client, published: Published, options: Options) -> str | No
         return comments.write(client, target, brief.summary, create=create)
 
 
+def _record(client: Client, target: Target, acceptance: Acceptance) -> None:
+    try:
+        comments.record(client, target, acceptance)
+    except (Forbidden, Rejected) as error:  # A job that never comments may lack the permission.
+        _log.warning("The acceptance lasts only until GitHub deletes its check. %s", error)
+
+
 @contextmanager
 def _noting(refusals: list[GitHubError]) -> Iterator[None]:
     try:
@@ -196,22 +217,22 @@ def _require_commit(client: Client, target: Target, result: Result) -> None:
         raise WrongCommit(f"The result is for commit {built[:64]}, not for {target.commit}. Build that commit.")
 
 
-def _acceptance(client: Client, target: Target, options: Options) -> Acceptance | None:
+def _acceptance(client: Client, target: Target) -> Acceptance | None:
     try:
-        return standing.find(client, target, without_label=options.accept_by_command)
+        return standing.find(client, target)
     except GitHubError as error:
         _log.warning("Any earlier acceptance is left out, because it could not be looked up. %s", error)
         return None
 
 
-def _state(target: Target, options: Options, check: Check | None, record: State) -> State:
+def _state(target: Target, options: Options, check: Check | None, record: CheckState) -> CheckState:
     kept = check.state.acceptance if check and check.state.pull == target.pull else None
     return structs.replace(
         record, run=target.run, pull=target.pull, relayed=options.relayed, acceptance=record.acceptance or kept
     )
 
 
-def _is_later(state: State, target: Target) -> bool:
+def _is_later(state: CheckState, target: Target) -> bool:
     return state.run is not None and target.run is not None and state.run > target.run
 
 

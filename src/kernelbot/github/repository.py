@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from kernelbot.github.client import Client
 from kernelbot.github.errors import NotFound
-from kernelbot.github.payloads import Account, Label, PullRequest
+from kernelbot.github.payloads import Account, App, CheckOutput, CheckRun, Label, PullRequest
+from kernelbot.github.target import CHECK_NAME
+from kernelbot.github.workflows import WorkflowFile, is_workflow, parse
 from kernelbot.model.errors import BadSettings
 from kernelbot.settings.file import Salvaged, salvage
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
@@ -19,17 +22,29 @@ from kernelbot.settings.schema import SETTINGS_FILE, Settings
 _SHA = re.compile(r"[0-9a-f]{40,64}")
 _MOST_FILES = 3000  # GitHub lists no more of a pull request's files.
 
-# The REST API does not tell which commit a force push replaced.
+HEADS_IN_A_REQUEST = 100
+
+# The REST API takes a request for each commit's checks, and does not tell which commit a force push replaced.
 _PAST_HEADS = """
-query($owner: String!, $name: String!, $number: Int!) {
+query($owner: String!, $name: String!, $number: Int!, $check: String!, $count: Int!, $before: String) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
-      timelineItems(last: 50, itemTypes: [PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]) {
+      timelineItems(last: $count, before: $before, itemTypes: [PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]) {
+        pageInfo { hasPreviousPage startCursor }
         nodes {
-          ... on PullRequestCommit { commit { oid } }
-          ... on HeadRefForcePushedEvent { beforeCommit { oid } }
+          ... on PullRequestCommit { commit { ...head } }
+          ... on HeadRefForcePushedEvent { beforeCommit { ...head } }
         }
       }
+    }
+  }
+}
+fragment head on Commit {
+  oid
+  checkSuites(first: 3, filterBy: {checkName: $check}) {
+    nodes {
+      app { slug }
+      checkRuns(first: 3, filterBy: {checkName: $check, checkType: LATEST}) { nodes { databaseId externalId text } }
     }
   }
 }
@@ -77,6 +92,11 @@ class IssueEvent(Struct):
     label: Label | None = None
 
 
+class PastHead(NamedTuple):
+    commit: str
+    check_runs: list[CheckRun]  # Of one name, with no more than their author, their ids and their text.
+
+
 def pull_request(client: Client, number: int) -> PullRequest:
     return client.get(f"pulls/{number}", PullRequest)
 
@@ -104,12 +124,19 @@ def settings_at(client: Client, ref: str) -> Salvaged:
     return salvage(base64.b64decode(file.content), name)
 
 
-def workflows(client: Client) -> list[str]:
-    """The texts of those on the default branch."""
+def workflows(client: Client) -> list[WorkflowFile]:
+    """Those of the default branch."""
     owner, name = client.repository.split("/")
     folder = client.query(_WORKFLOWS, dict, owner=owner, name=name)["repository"]["object"] or {}
-    files = (entry["object"] for entry in folder.get("entries", ()) if entry["name"].endswith((".yml", ".yaml")))
-    return [file["text"] for file in files if file and file.get("text")]
+    texts = {entry["name"]: (entry["object"] or {}).get("text") for entry in folder.get("entries", ())}
+    return [parse(file, text.encode()) for file, text in texts.items() if text and is_workflow(file)]
+
+
+def workflow(client: Client, file: str, branch: str) -> WorkflowFile | None:
+    with suppress(NotFound):
+        found = client.get(f"contents/.github/workflows/{quote(file)}", _Contents, ref=f"refs/heads/{branch}")
+        return parse(file, base64.b64decode(found.content))
+    return None
 
 
 def can_write(client: Client, login: str) -> bool:
@@ -137,13 +164,19 @@ def parents(client: Client, commit: str) -> list[str]:
     return []
 
 
-def past_heads(client: Client, number: int) -> Iterator[str]:
-    """The last commits that may have been the pull request's head, newest first."""
+def past_heads(client: Client, number: int, check_name: str = CHECK_NAME) -> Iterator[PastHead]:
+    """The commits that may have been the pull request's head, newest first."""
     owner, name = client.repository.split("/")
-    data = client.query(_PAST_HEADS, dict, owner=owner, name=name, number=number)
-    for node in reversed(data["repository"]["pullRequest"]["timelineItems"]["nodes"]):
-        if commit := node and (node.get("commit") or node.get("beforeCommit")):
-            yield commit["oid"]
+    asked = {"owner": owner, "name": name, "number": number, "check": check_name, "count": HEADS_IN_A_REQUEST}
+    cursor = None
+    while True:
+        items = client.query(_PAST_HEADS, dict, **asked, before=cursor)["repository"]["pullRequest"]["timelineItems"]
+        for node in reversed(_nodes(items)):
+            if commit := node.get("commit") or node.get("beforeCommit"):
+                yield PastHead(commit["oid"], list(_check_runs(commit)))
+        if not items["pageInfo"]["hasPreviousPage"]:
+            return
+        cursor = items["pageInfo"]["startCursor"]
 
 
 def label_removals(client: Client, number: int, label: str) -> list[datetime]:
@@ -160,3 +193,17 @@ def force_pushes(client: Client, number: int) -> list[datetime]:
 
 def _events(client: Client, number: int) -> Iterator[IssueEvent]:
     return client.pages(f"issues/{number}/events", IssueEvent)
+
+
+def _check_runs(commit: dict[str, Any]) -> Iterator[CheckRun]:
+    for suite in _nodes(commit["checkSuites"]):
+        app = App((suite["app"] or {}).get("slug", ""))
+        for run in _nodes(suite["checkRuns"]):
+            yield CheckRun(
+                run["databaseId"], external_id=run["externalId"], app=app, output=CheckOutput(text=run["text"])
+            )
+
+
+def _nodes(connection: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """GraphQL gives null for whatever the token may not see."""
+    return [node for node in (connection or {}).get("nodes") or () if node]

@@ -46,6 +46,22 @@ def pull_requests_of(client: Client, run: WorkflowRun) -> list[PullRequest]:
     return [pull for pull in listed if pull.head.repo and pull.head.repo.id == source.id]
 
 
+def has_keyless_job(client: Client, run: WorkflowRun, pull: PullRequest) -> bool | None:
+    """Whether the run builds for the check without a key, which a matrix does not. GitHub's event names no keys.
+
+    None where that cannot be told, as for a reusable workflow. A file that the base branch lacks is taken to have no
+    keys.
+    """
+    try:
+        workflow = repository.workflow(client, run.file, pull.base.ref) if run.file else None
+    except GitHubError:
+        return None
+    if workflow is None:
+        return True
+    keys = [step.given.get("key", "").strip() for step in workflow.steps() if step.builds]
+    return not all(keys) if keys else None
+
+
 def vet(client: Client, target: Target, pull: PullRequest, result: Result, base: Salvaged) -> Result:
     """Keep what was measured, and judge it under what is sound of the base's settings."""
     settings, broken = base
@@ -79,7 +95,8 @@ def publish_run(
         return vet(client, each, pull, artifacts.read(client, uploads[each.key]), base)
 
     failure: GitHubError | None = None
-    for key in dict.fromkeys([*keys, *own, *uploads] or [""]):
+    expected = [*keys, *own, *uploads] or ([] if has_keyless_job(client, run, pull) is False else [""])
+    for key in dict.fromkeys(expected):
         each = target.with_key(key)
         options = structs.replace(options_for(each, base.settings), relayed=True)
         try:

@@ -1,8 +1,10 @@
-"""What a check run remembers, hidden in its text. It outlives the comment and the artifact."""
+"""What kernelbot remembers on GitHub, as hidden text: a result in its check run, and an acceptance in the comment."""
 
 import base64
 import re
+from collections.abc import Callable
 from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 import zstandard
@@ -11,16 +13,21 @@ from msgspec import Struct, structs
 from kernelbot.github.target import Attempt
 from kernelbot.model.result import Acceptance, Figure, Verdict
 
+T = TypeVar("T")
+
 MAX_BYTES = 60_000
 MAX_FIGURES = 4000
 MAX_SUMMARY_BYTES = 20_000
+_MAX_ACCEPTANCE_BYTES = 38_000  # In a comment, beside a summary and the figures in words.
+_MAX_UNPACKED_BYTES = 64 << 20
 
-# The number is the format. State of another format counts as none, which can only lose an acceptance.
-_TEXT = "kernelbot keeps its record of this result here.\n\n<!-- kernelbot-state 1 {} -->"
-_HIDDEN = re.compile(r"<!-- kernelbot-state 1 ([A-Za-z0-9+/=]+) -->")
+# The number is the format. Text of another format counts as none, which can only lose an acceptance.
+_STATE = "kernelbot-state 1"
+_ACCEPTANCE = "kernelbot-acceptance 1"
+_NOTE = "kernelbot keeps its record of this result here.\n\n"
 
 
-class State(Struct, frozen=True, omit_defaults=True):
+class CheckState(Struct, frozen=True, omit_defaults=True):
     run: Attempt | None = None
     pull: int | None = None
     relayed: bool = False  # Published from the run's artifact, not by the run itself.
@@ -35,25 +42,48 @@ class State(Struct, frozen=True, omit_defaults=True):
     status: bool = False  # A commit status repeats the check, so whoever changes one must change the other.
 
 
-def hide(state: State) -> str:
-    """The check's text. Figures that do not fit are dropped, so they fail again on the next commit."""
+def hide(state: CheckState) -> str:
+    """The check's text."""
+    return _NOTE + _hidden(_STATE, lambda limit: with_at_most(limit, state), MAX_BYTES - len(_NOTE))
+
+
+def recover(text: str | None) -> CheckState:
+    return _recovered(_STATE, text or "", CheckState) or CheckState()
+
+
+def hide_acceptance(acceptance: Acceptance) -> str:
+    return _hidden(_ACCEPTANCE, lambda limit: _shortened(limit, acceptance), _MAX_ACCEPTANCE_BYTES)
+
+
+def recover_acceptance(text: str) -> Acceptance | None:
+    return _recovered(_ACCEPTANCE, text, Acceptance)
+
+
+def with_at_most(limit: int, state: CheckState) -> CheckState:
+    acceptance = state.acceptance and _shortened(limit, state.acceptance)
+    return structs.replace(state, figures=state.figures[:limit], acceptance=acceptance)
+
+
+def _shortened(limit: int, acceptance: Acceptance) -> Acceptance:
+    return structs.replace(acceptance, figures=acceptance.figures[:limit])
+
+
+def _hidden(label: str, with_figures: Callable[[int], Struct], room: int) -> str:
+    """Figures that do not fit are dropped, so they fail again on the next commit."""
     limit = MAX_FIGURES
     while True:
-        packed = zstandard.compress(msgspec.json.encode(with_at_most(limit, state)), 9)
-        text = _TEXT.format(base64.b64encode(packed).decode())
-        if len(text) <= MAX_BYTES or not limit:
+        packed = zstandard.compress(msgspec.json.encode(with_figures(limit)), 9)
+        text = f"<!-- {label} {base64.b64encode(packed).decode()} -->"
+        if len(text) <= room or not limit:
             return text
         limit = limit * 3 // 4
 
 
-def recover(text: str | None) -> State:
-    match = _HIDDEN.search(text or "")
+def _recovered(label: str, text: str, kind: type[T]) -> T | None:
+    if not (match := re.search(f"<!-- {label} ([A-Za-z0-9+/=]+) -->", text)):
+        return None
     try:
-        return msgspec.json.decode(zstandard.decompress(base64.b64decode(match[1])), type=State) if match else State()
+        unpacking = zstandard.ZstdDecompressor().stream_reader(base64.b64decode(match[1]))
+        return msgspec.json.decode(unpacking.read(_MAX_UNPACKED_BYTES), type=kind)
     except (ValueError, zstandard.ZstdError, msgspec.DecodeError):
-        return State()
-
-
-def with_at_most(limit: int, state: State) -> State:
-    acceptance = state.acceptance and structs.replace(state.acceptance, figures=state.acceptance.figures[:limit])
-    return structs.replace(state, figures=state.figures[:limit], acceptance=acceptance)
+        return None

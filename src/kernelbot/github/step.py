@@ -26,7 +26,7 @@ def start(environ: Mapping[str, str], key: str = "", status: bool = False) -> No
     target = event.target
     if event.workflow_run:
         target, pull = runs.target_of(client, event.workflow_run)
-        if pull is None:
+        if pull is None or not (key or runs.has_keyless_job(client, event.workflow_run, pull)):
             return
     try:
         publishing.start(client, target.with_key(key), session.options())

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.action import image
-from kernelbot.builds.probe import probe
+from kernelbot.builds.probe import environment_after
 from kernelbot.builds.shell.job import Ending, Job, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
-from kernelbot.settings.schema import Settings
 
 USUAL = "gfx90a"
 NAME = re.compile(r"\bgfx\d[\da-f]{2,3}\b")
@@ -116,10 +115,10 @@ class Machine:
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        found = probe(Settings(setup=self.setup, compiler="true", stabilize="off"), self.folder)
-        if found.problem:
-            raise BadSettings(f"{found.problem} Correct --setup.")
-        return os.environ | dict(entry.split("=", 1) for entry in found.variables) | dict(found.search_paths)
+        try:
+            return os.environ | environment_after(self.setup, self.folder)
+        except BadSettings as error:
+            raise BadSettings(f"{error} Correct --setup.") from error
 
     def which(self, name: str) -> Path | None:
         found = shutil.which(name, path=self.environment.get("PATH"))

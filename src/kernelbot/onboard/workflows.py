@@ -1,17 +1,15 @@
 """The workflows that a project has, and those that `kernelbot init` writes, as in examples/workflows."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kernelbot.action.inputs import ContainerChoice, Mode
+from kernelbot.action.inputs import ContainerChoice
 from kernelbot.git.origin import PLACEHOLDER_ACTION
 from kernelbot.github.target import CHECK_NAME
+from kernelbot.github.workflows import WorkflowFile, is_workflow, parse
 
 _templates = Environment(
     loader=PackageLoader("kernelbot.onboard"),
@@ -23,8 +21,6 @@ _templates = Environment(
 )
 _templates.filters["check_name"] = lambda key: f"`{CHECK_NAME} / {key}`"
 _templates.filters["quoted"] = lambda text: json.dumps(_without_expressions(text), ensure_ascii=False)
-
-Table = dict[str, Any]
 
 
 def for_project(
@@ -57,6 +53,14 @@ def examples() -> dict[str, str]:
     }
 
 
+def read(root: Path) -> list[WorkflowFile]:
+    return [_workflow(path) for path in sorted(root.glob(".github/workflows/*")) if is_workflow(path.name)]
+
+
+def is_placeholder(action: str) -> bool:
+    return action.partition("@")[0] == PLACEHOLDER_ACTION.partition("@")[0]
+
+
 def _build(branch: str = "main", **changes: object) -> str:
     defaults = {
         "branch": branch,
@@ -79,103 +83,8 @@ def _render(name: str, **values: object) -> str:
     return _templates.get_template(f"{name}.yml.j2").render({"action": PLACEHOLDER_ACTION} | values)
 
 
-class Workflow(NamedTuple):
-    file: str
-    mentions_kernelbot: bool
-    table: Table
-    problem: str | None = None  # Why it cannot be read.
-
-    @property
-    def name(self) -> str:
-        return str(self.table.get("name") or f".github/workflows/{self.file}")
-
-    @property
-    def events(self) -> dict[str, Table]:
-        """With the filters of each."""
-        given = self.table.get("on")
-        if isinstance(given, dict):
-            return {event: _table(filters) for event, filters in given.items()}
-        return {event: {} for event in texts(given)}
-
-    @property
-    def jobs(self) -> dict[str, Table]:
-        return {name: _table(job) for name, job in _table(self.table.get("jobs")).items()}
-
-    def steps(self) -> Iterator["Step"]:
-        """Those that use the action. A copy of it may have any name, so its `mode` tells too."""
-        for name, job in self.jobs.items():
-            for step in map(_table, job["steps"] if isinstance(job.get("steps"), list) else []):
-                action, given = str(step.get("uses", "")), _table(step.get("with"))
-                has_our_mode = any(mode in re.findall(r"\w+", str(given.get("mode"))) for mode in get_args(Mode))
-                if "kernelbot" in action.lower() or (has_our_mode and self.file.startswith("kernelbot")):
-                    yield Step(self, name, action, {key.lower(): str(value) for key, value in given.items()})
-
-
-class Step(NamedTuple):
-    workflow: Workflow
-    job: str
-    action: str
-    given: dict[str, str]  # Its inputs, which may hold expressions.
-
-    @property
-    def place(self) -> str:
-        return f"the job `{self.job}` in {self.workflow.file}"
-
-    @property
-    def modes(self) -> list[Mode]:
-        """An expression may choose among several."""
-        words = re.findall(r"\w+", self.given.get("mode", "").lower() or "all")
-        return [mode for mode in get_args(Mode) if mode in words]
-
-    @property
-    def builds(self) -> bool:
-        return bool({"all", "build"}.intersection(self.modes))
-
-    @property
-    def runs_at_github(self) -> bool:
-        labels = texts(self.workflow.jobs[self.job].get("runs-on"))
-        return len(labels) == 1 and bool(re.fullmatch(r"ubuntu-(latest|slim|[\d.]+)(-arm)?", labels[0]))
-
-    @property
-    def permissions(self) -> Table | str | None:
-        """A job's own replace the workflow's. None leaves them to the repository's settings."""
-        given = self.workflow.jobs[self.job].get("permissions", self.workflow.table.get("permissions"))
-        return given if isinstance(given, dict | str) else None
-
-    def is_open(self, name: str) -> bool:
-        """Only the run can tell what this input will be."""
-        return "${{" in self.given.get(name, "")
-
-
-def read(root: Path) -> list[Workflow]:
-    return [_workflow(path) for path in sorted(root.glob(".github/workflows/*")) if path.suffix in (".yml", ".yaml")]
-
-
-def is_placeholder(action: str) -> bool:
-    return action.partition("@")[0] == PLACEHOLDER_ACTION.partition("@")[0]
-
-
-def texts(value: object) -> list[str]:
-    """Where a workflow takes a list, it takes one item too."""
-    return [str(item) for item in value] if isinstance(value, list) else [value] if isinstance(value, str) else []
-
-
-def _workflow(path: Path) -> Workflow:
-    data = b""
+def _workflow(path: Path) -> WorkflowFile:
     try:
-        data = path.read_bytes()
-        # This loader leaves `on` and `true` as the text that they are.
-        table, problem = _table(yaml.load(data, yaml.BaseLoader)), None
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        table, problem = {}, _complaint(error)
-    return Workflow(path.name, "kernelbot" in path.name or b"kernelbot" in data.lower(), table, problem)
-
-
-def _complaint(error: Exception) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1}: {error.problem}"
-    return str(error).partition("\n")[0]
-
-
-def _table(value: object) -> Table:
-    return value if isinstance(value, dict) else {}
+        return parse(path.name, path.read_bytes())
+    except OSError as error:
+        return parse(path.name, b"")._replace(problem=error.strerror)

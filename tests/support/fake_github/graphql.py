@@ -26,10 +26,27 @@ def answer():
         repository = hub().repositories[f"{variables['owner']}/{variables['name']}"]
         if folder := re.search(r'expression: "HEAD:(.*)"', query):
             return {"data": {"repository": {"object": _tree(repository, folder[1])}}}
-        pull = repository.pulls[variables["number"]]
-        last = int(re.search(r"last: (\d+)", query)[1])
-        nodes = [{field: {"oid": commit}} for field, commit in pull.timeline[-last:]]
-        return {"data": {"repository": {"pullRequest": {"timelineItems": {"nodes": nodes}}}}}
+        return {"data": {"repository": {"pullRequest": {"timelineItems": _timeline(repository, variables)}}}}
+
+
+def _timeline(repository, variables):
+    timeline = repository.pulls[variables["number"]].timeline
+    assert 1 <= variables["count"] <= 100
+    end = int(variables["before"] or len(timeline))
+    start = max(end - variables["count"], 0)
+    nodes = [{field: _commit(repository, commit, variables["check"])} for field, commit in timeline[start:end]]
+    return {"nodes": nodes, "pageInfo": {"hasPreviousPage": start > 0, "startCursor": str(start)}}
+
+
+def _commit(repository, commit, check_name):
+    """Each App has one suite, which shows its latest run of that name."""
+    latest = {run["app"]["slug"]: run for run in repository.checks(commit, check_name)}
+    suites = [{"app": run["app"], "checkRuns": {"nodes": [_check_run(run)]}} for run in latest.values()]
+    return {"oid": commit, "checkSuites": {"nodes": suites}}
+
+
+def _check_run(run):
+    return {"databaseId": run["id"], "externalId": run["external_id"], "text": run["output"]["text"]}
 
 
 def _tree(repository, folder):

@@ -106,6 +106,11 @@ class Repository:
         by_jobs = (run for run in self.check_runs if run["app"]["slug"] == "github-actions")
         self.hidden_checks |= {run["id"] for run in by_jobs if run["head_sha"] == commit}
 
+    def expire_checks(self):
+        """As the repository's retention for Actions does."""
+        self.check_runs.clear()
+        self.statuses.clear()
+
     def git(self, *arguments):
         if self.folder is None:
             return None

@@ -15,8 +15,8 @@ from kernelbot.action import image
 from kernelbot.action import inputs as action_inputs
 from kernelbot.action.inputs import Inputs
 from kernelbot.builds.probe import Toolchain, probe
+from kernelbot.github.workflows import ActionStep, WorkflowFile
 from kernelbot.model.errors import BadSettings
-from kernelbot.onboard.workflows import Step, Workflow
 from kernelbot.settings import file
 from kernelbot.settings.schema import Settings
 
@@ -39,7 +39,7 @@ class Build:
     settings: Settings  # With the step's inputs and the user's flags laid over them.
     inputs: Inputs  # Without the unknown ones.
     unknown: frozenset[str] = frozenset()  # The inputs that only a run can tell.
-    step: Step | None = None  # None where no workflow builds, as for `kernelbot compare` or the service.
+    step: ActionStep | None = None  # None where no workflow builds, as for `kernelbot compare` or the service.
 
     @property
     def is_in_a_container(self) -> bool:
@@ -77,7 +77,7 @@ class Build:
 
 
 def builds_of(
-    workflows: Sequence[Workflow], root: Path, own: Settings, overrides: Mapping[str, object]
+    workflows: Sequence[WorkflowFile], root: Path, own: Settings, overrides: Mapping[str, object]
 ) -> Iterator[Build]:
     """A step that compares finished binaries has none. One with a wrong input is reported with its workflow."""
     steps = [step for workflow in workflows for step in workflow.steps() if step.builds]
@@ -90,7 +90,7 @@ def builds_of(
         yield Build(root, file.override(own, overrides), Inputs(container="none"))
 
 
-def inputs_of(step: Step, root: Path) -> Inputs:
+def inputs_of(step: ActionStep, root: Path) -> Inputs:
     """Raises BadSettings as the action would."""
     unknown = _unknown(step)
     if "container" in unknown:  # These are right or wrong only together with it.
@@ -100,7 +100,7 @@ def inputs_of(step: Step, root: Path) -> Inputs:
     return action_inputs.parse({name: value for name, value in step.given.items() if name not in unknown}, root)
 
 
-def _unknown(step: Step) -> frozenset[str]:
+def _unknown(step: ActionStep) -> frozenset[str]:
     """A folder may name a variable that only a job has, such as RUNNER_TEMP."""
     unset = (name for name in _FOLDERS if "$" in os.path.expandvars(step.given.get(name, "")))
     return frozenset([*filter(step.is_open, step.given), *unset])

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from kernelbot.action.inputs import Inputs, Mode
+from kernelbot.action.inputs import Inputs
 from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.github.target import CHECK_NAME
+from kernelbot.github.workflows import ACCEPTING_EVENTS, ActionStep, Mode, WorkflowFile, texts
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.onboard.doctor.build import Observation, State, inputs_of
-from kernelbot.onboard.workflows import Step, Workflow, is_placeholder, texts
+from kernelbot.onboard.workflows import is_placeholder
 
 _INPUTS = ("token", *(field.encode_name for field in structs.fields(Inputs)))
 _RENEW = "Delete kernelbot's workflows, run `kernelbot init`, and put back your own edits."
 
 
-def examine(workflows: Sequence[Workflow], root: Path) -> Iterator[Observation]:
+def examine(workflows: Sequence[WorkflowFile], root: Path) -> Iterator[Observation]:
     steps = [step for workflow in workflows for step in workflow.steps()]
     faults = [fault for workflow in workflows for fault in _of_the_file(workflow, workflows)]
     faults += [fault for step in steps for fault in _of_the_events(step)]
@@ -37,7 +38,7 @@ def examine(workflows: Sequence[Workflow], root: Path) -> Iterator[Observation]:
     yield from _of_the_action(steps)
 
 
-def _of_the_file(workflow: Workflow, others: Sequence[Workflow]) -> Iterator[Observation]:
+def _of_the_file(workflow: WorkflowFile, others: Sequence[WorkflowFile]) -> Iterator[Observation]:
     file = workflow.file
     if workflow.problem and workflow.mentions_kernelbot:
         yield Observation("workflow", "problem", f"{file} cannot be read: {workflow.problem}.", "Correct it.")
@@ -51,11 +52,10 @@ def _of_the_file(workflow: Workflow, others: Sequence[Workflow]) -> Iterator[Obs
             yield Observation("workflow", "warning", message, "Correct the name, or let `kernelbot init` write it.")
 
 
-def _of_the_events(step: Step) -> Iterator[Observation]:
+def _of_the_events(step: ActionStep) -> Iterator[Observation]:
     file, events = step.workflow.file, step.workflow.events
-    if step.modes == ["accept"] and "pull_request_target" in events:
-        message = f"{file} runs on `pull_request_target`, which a public repository refuses. There it accepts nothing."
-        yield Observation("workflow", "warning", message, _RENEW)
+    if step.modes == ["accept"] and (refused := [event for event in events if event not in ACCEPTING_EVENTS]):
+        yield Observation("workflow", "problem", f"{file} runs on `{refused[0]}`, where nothing is accepted.", _RENEW)
     if not step.builds or step.is_open("mode"):
         return
     for event in events:
@@ -68,17 +68,17 @@ def _of_the_events(step: Step) -> Iterator[Observation]:
         yield Observation("workflow", "warning", message, "Move the filter to `paths` in the settings.")
 
 
-def _of_accepting(steps: Sequence[Step]) -> Iterator[Observation]:
+def _of_accepting(steps: Sequence[ActionStep]) -> Iterator[Observation]:
     """The service hears the comment itself."""
     if not steps or any(step.given.get("publisher") == "service" for step in steps):
         return
     heard = {event for step in steps if "accept" in step.modes for event in step.workflow.events}
-    if not heard & {"issue_comment", "pull_request_target"}:
+    if "issue_comment" not in heard:
         message = "No workflow hears `/kernelbot accept`, which lets a regression through on purpose."
         yield Observation("accepting", "warning", message, "Add the accept workflow that `kernelbot init` writes.")
 
 
-def _of_the_inputs(step: Step, root: Path) -> Iterator[Observation]:
+def _of_the_inputs(step: ActionStep, root: Path) -> Iterator[Observation]:
     for name in (name for name in step.given if name not in _INPUTS):
         nearest = "".join(f"Did you mean `{each}`?" for each in difflib.get_close_matches(name, _INPUTS, 1))
         yield Observation("inputs", "warning", f"The action ignores `{name}` in {step.place}.", nearest or "Remove it.")
@@ -92,7 +92,7 @@ def _of_the_inputs(step: Step, root: Path) -> Iterator[Observation]:
         yield Observation("inputs", "problem", message, "If this is the runner, fill it or correct its path.")
 
 
-def _of_the_action(steps: Sequence[Step]) -> Iterator[Observation]:
+def _of_the_action(steps: Sequence[ActionStep]) -> Iterator[Observation]:
     actions = list(dict.fromkeys(step.action for step in steps))
     fix = "Run `kernelbot init --action OWNER/REPO@REF` with the repository that you have kernelbot from."
     if placeholder := next(filter(is_placeholder, actions), None):
@@ -119,7 +119,8 @@ _NEEDS = (
     _Need("checks", "write", ("start", "publish", "accept"), "problem", "it cannot write the check"),
     _Need("checks", "write", ("all",), "warning", "it writes no check, and only the job shows the verdict"),
     _Need("actions", "read", ("publish",), "problem", "it cannot fetch the result"),
-    _Need("pull-requests", "write", ("all", "publish", "accept"), "warning", "it cannot comment"),
+    _Need("pull-requests", "write", ("all", "publish"), "warning", "it cannot comment"),
+    _Need("pull-requests", "write", ("accept",), "warning", "an acceptance ends when GitHub deletes its check"),
     _Need("contents", "read", (*_WRITERS, "build"), "warning", "it cannot read a private repository"),
 )
 # Once a check has a commit status, every job that changes the one must change the other.
@@ -128,7 +129,7 @@ _OF_THE_STATUS = _Need(
 )
 
 
-def _examine_permissions(steps: Sequence[Step]) -> Iterator[Observation]:
+def _examine_permissions(steps: Sequence[ActionStep]) -> Iterator[Observation]:
     has_status = any(step.given.get("status", "").strip().lower() == "true" for step in steps)
     for step in steps:
         # A token of the project's own has rights that no workflow shows, and the service does its own writing.
@@ -137,12 +138,12 @@ def _examine_permissions(steps: Sequence[Step]) -> Iterator[Observation]:
             yield from _lacking(step, [need for need in needs if _applies(need, step)])
 
 
-def _applies(need: _Need, step: Step) -> bool:
-    is_silent = need.scope == "pull-requests" and step.given.get("comment") == "never"
+def _applies(need: _Need, step: ActionStep) -> bool:
+    is_silent = need.scope == "pull-requests" and step.given.get("comment") == "never" and "accept" not in need.modes
     return not is_silent and any(mode in need.modes for mode in step.modes)
 
 
-def _lacking(step: Step, needs: Sequence[_Need]) -> Iterator[Observation]:
+def _lacking(step: ActionStep, needs: Sequence[_Need]) -> Iterator[Observation]:
     if step.permissions is None:
         if writes := ", ".join(f"`{need.scope}: write`" for need in needs if need.level == "write"):
             message = f"No `permissions` are set for {step.place}, and by default a token may only read."
@@ -154,6 +155,6 @@ def _lacking(step: Step, needs: Sequence[_Need]) -> Iterator[Observation]:
             yield Observation("permissions", need.state, message, "Add that to the job's `permissions`.")
 
 
-def _granted(step: Step, scope: str) -> object:
+def _granted(step: ActionStep, scope: str) -> object:
     given = step.permissions
     return given.get(scope) if isinstance(given, dict) else str(given).removesuffix("-all")

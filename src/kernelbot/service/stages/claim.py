@@ -80,7 +80,7 @@ class Claim:
         how_to_accept = FROM_THE_QUEUE if queued else HOW_TO_ACCEPT.format(by_comment(head))
         links = Links(repository, log or (page and f"{page}/log"), report, how_to_accept)
         buttons = () if queued else BUTTONS
-        return Options(comment, links, details_url=report or log, buttons=buttons, accept_by_command=True)
+        return Options(comment, links, details_url=report or log, buttons=buttons)
 
     def keep(self, published: Published) -> None:
         """Stores what was published, for the run's page."""

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelbot.compare import acceptance as acceptances
-from kernelbot.github import accepting, checks, comments, repository
+from kernelbot.github import accepting, checks, commands, repository
 from kernelbot.github.errors import Forbidden, Refused
 from kernelbot.github.payloads import PullRequest
 from kernelbot.github.publishing import Options
@@ -39,20 +39,20 @@ def carry_out(claim: Claim, command: Command) -> Next:
     pull = repository.pull_request(client, number)
     try:
         if pull.state != "open":
-            raise Refused(comments.CLOSED)
+            raise Refused(commands.CLOSED)
         if command.commit not in (None, pull.head.sha):
             raise Refused(f"That check is no longer the head's. Use the one on {pull.head.sha[:7]}.")
         _VERBS[command.verb](claim, command, pull)
     except Refused as refusal:
-        comments.answer(client, number, claim.run.identity or "", command.by, refusal)
+        commands.answer(client, number, claim.run.identity or "", command.by, refusal)
         return Next("ignored", str(refusal))
     return Next()
 
 
 def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
     if not (command.argument or command.commit or command.is_label):
-        raise Refused(comments.NO_REASON)
-    command = structs.replace(command, argument=comments.reason(claim.client, pull, command.argument))
+        raise Refused(commands.NO_REASON)
+    command = structs.replace(command, argument=commands.reason(claim.client, pull, command.argument))
     target = Target(pull.head.sha, pull.number, key=checks.key_of(command.check or ""))
     at, options = command.at.isoformat(), _options(claim, pull)
     try:
@@ -62,7 +62,7 @@ def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
         raise
     _copy_acceptances(claim, command, pull)
     if not (accepted or command.is_label):
-        raise Refused(comments.NOTHING_FAILS.format(pull.head.sha[:7]))
+        raise Refused(commands.NOTHING_FAILS.format(pull.head.sha[:7]))
 
 
 def _withdraw(claim: Claim, command: Command, pull: PullRequest) -> None:

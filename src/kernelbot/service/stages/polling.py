@@ -10,7 +10,7 @@ from urllib.parse import quote
 from msgspec import Struct
 from sqlalchemy.orm import Session
 
-from kernelbot.github import comments, repository
+from kernelbot.github import commands, repository
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Account, PullRequest
 from kernelbot.github.target import ACCEPT_LABEL, queued_pull
@@ -145,7 +145,7 @@ class ListedComment(Struct, frozen=True):
 
 def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
     """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
-    words = comments.parse(comment.body or "")
+    words = commands.parse(comment.body or "")
     if not words or not comment.user or comment.updated_at not in (None, comment.created_at):
         return
     verb = cast(Verb, words.verb) if words.verb in ("accept", "rerun", "approve") else "help"

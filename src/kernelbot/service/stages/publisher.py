@@ -23,8 +23,7 @@ _FOLLOW_SECONDS = 600
 
 def notice(session: Session, config: Config, repository: KnownRepository, run: ListedRun) -> None:
     """Queues the work that a workflow run calls for, if any."""
-    file = (run.path or "").partition("@")[0].removeprefix(".github/workflows/")
-    if config.builder(repository.name) or file != config.publisher(repository.name).workflow:
+    if config.builder(repository.name) or run.file != config.publisher(repository.name).workflow:
         return
     name = f"{run.id} {run.run_attempt}"
     if run.status == "completed" and (run.event in _CHECKED_EVENTS or _is_on_default_branch(repository, run)):
@@ -46,7 +45,7 @@ def follow(claim: Claim, task: Follow) -> Next:
         target, pull = relay.target_of(client, run)
         if pull is None:
             return Next("ignored", "The run belongs to no open pull request.")
-        for key in claim.publisher.keys or ("",):
+        for key in claim.publisher.keys or (("",) if relay.has_keyless_job(client, run, pull) else ()):
             publishing.start(client, target.with_key(key), Options(details_url=run.html_url, relayed=True))
     return Next("queued", stage="publish", delay=_FOLLOW_SECONDS)
 

@@ -35,7 +35,6 @@ class HeadCommit(Struct, frozen=True):
 class ListedRun(WorkflowRun, frozen=True):
     id: Id
     head_sha: Sha
-    path: str | None = None
     status: str | None = "completed"
     created_at: datetime | None = None
     head_commit: HeadCommit | None = None
