@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
+
+from msgspec import Struct, field
 
 from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.compare.policy import terms
@@ -14,8 +15,7 @@ from kernelbot.model.snapshot import Binary, Image, Kernel
 from kernelbot.settings.schema import Policy
 
 
-@dataclass
-class ImagePairs:
+class ImagePairs(Struct):
     """Positions in the list of pairs."""
 
     matched: list[int] = field(default_factory=list)
@@ -33,12 +33,11 @@ class ImagePairs:
         return len(self.matched) + len(self.added)
 
 
-@dataclass
 class Survey:
-    comparison: Comparison
-    policy: Policy
-    pairs: list[Pair]  # Assessed under the policy.
-    findings: list[Finding] = field(default_factory=list)  # Those made so far.
+    def __init__(self, comparison: Comparison, policy: Policy, pairs: list[Pair]) -> None:
+        self.comparison, self.policy = comparison, policy
+        self.pairs = pairs  # Assessed under the policy.
+        self.findings: list[Finding] = []  # Those made so far.
 
     @cached_property
     def judged(self) -> list[Pair]:

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import zip_longest
 
-import pycxxfilt
-
 from kernelbot.model import symbols
 
 MAIN_PROGRAM = "main program"
@@ -65,6 +63,8 @@ def _procedure(name: str) -> str:
 def _demangled(name: str) -> str:
     if not name.startswith("_Z") or len(name) > _LONGEST_MANGLED:
         return name
+    import pycxxfilt  # Fortran and C never need it.
+
     try:
         return (pycxxfilt.itanium_demangle(name) or name).removeprefix("void ")
     except ValueError:

@@ -47,7 +47,7 @@ def diagnosis(code: str) -> Callable[[Diagnosis], Diagnosis]:
 @cache
 def in_order() -> list[tuple[Kind, Diagnosis]]:
     """Each sees what those before it found."""
-    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
         importlib.import_module(module.name)
     kinds = sorted(KINDS.values(), key=lambda kind: (not kind.cause, not kind.wide))
     return [(kind, diagnose) for kind in kinds for diagnose in _found[kind.code]]

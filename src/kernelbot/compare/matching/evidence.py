@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
 from typing import TypeVar
+
+from msgspec import Struct
 
 from kernelbot.model import symbols
 from kernelbot.model.edits import Edits, follow
@@ -20,8 +21,7 @@ _NARROWEST_BAND = 8
 _MOST_RIVALS = 16
 
 
-@dataclass(slots=True, eq=False)
-class Candidate:
+class Candidate(Struct, eq=False):
     """A kernel that is looking for its partner on the other side."""
 
     kernel: Kernel
@@ -29,8 +29,8 @@ class Candidate:
     region: Region | None
     file: str | None  # As head calls it.
     definition: Definition | None
-    partner: "Candidate | None" = field(default=None, repr=False)
-    origin: "Candidate | None" = field(default=None, repr=False)  # For an added one, what it was split from.
+    partner: "Candidate | None" = None
+    origin: "Candidate | None" = None  # For an added one, what it was split from.
 
     @property
     def values(self) -> frozenset[str]:

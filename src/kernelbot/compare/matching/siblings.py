@@ -44,8 +44,8 @@ def match_family(base: Family, head: Family, evidence: Evidence) -> None:
     keys = _keys(base, head)
     for key in keys:
         join_equal(base, head, key, evenly=True)
-    if not unmatched(base) or not unmatched(head):
-        return
+        if not unmatched(base) or not unmatched(head):
+            return
     _join_twins(base, head, evidence)
     for key in keys[:-1]:
         join_equal(base, head, key, evenly=False)
@@ -118,6 +118,9 @@ def _rival(base: Candidate, head: Candidate) -> bool:
 
 
 def _keys(base: Family, head: Family) -> list[Key]:
+    by_code: list[Key] = [machine_code, call_tree, outline]
+    if not any(candidate.region or candidate.definition for candidate in (*base, *head)):
+        return by_code
     sharing = [Counter(candidate.kernel.line for candidate in family) for family in (base, head)]
     alone = {
         one for family, on in zip((base, head), sharing, strict=True) for one in family if on[one.kernel.line] == 1
@@ -134,7 +137,7 @@ def _keys(base: Family, head: Family) -> list[Key]:
         copy = candidate.definition
         return copy.checksum if copy and copy.written is not None else None
 
-    return [source_and_code, source, machine_code, call_tree, outline]
+    return [source_and_code, source, *by_code]
 
 
 def _pair_families(base: list[Family], head: list[Family], evidence: Evidence) -> list[tuple[Family, Family]]:
