@@ -17,13 +17,15 @@ def main() -> None:
     for language, count in (("hip", 190), ("c", 70), ("fortran", 50)):
         parser.add_argument(f"--{language}", type=int, default=count, metavar="PAIRS")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser.add_argument("--amd", action="store_true", help="link with AMD's LLVM, which leaves HIP out")
     options = parser.parse_args()
     totals: Counter[str] = Counter()
-    for language in harmless.TARGETS:
+    for language in ("c", "fortran") if options.amd else harmless.TARGETS:
         for seed in range(options.first, options.first + getattr(options, language)):
-            sample = harmless.sample(language, seed)
+            sample = harmless.sample(language, seed, capped=options.amd)
+            folder = options.work.absolute() / f"{language}-{seed}{'-amd' * options.amd}"
             totals["pairs"] += 1
-            for command, result in harmless.results(sample, options.work.absolute() / f"{language}-{seed}"):
+            for command, result in harmless.results(sample, folder):
                 totals[f"kernels read by {command}"] += sum("code" in pair for pair in result["pairs"])
                 for alarm in harmless.alarms(result):
                     totals["false alarms"] += 1

@@ -94,7 +94,7 @@ def test_a_call_to_the_host_and_an_emptied_kernel_need_no_disassembler(tmp_path)
     """
     comparison = inspected(*(hip(tmp_path / debug, source, f"-DDEBUG={debug}") for debug in "01"), disassembler=None)
     assert codes(judged(comparison, edited=False)) == ["code-vanished", "host-call", "code-not-read"]
-    assert [finding.severity for finding in judged(comparison, edited=True).findings] == ["warn", "advice", "advice"]
+    assert [finding.severity for finding in judged(comparison, edited=True).findings] == ["warn", "warn", "advice"]
 
 
 @needs_tools

@@ -12,3 +12,11 @@ def test_ordinary_work_raises_no_alarm(tmp_path, language, seed):
     for _, result in harmless.results(harmless.sample(language, seed), tmp_path):
         assert any("code" in pair for pair in result["pairs"])
         assert harmless.alarms(result) == []
+
+
+@pytest.mark.needs("capped-clang", "capped-flang")
+@pytest.mark.parametrize(("language", "seed"), [("c", 2), ("fortran", 1)])
+def test_nor_does_it_through_amds_llvm(tmp_path, language, seed):
+    for _, result in harmless.results(harmless.sample(language, seed, capped=True), tmp_path):
+        assert any("code" in pair for pair in result["pairs"])
+        assert harmless.alarms(result) == []

@@ -184,3 +184,13 @@ def test_the_compilers_own_disassembler_comes_first_and_then_the_newest(tmp_path
         assert find_disassembler(compiler, environment) == path
         path.unlink()
     assert find_disassembler(compiler, environment) is None
+
+
+def test_rocm_from_pip_is_found_through_its_launchers(tmp_path):
+    launcher = program(tmp_path / "venv/bin/amdclang")
+    own = program(tmp_path / "venv/lib/python3.12/site-packages/_rocm_sdk_core/lib/llvm/bin/llvm-objdump")
+    program(tmp_path / "usr/bin/llvm-objdump-14")
+    environment = {"ROCM_PATH": str(tmp_path / "none"), "PATH": f"{tmp_path}/usr/bin"}
+
+    assert find_disassembler(launcher, environment) == own
+    assert find_disassembler(None, environment | {"PATH": f"{tmp_path}/usr/bin:{launcher.parent}"}) == own

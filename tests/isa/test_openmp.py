@@ -96,3 +96,46 @@ def test_each_finding_gives_its_fix_in_the_kernels_language(tmp_path, file):
     advice = {finding.code: f"{finding.message} {finding.advice}" for finding in result.findings}
     assert [words for *_, code, words in cases.values() if words not in advice[code]] == []
     assert "mix`, which the base had inlined" in advice["call-not-inlined"]
+
+
+def test_a_temporary_is_told_from_what_the_runtime_allocates_for_itself(tmp_path):
+    loop, temporary = FORTRAN["temporary"][:2]
+    clauses = {"reduced": "reduction(+:s)", "conditional": "if(n > 9)"}
+    kernel = (
+        "subroutine {}(n, m, q, s)\nreal :: q(m, n), s\n!$omp target teams distribute parallel do private(k) {}\n"
+        "do i = 1, n\n{}\ns = s + q(1, i)\nend do\nend\n"
+    )
+    bodies = {"with_temporary": temporary, "without": loop}
+    for side in (0, 1):
+        kernels = (
+            kernel.format(f"{name}_{body}", *((clause, bodies[body]) if side else ("", loop)))
+            for name, clause in clauses.items()
+            for body in bodies
+        )
+        (tmp_path / "kernels.f90").write_text("".join(kernels))
+        flags = ["-O3", "-fopenmp", "--offload-arch=gfx90a", "-fPIC", "-shared"]
+        subprocess.run(["gpu-flang", *flags, "kernels.f90", "-o", f"{side}.so"], cwd=tmp_path, check=True)
+    comparison = inspected(tmp_path / "0.so", tmp_path / "1.so")
+    for edited in (None, True):
+        found = found_in(judged(comparison, edited=edited))
+        allocating = [symbol for symbol, codes in found.items() if "device-heap" in codes]
+        assert ["with_temporary" in symbol for symbol in allocating] == [True, True]
+
+
+@pytest.mark.needs("capped-clang")
+@pytest.mark.parametrize("compiler", ["gpu-clang", "capped-clang"])
+def test_integer_division_is_no_floating_point_work(tmp_path, compiler):
+    indices = [
+        "i % m",
+        "(short)i / (short)m",
+        "i * big % (big + m)",
+        "i * big / (big + 1) + i / m + (short)i % (short)m",
+    ]
+    loop = "#pragma omp target teams distribute parallel for is_device_ptr(x)\nfor (int i = 0; i < n; i++)"
+    regions = "".join(f"{loop} x[i] = x[{index}] + STEP;\n" for index in indices)
+    (tmp_path / "kernels.c").write_text(f"void run(int n, int m, long big, int *x) {{\n{regions}}}\n")
+    for step in "12":
+        flags = ["-O3", "-fopenmp", "--offload-arch=gfx90a", "-fPIC", "-shared", f"-DSTEP={step}"]
+        subprocess.run([compiler, *flags, "kernels.c", "-o", step], cwd=tmp_path, check=True)
+    heads = [pair.code.head for pair in inspected(tmp_path / "1", tmp_path / "2").pairs]
+    assert [(head.single, head.fast_math, head.math_loops) for head in heads] == [(0, 0, 0)] * len(indices)

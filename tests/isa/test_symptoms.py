@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelbot.model.result import FlagChange
 from tests.support.machine_code import TARGETS, found_in, hip, inspected, judged
 
 pytestmark = pytest.mark.needs("gpu-hip", "llvm-objdump-22")
@@ -48,6 +49,7 @@ NO_SCOPES = ("gfx90a", "gfx942", "gfx1201")  # On gfx1100 the scopes compile ali
 SLOW = {
     "optnone": ("y[i] = mix_release(x[i]);", "y[i] = mix_debug(x[i]);", "unoptimized"),
     "emptied": (FORMULA, "", "code-vanished"),
+    "trapped": (FORMULA, "y[i] = x[i]; __builtin_trap();", "code-vanished"),
     "result_unused": (FORMULA, "if (x[i] > 1) __builtin_amdgcn_s_sleep(1);", "code-vanished"),
     "folded": (FORMULA, "y[i] = 0;", "code-vanished"),
     "heap_argument": ("y[i] = x[i];", "y[i] = x[i] + *HIDDEN(12);", "device-heap"),
@@ -117,7 +119,18 @@ SLOW = {
     ),
     "long_index": ("y[i / n + i % n] = x[i];", "y[(long)i * m / n + (long)i * m % n] = x[i];", "code-grew"),
 }
+ROLLED = {
+    "unrolling_lost": tuple(
+        f'float s = 0; _Pragma("unroll {times}") for (int k = 0; k < 256; k++) s += x[i + k * 4096ul]; y[i] = s;'
+        for times in (64, 1)
+    ),
+    "one_row": (
+        '_Pragma("unroll") for (int r = 0; r < 32; r++) y[i + r * n] = x[i + r * m] * x[i + r * m] + r;',
+        "float top = 0; for (unsigned k = i; k < n; k += 256) if (x[k] > top) top = x[k]; y[i] = top;",
+    ),
+}
 HARMLESS = {
+    **ROLLED,
     "simpler_formula": (FORMULA, "y[i] = x[i] + x[i + n];"),
     "deleted_loop": (f"y[i] = 2 * x[i]; {EIGHT} y[k + j + n] = x[k + j] / x[j];", "y[i] = 2 * x[i];"),
     "larger_formula": ("y[i] = 2 * x[i];", FORMULA),
@@ -170,6 +183,16 @@ def test_a_slow_form_in_place_of_a_fast_one_gives_its_finding_and_no_other(compa
 def test_added_work_gives_no_finding(comparison, name, edited):
     assert sum(pair.code is not None for pair in comparison.pairs if pair.kernel.symbol == name) == len(TARGETS)
     assert found_in(judged(comparison, edited=edited))[name] == {}
+
+
+@pytest.mark.parametrize("name", ROLLED)
+def test_work_that_is_still_in_a_loop_has_not_vanished(comparison, name):
+    assert found_in(judged(comparison, edited=False))[name] == {}
+
+
+def test_a_dropped_flag_warns_of_a_host_call_whatever_else_was_edited(comparison):
+    result = judged(comparison, flag_changes=(FlagChange("-DNDEBUG", True, "Makefile", 1),), edited=True)
+    assert found_in(result)["new_printf"] == {"host-call": set(TARGETS)}
 
 
 @pytest.mark.parametrize(

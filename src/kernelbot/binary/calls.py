@@ -22,7 +22,7 @@ _RELOCATION = Struct("<Q4xIq")  # Place, symbol, addend.
 _POINTER = 8
 _NOWHERE = 1 << 65
 _PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
-_ALLOCATORS = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|__omp_rtl_device_memory_pool|_Zn[wa]m")
+_HEAP = "__omp_rtl_device_memory_pool"  # Of LLVM's OpenMP runtime, whose allocator is inlined.
 
 Extent = tuple[int, int, str]
 """A symbol's address, size and name."""
@@ -72,13 +72,13 @@ class Routine(NamedTuple):
     name: str
     code: bytes  # With its references blanked.
     callees: tuple[int, ...]  # Positions in the tree. A function whose address is only taken counts too.
-    allocates: bool
+    uses_heap: bool
 
 
 class _Blanked(NamedTuple):
     code: bytes
     targets: list[int]  # The addresses of the functions that it refers to.
-    allocates: bool  # It refers to the allocator's pool.
+    uses_heap: bool
 
 
 def encoding_of(target: str) -> Encoding | None:
@@ -216,9 +216,9 @@ class CallGraph:
         """The tree, and the address of each of its functions."""
         routines: list[Routine] = []
         addresses = []
-        for address, (code, _, allocates), callees in self._walk(start, size):
+        for address, (code, _, uses_heap), callees in self._walk(start, size):
             name = self._name(address) if routines else ""
-            routines.append(Routine(name, code, callees, allocates or bool(_ALLOCATORS.fullmatch(name))))
+            routines.append(Routine(name, code, callees, uses_heap))
             addresses.append(address)
         return routines, addresses
 
@@ -289,7 +289,7 @@ class CallGraph:
 
     def _read(self, address: int, size: int) -> _Blanked:
         code = self.layout.code(address, size)
-        blanked, targets, allocates = bytearray(code), [], False
+        blanked, targets, uses_heap = bytearray(code), [], False
         for _, target, literals in self._references(address, code):
             if address < target < address + size:  # A long branch.
                 continue
@@ -300,8 +300,8 @@ class CallGraph:
                     targets.append(reached)
                 else:
                     *_, variable = self.layout.variable_at(reached)
-                    allocates |= bool(_ALLOCATORS.fullmatch(variable))
-        return _Blanked(bytes(blanked), targets, allocates)
+                    uses_heap |= variable == _HEAP
+        return _Blanked(bytes(blanked), targets, uses_heap)
 
     def _references(self, address: int, code: bytes) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
         """Where in `code` each one starts, what it leads to, and where its literals are."""

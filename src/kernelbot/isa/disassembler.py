@@ -20,6 +20,7 @@ PATIENCE = 20.0
 _NAME = re.compile(r"llvm-objdump(?:-(\d+))?")
 _VERSION_IN_PATH = re.compile(r"/llvm-(\d+)/")
 _ROCM_FOLDERS = ("llvm/bin", "lib/llvm/bin")
+_PIP_FOLDERS = "lib/python3*/*-packages/_rocm_sdk_core/lib/llvm/bin"
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH")
 _LABEL = re.compile(r" <f\d+>:(?=\n\t)")
 _LAST_LINE = re.compile(r"(?:// ([0-9A-F]{12}): .*|\t\.\.\.)\n\Z")  # Dots stand for a run of zeros.
@@ -57,9 +58,18 @@ def _folders(compiler: Path | None, environment: Mapping[str, str]) -> Iterator[
         beside = Path(os.path.realpath(compiler)).parent
         yield beside
         yield from (beside.parent / folder for folder in _ROCM_FOLDERS)
+        yield from _from_pip(compiler.parent)
     yield from (Path(environment.get("ROCM_PATH") or "/opt/rocm", folder) for folder in _ROCM_FOLDERS)
     # A relative entry would run a program out of the checkout.
-    yield from (Path(folder) for folder in environment.get("PATH", "").split(os.pathsep) if folder.startswith("/"))
+    on_path = [Path(folder) for folder in environment.get("PATH", "").split(os.pathsep) if folder.startswith("/")]
+    for folder in on_path:
+        yield from _from_pip(folder)
+    yield from on_path
+
+
+def _from_pip(launchers: Path) -> list[Path]:
+    """ROCm from pip has only launchers in `bin`, and none for this program."""
+    return sorted(launchers.parent.glob(_PIP_FOLDERS))
 
 
 def _newest_in(folder: Path) -> Path | None:

@@ -14,12 +14,12 @@ from kernelbot.isa import spellings, stack
 from kernelbot.isa.spellings import Dialect
 from kernelbot.isa.stack import StackUse
 from kernelbot.model.code import Facts, Function
-from kernelbot.model.snapshot import Kernel
+from kernelbot.model.snapshot import Kernel, needs_the_flag
 
 _MNEMONIC = re.compile(r"\n\t([\w.]+)")
 _SECOND_HALF = re.compile(r":: (\w+)")
-# A branch counts words from the next instruction, in 16 bits without a sign.
-_BRANCH = re.compile(r"\ts_(c?branch\w*) (\d+) +// ([0-9A-F]{12}):")
+# A branch counts words from the next instruction, in 16 bits without a sign, so one that goes back has 5 digits.
+_BRANCH = re.compile(r"\ts_(c?branch\w*) (\d{5}) +// ([0-9A-F]{12}):")
 _PRECISE_ROOT = re.compile(rf"{spellings.PRECISE_ROOT}\b")
 _FENCE = re.compile(r"(?:buffer|global)_(?:wb|inv|gl)")
 _LONGEST_WATERFALL = 100  # Lines. One around a call also sets up the arguments.
@@ -44,8 +44,7 @@ def tally(listing: str, dialect: Dialect) -> Tally:
     _count_arithmetic(listing, counts)
     if counts["memory_atomics"] or any(map(_FENCE.match, mnemonics)):
         _count_scopes(listing, dialect, counts)
-    if counts["swaps"] or counts["first_lanes"]:
-        _count_loops(listing, counts)
+    _count_loops(listing, counts)
     unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
     return Tally(+counts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
 
@@ -58,14 +57,23 @@ def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -
 
 def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
     """Integer division goes through a reciprocal in single precision, and is the only such code in most kernels."""
-    long_divisions = listing.count(spellings.LONG_DIVISION)
+    approximations, truncations = counts["reciprocals"] - counts["precise_divisions"], counts["truncations"]
+    divisions, long_divisions = counts["integer_divisions"], 0
+    if approximations:
+        long_divisions = listing.count(spellings.LONG_DIVISION)
+        # From LLVM 23 most take the plain reciprocal. One of 32 bits then scales it, and one of 24 bits truncates it
+        # and compares.
+        narrow = max(min(truncations - long_divisions, counts["comparisons"]), 0)
+        plain = listing.count(spellings.DIVISION) + narrow - divisions
+        plain = max(min(plain, approximations - long_divisions), 0)
+        divisions, approximations = divisions + plain, approximations - plain
     if long_divisions:  # Older compilers keep the constant in a register, for all of them.
-        approximations = counts["reciprocals"] - counts["precise_divisions"]
-        long_divisions = max(long_divisions, min(approximations, counts["truncations"]))
-    short_divisions = min(counts["integer_divisions"], max(counts["truncations"] - long_divisions, 0))
-    counts["single"] += counts["packed"] - 2 * counts["integer_divisions"] - 2 * short_divisions - 6 * long_divisions
+        long_divisions = max(long_divisions, min(approximations, truncations))
+    short_divisions = min(divisions, max(truncations - long_divisions, 0))
+    counts["single"] += counts["packed"] - 2 * divisions - 2 * short_divisions - 6 * long_divisions
+    counts["comparisons"] -= short_divisions
     precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0
-    fast_divisions = max(counts["reciprocals"] - counts["precise_divisions"] - long_divisions, 0)
+    fast_divisions = max(approximations - long_divisions, 0)
     counts["precise_math"] = counts["precise_divisions"] + precise_roots
     counts["fast_math"] = fast_divisions + counts["single_roots"] - precise_roots
 
@@ -80,10 +88,12 @@ def _count_scopes(listing: str, dialect: Dialect, counts: Counter[str]) -> None:
 
 def _count_loops(listing: str, counts: Counter[str]) -> None:
     loops = list(_loops(listing))
+    if any(counts[name] > 0 for name in ("half", "single", "double", "matrix", "comparisons")):
+        counts["math_loops"] = sum(bool(spellings.FLOATING_POINT.search(listing, *span)) for _, *span in loops)
     swaps = (swap.start() for swap in spellings.SWAP.finditer(listing)) if counts["swaps"] else ()
     counts["swap_loops"] = sum(any(start <= swap < end for _, start, end in loops) for swap in swaps)
     for branch, start, end in loops:
-        if branch == "cbranch_execnz" and _is_waterfall(body := listing[start:end]):
+        if counts["first_lanes"] and branch == "cbranch_execnz" and _is_waterfall(body := listing[start:end]):
             counts["waterfalls"] += 1
             counts["uniform_uses"] -= len(spellings.UNIFORM_USE.findall(body))
 
@@ -116,7 +126,7 @@ def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies:
         more_functions=len(callees) - len(listed),
         code_size=sum(len(routine.code) for routine in tree),
         unoptimized_size=sum(len(routine.code) for routine, tally in both if tally.unoptimized and by_llvm),
-        allocates=any(routine.allocates for routine in tree),
+        allocates=_allocates(kernel, tree, tallies),
         open_calls=bool(kernel.dynamic_stack) and any(tally.counts["calls"] and not one.callees for one, tally in both),
         **{name: count for name, count in counts.items() if name in Facts.__struct_fields__},
     )
@@ -132,6 +142,19 @@ def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tall
         Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
         for at, routine in enumerate(tree)
     ]
+
+
+def _allocates(kernel: Kernel, tree: Sequence[Routine], tallies: Sequence[Tally]) -> bool:
+    """Whether the tree reaches the allocator from more places than the OpenMP runtime does for itself.
+
+    The inlined allocator is one atomic addition. The runtime allocates three times for a thread's own state, beside one
+    compare-and-swap in LDS, and once when its stack in LDS is full, which it reads from a byte there.
+    """
+    both = list(zip(tree, tallies, strict=True))
+    inlined = sum(tally.counts["long_atomic_adds"] or 1 for routine, tally in both if routine.uses_heap)
+    places = inlined or any(spellings.ALLOCATOR.fullmatch(routine.name) for routine in tree)
+    by_runtime = sum(3 * tally.counts["long_lds_swaps"] + tally.counts["lds_byte_loads"] for tally in tallies)
+    return places > (by_runtime if needs_the_flag(kernel) else 0)
 
 
 def _frames(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[int]:

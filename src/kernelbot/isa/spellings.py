@@ -62,6 +62,7 @@ _MNEMONICS = {
     "half": rf"{_FLOAT}b?f16",
     "single": rf"{_FLOAT}f32(?!_b?f16)",
     "double": rf"{_FLOAT}f64",
+    "comparisons": r"[vs]_cmpx?_\w+_f(?:16|32|64)",
     "packed": r"v_pk_\w+_f32",
     "widenings": r"v_cvt_f64_f32",
     "matrix": r"v_(?:mfma|smfmac|wmma|swmmac)_",
@@ -81,6 +82,9 @@ _MNEMONICS = {
     "atomics": rf"{_MEMORY}_atomic_(?!f?{_SWAP})|ds_(?:pk_)?(?:add|sub|min|max|and|or|xor|inc|dec)_",
     "float_atomics": rf"(?:{_MEMORY}_atomic|ds)_(?:f(?:min|max)|(?:pk_)?(?:add|min|max)_\w*f(?:16|32|64))",
     "swaps": rf"\w+_f?{_SWAP}",
+    "long_atomic_adds": r"(?:global|flat)_atomic_add_(?:x2|u64)",
+    "long_lds_swaps": rf"ds_{_SWAP}\w*_b64",
+    "lds_byte_loads": r"ds_(?:read|load)_[ui]8",
     "first_lanes": r"v_readfirstlane",
     "uniform_uses": r"t?buffer_(?:load|store|atomic)_|image_|v_movrel|s_set_gpr_idx_on|s_swap_?pc",
     "calls": r"s_swap_?pc|s_call",
@@ -94,10 +98,12 @@ _MNEMONICS = {
 _WIDTHS = {r"dwordx4|b128": 16, r"dwordx3|b96": 12, r"dwordx2|b64": 8, r"short|[biu]16(?<!d16)": 2, r"byte|[biu]8": 1}
 
 # Constants that give a sequence away.
+DIVISION = "0x4f7ffffe"  # Just under 2**32, which scales the reciprocal of a 32-bit divisor.
 LONG_DIVISION = "0x5f7ffffc"  # Just under 2**64, which scales the reciprocal of a 64-bit divisor.
 PRECISE_ROOT = "0xf800000"  # 2**-96, under which a correctly rounded square root scales its input.
 
 SWAP = re.compile(rf"\t\w+_f?{_SWAP}")
+FLOATING_POINT = re.compile(r"[\t ][vs]_\w+_b?f(?:16|32|64)")
 UNIFORM_USE = re.compile(rf"\t(?:{_MNEMONICS['uniform_uses']})")
 LANES_DONE = re.compile(r"\ts_xor_b(?:32|64) exec(?:_lo)?, exec|\ts_and(?:n2|_not1)_wrexec")
 # An instruction writes its first operand and reads the others, except for these. They match the start of its text.
@@ -116,6 +122,7 @@ CALL = re.compile(r"s_swap_?pc|s_call")
 GET_PC = re.compile(r"s_get_?pc")
 SET_PC = re.compile(r"s_set_?pc")
 END = re.compile(r"s_endpgm|s_code_end")
+ALLOCATOR = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|_Zn[wa]m")
 SCHEDULING = re.compile(r"s_(?:wait|nop|delay_alu|clause|code_end|set_inst_prefetch|inst_prefetch)")
 
 

@@ -23,7 +23,7 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     more_functions: int = 0  # Those of a large tree that are not listed, which are the lightest.
     code_size: int = 0
     unoptimized_size: int = 0  # Of the functions that look like `-O0`.
-    allocates: bool = False  # It reaches the device's allocator.
+    allocates: bool = False  # It reaches the device's allocator, and not only for the OpenMP runtime's own needs.
     open_calls: bool = False  # It calls code that could not be followed, so the tree is not whole.
 
     work: int = 0  # Vector instructions, but for those that only move a value.
@@ -35,6 +35,7 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     fast_math: int = 0  # Divisions and square roots that go by the hardware's approximation.
     precise_math: int = 0  # Those that go by the correctly rounded sequence.
     special: int = 0  # Exponentials, logarithms, sines and cosines.
+    math_loops: int = 0  # Loops that compute with floating-point values, or compare them.
 
     loads: int = 0  # Through global and flat addresses.
     loaded_bytes: int = 0

@@ -25,14 +25,16 @@ class Sample(NamedTuple):
     head: dict[str, str]
 
 
-def sample(language, seed):
+def sample(language, seed, capped=False):
+    """`capped` links the device code with AMD's LLVM, which only OpenMP's compilers can."""
     dice = random.Random(f"{language} {seed}")
     writer, base = WRITERS[language], new_program(dice)
     head, edits = edit(base, dice)
     targets = dice.sample(TARGETS[language], 2 if language == "hip" else 1)
     flags = [dice.choice(["-O2", "-O3", "-O3"]), *(flag for flag in writer.flags if dice.random() < 0.35)]
     flags += [f"--offload-arch={target}" for target in targets]
-    build = f"{writer.compiler} {' '.join(flags)} -w -fPIC -shared {writer.file} -o app"
+    compiler = writer.compiler.replace("gpu-", "capped-") if capped else writer.compiler
+    build = f"{compiler} {' '.join(flags)} -w -fPIC -shared {writer.file} -o app"
     return Sample(edits, build, {writer.file: writer.program(base)}, {writer.file: writer.program(head)})
 
 

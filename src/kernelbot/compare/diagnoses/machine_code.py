@@ -6,6 +6,7 @@ from kernelbot.compare.diagnoses.phrases import kernel_names, listed
 from kernelbot.compare.diagnoses.symptoms import Change, Sign, symptom
 from kernelbot.model import symbols
 from kernelbot.model.code import Facts, Function
+from kernelbot.model.snapshot import LONGEST_STUB
 from kernelbot.model.text import counted
 
 # These bring code of their own into a kernel, with its calls, its atomics and its flat pointers.
@@ -54,19 +55,26 @@ def unoptimized(change: Change) -> Sign | None:
 def code_vanished(change: Change) -> Sign | None:
     """The body is gone, or the arithmetic is gone along with the data that it worked on."""
     base, head = change.base, change.head
+    if change.kernel.always_traps and change.was.tree_fingerprint:
+        return Sign(
+            "now always ends in a trap, so a launch of it aborts the program",
+            "Check the `#if` conditions and constants that choose its body for this target.",
+        )
     before, after = base.code_size or change.was.code_size or 0, head.code_size or change.kernel.code_size or 0
     if head.open_calls or before <= after or change.added_size * 2 >= before - after:
         return None
     writes_nothing = _writes(base) and not (_writes(head) or head.lds_accesses)
-    if (change.kernel.is_stub and before >= _SMALLEST_BODY) or writes_nothing:
+    if (after <= LONGEST_STUB and before >= _SMALLEST_BODY) or writes_nothing:
         return Sign(
             f"no longer writes anything: its code fell from {before:,} to {after:,} B",
             "Check the `#if` conditions and constants around its body for this target, and that it stores its result.",
         )
-    # A simpler formula still reads its inputs, and an author who deletes a loop leaves the rest at work.
+    if head.math_loops:  # A loop that is no longer unrolled does any amount of work with a few instructions.
+        return None
+    # A simpler formula still reads its inputs, and an author who rewrites a kernel leaves it at work.
     unread = base.loaded_bytes > 0 and head.loaded_bytes * 4 <= base.loaded_bytes
-    idle = change.pair.edited_itself is False or not (arithmetic(head) and head.loads)
-    unmeant = change.imposed or (unread and idle)
+    may_be_rewritten = change.is_rewritten or (change.pair.edited_itself is None and arithmetic(head) > 0)
+    unmeant = change.imposed or (unread and not (head.loads and may_be_rewritten))
     if unmeant and arithmetic(base) >= max(_MUCH_ARITHMETIC, 10 * arithmetic(head)) and after * 5 <= before * 4:
         return Sign(
             f"lost its arithmetic: {arithmetic(base):,} → {counted(arithmetic(head), 'floating-point operation')}, "
@@ -238,7 +246,9 @@ def flat_access(change: Change) -> Sign | None:
     same_work = lost == 0 and arithmetic(head) == arithmetic(base) > 0
     hidden = not base.flat and head.stores <= base.stores and (same_work or head.flat_stores > 0)
     matters = gained * 4 >= base.direct + base.flat or (change.imposed and not base.flat)
-    if not (matters and (lost * 4 >= gained or hidden)):
+    # Where most accesses were flat already, new ones are flat too, and only those that were swapped say anything.
+    swapped = lost * 4 >= gained if base.flat <= base.direct or change.imposed else lost >= gained
+    if not (matters and (swapped or hidden)):
         return None
     return Sign(
         f"now goes through flat addresses: {base.flat:,} → {head.flat:,} flat, and {base.direct:,} → "
@@ -280,7 +290,7 @@ def narrow_access(change: Change) -> Sign | None:
 @symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays", follows=("execution-mode",))
 def device_heap(change: Change) -> Sign | None:
     by_argument = change.was.uses_heap is False and change.kernel.uses_heap
-    by_code = change.head.allocates and not change.gained_runtime
+    by_code = change.head.allocates and not (change.gained_runtime and change.pair.edited is False)
     if change.base.allocates or not (by_code or by_argument):
         return None
     return Sign(
@@ -310,7 +320,7 @@ def host_call(change: Change) -> Sign | None:
             fortran="Look for a `print`, `write` or `stop` in the region, and set a flag for the host to test instead.",
             hip="Look for a `printf` or an `assert` that it reaches. `-DNDEBUG` removes the asserts.",
         ),
-        meant=not change.imposed,
+        meant=not (change.imposed or change.flags),
     )
 
 

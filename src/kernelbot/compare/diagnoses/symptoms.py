@@ -68,8 +68,13 @@ class Change(NamedTuple):
         return self.pair.edited is False or (self.pair.edited is None and bool(self.flags))
 
     @property
+    def is_rewritten(self) -> bool:
+        """The change edits its statements, or those of a function that it calls."""
+        return bool(self.pair.edited_itself) or any(edit.kind == "function" for edit in self.pair.edited_through)
+
+    @property
     def gained_runtime(self) -> bool:
-        """The OpenMP runtime keeps its state in LDS. Its general paths come with that, and allocate for themselves."""
+        """The OpenMP runtime keeps its state in LDS. Its general paths come with that."""
         more_lds = (self.kernel.lds or 0) > (self.was.lds or 0) or self.head.lds_accesses > self.base.lds_accesses
         return more_lds and self.language != "hip"
 
