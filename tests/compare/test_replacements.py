@@ -100,6 +100,7 @@ class TestRenamedWithoutSources:
         result = compare(list(hip("smooth")), list(hip("BLUR", **HALF)))
 
         assert "It is held against `smooth`, whose place it takes." in said(result, "regression")
+        assert "held against" not in said(compare([region("a", 9)], [region("a", 12, inode=2, **HALF)]), "regression")
 
 
 SOURCE = """

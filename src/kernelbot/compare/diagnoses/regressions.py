@@ -92,7 +92,7 @@ def _held_against(survey: Survey, at: int) -> str | None:
     assert base
     if survey.pairs[at].base is None:
         return f"It is new, and is held against the {kernel_name(base.symbol)} that it was split from."
-    if names.function(base.symbol) != names.function(head.symbol):
+    if len({names.split(names.procedure(kernel.symbol))[0] for kernel in (base, head)}) > 1:
         return f"It is held against {kernel_name(base.symbol)}, whose place it takes."
     return None
 
