@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["kernelbot"]):
     from kernelbot.binary.containers import Walk
     from kernelbot.binary.problems import Unreadable
     from kernelbot.binary.span import Span
-    from kernelbot.model import documents, names, occupancy
+    from kernelbot.model import documents, occupancy, shortening
     from kernelbot.model.errors import BadInput
     from kernelbot.model.snapshot import Snapshot
 
@@ -29,7 +29,7 @@ def read(data):
     except (Unreadable, BadInput):
         return
     documents.encode(Snapshot(binaries=(binary,), kernels=kernels))
-    names.short_names([kernel.symbol for kernel in kernels], 24)
+    shortening.short_names([kernel.symbol for kernel in kernels], 24)
     for kernel in kernels[:2]:
         occupancy.savings(kernel, (kernel.occupancy or 0) + 1)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
-from kernelbot.model.names import short_names
+from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Snapshot
 from tests.support import BINARIES
 from tests.support.containers import (

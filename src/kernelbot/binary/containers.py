@@ -56,7 +56,7 @@ class Walk:
         if reasons := [reason for magic, reason in _UNMEASURED_MAGICS.items() if head.startswith(magic)]:
             yield from reasons
         elif head.startswith(kpack.MAGIC):
-            archive = kpack.Archive(span)
+            archive = kpack.KpackFile(span)
             yield from self.packed(archive, archive.entries, depth + 1)
         elif head.startswith(elf.MAGIC):
             yield from self._elf(elf.parse(span), depth + 1)
@@ -68,7 +68,7 @@ class Walk:
         else:
             yield from self._containers(span, depth + 1)
 
-    def packed(self, archive: kpack.Archive, entries: Sequence[kpack.Entry], depth: int = 1) -> Iterator[Found]:
+    def packed(self, archive: kpack.KpackFile, entries: Sequence[kpack.Entry], depth: int = 1) -> Iterator[Found]:
         located = archive.located(entries)
         self._count_inflated(sum(size for _, size in located))
         for image in archive.images(located):

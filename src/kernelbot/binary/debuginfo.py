@@ -28,12 +28,29 @@ def locations(path: Path) -> dict[str, Location]:
     return found
 
 
+def working_folders(image: Elf) -> list[str]:
+    """Where the compilers of a code object ran, as far as its debug information can be read."""
+    folders = set()
+    with suppress(Exception):
+        for unit in _dwarf(_opened(image)).iter_CUs():
+            if folder := unit.get_top_DIE().attributes.get("DW_AT_comp_dir"):
+                folders.add(posixpath.normpath(folder.value).decode(errors="replace"))
+    return sorted(folders)
+
+
+def _opened(image: Elf) -> Any:
+    return ELFFile(io.BytesIO(image.span.view))
+
+
+def _dwarf(file: Any) -> Any:
+    return file.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+
+
 def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Location]]:
-    file: Any = ELFFile(io.BytesIO(image.span.view))
-    dwarf = file.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    file = _opened(image)
     symbols = file.get_section_by_name(".dynsym").iter_symbols()
     entries = {symbol["st_value"]: symbol.name for symbol in symbols if symbol.name in wanted}
-    for unit in dwarf.iter_CUs():
+    for unit in _dwarf(file).iter_CUs():
         for entry in unit.iter_DIEs():
             start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
             if start and (name := entries.pop(start.value, None)):

@@ -70,7 +70,7 @@ def reference(host: Elf) -> Reference | None:
     return _decode(section.data, Reference, "the reference to its kpack archives")
 
 
-class Archive:
+class KpackFile:
     """It may hold the code objects of many libraries, mostly for one target."""
 
     def __init__(self, span: Span) -> None:

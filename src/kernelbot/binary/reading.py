@@ -110,7 +110,7 @@ class Sources:
         """Empty if all of the file's code objects went to others."""
         walk = Walk()
         if kpack.is_archive(span):
-            archive, real = kpack.Archive(span), path.resolve()
+            archive, real = kpack.KpackFile(span), path.resolve()
             left = [entry for entry in archive.entries if (real, entry.library) not in self._given]
             return [Source(path, walk.packed(archive, left))] if left or not archive.entries else []
         host = host_of(span)
@@ -139,14 +139,14 @@ def code_objects(path: Path) -> Iterator[Elf]:
                     file.release()  # One compressed bundle can take hundreds of megabytes.
 
 
-def _packed(reference: kpack.Reference, library: Path) -> dict[Path, tuple[kpack.Archive, list[kpack.Entry]]]:
+def _packed(reference: kpack.Reference, library: Path) -> dict[Path, tuple[kpack.KpackFile, list[kpack.Entry]]]:
     """As when the library runs, the first archive that has a bundle for a target supplies it."""
     packed = {}
     seen: set[tuple[int, str]] = set()
     paths = _archives(reference, library.resolve().parent)
     for path in paths:
         with blaming(path):
-            archive = kpack.Archive(load(path))
+            archive = kpack.KpackFile(load(path))
         if own := [entry for entry in archive.entries if entry.library == reference.library]:
             packed[path] = archive, [entry for entry in own if (entry.bundle, entry.target) not in seen]
             seen.update((entry.bundle, entry.target) for entry in own)

@@ -12,7 +12,7 @@ from kernelbot.isa.disassembler import NotListed, listings
 from kernelbot.isa.facts import functions_of, tally
 from kernelbot.isa.flow import Flow
 from kernelbot.isa.instructions import instructions_in
-from kernelbot.isa.liveness import Origin, Pressure, origins, pressures
+from kernelbot.isa.liveness import Pressure, ValueOrigin, origins, pressures
 from kernelbot.isa.locating import Located
 from kernelbot.isa.spellings import Dialect
 from kernelbot.model.code import Function
@@ -36,7 +36,7 @@ class Body(NamedTuple):
     pressure: Pressure
     spills: dict[int, range]  # The slots that an instruction spills to, or reloads from.
 
-    def origins(self, at: int) -> Counter[Origin]:
+    def origins(self, at: int) -> Counter[ValueOrigin]:
         """Of what is live at an instruction, but for what the callers hold."""
         live = self.pressure.live[at] & ~self.pressure.held
         return origins(self.flow, self.spills, at, live, after=self.pressure.fuller_after[at])

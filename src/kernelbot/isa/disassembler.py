@@ -53,6 +53,54 @@ def find_disassembler(compiler: Path | None, environment: Mapping[str, str]) -> 
     return next((found for folder in _folders(compiler, environment) if (found := _newest_in(folder))), None)
 
 
+def listings(program: Path, environment: Mapping[str, str], machine: Machine, codes: Sequence[bytes]) -> Iterator[str]:
+    """The listing of each function. Raises NotListed, at the latest after the last."""
+    import tempfile  # These are slow to import, and most comparisons have nothing to read.
+
+    size = sum(map(len, codes))
+    command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
+    try:
+        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as output:
+            file.write(_object_file(machine, codes))
+            file.flush()
+            run_tool([*command, file.name], environment, output, PATIENCE * (1 + size / 1e6))
+            for count, text in enumerate(islice(_between_labels(output), 1, None), 1):
+                yield text
+                if count == len(codes) and _reaches(text, size):
+                    return
+    except OSError as error:
+        raise NotListed("disassembler-failed", f"could not be run: {error.strerror}") from error
+    raise NotListed("disassembler-failed", "did not list the code")
+
+
+def run_tool(
+    command: list[str],
+    environment: Mapping[str, str],
+    output: IO[bytes],
+    seconds: float,
+    stdin: IO[bytes] | None = None,
+) -> bytes:
+    """Run one of LLVM's programs, which sees only the paths of `environment`. Returns its errors. Raises NotListed."""
+    import subprocess
+
+    passed = {name: environment[name] for name in _PASSED_ON if name in environment}
+    with subprocess.Popen(
+        command, stdin=stdin or subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=passed, process_group=0
+    ) as process:
+        try:
+            _, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise NotListed("disassembler-failed", f"did not end within {seconds:.0f} s", hung=True) from None
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if _UNKNOWN_TARGET.search(errors):
+        raise NotListed("unknown-target")
+    if status := process.returncode:
+        raise NotListed("disassembler-failed", "crashed" if status < 0 else f"ended with status {status}")
+    return errors
+
+
 def _folders(compiler: Path | None, environment: Mapping[str, str]) -> Iterator[Path]:
     if compiler:
         beside = Path(os.path.realpath(compiler)).parent
@@ -83,26 +131,6 @@ def _newest_in(folder: Path) -> Path | None:
     return max(versions, key=versions.__getitem__, default=None)
 
 
-def listings(program: Path, environment: Mapping[str, str], machine: Machine, codes: Sequence[bytes]) -> Iterator[str]:
-    """The listing of each function. Raises NotListed, at the latest after the last."""
-    import tempfile  # These are slow to import, and most comparisons have nothing to read.
-
-    size = sum(map(len, codes))
-    command = [str(program), "--disassemble", f"--mcpu={machine.processor}", *machine.dialect.options]
-    try:
-        with tempfile.NamedTemporaryFile(prefix="kernelbot-", suffix=".o") as file, tempfile.TemporaryFile() as output:
-            file.write(_object_file(machine, codes))
-            file.flush()
-            _run([*command, file.name], environment, output, PATIENCE * (1 + size / 1e6))
-            for count, text in enumerate(islice(_between_labels(output), 1, None), 1):
-                yield text
-                if count == len(codes) and _reaches(text, size):
-                    return
-    except OSError as error:
-        raise NotListed("disassembler-failed", f"could not be run: {error.strerror}") from error
-    raise NotListed("disassembler-failed", "did not list the code")
-
-
 def _reaches(listing: str, end: int) -> bool:
     last = _LAST_LINE.search(listing[-400:])
     return last is not None and (not last[1] or int(last[1], 16) + _LONGEST_INSTRUCTION >= end)
@@ -116,26 +144,6 @@ def _between_labels(output: IO[bytes]) -> Iterator[str]:
         *whole, rest = _LABEL.split(rest + piece.decode("latin-1"))
         yield from whole
     yield rest
-
-
-def _run(command: list[str], environment: Mapping[str, str], output: IO[bytes], seconds: float) -> None:
-    import subprocess
-
-    passed = {name: environment[name] for name in _PASSED_ON if name in environment}
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, env=passed, process_group=0
-    ) as process:
-        try:
-            _, errors = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            raise NotListed("disassembler-failed", f"did not end within {seconds:.0f} s", hung=True) from None
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    if _UNKNOWN_TARGET.search(errors):
-        raise NotListed("unknown-target")
-    if status := process.returncode:
-        raise NotListed("disassembler-failed", "crashed" if status < 0 else f"ended with status {status}")
 
 
 def _object_file(machine: Machine, codes: Sequence[bytes]) -> bytes:

@@ -156,21 +156,21 @@ def _callees_first(callees: Sequence[Mapping[int, int]]) -> list[int]:
     return list(order)
 
 
-class Origin(NamedTuple):
+class ValueOrigin(NamedTuple):
     how: Making
     instruction: int | None = None
 
 
-_UNKNOWN = Origin("other")
+_UNKNOWN = ValueOrigin("other")
 
 
-def origins(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *, after: bool) -> Counter[Origin]:
+def origins(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *, after: bool) -> Counter[ValueOrigin]:
     """How many of the registers that are live before or `after` an instruction have each origin.
 
     `spills` has the slots that instructions store to or reload from. Only one way to the instruction is followed.
     """
-    made: dict[int, Origin] = {}
-    spilled: dict[int, Origin] = {}
+    made: dict[int, ValueOrigin] = {}
+    spilled: dict[int, ValueOrigin] = {}
     for step in [*flow.path_to(at), *([at] if after else [])]:
         instruction = flow.instructions[step]
         if step not in spills:
@@ -184,15 +184,15 @@ def origins(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *
     return Counter(made.get(register, _UNKNOWN) for register in numbers(live))
 
 
-def _made_by(instruction: Instruction, step: int, made: Mapping[int, Origin]) -> dict[int, Origin]:
-    found: dict[int, Origin] = {}
+def _made_by(instruction: Instruction, step: int, made: Mapping[int, ValueOrigin]) -> dict[int, ValueOrigin]:
+    found: dict[int, ValueOrigin] = {}
     for half in halves(instruction.text) if instruction.writes else ():
         first, _, others = half.partition(",")
         targets, sources = list(numbers(registers_in(first) & instruction.writes)), list(numbers(registers_in(others)))
         if not spellings.MOVE.match(half):
-            found |= dict.fromkeys(targets, Origin("loaded" if spellings.LOAD.match(half) else "computed", step))
+            found |= dict.fromkeys(targets, ValueOrigin("loaded" if spellings.LOAD.match(half) else "computed", step))
         elif len(sources) == len(targets):
             found |= {target: made.get(source, _UNKNOWN) for target, source in zip(targets, sources, strict=True)}
         else:
-            found |= dict.fromkeys(targets, Origin("set", step))
+            found |= dict.fromkeys(targets, ValueOrigin("set", step))
     return found
