@@ -12,9 +12,19 @@ from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.text import code, counted, place
+from kernelbot.model.timing import Time
+from kernelbot.report import times
 from kernelbot.report.inventory import cuts
 
 _PADDING = 64  # What alignment may add to a frame, or take from it.
+_OUTCOMES = {
+    "slower": "is slower",
+    "faster": "is faster",
+    "same": "is no slower than the policy allows",
+    "unsure": "varied too much from run to run to tell",
+    "less work": "is given less work, so its times do not compare",
+    "regrouped": "was split, merged or swapped with other kernels, and is judged with them",
+}
 
 
 class _Holder(NamedTuple):
@@ -23,7 +33,7 @@ class _Holder(NamedTuple):
 
 
 def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[str, ...]:
-    """A cause that a finding names comes first, then what got worse, and then what costs most."""
+    """Its time comes first, then a cause that a finding names, then what got worse, and then what costs most."""
     stack, scratch, waves = _stack(head), _scratch(base, head), _waves(base, head)
     causes = [sentences(one.message, one.advice) for one in subject.findings if kind_of(one.code).cause]
     if base is None:
@@ -37,11 +47,19 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
         worse = [sentence for sentence, is_worse in harms if is_worse]
         rest = [sentence for sentence, is_worse in harms if not is_worse]
         said = [*causes, *worse, _saving(base, head) if causes or worse else _no_worse(base, head), *rest]
-    return tuple(filter(None, [*said, "The base has no such kernel." if subject.is_new else None]))
+    timed = _time(_name(head), subject.time) if subject.time else None
+    return tuple(filter(None, [timed, *said, "The base has no such kernel." if subject.is_new else None]))
 
 
 def _name(side: Dissected) -> str:
     return code(side.functions[0].name)
+
+
+def _time(name: str, time: Time) -> str:
+    said = f"{name} {_OUTCOMES[times.outcome(time)]}: {times.cost([time])}."
+    if time.base_launches and time.head_launches != time.base_launches:
+        return f"{said} Its launches went {times.launches(time)}."
+    return said
 
 
 def _saving(base: Dissected, head: Dissected) -> str | None:

@@ -12,6 +12,7 @@ from kernelbot.model.processors import family_of
 from kernelbot.model.result import Finding, Pair, Result, as_judged
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, plain
+from kernelbot.model.timing import Time
 from kernelbot.report import inventory
 
 _NEAREST = 5
@@ -32,6 +33,7 @@ class Subject(NamedTuple):
     findings: tuple[Finding, ...] = ()  # Those that name it.
     is_new: bool = False
     has_moved: bool = True
+    time: Time | None = None
 
 
 class Choice(NamedTuple):
@@ -58,21 +60,19 @@ def of_a_change(result: Result, query: Query) -> Choice:
 
     def gravity(at: int) -> tuple[float, ...]:
         is_named = any(finding.severity != "advice" for finding in findings[at])
-        return not pairs[at].breaches, not is_named, not _has_moved(pairs[at]), *by_harm(pairs[at])
+        lost = time.lost if (time := pairs[at].time) else 0
+        return -lost, not pairs[at].breaches, not is_named, not _has_moved(pairs[at]), *by_harm(pairs[at])
 
-    was_measured = result.base.failure is None
-    return _choose(
-        [
-            Subject(pair.base, pair.kernel, tuple(findings[at]), was_measured and not pair.base, _has_moved(pair))
-            for at in sorted(findings, key=gravity)
-            for pair in [pairs[at]]
-        ],
-        query,
-    )
+    def subject(at: int) -> Subject:
+        pair = pairs[at]
+        is_new = not (pair.base or result.base.failure)
+        return Subject(pair.base, pair.kernel, tuple(findings[at]), is_new, _has_moved(pair), pair.time)
+
+    return _choose(list(map(subject, sorted(findings, key=gravity))), query)
 
 
 def _has_moved(pair: Pair) -> bool:
-    return pair.status != "unchanged" or pair.code is not None
+    return pair.status != "unchanged" or bool(pair.time and pair.time.status in ("slower", "faster"))
 
 
 def _matching(kernels: list[Kernel], query: Query) -> list[Kernel]:

@@ -51,6 +51,7 @@ def _terminal(explanation: Explanation, width: int) -> Iterator[str]:
         yield f"{style(report.name, bold=True, fg='cyan')} {style(report.where, dim=True)}"
         yield from (wrapped(sentence, width) for sentence in report.answer)
         yield style(wrapped(report.counters, width), dim=True)
+        yield _coloured(listing.run_lines(kernel))
         yield from (_terminal_section(section, width) for section in (*report.scratch, report.peak))
         yield _coloured(listing.source_lines(kernel, most=24, width=width))
         yield _terminal_section(report.spills, width)
@@ -85,6 +86,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
         yield f"### {code_span(report.name)} {prose(report.where, 300)}"
         yield from (prose(sentence, _SENTENCE) for sentence in report.answer)
         yield f"<sub>{prose(report.counters, _SENTENCE)}</sub>"
+        yield _fenced(listing.run_lines(kernel))
         for section in (*report.scratch, report.peak):
             yield from _markdown_section(section)
         yield _fenced(listing.source_lines(kernel, most=40, width=_MARKDOWN_WIDTH))

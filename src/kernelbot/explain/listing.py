@@ -1,14 +1,18 @@
-"""The source with its live registers, and the changes to the assembly, cut to the room that a format has."""
+"""The runs, the source with its live registers, and the changes to the assembly, cut to the room that a format has."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from kernelbot.model.explanation import AssemblyChange, Explained, SourceRow
 from kernelbot.model.text import counted, plain
+from kernelbot.model.timing import duration
+from kernelbot.report import times
 
 _AROUND_PEAK = 4
 _BAR = 16
+_AXIS = 48
 
 
 class ShownRow(NamedTuple):
@@ -31,6 +35,19 @@ class StyledLine(NamedTuple):
 
     text: str
     tone: Literal["", "title", "dim", "peak", "more", "fewer"] = ""
+
+
+def run_lines(kernel: Explained) -> Iterator[StyledLine]:
+    """Both sides' runs on one axis. A digit counts those that fall on one spot."""
+    if kernel.time is None:
+        return
+    plot = times.plot(kernel.time)
+    yield StyledLine("Time in each run", "title")
+    for side, runs, typical in (("base", plot.base, kernel.time.base), ("head", plot.head, kernel.time.head)):
+        spots = Counter(round(at * (_AXIS - 1)) for at in runs)
+        lane = "".join("·●23456789"[min(spots[spot], 9)] for spot in range(_AXIS))
+        yield StyledLine(f"{side}  {lane}  {duration(typical)}")
+    yield StyledLine(f"      {plot.low}{plot.high:>{_AXIS - len(plot.low)}}", "dim")
 
 
 def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:

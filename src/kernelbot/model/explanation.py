@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from kernelbot.model.snapshot import FORMAT, Kernel
 from kernelbot.model.text import place
+from kernelbot.model.timing import Time
 
 Making = Literal["loaded", "computed", "set", "held", "other"]
 """How a value got into its register."""
@@ -149,6 +150,7 @@ class Explained(Struct, frozen=True):
     head: Dissected
     source: tuple[SourceRow, ...]
     assembly: tuple[AssemblyChange, ...]  # The largest change first.
+    time: Time | None = None  # Of the gated builds, where a run launched it.
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

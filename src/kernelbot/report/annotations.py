@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
+from kernelbot.report import times
 from kernelbot.report.links import in_repository
 
 Level = Literal["notice", "warning", "failure"]
@@ -25,11 +26,15 @@ def annotations(result: Result) -> list[Annotation]:
     found: dict[tuple[str, int, str], Annotation] = {}
     for finding in result.findings:
         if finding.file and in_repository(finding.file) and finding.line and 0 < finding.line < 2**31:
-            title = plain(f"kernelbot: {finding.code}", 255)
+            title = plain(f"kernelbot: {finding.code}{_time(result, finding)}", 255)
             message = plain(f"{finding.message} {finding.advice or ''}".strip(), 2000)
             annotation = Annotation(plain(finding.file), finding.line, _level(finding, result), title, message)
             found.setdefault((finding.file, finding.line, finding.code), annotation)
     return list(found.values())[:MOST]
+
+
+def _time(result: Result, finding: Finding) -> str:
+    return f" ({times.cost(lost)})" if finding.code == "slower" and (lost := times.times_of(result, finding)) else ""
 
 
 def _level(finding: Finding, result: Result) -> Level:

@@ -10,10 +10,11 @@ from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import METRICS, Metric
 from kernelbot.model.names import readable
-from kernelbot.model.result import Finding, Pair, Status, count_kernels
+from kernelbot.model.result import Finding, Pair, count_kernels
 from kernelbot.model.shortening import short_names
 from kernelbot.model.text import counted, plain, printable
-from kernelbot.report import explain_command
+from kernelbot.model.timing import Time, duration
+from kernelbot.report import explain_command, times
 from kernelbot.report.inventory import HTML_ROWS, Inventory, weight
 from kernelbot.report.kernel_view import (
     FactSection,
@@ -25,9 +26,10 @@ from kernelbot.report.kernel_view import (
     to_gain_a_wave,
     values_of,
 )
-from kernelbot.report.listings import STATUS_WORDS, Context, earlier_name, remarks, shown_pairs, tone
+from kernelbot.report.listings import STATUS_WORDS, Context, earlier_name, remarks, share_of, shown_pairs, tone
 from kernelbot.report.table import place, spans
 
+_STATUS_WORDS = {"slower": "slower", **STATUS_WORDS}
 _MOST_UNCHANGED = 5_000
 _LONGEST_TEXT = 100_000  # Far past any real name. A crafted symbol can demangle to much more.
 _LONGEST_SENTENCE = 5000
@@ -73,7 +75,7 @@ class _Row(NamedTuple):
     """In JSON, an array. data.js names its items in this order."""
 
     id: int
-    status: Status
+    status: str
     texts: list[int]  # For each field of `_Texts`, a position in the page's texts.
     # Each has an item for each of the page's figures.
     base: tuple[int | None, ...] | None
@@ -81,6 +83,7 @@ class _Row(NamedTuple):
     tones: str  # `b` is bad, `w` is what a finding is about, `g` is good.
     edited: bool | None
     share: float | None
+    time: dict[str, object] | None
     findings: Sequence[int]
     # Positions in the lists of these names.
     charts: int
@@ -127,17 +130,17 @@ def of_result(context: Context) -> dict[str, object]:
         )
 
     listed = _listed(pairs, named_by)
-    counts = Counter(pairs[at].status for at in listed)
+    counts = Counter(_status(pairs[at]) for at in listed)
     return _packed(list(map(entry, listed))) | {
         "compares": True,
         "order": "worst first",
         "statuses": list(counts),
-        "status_words": STATUS_WORDS,
+        "status_words": _STATUS_WORDS,
         # The heading counts a kernel once, and here it has a row for each target.
         "row_noun": "kernel" if count_kernels(pairs) == len(pairs) else "row",
         "findings": [_finding(finding, pairs) for finding in result.findings],
         "several_binaries": context.several_binaries,
-        "unlisted": _unlisted(Counter(pair.status for pair in pairs) - counts),
+        "unlisted": _unlisted(Counter(map(_status, pairs)) - counts),
     }
 
 
@@ -173,19 +176,26 @@ def prose(sentence: str) -> list[tuple[str, bool]]:
     return spans(plain(sentence, _LONGEST_SENTENCE))
 
 
+def _status(pair: Pair) -> str:
+    """A time overrules the counters."""
+    return "slower" if pair.time and times.outcome(pair.time) == "slower" else pair.status
+
+
 def _listed(pairs: list[Pair], named: Container[int]) -> list[int]:
-    """Ranked by status, then by harm. Of many unchanged kernels, only those that a finding names are listed."""
+    """Ranked by status, then by harm. Of many unchanged kernels, only the timed and those of a finding are listed."""
+    groups: dict[str, list[int]] = {status: [] for status in _STATUS_WORDS}
+    for at, pair in enumerate(pairs):
+        groups[_status(pair)].append(at)
     listed: list[int] = []
-    for status in STATUS_WORDS:
-        group = [at for at, pair in enumerate(pairs) if pair.status == status]
+    for status, group in groups.items():
         if status == "unchanged" and len(group) > _MOST_UNCHANGED:
-            group = [at for at in group if at in named]
+            group = [at for at in group if at in named or pairs[at].time]
         listed += nsmallest(HTML_ROWS - len(listed), group, key=lambda at: (at not in named, by_harm(pairs[at])))
     return listed
 
 
-def _unlisted(counts: Counter[Status]) -> str:
-    kinds = " and ".join(f"{count:,} {STATUS_WORDS[status]}" for status, count in counts.items())
+def _unlisted(counts: Counter[str]) -> str:
+    kinds = " and ".join(f"{count:,} {_STATUS_WORDS[status]}" for status, count in counts.items())
     return kinds and f"This page leaves out {kinds}. The JSON and CSV list every kernel."
 
 
@@ -234,13 +244,14 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
         base, head = zip(*(values_of(pair, figure) for figure in figures), strict=True)
         row = _Row(
             entry.id,
-            pair.status,
+            _status(pair),
             list(map(text, _texts(entry, short[symbol], whole[symbol]))),
             base if pair.base else None,
             head if pair.head else None,
             "".join(_tone(entry, figure) for figure in figures),
             pair.edited,
-            pair.share,
+            share_of(pair),
+            _time(pair.time) if pair.time else None,
             entry.findings,
             charts(tuple(_Chart(figure.key, occupancy_steps(pair, figure)) for figure in entry.figures)),
             sections(entry.sections),
@@ -281,6 +292,21 @@ def _tone(entry: _Entry, figure: Metric) -> str:
     if figure.key in METRICS:
         return tone(entry.pair, figure)[:1] or " "
     return "w" if figure in entry.figures else " "
+
+
+def _time(time: Time) -> dict[str, object]:
+    cell = times.time_cell(time)
+    return {
+        "text": cell.text,
+        "tone": cell.tone,
+        "order": (time.lost, time.head),
+        "outcome": times.outcome(time),
+        "lines": [
+            ("Time in one run", duration(time.base), duration(time.head)),
+            ("Launches", f"{time.base_launches:,}", f"{time.head_launches:,}"),
+        ],
+        "plot": times.plot(time)._asdict(),
+    }
 
 
 def _chart(chart: _Chart) -> dict[str, object]:

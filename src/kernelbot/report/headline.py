@@ -5,13 +5,17 @@ from collections import Counter
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, Pair, Result, count_kernels
 from kernelbot.model.text import counted, plain
+from kernelbot.report import times
+from kernelbot.report.listings import WAIVER_WORDS
+
+_WHOLES = {"copies": "The copies take longer", "total": "The run takes more GPU time"}
 
 
 def title(result: Result) -> str:
     """For a check run, which shows nothing else until it is opened."""
-    titled = [lead_of(finding) or finding.message for finding in result.findings if kind_of(finding.code).titled]
+    titled = [around_lead(finding)[1] or finding.message for finding in result.findings if kind_of(finding.code).titled]
     unread = notes(result, only_caveats=True) if result.verdict == "pass" else []
-    return plain(" · ".join([heading(result), *titled[:1], *unread]).replace("`", ""), 255)
+    return plain(" · ".join([heading(result), *_time(result), *titled[:1], *unread]).replace("`", ""), 255)
 
 
 def heading(result: Result) -> str:
@@ -34,6 +38,28 @@ def notes(result: Result, *, only_caveats: bool = False) -> list[str]:
     return list(dict.fromkeys(kind.headline for kind in kinds if kind.headline))
 
 
+def around_lead(finding: Finding) -> tuple[str, str, str]:
+    """Its message in three parts, of which the second is to be stressed."""
+    lead = finding.lead
+    if not lead and kind_of(finding.code).titled:  # Release 1.0 stored no lead, and its count warnings begin with one.
+        lead = finding.message.partition(" (")[0].partition(".")[0].partition(" within")[0]
+    if not lead or lead != lead.strip():
+        return finding.message, "", ""
+    before, lead, after = finding.message.partition(lead)
+    splits_code = before.count("`") % 2 or lead.count("`") % 2
+    return (finding.message, "", "") if splits_code else (before, lead, after)
+
+
+def _time(result: Result) -> list[str]:
+    """What the gravest slowdowns cost, or else how many kernels are faster."""
+    slower = sorted((each for each in result.findings if each.code == "slower"), key=lambda each: each.accepted)
+    if slower:
+        lost = [time for each in _as_headed(_alike(slower, slower[0])) for time in times.times_of(result, each)]
+        return [times.cost(lost)] if lost else []
+    faster = sum(times.outcome(one.time) == "faster" for one in times.timed_kernels(result))
+    return [f"{faster:,} faster"] if faster else []
+
+
 def _error(result: Result) -> str:
     for name, side in (("head", result.head), ("the base", result.base)):
         if side.failure:
@@ -52,11 +78,10 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
     regressed = _regressed(result)
     for failure in failures:
         kind = kind_of(failure.code)
-        if kind.headline and not (
-            regressed and (failure.accepted or _is_about_breaches(result, failure) or kind.cause)
-        ):
-            alike = [each for each in failures if (each.code, each.accepted) == (failure.code, failure.accepted)]
-            return kind.headline + _in_all(result, alike) + (" (accepted)" if failure.accepted else "") + also
+        if kind.headline and not (regressed and _gives_way(result, failure)):
+            alike = _alike(failures, failure)
+            headline = _headline(result, alike) + (" (accepted)" if failure.accepted else "")
+            return headline + (_also_regressed(result, alike) if failure.code == "slower" else "") + also
     if result.base.failure:
         return "GPU kernels were not compared: the base did not build"
     if regressed:
@@ -64,17 +89,53 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
     if failures:
         return "The GPU kernels break the policy" + also
     for warning in warnings:
-        if headline := kind_of(warning.code).headline:
+        if kind_of(warning.code).headline:
             count = counted(len(warnings), "warning") + (", first" if warnings[1:] else "")
-            return f"{count}: {_clause(headline)}{_in_all(result, [warning])}"
+            return f"{count}: {_clause(_headline(result, [warning]))}"
     return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if warnings else "")
 
 
-def _in_all(result: Result, findings: list[Finding]) -> str:
-    """A headline speaks of one kernel, where its findings may name many."""
+def _gives_way(result: Result, failure: Finding) -> bool:
+    """To the count of regressed kernels. An accepted slowdown does so only for one that still blocks."""
+    if failure.code == "slower":
+        return failure.accepted and any(pair.breaches and not pair.waiver for pair in result.pairs)
+    return failure.accepted or kind_of(failure.code).cause
+
+
+def _alike(findings: list[Finding], one: Finding) -> list[Finding]:
+    return [
+        each for each in findings if (each.code, each.severity, each.accepted) == (one.code, one.severity, one.accepted)
+    ]
+
+
+def _headline(result: Result, alike: list[Finding]) -> str:
+    """That of a kind speaks of one kernel, where its findings may name many."""
+    if alike[0].code == "slower":
+        return _slower(result, _as_headed(alike))
+    headline = kind_of(alike[0].code).headline or ""
+    count = count_kernels(pair for finding in alike for pair in _pairs_of(result, finding))
+    return f"{headline} ({count:,} kernels in all)" if headline.startswith("A ") and count > 1 else headline
+
+
+def _as_headed(slower: list[Finding]) -> list[Finding]:
+    """Those about single kernels, or else the first. The totals hold the time of the kernels too."""
+    return [each for each in slower if each.subject not in (*_WHOLES, "regrouped")] or slower[:1]
+
+
+def _slower(result: Result, findings: list[Finding]) -> str:
+    if headline := _WHOLES.get(findings[0].subject):
+        return headline
+    if findings[0].subject == "regrouped":
+        return "GPU kernels that were split, merged or swapped are slower together"
     count = count_kernels(pair for finding in findings for pair in _pairs_of(result, finding))
-    speaks_of_one = (kind_of(findings[0].code).headline or "").startswith("A ")
-    return f" ({count:,} kernels in all)" if speaks_of_one and count > 1 else ""
+    count += sum(not finding.pairs for finding in findings)  # A library's kernel is in no pair.
+    return f"{counted(count, 'GPU kernel')} {'is' if count == 1 else 'are'} slower"
+
+
+def _also_regressed(result: Result, slower: list[Finding]) -> str:
+    named = {pair.kernel.symbol for finding in slower for pair in _pairs_of(result, finding)}
+    blocking = (pair for pair in _regressed_pairs(result) if not pair.waiver and pair.kernel.symbol not in named)
+    return f", and {counted(count, 'other kernel')} regressed" if (count := count_kernels(blocking)) else ""
 
 
 def _pairs_of(result: Result, finding: Finding) -> list[Pair]:
@@ -91,14 +152,19 @@ def _is_about_breaches(result: Result, finding: Finding) -> bool:
     return not (kind.cause or kind.headline) and any(pair.breaches for pair in _pairs_of(result, finding))
 
 
-def _regressed(result: Result) -> str | None:
+def _regressed_pairs(result: Result) -> list[Pair]:
     """A copy that is worse than its origin counts. A kernel whose finding has a headline of its own does not."""
-    pairs = [pair for pair in result.pairs if pair.status == "regressed" or (pair.origin and pair.breaches)]
-    pairs = [pair for pair in pairs if not (pair.explained_by and kind_of(pair.explained_by).headline)]
+    pairs = (pair for pair in result.pairs if pair.status == "regressed" or (pair.origin and pair.breaches))
+    return [pair for pair in pairs if not (pair.explained_by and kind_of(pair.explained_by).headline)]
+
+
+def _regressed(result: Result) -> str | None:
+    pairs = _regressed_pairs(result)
     if not pairs:
         return None
     # A kernel is excused only if it is on every target.
-    waivers = Counter({p.kernel.symbol: p.waiver for p in sorted(pairs, key=lambda p: p.waiver is None)}.values())
+    by_kernel = {pair.kernel.symbol: pair.waiver for pair in sorted(pairs, key=lambda pair: pair.waiver is None)}
+    waivers = Counter(WAIVER_WORDS.get(waiver, waiver) for waiver in by_kernel.values())
     excuses = [each if len(waivers) == 1 else f"{number:,} {each}" for each, number in waivers.most_common() if each]
     count, targets = count_kernels(pairs), len({pair.kernel.target for pair in pairs})
     words = f"{counted(count, 'GPU kernel')} regressed" + (f" on {targets} targets" if targets > 1 else "")
@@ -110,10 +176,3 @@ def _regressed(result: Result) -> str | None:
 
 def _clause(sentence: str) -> str:
     return sentence if sentence.split()[0][1:].isupper() else sentence[0].lower() + sentence[1:]
-
-
-def lead_of(finding: Finding) -> str:
-    """The words to stress. A result that release 1.0 stored has no `lead`, and its count warnings begin with one."""
-    if finding.lead or not kind_of(finding.code).titled:
-        return finding.lead if finding.message.startswith(finding.lead) else ""
-    return finding.message.partition(" (")[0].partition(".")[0].partition(" within")[0]

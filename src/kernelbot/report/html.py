@@ -14,14 +14,15 @@ from markupsafe import Markup
 
 from kernelbot.model.result import Result
 from kernelbot.model.text import plain
+from kernelbot.report import times
 from kernelbot.report.bisection import Answer
 from kernelbot.report.explorer import of_result, of_scan, prose
-from kernelbot.report.headline import title
+from kernelbot.report.headline import around_lead, title
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
-from kernelbot.report.listings import Context
 from kernelbot.report.outline import outline
 from kernelbot.report.records import json_of
+from kernelbot.report.table import percent
 
 _STYLES = ("result.css", "explorer/explorer.css")
 # A script may use at its top level only what those before it define.
@@ -80,12 +81,13 @@ def html_bisection(said: Answer, result: Result | None) -> str:
 
 
 def _result(result: Result, links: Links, template: str = "result.html", *, bare: bool, **more: object) -> Embedded:
+    report = outline(result, links)
     values = {
         "title": title(result),
         "result": result,
-        "report": outline(result, links),
+        "report": report,
         "links": links,
-        "data": of_result(Context.of(result, links)),
+        "data": of_result(report.context),
         **more,
     }
     return _render(template, _STYLES, _SCRIPTS if result.pairs else _SCRIPTS[:1], values, bare=bare)
@@ -111,6 +113,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"plain": plain, "prose": _prose, "json": _json, "compact_json": _compact_json}
+    environment.globals |= {"times": times, "around_lead": around_lead, "percent": percent}
     return environment
 
 

@@ -14,10 +14,11 @@ from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import COUNTERS, METRICS, Metric, counters, counters_moved
 from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result, Status, as_judged, count_kernels
+from kernelbot.model.result import Pair, Result, Status, Waiver, as_judged, count_kernels
 from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import counted, plain
+from kernelbot.report import times
 from kernelbot.report.links import Links
 from kernelbot.report.table import (
     MISSING,
@@ -29,16 +30,18 @@ from kernelbot.report.table import (
     figure_columns,
     figures,
     kernel_cells,
+    percent,
     targets_of,
 )
 
-Topic = Status | Literal["named", "equal-counters"]
-"""A status, the kernels of a warning or failure that the main table does not show, or those with only other code."""
+Topic = Status | Literal["named", "slower", "equal-counters"]
+"""A status, or else: the kernels of a warning or failure that the main table does not show, those that have nothing
+to show but their time, and those that have nothing but other code."""
 
 Records = list[Pair]
 """Of one kernel, the worst first. They share a row."""
 
-STATUS_WORDS: dict[Status, str] = {
+STATUS_WORDS: dict[str, str] = {
     "regressed": "regressed",
     "added": "added",
     "removed": "removed",
@@ -46,11 +49,13 @@ STATUS_WORDS: dict[Status, str] = {
     "changed": "changed",
     "unchanged": "unchanged",
 }
+WAIVER_WORDS: dict[Waiver | None, str] = {"timed": "no slower"}
 
 # In the order of a report. A topic without rows is only counted.
 _MOST_ROWS: dict[Topic, int] = {
     "regressed": 20,
     "named": 10,
+    "slower": 0,
     "added": 10,
     "removed": 10,
     "improved": 10,
@@ -113,15 +118,17 @@ def listings(result: Result) -> list[Listing]:
         by_topic[_topic(pair, is_named=at in named)].append(pair)
     # A kernel that differs on one target is not unchanged, nor are its counters equal, because of another.
     differing = {
-        pair.kernel.symbol for topic in ("regressed", "named", "improved", "changed") for pair in by_topic[topic]
+        pair.kernel.symbol
+        for topic in ("regressed", "named", "slower", "improved", "changed")
+        for pair in by_topic[topic]
     }
     for topic in ("equal-counters", "unchanged"):
         by_topic[topic] = [pair for pair in by_topic[topic] if pair.kernel.symbol not in differing]
         differing.update(pair.kernel.symbol for pair in by_topic[topic])
-    return [_listing(topic, pairs, result) for topic, pairs in by_topic.items() if pairs]
+    return [_listing(topic, pairs, result) for topic, pairs in by_topic.items() if pairs and topic != "slower"]
 
 
-def table(listing: Listing, context: Context, most: int | None = None) -> Table:
+def table(listing: Listing, context: Context, most: int) -> Table:
     rows = listing.rows[:most]
     pairs = [row[0] for row in rows]
     kernels = [pair.kernel for pair in pairs]
@@ -131,8 +138,15 @@ def table(listing: Listing, context: Context, most: int | None = None) -> Table:
         columns.append(column("Binary", "code", (kernel.binary for kernel in kernels)))
     if context.several_targets or any(len(row) > 1 for row in rows):
         columns.append(column("Target", "text", map(_targets, rows)))
+    if any(pair.time for pair in pairs):
+        columns.append(Column("Time", "figure", [times.time_cell(pair.time) for pair in pairs]))
     columns += figure_columns(kernels) if listing.topic in ("added", "removed") else _moves(pairs)
     return Table(columns + _evidence(pairs), _rest(listing, rows))
+
+
+def share_of(pair: Pair) -> float | None:
+    """Of the GPU's time, by this comparison's own run or else by the profile."""
+    return pair.time.share if pair.time else pair.share
 
 
 def tone(pair: Pair, metric: Metric) -> Tone:
@@ -158,12 +172,14 @@ def remarks(pair: Pair) -> list[str]:
     """Which copy a kernel is, what it is held against, and why it does not fail."""
     base, kernel = pair.base, pair.kernel
     retargeted = f"{base.target} → {kernel.target}" if base and base.target != kernel.target else None
-    waiver = pair.waiver or ("unstable" if pair.unstable else None)
+    waiver = WAIVER_WORDS.get(pair.waiver, pair.waiver) or ("unstable" if pair.unstable else None)
     traded = pair.explained_by if pair.breaches and pair.explained_by and kind_of(pair.explained_by).headline else None
     return list(filter(None, [pair.copy, "new" if pair.origin and base else None, retargeted, waiver, traded]))
 
 
 def _topic(pair: Pair, *, is_named: bool) -> Topic:
+    if pair.time and pair.time.lost and pair.status in ("changed", "unchanged"):
+        return "named" if counters_moved(pair.base, pair.head) else "slower"  # The timed kernels' table has it.
     is_folded = pair.explained_by is not None and kind_of(pair.explained_by).rows == "fold"
     if is_named and (is_folded or pair.status in ("changed", "unchanged")):
         return "named"
@@ -232,7 +248,7 @@ def _identity(pair: Pair) -> Hashable:
 def _shown_figures(pair: Pair) -> Hashable:
     breached = tuple(tuple(_values(pair, METRICS[key])) for key in pair.breaches if key in METRICS)
     sides = pair.base and counters(pair.base), pair.head and counters(pair.head)
-    return sides, pair.breaches, breached, pair.share, pair.edited
+    return sides, pair.breaches, breached, pair.time, pair.share, pair.edited
 
 
 def _targets(row: Records) -> str:
@@ -264,7 +280,7 @@ def _values(pair: Pair, metric: Metric) -> list[int | None]:
 def _evidence(pairs: Sequence[Pair]) -> list[Column]:
     edited = {True: "yes", False: "no", None: MISSING}
     columns = [
-        column("GPU time", "figure", (_percent(pair.share) for pair in pairs)),
+        column("GPU time", "figure", (percent(share_of(pair)) for pair in pairs)),
         column("Edited", "text", (edited[pair.edited] for pair in pairs)),
     ]
     return [each for each in columns if any(cell.text != MISSING for cell in each.cells)]
@@ -272,12 +288,6 @@ def _evidence(pairs: Sequence[Pair]) -> list[Column]:
 
 def _note(pair: Pair) -> str:
     return plain(", ".join(filter(None, [*remarks(pair), earlier_name(pair)])), 200)
-
-
-def _percent(share: float | None) -> str:
-    if share is None:
-        return MISSING
-    return "<0.1%" if share < 0.1 else f"{share:.1f}%"
 
 
 def _rest(listing: Listing, rows: Sequence[Records]) -> str:

@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import counted, place, plain
-from kernelbot.report.headline import lead_of
+from kernelbot.report.headline import around_lead
 from kernelbot.report.inventory import Inventory
 from kernelbot.report.links import NO_LINKS, Links
-from kernelbot.report.listings import Context, table
+from kernelbot.report.listings import Context
 from kernelbot.report.outline import GUIDE_PAGE, GUIDE_TITLE, Outline, outline
 from kernelbot.report.table import Cell, Column, Table, spans
 
@@ -35,9 +35,9 @@ _ROOMS = (_Room(20, 20, 30, 1500), _Room(10, 8, 10, 800), _Room(3, 3, 4, 400), _
 
 def markdown(result: Result, links: Links = NO_LINKS, limit: int = 60_000) -> str:
     """The fullest report that fits in `limit` bytes of UTF-8."""
-    report, context = outline(result, links), Context.of(result, links)
+    report = outline(result, links)
     for room in _ROOMS:
-        text = "\n\n".join(filter(None, _blocks(report, context, room))) + "\n"
+        text = "\n\n".join(filter(None, _blocks(report, room))) + "\n"
         if len(text.encode()) <= limit:
             return text
     text = f"### {_ICONS[result.verdict]} {report.heading}\n\nThe rest of the report does not fit here.\n"
@@ -55,36 +55,40 @@ def markdown_scan(report: Inventory) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _blocks(report: Outline, context: Context, room: _Room) -> Iterator[str]:
-    result = context.result
-    tally, footer = " · ".join(report.tally), _footer(report, context)
+def _blocks(report: Outline, room: _Room) -> Iterator[str]:
+    context, result = report.context, report.context.result
     if report.is_clean and result.verdict == "pass":
-        counts = " · ".join([*(listing.title for listing in report.details), *report.tally])
-        said = [f"{prose(sentence, 200)}." for sentence in (counts, *report.gist) if sentence]
-        yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", *said, footer]))
-        if report.folded or report.details:
-            tables = (
-                f"**{each.title}**\n\n{markdown_table(table(each, context, room.rows))}" for each in report.details
-            )
-            yield details("Details", "\n\n".join([*_findings(report.folded, context, room), *tables]))
-        yield _long_explain(report, room)
+        yield from _all_clear(report, room)
         return
     yield f"### {_ICONS[result.verdict]} {report.heading}"
     yield from _findings(report.first, context, room)
     if report.main:
-        yield markdown_table(table(report.main, context, room.rows))
+        yield markdown_table(report.main.table(room.rows))
     yield "\n".join(f"- {prose(advice, room.width)}" for advice in report.first_advice if room.rows)
     yield from _findings(report.later, context, room)
     yield from (f"ℹ️ {prose(notice, room.width)}" for notice in report.notices)
-    for listing in report.details:
-        yield details(listing.title, markdown_table(table(listing, context, room.rows)))
+    yield f"{_ICONS['pass']} {prose(report.speed_ups, room.width)}" if report.speed_ups else ""
+    yield f"⏱️ {prose(report.whole_run, room.width)}" if report.whole_run else ""
+    yield from (details(fold.title, markdown_table(fold.table(room.rows))) for fold in report.details)
     if report.folded:
         summary = ". ".join([counted(len(report.folded), "note"), *report.gist]).replace("`", "")
         yield details(summary, "\n\n".join(_findings(report.folded, context, room)))
-    yield tally
+    yield " · ".join(report.tally)
     yield _folded_command("How to reproduce", "\n".join(filter(None, [_fetch(context), result.reproduce])), room)
     yield _long_explain(report, room)
-    yield footer
+    yield _footer(report)
+
+
+def _all_clear(report: Outline, room: _Room) -> Iterator[str]:
+    """One line, and one fold for the rest."""
+    counts = " · ".join([*(fold.title for fold in report.details), *report.tally])
+    said = [f"{prose(sentence, 200)}." for sentence in (counts, *report.gist) if sentence]
+    said += [prose(sentence, room.width) for sentence in (report.speed_ups, report.whole_run) if sentence]
+    yield " ".join(filter(None, [_ICONS["pass"], f"**{report.heading}.**", *said, _footer(report)]))
+    if report.folded or report.details:
+        tables = (f"**{fold.title}**\n\n{markdown_table(fold.table(room.rows))}" for fold in report.details)
+        yield details("Details", "\n\n".join([*_findings(report.folded, report.context, room), *tables]))
+    yield _long_explain(report, room)
 
 
 def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Iterator[str]:
@@ -98,10 +102,8 @@ def _findings(findings: Sequence[Finding], context: Context, room: _Room) -> Ite
 
 
 def _finding(finding: Finding, context: Context, room: _Room) -> str:
-    lead, where = lead_of(finding), plain(place(finding.file, finding.line), 200)
-    if not lead.strip() or lead != lead.strip() or lead.count("`") % 2:
-        lead = ""
-    message = (lead and f"**{prose(lead, room.width)}**") + prose(finding.message[len(lead) :], room.width)
+    before, lead, after = (prose(part, room.width) for part in around_lead(finding))
+    message, where = before + (lead and f"**{lead}**") + after, plain(place(finding.file, finding.line), 200)
     words = " ".join(filter(None, [message, prose(finding.advice or "", room.width)]))
     if finding.file and where not in f"{finding.message} {finding.advice}":
         words += f" ({_text(where)})"
@@ -112,8 +114,8 @@ def _finding(finding: Finding, context: Context, room: _Room) -> str:
     return f"{'☑️ **Accepted:**' if finding.accepted else _ICONS[finding.severity]} {words}"
 
 
-def _footer(report: Outline, context: Context) -> str:
-    links = context.links
+def _footer(report: Outline) -> str:
+    context, links = report.context, report.context.links
     facts = [prose(fact, _FOOTER_WIDTH) for fact in report.footer]
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
     facts += [code_span(fetch)] if report.explain and (fetch := _fetch(context)) else []

@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, FlagState, Result, Side
 from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.model.text import code, plain
-from kernelbot.report import explain_command
+from kernelbot.report import explain_command, times
 from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
-from kernelbot.report.listings import Listing, listings
+from kernelbot.report.listings import Context, listings, table
+from kernelbot.report.table import Table
 
 ACCEPT_LABEL = "kernelbot:accept"
 HOW_TO_ACCEPT = "To accept this regression, someone with write access {}."
@@ -32,18 +35,27 @@ _COMPILER = re.compile(r"((?:AMD )?\b[A-Za-z]+) version (\d+(?:\.\d+)*)\w*")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
+class Fold(NamedTuple):
+    title: str
+    table: Callable[[int], Table]  # It is given the most rows that there is room for.
+
+
 class Outline(NamedTuple):
     """Its sentences are prose, in which backticks enclose code."""
 
+    context: Context
     heading: str
-    first: list[Finding]  # The count warning, then whatever fails or warns and is not a row of the main table.
-    main: Listing | None  # Open to view: the regressed kernels, or head's where the base did not build.
+    first: list[Finding]  # Lost time, the count warning, then what else fails or warns and is no row of the main table.
+    main: Fold | None  # Open to view: the regressed kernels, or head's where the base did not build.
     of_main: list[Finding]  # The findings that its rows stand for.
     later: list[Finding]  # Advice that names a cause of those rows.
     folded: list[Finding]  # All other advice.
     gist: list[str]  # Of what is folded, so that the fold hides nothing that was not measured.
     notices: list[str]  # Why a failure does not block.
-    details: list[Listing]
+    speed_ups: str | None
+    whole_run: str | None
+    timed: list[times.TimedKernel]
+    details: list[Fold]
     tally: list[str]  # Counts of the pairs that have no table.
     footer: list[str]
     explain: str | None  # The command for the worst kernel. It is no prose, and may have several lines.
@@ -71,13 +83,15 @@ class Outline(NamedTuple):
 
 
 def outline(result: Result, links: Links) -> Outline:
-    every = listings(result)
-    main_topic = "added" if result.base.failure else "regressed"
-    main = next((listing for listing in every if listing.rows and listing.topic == main_topic), None)
+    context, every, timed = Context.of(result, links), listings(result), times.timed_kernels(result)
+    folds = {each.topic: Fold(each.title, partial(table, each, context)) for each in every if each.rows}
+    main = folds.pop("added" if result.base.failure else "regressed", None)
+    of_time = [Fold(f"{len(timed):,} timed", partial(times.table, timed, context.source))] if timed else []
     parts: dict[str, list[Finding]] = defaultdict(list)
     for finding in result.findings:
         parts[_part(finding, has_table=main is not None)].append(finding)
     return Outline(
+        context=context,
         heading=heading(result),
         first=sorted(parts["first"], key=_urgency),
         main=main,
@@ -86,7 +100,10 @@ def outline(result: Result, links: Links) -> Outline:
         folded=parts["folded"],
         gist=notes(result),
         notices=_notices(result),
-        details=[listing for listing in every if listing.rows and listing is not main],
+        speed_ups=times.speed_ups(timed),
+        whole_run=times.whole_run(result.timing),
+        timed=timed,
+        details=[*of_time, *folds.values()],
         tally=[listing.title + (" (see above)" if listing.explained else "") for listing in every if not listing.rows],
         footer=_footer(result),
         explain=explain_command.for_worst(result),
@@ -105,8 +122,9 @@ def by_comment(head: str | None) -> str:
     return f"comments `{command}` on the pull request"
 
 
-def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
-    return not kind_of(finding.code).titled, finding.severity == "warn", _can_wait(finding)
+def _urgency(finding: Finding) -> tuple[bool, ...]:
+    lost_time = finding.code == "slower" and finding.severity == "fail"
+    return not lost_time, not kind_of(finding.code).titled, finding.severity == "warn", _can_wait(finding)
 
 
 def _can_wait(finding: Finding) -> bool:
@@ -138,7 +156,7 @@ def _footer(result: Result) -> list[str]:
     if result.skipped:
         return facts
     compilers = dict.fromkeys(filter(None, (_compiler(result.base), _compiler(result.head))))
-    facts += [" → ".join(compilers), _flag(result)]
+    facts += [times.conditions(result.timing), " → ".join(compilers), _flag(result)]
     facts += ["base from the cache"] if result.base.cached else []
     facts += ["head built incrementally"] if result.head.incremental else []
     facts += [f"policy from {code(plain(result.settings_file, 200))}"] if result.settings_file else []

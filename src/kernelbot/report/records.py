@@ -15,10 +15,13 @@ from kernelbot.model.names import readable
 from kernelbot.model.result import Finding, Pair, Result
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
+from kernelbot.model.timing import Time
+from kernelbot.report.times import by_time, outcome
 
 _BATCH = 2000
 _IDENTITY = ("name", "symbol", "binary", "target", "file", "line")
 _JUDGEMENT = ("breaches", "waiver", "explained_by", "edited", "share", "findings", "copy", "edited_through")
+_TIME = ("time", "base_seconds", "head_seconds", "time_share", "base_launches", "head_launches")
 _values: Callable[[Kernel], tuple[int | None, ...]] = attrgetter(*METRICS)
 
 
@@ -42,14 +45,17 @@ def kernels_csv(kernels: Iterable[Kernel]) -> Iterator[bytes]:
     return _csv((*_IDENTITY, *METRICS), ((*_identity(kernel), *_figures(kernel)) for kernel in kernels))
 
 
-def pairs_csv(pairs: Iterable[Pair], findings: Iterable[Finding] = ()) -> Iterator[bytes]:
+def pairs_csv(pairs: Sequence[Pair], findings: Iterable[Finding] = ()) -> Iterator[bytes]:
+    """The timed pairs come first, by the time that they lost."""
     codes = defaultdict(list)
     for finding in findings:
         for at in finding.pairs:
             codes[at].append(finding.code)
-    rows = (_pair(pair, codes.get(at, ())) for at, pair in enumerate(pairs))
+    timed = sorted((by_time(pair.time), at) for at, pair in enumerate(pairs) if pair.time)
+    order = chain((at for _, at in timed), (at for at, pair in enumerate(pairs) if not pair.time))
+    rows = (_pair(pairs[at], codes.get(at, ())) for at in order)
     figures = [f"{side}_{key}" for key in METRICS for side in ("base", "head")]
-    return _csv(("status", *_IDENTITY, "base_symbol", *figures, *_JUDGEMENT), rows)
+    return _csv(("status", *_IDENTITY, "base_symbol", *figures, *_JUDGEMENT, *_TIME), rows)
 
 
 def _pair(pair: Pair, codes: Sequence[str]) -> list[object]:
@@ -66,7 +72,14 @@ def _pair(pair: Pair, codes: Sequence[str]) -> list[object]:
         _text(" ".join(codes)),
         _text(pair.copy),
         _text(" ".join(edit.name for edit in pair.edited_through)) if pair.edited_through else "",
+        *_time(pair.time),
     ]
+
+
+def _time(time: Time | None) -> Sequence[object]:
+    if time is None:
+        return [None] * len(_TIME)
+    return outcome(time), time.base, time.head, time.share, time.base_launches, time.head_launches
 
 
 def _identity(kernel: Kernel) -> tuple[object, ...]:

@@ -80,6 +80,12 @@ def figures(metric: Metric, *values: int | None) -> str:
     return " → ".join(words) + (f" {metric.unit}" if metric.unit and values[-1] is not None else "")
 
 
+def percent(share: float | None) -> str:
+    if share is None:
+        return MISSING
+    return "<0.1%" if share < 0.1 else f"{share:.1f}%"
+
+
 def spans(prose: str) -> list[tuple[str, bool]]:
     """The parts of a sentence, each with whether backticks marked it as code. None holds a backtick."""
     parts = _CODE.split(prose)

@@ -8,8 +8,8 @@ from click import style
 
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import counted, place, plain
+from kernelbot.report.headline import around_lead
 from kernelbot.report.links import NO_LINKS
-from kernelbot.report.listings import Context, table
 from kernelbot.report.outline import Outline, outline
 from kernelbot.report.table import Cell, Column, Table
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"}
 _COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")
 _MOST_FINDINGS = 20
+_MOST_ROWS = 20
 _MOST_LOG_LINES = 30
 _LONGEST_COMMAND = 3000
 
@@ -35,23 +36,23 @@ def terminal_scan(report: "Inventory") -> str:
 
 
 def _blocks(result: Result, width: int) -> Iterator[str]:
-    report, context = outline(result, NO_LINKS), Context.of(result, NO_LINKS)
+    report = outline(result, NO_LINKS)
     heading = style(f"{result.verdict.upper()}: {report.heading}", fg=_COLOURS[result.verdict], bold=True)
     tally, footer = " · ".join(report.tally), " · ".join(report.footer).replace("`", "")
     if report.is_clean:
-        counts = [*(listing.title for listing in report.details), *report.tally]
+        counts = [*(fold.title for fold in report.details), *report.tally]
         yield " · ".join(filter(None, [heading, *counts, footer and style(plain(footer), dim=True)]))
-        yield from _rest(report, context, width)
+        yield from _rest(report, width)
         yield _explain(report.explain)
         return
     yield heading
     yield from _findings(report.first, width)
     if report.main:
-        yield terminal_table(table(report.main, context))
+        yield terminal_table(report.main.table(_MOST_ROWS))
     yield "\n".join(wrapped(advice, width, "- ") for advice in report.first_advice)
     yield from _findings(report.later, width)
     yield from (wrapped(notice, width) for notice in report.notices)
-    yield from _rest(report, context, width)
+    yield from _rest(report, width)
     yield "\n".join(filter(None, [tally, footer and style(wrapped(footer, width), dim=True)]))
     yield _explain(report.explain)
 
@@ -63,11 +64,11 @@ def _explain(command: str | None) -> str:
     return "To explain the worst kernel:\n  " + "\n".join(map(plain, command.split("\n")))
 
 
-def _rest(report: Outline, context: Context, width: int) -> Iterator[str]:
-    """What Markdown folds."""
+def _rest(report: Outline, width: int) -> Iterator[str]:
+    yield "\n".join(wrapped(sentence, width) for sentence in (report.speed_ups, report.whole_run) if sentence)
     yield from _findings(report.folded, width)
-    for listing in report.details:
-        yield style(listing.title, bold=True) + "\n" + terminal_table(table(listing, context))
+    for fold in report.details:
+        yield style(fold.title, bold=True) + "\n" + terminal_table(fold.table(_MOST_ROWS))
 
 
 def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
@@ -75,7 +76,9 @@ def _findings(findings: Sequence[Finding], width: int) -> Iterator[str]:
         label = f"{'accepted' if finding.accepted else finding.severity}: {plain(finding.code, 60)}"
         where = plain(f" {place(finding.file, finding.line)}", 200) if finding.file else ""
         lines = [style(label, fg=_COLOURS[finding.severity]) + (where and style(where, dim=True))]
-        lines += [wrapped(sentence, width, "  ") for sentence in (finding.message, finding.advice) if sentence]
+        message, lead = wrapped(finding.message, width, "  "), around_lead(finding)[1]
+        lines += [message.replace(lead, style(lead, bold=True), 1) if lead else message] if message else []
+        lines += [wrapped(finding.advice, width, "  ")] if finding.advice else []
         lines += [f"  | {plain(line, 300)}" for line in finding.log[:_MOST_LOG_LINES]]
         if len(finding.log) > _MOST_LOG_LINES:
             lines.append(f"  | … and {counted(len(finding.log) - _MOST_LOG_LINES, 'more line')}")

@@ -1,4 +1,4 @@
-// The before/after plot, the steps of occupancy and the bars, as SVG.
+// The before/after plot, the steps of occupancy, the bars and the runs, as SVG.
 
 const WIDTH = 380;
 const HEIGHT = 240;
@@ -112,4 +112,20 @@ function bars(title, points) {
     );
   });
   return svg;
+}
+
+// As runs.html draws them.
+function runsPlot({ base, head, low, high, tone, description }) {
+  const dots = (places, y) => places.map((at) => `M${40 + 212 * at} ${y}h0`).join("");
+  return shape(
+    "svg",
+    { class: "runs", viewBox: "0 0 260 42", role: "img", "aria-label": description },
+    shape("text", { y: 11 }, "base"),
+    shape("text", { y: 25 }, "head"),
+    shape("path", { class: "lanes", d: "M40 7H252M40 21H252" }),
+    shape("path", { class: "dots", d: dots(base, 7) }),
+    shape("path", { class: `dots head ${tone}`, d: dots(head, 21) }),
+    shape("text", { x: 40, y: 39 }, low),
+    shape("text", { x: 252, y: 39, "text-anchor": "end" }, high),
+  );
 }

@@ -18,8 +18,8 @@ const charts = data.charts.map((some) => some.map(({ figure, occupancy }) => ({ 
 
 // A row's `name`, `target` and other strings are looked up when they are asked for.
 class Row {
-  constructor([id, status, texts, base, head, tones, edited, share, findings, itsCharts, sections]) {
-    Object.assign(this, { id, status, texts, base, head, tones, edited, share, findings });
+  constructor([id, status, texts, base, head, tones, edited, share, time, findings, itsCharts, sections]) {
+    Object.assign(this, { id, status, texts, base, head, tones, edited, share, time, findings });
     this.charts = charts[itsCharts];
     this.sections = data.sections[sections];
   }

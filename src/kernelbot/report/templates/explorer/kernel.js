@@ -44,6 +44,11 @@ function figuresOf(row) {
   return section("Figures", sideBySide(row, lines));
 }
 
+function timeOf({ time }) {
+  const lines = time.lines.map(([label, ...values], at) => ({ label, values, tone: at ? "" : time.tone }));
+  return section(`Time: ${time.outcome}`, runsPlot(time.plot), sideBySide({ base: true, head: true }, lines));
+}
+
 function factsOf(row, { title, lines, sentences }) {
   const table = lines.length > 0 && sideBySide(row, lines.map(([label, ...values]) => ({ label, values })));
   return section(title, table, ...sentences.map((spans) => element("p", { className: table ? "muted" : "" }, ...prose(spans))));
@@ -75,7 +80,7 @@ function contentOf(row) {
     summaryOf(row),
     ...row.findings.map((id) => findingInView(findings[id])),
     toCopy("To see why it costs what it does", "the explain command", row.explain_start + row.explain_end),
-    element("div", { className: "columns" }, ...drawn, figuresOf(row), ...row.sections.map((each) => factsOf(row, each))),
+    element("div", { className: "columns" }, row.time && timeOf(row), ...drawn, figuresOf(row), ...row.sections.map((each) => factsOf(row, each))),
     toCopy("Whole name", "the whole name", row.whole_name),
     row.earlier && element("p", { className: "earlier" }, row.earlier),
     row.symbol !== row.whole_name && toCopy("Symbol", "the symbol", row.symbol),

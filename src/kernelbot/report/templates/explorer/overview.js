@@ -2,7 +2,7 @@
 
 const PREVIEWS = 2;
 
-const hasMoves = rows.some((row) => row.base && row.head && (row.status !== "unchanged" || row.findings.length));
+const hasMoves = rows.some((row) => row.base && row.head && figures.some((figure) => matters(row, figure)));
 byId("charts").hidden = !hasMoves;
 byId("figure").append(...figures.map((figure) => new Option(figure.title, figure.key)));
 byId("figure").addEventListener("change", ({ target: { value } }) => go({ figure: value }));
@@ -37,7 +37,8 @@ function preview(row, plotted) {
 function previewed(chosen) {
   const found = [];
   for (const row of chosen) {
-    const needsALook = row.status === "regressed" || (isPaired(row) && hasWarning(row));
+    // A slower kernel's chart is worth a look only if a figure is at fault.
+    const needsALook = row.status === "slower" ? /[bw]/.test(row.tones) : row.status === "regressed" || (isPaired(row) && hasWarning(row));
     if (needsALook && !found.some((other) => other.symbol === row.symbol)) found.push(row);
     if (found.length === PREVIEWS) break;
   }

@@ -47,6 +47,15 @@ const kernelColumn = {
   order: (row) => [row.name.toLowerCase()],
 };
 
+const timeColumn = {
+  key: "time",
+  title: "Time",
+  numeric: true,
+  sortsBy: "time lost",
+  cell: ({ time }) => cell(`figure ${time?.tone ?? "quiet"}`, "Time", time?.text ?? "-"),
+  order: (row) => row.time?.order ?? [-1, 0],
+};
+
 const shareColumn = {
   key: "share",
   title: "GPU time",
@@ -73,6 +82,7 @@ const columns = [
   kernelColumn,
   data.several_binaries && textColumn("binary", "Binary", (row) => row.binary),
   textColumn("target", "Target", (row) => row.target),
+  rows.some((row) => row.time) && timeColumn,
   ...figures.filter(isShown).map(figureColumn),
   rows.some((row) => row.share !== null) && shareColumn,
   rows.some((row) => row.edited !== null) && textColumn("edited", "Edited", (row) => worded(row.edited)),
