@@ -50,6 +50,12 @@ def test_kernel_that_differs_on_one_target_is_not_also_unchanged(change):
     assert all("unchanged" not in text for text in texts(result))
 
 
+def test_stub_that_gains_a_body_is_added_and_lost_no_waves():
+    result = judged([moved(kernel(vgpr=0, code_size=4), vgpr=140, code_size=4000)])
+
+    assert all("1 added" in text and "8 → 3" not in text for text in texts(result))
+
+
 def test_heading_counts_kernels_as_its_finding_does():
     pairs = [moved(kernel(name, target=target), scratch=400) for name in ("flux", "halo") for target in TARGETS]
     pairs += [moved(kernel("rest", target=target)) for target in TARGETS]

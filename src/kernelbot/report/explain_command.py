@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kernelbot.model import names, symbols
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import counters_moved
-from kernelbot.model.result import Pair, Result
+from kernelbot.model.result import Pair, Result, as_judged
 from kernelbot.model.snapshot import Kernel
 
 _COMPARE = "kernelbot compare "
@@ -18,7 +18,7 @@ def for_worst(result: Result) -> str | None:
     pairs = [pair for at, pair in enumerate(result.pairs) if pair.head and (at in named or pair.breaches)]
     if not pairs and (shipped := _as_shipped(result)):
         return _command(_worst(shipped), f"{_builds(result)} --stabilize off")
-    pairs = pairs or [p for p in result.pairs if p.status == "changed" and counters_moved(p.base, p.head)]
+    pairs = pairs or [p for p in as_judged(result.pairs) if p.status == "changed" and counters_moved(p.base, p.head)]
     return _command(_worst(pairs), _builds(result)) if pairs else None
 
 

@@ -18,10 +18,10 @@ from kernelbot.report import explain_command, times
 from kernelbot.report.inventory import HTML_ROWS, Inventory, weight
 from kernelbot.report.kernel_view import (
     FactSection,
-    OccupancySteps,
+    OccupancyChart,
     figure_of,
     figures_of,
-    occupancy_steps,
+    occupancy_chart,
     sections,
     to_gain_a_wave,
     values_of,
@@ -92,7 +92,7 @@ class _Row(NamedTuple):
 
 class _Chart(NamedTuple):
     figure: str
-    occupancy: OccupancySteps | None
+    occupancy: OccupancyChart | None
 
 
 class _Pool(Generic[Item]):
@@ -253,7 +253,7 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
             share_of(pair),
             _time(pair.time) if pair.time else None,
             entry.findings,
-            charts(tuple(_Chart(figure.key, occupancy_steps(pair, figure)) for figure in entry.figures)),
+            charts(tuple(_Chart(figure.key, occupancy_chart(pair, figure)) for figure in entry.figures)),
             sections(entry.sections),
         )
         rows.append(row)

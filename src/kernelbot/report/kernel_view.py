@@ -88,7 +88,7 @@ class FactSection(NamedTuple):
     sentences: tuple[str, ...] = ()  # In which backticks enclose code.
 
 
-class OccupancySteps(NamedTuple):
+class OccupancyChart(NamedTuple):
     steps: tuple[Step, ...]
     advice: str
 
@@ -130,12 +130,12 @@ def values_of(pair: Pair, figure: Metric) -> tuple[int | None, int | None]:
     return getattr(base, field) if base else None, getattr(head, field) if head else None
 
 
-def occupancy_steps(pair: Pair, figure: Metric) -> OccupancySteps | None:
+def occupancy_chart(pair: Pair, figure: Metric) -> OccupancyChart | None:
     """None where the figure has no say in occupancy. The advice wins back the waves that were lost, or else one."""
     if figure not in _RESOURCES:
         return None
     lost = OCCUPANCY.harm(pair.base, pair.head) if pair.base and pair.head else None
-    return _occupancy_steps(_shape(pair.kernel), figure, max(lost or 0, 1))
+    return _occupancy_chart(_shape(pair.kernel), figure, max(lost or 0, 1))
 
 
 def to_gain_a_wave(kernel: Kernel) -> str:
@@ -256,11 +256,11 @@ _savings = lru_cache(maxsize=8192)(savings)
 
 
 @lru_cache(maxsize=8192)
-def _occupancy_steps(kernel: Kernel, figure: Metric, more_waves: int) -> OccupancySteps | None:
+def _occupancy_chart(kernel: Kernel, figure: Metric, more_waves: int) -> OccupancyChart | None:
     steps = tuple(staircase(kernel, figure))
     if kernel.occupancy is None or not steps:
         return None
     waves = kernel.occupancy + more_waves
-    return OccupancySteps(
+    return OccupancyChart(
         steps, f"{cuts(kernel, waves)} would give {waves} waves." if figure in _savings(kernel, waves) else ""
     )

@@ -96,18 +96,8 @@ class Context(NamedTuple):
 
 
 def shown_pairs(result: Result) -> list[Pair]:
-    """The pairs, each with the status that a reader is told.
-
-    A copy that is worse than its origin is a regression from that origin. A result stored before release 1.3 calls
-    a kernel unchanged when only its code differs.
-    """
-    pairs = [replace(p, status="changed") if p.status == "unchanged" and p.code_differs else p for p in result.pairs]
-    if not any(pair.origin and pair.breaches for pair in pairs):
-        return pairs
-    return [
-        replace(judged, status="regressed") if pair.origin and pair.breaches and judged.base else pair
-        for pair, judged in zip(pairs, as_judged(pairs), strict=True)
-    ]
+    """The pairs, each with the status and the base that a reader is told of."""
+    return list(map(_shown, result.pairs, as_judged(result.pairs)))
 
 
 def listings(result: Result) -> list[Listing]:
@@ -175,6 +165,16 @@ def remarks(pair: Pair) -> list[str]:
     waiver = WAIVER_WORDS.get(pair.waiver, pair.waiver) or ("unstable" if pair.unstable else None)
     traded = pair.explained_by if pair.breaches and pair.explained_by and kind_of(pair.explained_by).headline else None
     return list(filter(None, [pair.copy, "new" if pair.origin and base else None, retargeted, waiver, traded]))
+
+
+def _shown(pair: Pair, judged: Pair) -> Pair:
+    if pair.origin and pair.breaches and judged.base:  # A copy that is worse than its origin.
+        return replace(judged, status="regressed")
+    if pair.base and not judged.base:  # A stub that gained a body.
+        return replace(judged, status="regressed" if pair.status == "regressed" else "added")
+    if pair.status == "unchanged" and pair.code_differs:  # As releases before 1.3 stored it.
+        return replace(pair, status="changed")
+    return pair
 
 
 def _topic(pair: Pair, *, is_named: bool) -> Topic:
