@@ -8,9 +8,8 @@ import pytest
 
 from kernelbot import api
 from kernelbot.model.errors import BadInput
-from kernelbot.timing import traces as database
-from kernelbot.timing import traces as table
-from kernelbot.timing.traces import read_profile
+from kernelbot.timing import traces
+from kernelbot.timing.profiles import read_profile
 from tests.support import kernelbot
 from tests.support.projects import BASE, REGRESSED, settings
 from tests.support.rocpd import traced
@@ -127,13 +126,13 @@ def test_database_without_sound_times_names_its_cause(query, words, tmp_path):
 
 @pytest.mark.parametrize("condition", ["", "WHERE i < 0"], ids=["many rows", "no row"])
 def test_view_that_never_ends_meets_the_time_limit(condition, tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_LEAST_SECONDS", 0.1)
+    monkeypatch.setattr(traces, "_LEAST_SECONDS", 0.1)
     with pytest.raises(BadInput, match=r"was not read within 0\.1 seconds"):
         read_profile(with_view(tmp_path / "results.db", ENDLESS.format("'k'", condition)))
 
 
 def test_names_cannot_fill_the_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(traces, "MAX_BYTES", 1 << 20)
     with pytest.raises(BadInput, match="over 1 MiB of kernel names"):
         read_profile(with_view(tmp_path / "results.db", ENDLESS.format("i || hex(zeroblob(1e4))", "")))
 

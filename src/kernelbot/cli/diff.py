@@ -1,7 +1,9 @@
 """`kernelbot diff`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -15,22 +17,46 @@ from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 _PATH = click.Path(readable=False, path_type=Path)
 
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+def runs_options(command: _Command) -> _Command:
+    for side, whose in (("head", "head's"), ("base", "the base's")):
+        text = f"The traces of {whose} runs, with a subfolder for each run, to compare the kernels' times."
+        command = click.option(f"--{side}-runs", type=_PATH, metavar="DIR", help=text)(command)
+    return command
+
+
+def run_folders(base: Path | None, head: Path | None) -> pipeline.RunFolders | None:
+    if bool(base) != bool(head):
+        raise click.UsageError("Pass both --base-runs and --head-runs, or neither.")
+    return (base, head) if base and head else None
+
 
 @click.command()
 @click.argument("base", type=click.Path(readable=False))
 @click.argument("head", type=click.Path(readable=False))
 @click.option("--config", type=_PATH, metavar="FILE", help=f"The policy. By default the repository's {SETTINGS_FILE}.")
 @click.option("--profile", type=_PATH, metavar="PATH", help="A file or folder from rocprofv3, to rank by GPU time.")
+@runs_options
 @output_options
 def diff(
-    base: str, head: str, config: Path | None, profile: Path | None, format: str | None, output: Path | None
+    base: str,
+    head: str,
+    config: Path | None,
+    profile: Path | None,
+    base_runs: Path | None,
+    head_runs: Path | None,
+    format: str | None,
+    output: Path | None,
 ) -> None:
     """Compare the kernels of two builds.
 
     BASE and HEAD are each a binary, a folder or a saved scan. Exits 0 for pass or warn, 1 for fail, 2 for an error.
     """
+    runs = run_folders(base_runs, head_runs)
     config = config or gate.settings_file_above(Path.cwd())
-    refuse_to_overwrite(output, [Path(base), Path(head), config, profile])
+    refuse_to_overwrite(output, [Path(base), Path(head), config, profile, base_runs, head_runs])
     try:
         settings = file.load(config) if config else Settings()
     except BadSettings:
@@ -40,7 +66,7 @@ def diff(
     refuse_to_overwrite(output, [profile])
     discard(output)
 
-    result = pipeline.of_paths(base, head, gate.on_disk(settings, profile), config, progress)
+    result = pipeline.of_paths(base, head, gate.on_disk(settings, profile), config, progress, runs)
     problems = pipeline.problems(result)
     if output or not problems or chosen_format(format, output) == "json":
         write_result(result, format, output)

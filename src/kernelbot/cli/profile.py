@@ -7,7 +7,7 @@ import click
 
 from kernelbot.cli.output import refuse_to_overwrite, write
 from kernelbot.model.text import counted, plain
-from kernelbot.timing import traces
+from kernelbot.timing import profiles
 
 
 @click.command()
@@ -21,14 +21,15 @@ from kernelbot.timing import traces
 def profile(paths: Sequence[Path], output: Path | None) -> None:
     """Reduce rocprofv3's output to a small file to commit.
 
-    Each PATH is a database or a kernel_stats.csv from `rocprofv3 --kernel-trace`, or a folder that holds one for each
-    rank. The output is CSV, with each kernel's time over all ranks. Name it as `profile` in the settings.
+    Each PATH is a database, a kernel_trace.csv or a kernel_stats.csv from `rocprofv3 --kernel-trace`, or a folder that
+    holds one for each rank. The output is CSV, with each kernel's time over all ranks. Name it as `profile` in the
+    settings.
     """
     output = None if output == Path("-") else output
-    files = traces.files_at(paths)
+    files = profiles.files_at(paths)
     refuse_to_overwrite(output, files)
-    durations = traces.durations(files, ", ".join(map(str, paths)))
-    write([traces.written(durations)], output)
+    durations = profiles.durations(files, ", ".join(map(str, paths)))
+    write([profiles.written(durations)], output)
     if output:
         summary = f"{counted(len(durations), 'kernel')} from {counted(len(files), 'file')}"
         click.echo(f"Wrote {plain(str(output))}: {summary}.", err=True)

@@ -15,6 +15,9 @@ DEFAULT_ALLOWANCE = 5
 LEAST_FAILING_SHARE = 0.5
 """A slowdown that adds less than this percent to the run's GPU time only warns."""
 
+COPIES, TOTAL, REGROUPED, UNSCANNED = "copies", "total", "regrouped", "kernel "
+"""The subjects of slowdowns that are not one pair's. The last is followed by a name."""
+
 TRACE_VARIABLE = "KERNELBOT_TRACE"
 
 ROUND: tuple[Literal["base", "head"], ...] = ("base", "head", "head", "base")
@@ -74,6 +77,11 @@ class RunFailure(Struct, frozen=True, omit_defaults=True):
     summary: str  # A clause, such as "`run` exited with status 139".
     log: tuple[str, ...] = ()  # Its last lines, masked.
 
+    @property
+    def is_its_own(self) -> bool:
+        """Whether the program is to blame, if the other side's works."""
+        return self.cause in ("failed", "timeout", "no-trace")
+
 
 class Time(Struct, frozen=True, gc=False, omit_defaults=True):
     """How the two sides compare in one kernel, in the copies or in the whole run."""
@@ -88,6 +96,7 @@ class Time(Struct, frozen=True, gc=False, omit_defaults=True):
     head_launches: int = 0
     base_runs: tuple[float, ...] = ()  # The seconds in each run.
     head_runs: tuple[float, ...] = ()
+    grid_ratio: float | None = None  # Of the work-items or bytes in an average launch, where they differ.
     less_work: bool = False  # Head launched fewer work-items, so a lower total is no speed-up.
     regrouped: bool = False  # It was split, merged or swapped, so `status` is that of `Timing.regrouped`.
     clears: bool = False  # It is `same` or `faster` with the same launches, and this very target is known to have run.
@@ -116,8 +125,10 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     head_failure: RunFailure | None = None
     not_timed: str | None = None  # A clause on why nothing was compared, such as "the change edits `run`".
     identical: bool = False  # Nothing was run, because the two sides' files are the same.
+    folders: tuple[str, str] | None = None  # Where the base's and head's traces lay, if they were made elsewhere.
     # Judgement, which judging replaces along with each pair's `time`. None where there was nothing to compare.
     total: Time | None = None  # Kernels and copies.
+    rest: Time | None = None  # The total, had each speed-up and each slowdown that fails or is allowed not happened.
     copies: Time | None = None
     regrouped: Time | None = None  # All the kernels that were split, merged, swapped, added or dropped.
     unscanned: tuple[tuple[str, Time], ...] = ()  # By name, the kernels that are in no pair, such as a library's.

@@ -1,233 +1,356 @@
-"""Reads what rocprofv3 measured."""
+"""Reads traces: rocprofv3's SQLite database and CSV files, and any other CSV with a name, a start and an end."""
 
 import csv
-import io
-import os
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from math import prod
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
-from kernelbot.binary import scan
-from kernelbot.compare.profile import Profile
 from kernelbot.model.errors import BadInput
 from kernelbot.model.text import plain
 
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
 MAX_BYTES = 64 << 20
+"""Of all that is held whole: a line, a table of statistics, or the kernels' names."""
 
-_DURATION_COLUMNS = ("totaldurationns", "duration(nsec)")  # As `rocprofv3 --stats` and `rocpd summary` write it.
-_NO_KERNELS = ("name", "total")  # The header of a further rank, and a spreadsheet's sum.
-# Durations are whole nanoseconds, so three digits after a mark are a spreadsheet's thousands.
-_GROUPED = re.compile(r"\d{1,3}([,.'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0*)?")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d{1,2})?")
-_NEXT_STEP = "Pass the `results.db` that `rocprofv3 --kernel-trace` writes, or its `kernel_stats.csv`."
-
-MAGIC = b"SQLite format 3\0"
-
-# This view has a row for each launch. The tables behind it change from one version of the schema to the next.
-# SQLite would copy every row's name to a temporary file to group them, so they are summed as they come.
-_QUERY = "SELECT name, duration FROM kernels"
+_SQLITE = b"SQLite format 3\0"
+_LFS_POINTER = b"version https://git-lfs."
 _LONGEST_VALUE = 1 << 20
 _STEPS_BETWEEN_CHECKS = 1000
 _LEAST_SECONDS, _BYTES_A_SECOND = 10, 1_000_000
 
-
-Durations = dict[str, float]
-"""Nanoseconds over all ranks, by the name that the profiler gave."""
-
-Files = Mapping[Path, str]
-"""What error messages call each file."""
+# A batch ends at whichever comes first, which bounds the memory.
+_BATCH_LAUNCHES, _BATCH_SHAPES = 1_000_000, 20_000
+_MOST_TITLE_LINES = 100
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(?:\.kd| \[clone \.kd\]| \(\.kd\))$")
-_LFS_POINTER = b"version https://git-lfs."
-# One run can be written both ways, and must not count twice.
-_OF_A_RANK = ("*.db", "*kernel_stats.csv")
+_COPY_KERNELS = "__amd_rocclr_"  # HIP copies and fills memory with these, or with the DMA engines, as it sees fit.
+
+# The spellings of CSV columns, as `columns_of` gives them.
+_NAME = ("kernelname", "kernel", "name", "direction")
+_START = ("starttimestamp", "start", "startns", "start(ns)", "starttime", "begin", "beginns")
+_END = ("endtimestamp", "end", "endns", "end(ns)", "endtime", "stop")
+_GRID = (("gridsizex", "gridx", "gridsize", "grid", "grd"), ("gridsizey", "gridy"), ("gridsizez", "gridz"))
+_WORKGROUP = (
+    ("workgroupsizex", "workgroupx", "workgroupsize", "workgroup", "wgr"),
+    ("workgroupsizey", "workgroupy"),
+    ("workgroupsizez", "workgroupz"),
+)
+_OF_OTHER_TABLES = {"domain", "countername"}  # Calls on the host, and launches that were serialized for counters.
+
+_Row = tuple[tuple[Any, ...], int, int]  # What tells shapes apart, the start and the duration.
 
 
-def written(durations: Mapping[str, float]) -> bytes:
-    """The longest first. Cold kernels stay, since one that a profile lacks counts as unknown."""
-    total, text = sum(durations.values()), io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    rows.writerow(("Name", "TotalDurationNs", "Percentage"))
-    for kernel, spent in sorted(durations.items(), key=lambda item: (-item[1], item[0])):
-        rows.writerow((_cell(kernel), round(spent), f"{100 * spent / total:.4f}"))
-    return text.getvalue().encode()
+class Gpu(NamedTuple):
+    target: str
+    product: str | None
 
 
-def _cell(kernel: str) -> str:
-    if kernel.lower() in _NO_KERNELS:
-        return f"{kernel}.kd"
-    # No compiler starts a name with a sign, and a spreadsheet would run it as a formula.
-    return plain(kernel if re.match(r"[\w(]", kernel) else f"'{kernel}")
+class Shape(NamedTuple):
+    """What makes launches alike."""
+
+    name: str  # A kernel's, without `.kd`, or the direction of a copy.
+    grid: tuple[int, ...] = ()  # In work-items, or the bytes of a copy. Empty where the trace does not say.
+    workgroup: tuple[int, ...] = ()
+    agent: str = ""  # The GPU's number.
+    is_copy: bool = False
+
+    @property
+    def size(self) -> int:
+        return prod(self.grid) if self.grid else 0
 
 
-def table_timings(data: bytes, name: str) -> Iterator[tuple[str, float]]:
-    """The kernel and nanoseconds of each row. The files of several ranks may be concatenated."""
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{name} is larger than {MAX_BYTES >> 20} MiB. {_NEXT_STEP}")
-    csv.field_size_limit(MAX_BYTES)  # The name of a template's instance can pass the usual 128 KiB.
-    try:
-        text = data.decode().replace("\N{BYTE ORDER MARK}", "")  # Each of the files that were joined may have one.
-        for line, kernel, duration in _rows(text.splitlines(), name):
-            yield kernel, _nanoseconds(duration, f"{name}, line {line}")
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{name} is not UTF-8 text. Save it as UTF-8 CSV.") from error
-    except csv.Error as error:
-        raise BadInput(f"{name} is not valid CSV: {error}. {_NEXT_STEP}") from error
+@dataclass(slots=True)
+class Launches:
+    """Those of one shape in one batch."""
+
+    shape: Shape
+    earliest: int  # The start of the first, since rows are not in the order of time.
+    first: int = 0  # Its position in `durations`.
+    durations: "array[int]" = field(default_factory=partial(array, "q"))  # Nanoseconds.
 
 
-def _rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str]]:
-    """The line, name and duration of each kernel."""
-    start, delimiter, header, duration = _header(lines, name)
-    rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    for row in rows:
-        line, cells = start + rows.line_num, dict(zip(header, map(str.strip, row), strict=False))
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise BadInput(f"{name}, line {line} has more cells than the header. Quote its name.")
-        if cells.get("name", "").lower() not in ("", *_NO_KERNELS):
-            yield line, cells["name"], cells.get(duration, "")
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    columns: list[str]
+
+    def find(self, spellings: Iterable[str]) -> int | None:
+        return next((self.columns.index(each) for each in spellings if each in self.columns), None)
 
 
-def _header(lines: list[str], name: str) -> tuple[int, str, list[str], str]:
-    """Its position, its delimiter, its columns, and which of them holds the durations."""
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t":
-            columns = _columns(next(csv.reader([line], delimiter=delimiter), []))
-            durations = [column for column in _DURATION_COLUMNS if column in columns]
-            if "name" in columns and durations:
-                return start, delimiter, columns, durations[0]
-    raise BadInput(f"{name} has no `Name` and `TotalDurationNs` columns. {_NEXT_STEP}")
+class TraceReader:
+    """Reads the files of one run, within one limit on time and memory. Errors call each file by its `name`."""
 
+    def __init__(self, files: Iterable[Path], symbols: bool = False) -> None:
+        """With `symbols`, a database gives its mangled names."""
+        self._symbols = symbols
+        self._seconds = _LEAST_SECONDS + sum(file.stat().st_size for file in files if file.is_file()) // _BYTES_A_SECOND
+        self._started = time.monotonic()
+        self._names: dict[str, str] = {}
+        self._letters = 0
 
-def _columns(cells: list[str]) -> list[str]:
-    return [re.sub(r'[\s"_]', "", cell).lower() for cell in cells]
-
-
-def _nanoseconds(text: str, place: str) -> float:
-    if not text:
-        raise BadInput(f"{place} has a name and no duration. Delete the line, or give whole nanoseconds.")
-    if grouped := _GROUPED.fullmatch(text):
-        text = text.replace(grouped[1], "").rstrip(".,")
-    if not _NUMBER.fullmatch(text) or len(text) > 40:
-        raise BadInput(f"{place}: `{text}` is not a duration. Give whole nanoseconds.")
-    return float(text.replace(",", "."))
-
-
-class TimeLimit(NamedTuple):
-    """A view is a program, and may never end."""
-
-    seconds: float
-    started: float
-
-    @classmethod
-    def to_read(cls, size: int) -> Self:
-        return cls(_LEAST_SECONDS + size // _BYTES_A_SECOND, time.monotonic())
-
-    def has_passed(self) -> bool:
-        return time.monotonic() - self.started > self.seconds
-
-
-def database_timings(path: Path, name: str, limit: TimeLimit) -> Iterator[tuple[str, float]]:
-    """The kernel and nanoseconds of each launch. Error messages call the file `name`."""
-    import sqlite3
-
-    path = path.resolve()
-    if any(log.exists() and log.stat().st_size for log in (Path(f"{path}-wal"), Path(f"{path}-journal"))):
-        raise BadInput(f"{name} is still being written, or its run was cut short. Let rocprofv3 finish.")
-    try:
-        # Unless told that the file cannot change, SQLite takes locks and may leave files of its own beside it.
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
-            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
-            database.set_progress_handler(limit.has_passed, _STEPS_BETWEEN_CHECKS)
-            database.execute("PRAGMA trusted_schema = OFF")
-            for kernel, duration in database.execute(_QUERY):
-                if not isinstance(duration, int | float) or not 0 <= duration < 1 << 63:
-                    raise BadInput(f"{name}: `{plain(str(duration), 40)}` is not a duration. Run rocprofv3 again.")
-                yield kernel if isinstance(kernel, str) else "", duration
-    except (sqlite3.Error, UnicodeDecodeError) as error:
-        if limit.has_passed():
-            raise BadInput(
-                f"{name} was not read within {limit.seconds:,} seconds, which is far longer than one of rocprofv3's "
-                "takes. Check that it is one, or copy it to a faster disk."
-            ) from error
-        if str(error) == "interrupted":  # SQLite swallows what is raised in its progress handler.
-            raise KeyboardInterrupt from error
-        raise BadInput(
-            f"{name} is not a whole database of rocprofv3's: {plain(str(error), 200)}. "
-            "Pass the `results.db` that `rocprofv3 --kernel-trace` writes."
-        ) from error
-
-
-def read_profile(path: Path) -> Profile:
-    return shares(durations(files_at([path]), str(path)))
-
-
-def shares(times: Durations) -> Profile:
-    total = sum(times.values())
-    return {kernel: 100 * time / total for kernel, time in times.items()}
-
-
-def files_at(paths: Sequence[Path]) -> Files:
-    """Each file once, however many paths lead to it."""
-    files: list[Path] = []
-    for path in paths:
-        with _blaming(str(path)):
-            files += [path / name for name in ranks(scan.files_in(path), str(path))] if path.is_dir() else [path]
-    return {file: str(file) for file in {os.path.realpath(file): file for file in files}.values()}
-
-
-def ranks(files: Iterable[str], folder: str) -> list[str]:
-    """Those of a folder's files, at any depth, that hold the kernels of a process."""
-    visible = [file for file in map(PurePosixPath, files) if not file.name.startswith(".")]
-    for pattern in _OF_A_RANK:
-        if found := [str(file) for file in visible if file.match(pattern)]:
-            return found
-    raise BadInput(
-        f"The profile {folder} holds no `*.db` and no `*kernel_stats.csv`. "
-        "Name the folder that `rocprofv3 --kernel-trace` wrote to, or one file."
-    )
-
-
-def durations(files: Files, name: str) -> Durations:
-    """Error messages call all the files together `name`."""
-    limit = TimeLimit.to_read(sum(file.stat().st_size for file in files if file.is_file()))
-    as_spelt: Durations = defaultdict(float)
-    letters = 0
-    for file, its_name in files.items():
-        for kernel, spent in _timings(file, its_name, limit):
-            if kernel not in as_spelt and (letters := letters + len(kernel)) > MAX_BYTES:
-                raise BadInput(f"{name} has over {MAX_BYTES >> 20} MiB of kernel names. Profile a shorter run.")
-            as_spelt[kernel] += spent
-    times: Durations = defaultdict(float)
-    for kernel, spent in as_spelt.items():
-        times[_DESCRIPTOR_SUFFIX.sub("", kernel) or "(unnamed)"] += spent
-    if not any(times.values()):
-        raise BadInput(f"{name} lists no kernel time. Run rocprofv3 with --kernel-trace, on a run that uses the GPU.")
-    return times
-
-
-def _timings(path: Path, name: str, limit: TimeLimit) -> Iterator[tuple[str, float]]:
-    with _blaming(name), path.open("rb") as file:
-        head = file.read(len(_LFS_POINTER))
-        if head.startswith(MAGIC):
-            yield from database_timings(path, name, limit)
-        elif head == _LFS_POINTER:
-            raise BadInput(
-                f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`, "
-                "and commit what `kernelbot profile` makes of it, outside LFS."
-            )
-        elif path.suffix == ".db":
-            raise BadInput(f"{name} is {'no SQLite database' if head else 'empty'}. Check that rocprofv3 finished.")
+    def batches(self, path: Path, name: str) -> Iterator[list[Launches]]:
+        """Each holds a shape once."""
+        if is_database(path, name):
+            with self._database(path, name) as database:
+                yield from self._kernels_in(database, name)
+                yield from self._copies_in(database, name)
         else:
-            yield from table_timings(head + file.read(MAX_BYTES), name)
+            yield from self._table(path, name)
+
+    def gpus(self, path: Path, name: str) -> dict[str, Gpu]:
+        """By `Shape.agent`, from a database or an `agent_info.csv`."""
+        if is_database(path, name):
+            with self._database(path, name) as database:
+                wanted = ("absolute_index", "name", "product_name")
+                known = _columns_in(database, "rocpd_info_agent") >= set(wanted)
+                query = f"SELECT {', '.join(wanted)} FROM rocpd_info_agent LIMIT 1000"
+                rows = [tuple(str(cell or 0) for cell in row) for row in database.execute(query)] if known else []
+        else:
+            with text_of(path, name) as file:
+                rows = [
+                    (
+                        row.get("Logical_Node_Id") or row.get("Node_Id") or "",
+                        row.get("Name") or "",
+                        row.get("Product_Name") or "0",
+                    )
+                    for row in islice(csv.DictReader(_lines(file)), 1000)
+                ]
+        return {
+            agent: Gpu(plain(target, 40), None if product == "0" else plain(product, 60))
+            for agent, target, product in rows
+            if target.startswith("gfx")
+        }
+
+    def kernel_name(self, spelt: str, name: str) -> str:
+        if spelt not in self._names:
+            self._letters += len(spelt) + 100
+            if self._letters > MAX_BYTES:
+                raise BadInput(f"{name} has over {MAX_BYTES >> 20} MiB of kernel names. Trace a shorter run.")
+            self._names[spelt] = _DESCRIPTOR_SUFFIX.sub("", spelt.strip()) or "(unnamed)"
+        return self._names[spelt]
+
+    @contextmanager
+    def _database(self, path: Path, name: str) -> Iterator["Connection"]:
+        import sqlite3
+
+        def is_late() -> bool:  # A view is a program, and may never end.
+            return time.monotonic() - self._started > self._seconds
+
+        path = path.resolve()
+        if any(log.exists() and log.stat().st_size for log in (Path(f"{path}-wal"), Path(f"{path}-journal"))):
+            raise BadInput(f"{name} is still being written, or its run was cut short. Let rocprofv3 finish.")
+        try:
+            # Unless told that the file cannot change, SQLite takes locks and may leave files of its own beside it.
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+                database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
+                database.set_progress_handler(is_late, _STEPS_BETWEEN_CHECKS)
+                database.execute("PRAGMA trusted_schema = OFF")
+                yield database
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if is_late():
+                raise BadInput(
+                    f"{name} was not read within {self._seconds:,} seconds, which is far longer than one of "
+                    "rocprofv3's takes. Check that it is one, or copy it to a faster disk."
+                ) from error
+            if str(error) == "interrupted":  # SQLite swallows what is raised in its progress handler.
+                raise KeyboardInterrupt from error
+            raise BadInput(
+                f"{name} is not a whole database of rocprofv3's: {plain(str(error), 200)}. "
+                "Pass the `results.db` that `rocprofv3 --kernel-trace` writes."
+            ) from error
+
+    def _kernels_in(self, database: "Connection", name: str) -> Iterator[list[Launches]]:
+        """The tables change from one version of the schema to the next, and the views stay."""
+        present = _columns_in(database, "kernels")
+        grid, workgroup = (
+            [f"{kind}_{axis}" for axis in "xyz" if f"{kind}_{axis}" in present] for kind in ("grid", "workgroup")
+        )
+        spelling, source = "K.name", "kernels K"
+        if (
+            self._symbols
+            and {"kernel_id", "guid"} <= present
+            and {"id", "guid", "kernel_name"} <= _columns_in(database, "rocpd_info_kernel_symbol")
+        ):
+            spelling = "COALESCE(NULLIF(S.kernel_name, ''), K.name)"
+            source += " LEFT JOIN rocpd_info_kernel_symbol S ON S.id = K.kernel_id AND S.guid = K.guid"
+        start, agent = (f"K.{column}" if column in present else "0" for column in ("start", "agent_abs_index"))
+        cells = [start, "K.duration", spelling, agent, *(f"K.{column}" for column in (*grid, *workgroup))]
+        rows = _checked(database.execute(f"SELECT {', '.join(cells)} FROM {source}"), name)
+        return _batches(rows, partial(self._shape, name, len(grid), False))
+
+    def _copies_in(self, database: "Connection", name: str) -> Iterator[list[Launches]]:
+        if _columns_in(database, "memory_copies") >= {"start", "duration", "name", "size"}:
+            rows = _checked(database.execute("SELECT start, duration, name, '', size FROM memory_copies"), name)
+            yield from _batches(rows, partial(self._shape, name, 1, True))
+
+    def _table(self, path: Path, name: str) -> Iterator[list[Launches]]:
+        with text_of(path, name) as file:
+            header = header_of(file, is_trace)
+            if header is None:
+                raise BadInput(f"{name} has no columns for a kernel's name, start and end. Pass a `kernel_trace.csv`.")
+            is_copy = header.find(_NAME) == header.find(["direction"])
+            grid, workgroup = (
+                [at for axis in axes if (at := header.find(axis)) is not None] for axes in (_GRID, _WORKGROUP)
+            )
+            agent = header.find(["agentid"])
+            # The name stands in for a missing agent, and leads to no GPU.
+            cells = [header.find(_NAME), header.find(_NAME) if agent is None else agent, *grid, *workgroup]
+            key = itemgetter(*cells)
+            yield from _batches(_rows(file, header, key, name), partial(self._shape, name, len(grid), is_copy))
+        if "kind" in header.columns and not _ends_a_line(path):  # rocprofv3 ends every line.
+            raise BadInput(f"{name} is cut short in its last line. Check that the run finished, and the disk has room.")
+
+    def _shape(self, name: str, axes: int, is_copy: bool, key: tuple[Any, ...]) -> Shape:
+        spelt, agent, *cells = key
+        kernel = self.kernel_name(spelt if isinstance(spelt, str) else "", name)
+        sizes = tuple(_size(cell, name) for cell in cells)
+        number = str(agent).removeprefix("Agent ")[:20]
+        return Shape(kernel, sizes[:axes], sizes[axes:], number, is_copy or is_copy_kernel(kernel))
+
+
+def is_copy_kernel(kernel: str) -> bool:
+    return kernel.startswith(_COPY_KERNELS)
+
+
+def is_trace(header: Header) -> bool:
+    """Of kernels or of copies."""
+    return _OF_OTHER_TABLES.isdisjoint(header.columns) and None not in map(header.find, (_NAME, _START, _END))
+
+
+def is_database(path: Path, name: str) -> bool:
+    with blaming(name), path.open("rb") as file:
+        head = file.read(len(_LFS_POINTER))
+    if head == _LFS_POINTER:
+        raise BadInput(
+            f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`, "
+            "and commit what `kernelbot profile` makes of it, outside LFS."
+        )
+    if path.suffix == ".db" and not head.startswith(_SQLITE):
+        raise BadInput(f"{name} is {'no SQLite database' if head else 'empty'}. Check that rocprofv3 finished.")
+    return head.startswith(_SQLITE)
+
+
+def header_of(file: TextIO, fits: Callable[[Header], bool]) -> Header | None:
+    """Reads up to the end of the first line that fits, past any title."""
+    for number, line in enumerate(islice(_lines(file), _MOST_TITLE_LINES), 1):
+        for delimiter in ",;\t":
+            header = Header(number, delimiter, columns_of(next(csv.reader([line], delimiter=delimiter), [])))
+            if fits(header):
+                return header
+    return None
+
+
+def columns_of(cells: Iterable[str]) -> list[str]:
+    """Where files were joined, each header may start with a byte order mark."""
+    return [re.sub(r'[\s"_\N{BYTE ORDER MARK}]', "", cell).lower() for cell in cells]
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def text_of(path: Path, name: str) -> Iterator[TextIO]:
+    """Of a CSV file."""
+    csv.field_size_limit(MAX_BYTES)  # The name of a template's instance can pass the usual 128 KiB.
+    try:
+        with blaming(name), path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{name} is not UTF-8 text. Save it as UTF-8 CSV.") from error
+    except csv.Error as error:
+        raise BadInput(f"{name} is not valid CSV: {error}. Check that the tracer finished.") from error
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BadInput(f"The profile {name} cannot be read: {error.strerror}. Check the path.") from error
+        raise BadInput(f"{name} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def _batches(rows: Iterable[_Row], shape_of: Callable[[tuple[Any, ...]], Shape]) -> Iterator[list[Launches]]:
+    rows = iter(rows)
+    while True:
+        batch: dict[tuple[Any, ...], Launches] = {}
+        letters = 0
+        for key, start, duration in islice(rows, _BATCH_LAUNCHES):
+            if (launches := batch.get(key)) is None:
+                launches = batch[key] = Launches(shape_of(key), start, 0, array("q", [duration]))
+                letters += len(launches.shape.name)
+                if len(batch) >= _BATCH_SHAPES or letters > MAX_BYTES:
+                    break
+                continue
+            if start < launches.earliest:
+                launches.earliest, launches.first = start, len(launches.durations)
+            launches.durations.append(duration)
+        if not batch:
+            return
+        yield list(batch.values())
+
+
+def _rows(file: TextIO, header: Header, key: Callable[[list[str]], Any], name: str) -> Iterator[_Row]:
+    rows = csv.reader(_lines(file), delimiter=header.delimiter, skipinitialspace=True)
+    times, width = itemgetter(header.find(_START), header.find(_END)), len(header.columns)
+    for row in rows:
+        try:
+            start, end = map(int, times(row))
+        except (ValueError, IndexError):
+            start, end = 0, -1
+        if len(row) == width and 0 <= end - start < 1 << 63:
+            yield key(row), start, end - start
+        elif "".join(row).strip() and columns_of(row) != header.columns:  # The files of ranks may be joined.
+            raise BadInput(f"{name}, line {header.line + rows.line_num} {_fault(row, header)}")
+
+
+def _fault(row: list[str], header: Header) -> str:
+    if len(row) < len(header.columns):
+        return "is cut short. Check that the run finished, and the disk has room."
+    if len(row) > len(header.columns):
+        return "has more cells than the header. Quote its name."
+    start, end = (plain(row[header.find(column) or 0], 40) for column in (_START, _END))
+    return f"has no launch from `{start}` to `{end}`. Give whole nanoseconds, and check that the run finished."
+
+
+def _checked(rows: Iterable[Sequence[Any]], name: str) -> Iterator[_Row]:
+    for row in rows:
+        start, duration = row[0], row[1]
+        if not isinstance(duration, int | float) or not 0 <= duration < 1 << 63:
+            raise BadInput(f"{name}: `{plain(str(duration), 40)}` is not a duration. Run rocprofv3 again.")
+        yield tuple(row[2:]), start if isinstance(start, int) else 0, int(duration)
+
+
+def _size(cell: object, name: str) -> int:
+    text = str(cell or 0).strip()
+    if not text.isdecimal() or len(text) > 18:
+        raise BadInput(f"{name}: `{plain(text, 40)}` is not the size of a launch. Give a whole number.")
+    return int(text)
+
+
+def _columns_in(database: "Connection", view: str) -> set[str]:
+    return {column for _, column, *_ in database.execute(f"PRAGMA table_info({view})")}
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    return iter(partial(file.readline, MAX_BYTES), "")
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        return file.read(1) in b"\r\n"
+
+
+def read_profile(path: Path) -> dict[str, float]:
+    from kernelbot.timing import profiles
+
+    return profiles.read_profile(path)

@@ -1,0 +1,276 @@
+"""Joins each side's runs to its own scan, and finds the kernels among which time only moved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_low
+from typing import Literal
+
+from kernelbot.model import names, symbols
+from kernelbot.model.metrics import COUNTERS
+from kernelbot.model.result import Pair
+from kernelbot.model.snapshot import Kernel, code_differs
+from kernelbot.model.timing import Activity, RunSummary, Timing, name_key
+
+_Side = Literal["base", "head"]
+_SIDES: tuple[_Side, ...] = ("base", "head")
+_IDLE = Activity("", 0, 0, 0)
+_TOLERANCE = 0.02  # An adaptive solver does not take quite the same steps twice.
+
+
+@dataclass
+class Runs:
+    """One thing's activity in each run of one side."""
+
+    each: list[Activity]
+
+    @cached_property
+    def launches(self) -> int:
+        return median_low(activity.launches for activity in self.each)
+
+    @cached_property
+    def work(self) -> int:
+        return median_low(activity.work for activity in self.each)
+
+    @cached_property
+    def seconds(self) -> list[float]:
+        return [activity.seconds for activity in self.each]
+
+    @cached_property
+    def summed(self) -> list[float]:
+        return [activity.summed for activity in self.each]
+
+
+@dataclass(eq=False)
+class Series:
+    """A kernel, the copies or several kernels together, through all the runs."""
+
+    name: str
+    base: Runs
+    head: Runs
+    positions: list[int] = field(default_factory=list)  # Of its pairs. Empty for a kernel that no scan has.
+    pair: Pair | None = None  # The first of them.
+    is_certain: bool = False  # The code that ran is the code of each of those pairs.
+    is_changed: bool = False  # In the scans.
+    is_sum: bool = False  # Of several kernels, or of the copies.
+
+    @cached_property
+    def same_launches(self) -> bool:
+        base, head = ({(each.launches, each.shapes) for each in runs.each} for runs in (self.base, self.head))
+        return base == head
+
+    @property
+    def is_control(self) -> bool:
+        return self.pair is not None and not self.is_changed and self.same_launches
+
+    @property
+    def is_one_sided(self) -> bool:
+        return bool(self.base.launches) != bool(self.head.launches)
+
+    @property
+    def more_launches(self) -> int:
+        return self.head.launches - self.base.launches
+
+    @property
+    def work_ratio(self) -> float:
+        """Head's work-items for each of the base's, or its launches where the trace has no grids."""
+        if self.base.work and self.head.work:
+            return self.head.work / self.base.work
+        return self.head.launches / (self.base.launches or 1)
+
+    @property
+    def less_work(self) -> bool:
+        return bool(self.base.launches) and self.work_ratio < 1 - _TOLERANCE
+
+    @property
+    def grid_ratio(self) -> float | None:
+        """Of the work-items in an average launch. None where they are equal or unknown."""
+        if not (self.base.work and self.head.work and self.base.launches and self.head.launches):
+            return None
+        ratio = self.work_ratio * self.base.launches / self.head.launches
+        return None if abs(ratio - 1) <= _TOLERANCE else float(f"{ratio:.3g}")
+
+    @property
+    def gain(self) -> float:
+        return median_low(self.head.seconds) - median_low(self.base.seconds)
+
+
+def kernel_series(pairs: Sequence[Pair], timing: Timing) -> list[Series]:
+    """One for each kernel that either side launched, in the order of the base's first launches and then head's."""
+    target = _ran_on(pairs, timing)
+    candidates = [at for at, pair in enumerate(pairs) if target is None or _processor(pair.kernel) == target]
+    runs = {"base": timing.base, "head": timing.head}
+    found: dict[object, Series] = {}
+    for side in _SIDES:
+        launched = list(dict.fromkeys(activity.name for run in runs[side] for activity in run.kernels))
+        owners = _owners(launched, {at: kernel for at in candidates if (kernel := getattr(pairs[at], side))})
+        for number, run in enumerate(runs[side]):
+            for activity in run.kernels:
+                positions = owners.get(activity.name, [])
+                key = positions[0] if positions else _lasting(activity.name)
+                if key not in found:
+                    base, head = (Runs([_IDLE] * len(runs[each])) for each in _SIDES)
+                    found[key] = Series(activity.name, base, head)
+                series = found[key]
+                series.positions = series.positions if side == "head" and not positions else positions
+                each = getattr(series, side).each
+                each[number] = activity if each[number] is _IDLE else added([each[number], activity])
+    for series in found.values():
+        _describe(series, pairs, timing, target)
+    return [series for series in found.values() if _is_listed(series, timing)]
+
+
+def is_changed(pair: Pair) -> bool:
+    """Unless its code is known to be equal."""
+    base, head = pair.base, pair.head
+    if base is None or head is None or pair.code_differs or any(metric.moved(base, head) for metric in COUNTERS):
+        return True
+    differs = code_differs(base, head)
+    return base.fingerprint != head.fingerprint if differs is None else differs
+
+
+def never_launched(pairs: Sequence[Pair], kernels: Iterable[Series]) -> int:
+    """The changed and new kernels of head. A kernel's targets count once."""
+    launched = {pairs[at].kernel.symbol for series in kernels if series.head.launches for at in series.positions}
+    return len({pair.head.symbol for pair in pairs if pair.head and is_changed(pair)} - launched)
+
+
+def regrouped(kernels: Sequence[Series], timing: Timing) -> set[Series]:
+    """Those that only one side launched, with those that gave them work or took it."""
+    one_sided = [series for series in kernels if series.is_one_sided]
+    recounted = [series for series in kernels if series.more_launches]
+    counts = Counter(series.more_launches for series in recounted)
+    balanced = sum(series.more_launches for series in recounted) == 0
+    swapped = [series for series in recounted if balanced or counts[-series.more_launches]]
+    return {*one_sided, *swapped, *_kin(kernels, one_sided), *_neighbours(kernels, timing)}
+
+
+def together(name: str, members: Sequence[Series]) -> Series:
+    base, head = (
+        Runs([added(activities) for activities in zip(*(getattr(each, side).each for each in members), strict=True)])
+        for side in _SIDES
+    )
+    positions = [at for each in members for at in each.positions]
+    return Series(
+        name,
+        base,
+        head,
+        positions,
+        is_changed=any(each.is_changed or each.is_one_sided for each in members),
+        is_sum=True,
+    )
+
+
+def of_runs(name: str, timing: Timing, parts: Callable[[RunSummary], Iterable[Activity | None]]) -> Series:
+    base, head = (Runs([added(parts(run)) for run in runs]) for runs in (timing.base, timing.head))
+    return Series(name, base, head, is_sum=True)
+
+
+def added(activities: Iterable[Activity | None]) -> Activity:
+    present = [each for each in activities if each]
+    return Activity(
+        "",
+        sum(each.launches for each in present),
+        sum(each.seconds for each in present),
+        sum(each.summed for each in present),
+        sum(each.work for each in present),
+        sum(each.shapes for each in present),
+    )
+
+
+def _ran_on(pairs: Sequence[Pair], timing: Timing) -> str | None:
+    """The processor of the runs, where the scans have code for it."""
+    targets = {run.target for run in (*timing.base, *timing.head)}
+    target = targets.pop() if len(targets) == 1 else None
+    return target if any(_processor(pair.kernel) == target for pair in pairs) else None
+
+
+def _owners(launched: Sequence[str], kernels: dict[int, Kernel]) -> dict[str, list[int]]:
+    """The pairs behind each name of a trace: by the whole symbol, or else by a spelling that only one symbol has."""
+    by_symbol = defaultdict(list)
+    for at, kernel in kernels.items():
+        by_symbol[kernel.symbol].append(at)
+    owners = {name: by_symbol[name] for name in launched if name in by_symbol}
+    # A library holds 400,000 symbols, so each spelling is tried only for the names that call for it.
+    for sign, spelling in (("…", str), ("__omp_offloading_", _without_file_id), ("(", _demangled), ("…", _demangled)):
+        if wanted := [name for name in launched if sign in name and name not in owners]:
+            bearers = defaultdict(list)
+            for symbol in by_symbol:
+                bearers[name_key(spelling(symbol))].append(symbol)
+            for name in wanted:
+                if len(found := bearers[_lasting(name)]) == 1:
+                    owners[name] = by_symbol[found[0]]
+    return owners
+
+
+def _without_file_id(symbol: str) -> str:
+    """A trace may be of another build of the same source."""
+    parts = symbols.parse(symbol)
+    return symbol if parts.inode is None else f"{parts.procedure}_l{parts.line}_{parts.counter}{parts.variant}"
+
+
+def _demangled(symbol: str) -> str:
+    return names.readable(symbol) if symbol.startswith("_Z") else symbol
+
+
+def _lasting(name: str) -> str:
+    return name_key(_without_file_id(name))
+
+
+def _processor(kernel: Kernel) -> str:
+    return kernel.target.partition(":")[0]
+
+
+def _code(kernel: Kernel | None) -> str | None:
+    return (kernel.tree_fingerprint or kernel.fingerprint) if kernel else None
+
+
+def _describe(series: Series, pairs: Sequence[Pair], timing: Timing, target: str | None) -> None:
+    own = [pairs[at] for at in series.positions]
+    if own:
+        codes = {(pair.kernel.target, _code(pair.base), _code(pair.head)) for pair in own}
+        is_foreign = target is None and any(run.target for run in timing.head) and "generic" not in own[0].kernel.target
+        series.pair, series.is_certain = own[0], len(codes) == 1 and not is_foreign
+        series.is_changed = any(map(is_changed, own))
+
+
+def _is_listed(series: Series, timing: Timing) -> bool:
+    """A run that names only its longest kernels may have launched one that it lacks."""
+    sides = ((series.base, timing.base), (series.head, timing.head))
+    return not any(
+        each is _IDLE and run.unlisted for own, runs in sides for each, run in zip(own.each, runs, strict=True)
+    )
+
+
+def _kin(kernels: Sequence[Series], one_sided: Sequence[Series]) -> Iterator[Series]:
+    """Changed kernels that moved against a one-sided kernel of their procedure, or against a copy of themselves."""
+    families = {(family, bool(series.head.launches)) for series in one_sided for family in _families(series)}
+    for series in kernels:
+        if series.is_changed and any((family, series.gain < 0) in families for family in _families(series)):
+            yield series
+
+
+def _families(series: Series) -> set[str]:
+    pair = series.pair
+    if pair is None:
+        return set()
+    own = [kernel.symbol for kernel in (pair.base, pair.head) if kernel]
+    procedures = [symbols.stable_name(symbol) for symbol in own if symbols.parse(symbol).is_region]
+    origin = pair.origin or (pair.base.symbol if pair.base else None)
+    return {*procedures, origin} if origin else set(procedures)
+
+
+def _neighbours(kernels: Sequence[Series], timing: Timing) -> Iterator[Series]:
+    """Those that shrank beside a new launch or grew beside a lost one, in both their time and their code."""
+    for side, run in (("base", timing.base[0]), ("head", timing.head[0])):
+        rank = {id(activity): number for number, activity in enumerate(run.kernels)}
+        ranked = {rank[key]: series for series in kernels if (key := id(getattr(series, side).each[0])) in rank}
+        for one, other in pairwise(ranked[number] for number in sorted(ranked)):
+            kept, lone = (other, one) if one.is_one_sided else (one, other)
+            pair = kept.pair
+            if lone.is_one_sided and pair and pair.base and pair.head:
+                growth = (pair.head.code_size or 0) - (pair.base.code_size or 0)
+                if growth * kept.gain > 0 and (growth > 0) == (side == "base"):
+                    yield kept
