@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from kernelbot.builds import logs
+from kernelbot.builds.secrets import Secrets
 from kernelbot.git.workspace import Checkout
 from kernelbot.model.result import Failure
 from kernelbot.source.mapping import Sources
@@ -18,7 +19,7 @@ def run(folder, file, source, command):
     (folder / "src").mkdir()
     (folder / "src" / file).write_text(source)
     subprocess.run(f"({NOISE}; {command} {file}; {NOISE}) >../log 2>&1", shell=True, cwd=folder / "src", check=True)
-    return folder / "log", Sources(Checkout(folder, [f"src/{file}"])).locate
+    return folder / "log", Sources(Checkout(folder, [f"src/{file}"])).locate, Secrets()
 
 
 @pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "clang-22")
@@ -63,7 +64,7 @@ def test_dynamic_stack_allocation(tmp_path):
     (tmp_path / "log").write_text(
         f"error: <unknown>:0:0: in function {kernel} void (ptr): unsupported dynamic alloca\n"
     )
-    failure = logs.explain(UNKNOWN, tmp_path / "log", lambda path: None)
+    failure = logs.explain(UNKNOWN, tmp_path / "log", lambda path: None, Secrets())
     assert (failure.cause, failure.kernel) == ("dynamic-stack-allocation", kernel)
 
 
@@ -90,7 +91,7 @@ def test_killed_linker_is_no_fault_of_the_code(tmp_path):
     (tmp_path / "log").write_bytes(
         b"\xff\x00\nclang: error: unable to execute command: Killed\nld.lld: error: failed\n"
     )
-    assert logs.explain(UNKNOWN, tmp_path / "log", lambda path: None).cause == "killed"
+    assert logs.explain(UNKNOWN, tmp_path / "log", lambda path: None, Secrets()).cause == "killed"
 
 
 @pytest.mark.needs("gpu-flang", "gpu-clang", "gfortran")

@@ -148,11 +148,13 @@ def test_nothing_is_built_under_a_privileged_event(project, event):
 
 def test_old_logs_go_and_those_of_a_run_that_may_still_be_building_stay(project):
     runs = Path(os.environ["XDG_STATE_HOME"], "kernelbot/logs")
-    for number in range(30):
-        (runs / f"{number:02}").mkdir(parents=True)
-    os.utime(runs / "00", (0, 0))
+    names = ["2019-notes", *(f"20200101-0000{number:02}-abcd_123" for number in range(30))]
+    for name in names:
+        (runs / name).mkdir(parents=True)
+    for name in names[:2]:
+        os.utime(runs / name, (0, 0))
     project.compare()
-    assert [(runs / name).exists() for name in ("00", "01")] == [False, True]
+    assert [(runs / name).exists() for name in names[:3]] == [True, False, True]
 
 
 @pytest.mark.needs("unshare")

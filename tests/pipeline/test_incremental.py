@@ -5,10 +5,11 @@ import os
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
-from kernelbot.builds.incremental import checkouts as slots
+from kernelbot.builds.incremental import checkouts
 from kernelbot.builds.progress import Progress
 from kernelbot.pipeline.compare import compare
 from kernelbot.pipeline.request import Request
@@ -70,14 +71,35 @@ def test_what_was_built_from_a_source_goes_with_it(made, edits):
 def test_a_changed_makefile_starts_afresh_since_make_compares_only_times(warm):
     result = warm.again({"Makefile": MAKEFILE.replace("cat $<", "echo heavy")})
     assert outcome(result) == ("fail", EVERYTHING)
-    assert "Makefile steers the build" in result["stderr"]
+    assert "Makefile changed, and no compiler read it" in result["stderr"]
 
 
-def test_a_source_that_includes_a_changed_file_is_rebuilt_without_a_rule_for_it(made):
-    makefile = MAKEFILE.replace("cat $<", "cat $< sizes.h")
-    files = {"Makefile": makefile, "a.f90": '#include "outer.h"\n', "outer.h": '#include "sizes.h"\n', "sizes.h": FINE}
-    assert made.again(files)["verdict"] == "pass"
-    assert outcome(made.again({"sizes.h": HEAVY})) == ("fail", ["a.f90", "link"])
+@pytest.mark.parametrize("script", ["generate.py", "tools/table.txt", "docs/table.md"])
+def test_a_change_to_what_a_generator_reads_starts_afresh(made, script):
+    makefile = f"{MAKEFILE}app: gen.o\ngen.f90:\n\tcat {script} >$@\n"
+    assert made.again({"Makefile": makefile, script: FINE})["verdict"] == "pass"
+    result = made.again({script: HEAVY})
+    assert (result["verdict"], f"afresh, because {script} changed" in result["stderr"]) == ("fail", True)
+
+
+def test_readers_of_a_changed_header_are_rebuilt_without_a_rule_for_it(made):
+    assert made.again({"Makefile": f"{MAKEFILE}HEADERS = sizes.def\n", "sizes.def": FINE})["verdict"] == "pass"
+    result = made.again({"sizes.def": HEAVY})
+    assert (*outcome(result), "afresh" in result["stderr"]) == ("fail", EVERYTHING, False)
+
+
+def test_a_changed_header_outside_the_repository_starts_afresh(made, tmp_path):
+    (header := tmp_path / "library.h").write_text(FINE)
+    made.again({"Makefile": f"{MAKEFILE}HEADERS = {header}\n"})
+    header.write_text(HEAVY)
+    result = made.again()
+    assert (result["verdict"], f"because {header} changed" in result["stderr"]) == ("fail", True)
+
+
+def test_without_a_record_any_change_starts_afresh(made):
+    made.again({"Makefile": MAKEFILE.replace("$(CC_PRINT_OPTIONS_FILE)", "/dev/null")})
+    result = made.again({"a.f90": HEAVY})
+    assert (*outcome(result), "keep no record" in result["stderr"]) == ("fail", EVERYTHING, True)
 
 
 def test_a_library_whose_rule_lacks_its_sources_is_not_linked_stale(made):
@@ -87,10 +109,14 @@ def test_a_library_whose_rule_lacks_its_sources_is_not_linked_stale(made):
     assert (result["verdict"], "did not compile lib/c.f90 again" in result["stderr"]) == ("fail", True)
 
 
-def test_a_variable_that_only_the_makefile_reads_starts_afresh(made):
+def test_any_variable_but_the_sessions_starts_afresh_and_is_named(made):
     made.again({"Makefile": MAKEFILE.replace("cat $<", "echo $(WEIGHT) | cat - $<")})
-    assert outcome(made.again(env={"UNRELATED": "heavy"})) == ("pass", [])
-    assert outcome(made.again(env={"WEIGHT": "heavy"})) == ("fail", EVERYTHING)
+    assert outcome(made.again(env={"TMUX_PANE": "%7"})) == ("pass", [])
+    result = made.again(env={"WEIGHT": "heavy"})
+    assert (result["verdict"], "afresh, because the variable WEIGHT changed" in result["stderr"]) == ("fail", True)
+    result = made.again(env={"WEIGHT": "heavy", "PATH": f"{os.environ['PATH']}:/opt/other"})
+    assert "afresh, because the variable PATH changed" in result["stderr"]
+    assert not any("/opt/other" in (root.parent / "state.json").read_text() for root in kept_checkouts())
 
 
 def test_a_changed_build_command_has_a_checkout_of_its_own(warm):
@@ -114,8 +140,8 @@ def test_old_binaries_do_not_stand_in_for_a_build_that_hides_its_failure(made):
 
 
 def test_what_a_failed_step_left_is_not_taken_for_finished(warm):
-    assert outcome(warm.again({"a.f90": "typo"})) == ("error", ["a.f90"])
-    assert outcome(warm.again()) == ("error", ["a.f90"])
+    assert outcome(warm.again({"a.f90": "typo"})) == ("error", ["a.f90", "a.f90"]), "and once from nothing"
+    assert outcome(warm.again()) == ("error", ["a.f90", "a.f90"])
     assert outcome(warm.again({"a.f90": FINE})) == ("pass", ["a.f90", "link"])
 
 
@@ -180,12 +206,12 @@ def test_what_the_users_own_build_leaves_in_the_working_tree_is_never_measured(m
 
 
 def test_modes_links_and_odd_names_arrive(made):
-    odd = os.fsdecode(b"caf\xe9 \n.txt")
+    odd = os.fsdecode(b"caf\xe9 \n.md")
     (made.root / "c.f90").symlink_to("fine.txt")
-    made.again({"fine.txt": FINE, "heavy.txt": HEAVY, "tool": "", odd: "1"})
-    (made.root / "tool").chmod(0o755)
+    made.again({"fine.txt": FINE, "heavy.txt": HEAVY, odd: "1"})
+    (made.root / "a.f90").chmod(0o755)
     assert "afresh" not in made.again({odd: "2"})["stderr"]
-    assert os.access(kept_checkouts()[0] / "tool", os.X_OK)
+    assert os.access(kept_checkouts()[0] / "a.f90", os.X_OK)
     assert (kept_checkouts()[0] / odd).read_text() == "2"
 
     (made.root / "c.f90").unlink()
@@ -239,7 +265,7 @@ def test_a_compilers_warning_outlasts_the_build_that_printed_it(made):
 
 @pytest.mark.parametrize(("bound", "value", "left"), [("MOST_CHECKOUTS", 2, 2), ("MAX_CHECKOUT_BYTES", 1, 1)])
 def test_the_checkouts_used_longest_ago_go(made, monkeypatch, bound, value, left):
-    monkeypatch.setattr(slots, bound, value)
+    monkeypatch.setattr(checkouts, bound, value)
     cache = made.folder / "cache"
     for number in range(3):
         overrides = {"build": f"{made.make}; echo {number} >number"}
@@ -269,3 +295,23 @@ def test_the_cache_command_lists_and_clears_only_what_kernelbot_wrote(made):
     assert entries() == {"baselines": 1, "code": 1}
     kernelbot("cache", "--cache-dir", cache, "--clear")
     assert {path.name for path in cache.rglob("*") if path.is_file()} == {"notes.txt", ".gitignore"}
+
+
+def test_the_users_own_files_in_the_caches_folders_stay(made, monkeypatch):
+    cache, logs = made.folder / "cache", Path(os.environ["XDG_STATE_HOME"], "kernelbot/logs")
+    commit(made.folder / "theirs", {"state.json": "{}"})
+    files = [cache / "checkouts" / name for name in (".gitignore", "Cargo.lock", "mine.lock", f"{'a' * 32}.lock")]
+    files += [cache / f"baselines/{'a' * 40}-{'b' * 32}.txt", cache / f"heads/{'a' * 40}-{'b' * 32}/a", logs / "2024/a"]
+    for path in files:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    links = [cache / "checkouts" / name for name in ("mine", "Cargo", "a" * 32)]
+    for link in links:
+        link.symlink_to(made.folder / "theirs")
+
+    monkeypatch.setattr(checkouts, "MOST_CHECKOUTS", 0)
+    compare(Request(made.root, "main", cache=cache, incremental=True), Progress())
+    assert kernelbot("cache", "--cache-dir", cache, "--clear").returncode == 0
+    assert [path.read_text() for path in files] == ["mine"] * len(files)
+    assert all((link / "state.json").exists() for link in links)
+    assert len(list((cache / "checkouts").iterdir())) == 7

@@ -1,6 +1,7 @@
 """A project for a real Make, whose "compiler" copies a file and records that it ran. It needs no GPU toolchain.
 
-Each source names the fixture that the program becomes, so a stale object gives the wrong verdict.
+Each source names the fixture that the program becomes, so a stale object gives the wrong verdict. The "compiler" logs
+its command and the headers in `$(HEADERS)` as clang does.
 """
 
 import os
@@ -17,7 +18,9 @@ app: $(patsubst %.f90,%.o,$(wildcard *.f90))
 \tif grep -q heavy $^ $(EXTRA); then cp $(HEAVY) $@; else cp $(FINE) $@; fi
 %.o: %.f90
 \t@echo $< >>$(RECORD)
-\tcat $< >$@
+\t@echo ' "clang" "-cc1" "-o" "$@" "$<"' >>$(CC_PRINT_OPTIONS_FILE)
+\t@for header in $(HEADERS); do echo $$header >>$(CC_PRINT_HEADERS_FILE); done
+\tcat $< $(HEADERS) >$@
 \t@! grep -q typo $< || { echo "$<:1:1: error: typo"; false; }
 \t@! test -e $(PAUSE) || { echo fine >$@; touch $(PAUSE).reached; sleep 600; }
 """

@@ -2,25 +2,30 @@
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kernelbot.binary import objects
-from kernelbot.builds import logs, products, provenance, stabilize
+from kernelbot.builds import logs, products, provenance, record, stabilize, trees
 from kernelbot.builds.incremental.checkouts import Slots
 from kernelbot.builds.incremental.rebuild import Rebuild
 from kernelbot.builds.probe import Toolchain, probe
 from kernelbot.builds.products import Leftovers
 from kernelbot.builds.progress import Progress, clock
 from kernelbot.builds.recipe import Measurement, Recipe
-from kernelbot.builds.shell.commands import Commands
-from kernelbot.git.repository import GitError, Repository
+from kernelbot.builds.record import Recorder
+from kernelbot.builds.shell.commands import Commands, StepResult
+from kernelbot.builds.shipped import Links
+from kernelbot.git.folders import scratch_folder
+from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Checkout, Workspace
-from kernelbot.model.errors import BadInput
+from kernelbot.model.errors import BadInput, KernelbotError
+from kernelbot.model.record import Record
 from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.model.text import counted
@@ -29,12 +34,15 @@ from kernelbot.source.mapping import Sources
 
 @dataclass(frozen=True)
 class Builder:
+    """Nothing that it gives, logs or tells holds a secret that `Secrets` knows."""
+
     workspace: Workspace
     users_checkout: Path  # No build may take its sources from there.
     log_folder: Path
     progress: Progress
     kept: Slots | None = None  # For `--incremental`.
     read: Callable[[Recipe, Leftovers], Measurement] = products.read  # `init --try` has yet to find the binaries.
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)  # Variables for `prepare` alone.
 
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
         """Probes in a checkout of its own, so that the build meets none of the traces that `setup` leaves."""
@@ -42,66 +50,96 @@ class Builder:
         if self.kept and known is None and settings.stabilize != "off":
             known = self.kept.last_toolchain(settings.stabilize_option)
         if not settings.setup and "/" not in (settings.compiler or ""):
-            return probe(settings, self.workspace.store.root, known)
+            return probe(settings, self.workspace.store.root, known, self.credentials)
         try:
             with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
-                return probe(settings, checkout.root, known)
+                return probe(settings, checkout.root, known, self.credentials)
         except GitError:
             return Toolchain()  # The build will report it.
 
     def build(self, recipe: Recipe, toolchain: Toolchain, stop: threading.Event) -> Measurement:
         log = self.log_folder / f"{recipe.side}.log"
         self.progress.note(f"Building the {recipe.side} {recipe.manner}. Log: {log}")
-        began = time.monotonic()
+        commands, began = Commands(recipe, log, self.progress, stop, self.credentials), time.monotonic()
         try:
-            built = self._built(Commands(recipe, log, self.progress, stop), toolchain)
+            built = self._built(commands, toolchain)
         except GitError as error:
-            built = Measurement(failure=Failure("unknown", f"it could not be checked out: {error}".removesuffix(".")))
+            summary = commands.secrets.mask(f"it could not be checked out: {error}".removesuffix("."))
+            built = Measurement(failure=Failure("unknown", summary))
         self.progress.note(f"The {recipe.side} {_told(built)} ({clock(time.monotonic() - began)}).")
         if built.refused and not toolchain.compiler:
             self.progress.note("Set `compiler`, and kernelbot finds that out without a build.")
-        return built
+        return replace(built, variables=toolchain.variables)
 
     def _built(self, commands: Commands, toolchain: Toolchain) -> Measurement:
-        recipe, run = commands.recipe, partial(self._build_in, commands, toolchain)
+        recipe, from_nothing = commands.recipe, partial(self._from_nothing, commands)
         # To confirm a figure is to get it again from nothing.
         if self.kept and recipe.side == "head" and recipe.take != "confirming":
-            rebuild = Rebuild(self.kept, self.workspace, recipe, toolchain, self.progress, run)
-            if built := rebuild.measurement():
-                return built
-        with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
-            return run(checkout, products.clear(recipe, checkout))
+            run = partial(self._build_in, commands)
+            return Rebuild(self.kept, self.workspace, recipe, toolchain, self.progress, run, from_nothing).measurement()
+        return from_nothing()
+
+    def _from_nothing(self, commands: Commands) -> Measurement:
+        with self._checkout(commands.recipe) as checkout:
+            return self._build_in(commands, checkout, products.clear(commands.recipe, checkout), Record())[0]
+
+    @contextmanager
+    def _checkout(self, recipe: Recipe) -> Iterator[Checkout]:
+        if recipe.keep_tree:
+            # Another run may unpack the tree at this path before this one has ended and removed its workspace.
+            with scratch_folder(self.workspace.folder.parent) as folder:
+                yield self.workspace.fill(folder / "checkout", recipe.commit)
+        else:
+            with self.workspace.checkout(recipe.commit, recipe.side) as checkout:
+                yield checkout
 
     def _build_in(
-        self, commands: Commands, toolchain: Toolchain, checkout: Checkout, earlier: Leftovers
+        self, commands: Commands, checkout: Checkout, leftovers: Leftovers, earlier: Record
+    ) -> tuple[Measurement, Record]:
+        """`earlier` is the record of what was built in this checkout before. Gives that of this build alone."""
+        recipe, root, option = commands.recipe, checkout.root, commands.recipe.settings.stabilize_option
+        is_relinked = recipe.treatment == "flagged" and recipe.settings.as_shipped != "never" and not recipe.line_tables
+        recorder, links = Recorder(checkout, option if is_relinked else None), earlier.links
+        try:
+            with commands.run(root, _installed(recorder)) as step:
+                latest = recorder.read(step.secrets)
+                whole = record.merged(earlier, latest)
+                built = self._measured(recipe, checkout, leftovers, whole, step)
+                links = whole.links if built.usable else links
+        finally:
+            recorder.tidy(keep=(Path(link.shipped) for link in links if link.shipped))
+        return self._with_tree(built, root, Path(recipe.keep_tree)) if recipe.keep_tree else built, latest
+
+    def _measured(
+        self, recipe: Recipe, checkout: Checkout, leftovers: Leftovers, whole: Record, step: StepResult
     ) -> Measurement:
-        recipe, root = commands.recipe, checkout.root
-        settings, option = recipe.settings, recipe.settings.stabilize_option
-        texts = [settings.setup or "", settings.build or "", *toolchain.variables]
-        passes_the_flag = stabilize.is_passed(option, Repository(root), texts)
-
-        log, failure = commands.run(root, option if recipe.treatment == "flagged" else None)
-
-        sources, built = Sources(checkout), Measurement()
-        logged = None if failure else _tidied(logs.hidden_error(log, sources.locate), root)
+        root, option = checkout.root, recipe.settings.stabilize_option
+        sources, failure, built = Sources(checkout), step.failure, Measurement()
+        logged = None if failure else _tidied(logs.hidden_error(step.log, sources.locate, step.secrets), root)
         try:
             if failure is None:
-                read = self.read(recipe, earlier)
+                read = self.read(recipe, leftovers)
                 snapshot = sources.mapped(read.snapshot)
-                command = provenance.spelt_out(settings.build or "", toolchain.variables)
-                provenance.check(snapshot, checkout, self.users_checkout, command, log)
+                provenance.check(snapshot, whole, checkout, self.users_checkout, recipe.settings.build or "", step)
                 built = replace(read, snapshot=snapshot, code_objects=self._archived(root, snapshot))
         except BadInput as error:
-            failure = Failure("unreadable", str(error).removesuffix("."))
+            failure = Failure("unreadable", step.secrets.mask(str(error)).removesuffix("."))
         if failure:
-            explained = sources.placed(logs.explain(failure, log, sources.locate))
+            explained = sources.placed(logs.explain(failure, step.log, sources.locate, step.secrets))
             built = Measurement(failure=_tidied(logs.blamed(explained, root), root))
-        serialized = logs.serialized_loops(log, sources.locate)
-        built = replace(built, logged=logged, project_flag=passes_the_flag, serialized=serialized)
+        links = Links(built.snapshot, whole, root, option)
+        built = replace(
+            built,
+            logged=logged,
+            serialized=logs.serialized_loops(step.log, sources.locate, step.secrets),
+            project_flag=links.project_flag(),
+            outside=record.outside(whole, root),
+        )
         if recipe.treatment != "flagged":
             return replace(built, flag="off" if recipe.treatment == "off" else "not-applied")
-        state = stabilize.proved_state(built.snapshot, option)
-        return replace(built, flag=state, refused=state != "applied" and logs.shows_refusal(log, root, option))
+        if (state := stabilize.proved_state(built.snapshot, option)) == "applied":
+            return replace(built, flag=state, shipped=links.shipped())
+        return replace(built, flag=state, refused=logs.shows_refusal(step.log, root, option))
 
     def _archived(self, root: Path, snapshot: Snapshot) -> str | None:
         """The code objects outlast the checkout, since only pairing tells which of them are worth reading."""
@@ -112,6 +150,24 @@ class Builder:
             self.progress.note(f"The machine code cannot be kept: {error.strerror}.")
             return None
         return str(archive)
+
+    def _with_tree(self, built: Measurement, root: Path, archive: Path) -> Measurement:
+        if not built.usable:
+            return built
+        try:
+            return replace(built, tree=str(archive), tree_root=str(root), tree_digest=trees.pack(root, archive))
+        except OSError as error:
+            self.progress.note(f"The built tree cannot be kept: {error.strerror}.")
+            return built
+
+
+def _installed(recorder: Recorder) -> str:
+    try:
+        return recorder.install()
+    except OSError as error:
+        raise KernelbotError(
+            f"{recorder.folder} cannot be written: {error.strerror}. Make room, or pass another --work-dir."
+        ) from error
 
 
 def _tidied(failure: Failure | None, root: Path) -> Failure | None:

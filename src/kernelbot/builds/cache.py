@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,16 +17,20 @@ import zstandard
 from msgspec.structs import replace
 
 from kernelbot import __version__
+from kernelbot.builds import record, trees
 from kernelbot.builds.probe import Toolchain
 from kernelbot.builds.recipe import Measurement, Recipe
+from kernelbot.builds.shell.environment import differing
 
 MAX_BASELINE_BYTES = 1 << 30
 MAX_HEAD_BYTES = 1 << 29
 MAX_CODE_BYTES = 2 << 30
+MAX_TREE_BYTES = 10 << 30
 
-_ENTRY_FORMAT = 2
+_ENTRY_FORMAT = 3
 _MAX_INFLATED_BYTES = 1 << 30
 _KEY = re.compile(r"[0-9a-f]{40,64}-[0-9a-f]{32}")
+_ENTRY_NAME = re.compile(rf"{_KEY.pattern}(\.[0-9a-f]{{16}})?")  # With that ending, it is being written.
 
 
 def default_folder() -> Path:
@@ -58,51 +63,82 @@ def build_key(recipe: Recipe, toolchain: Toolchain) -> str:
 class Shelf:
     """A folder of measurements by name. When it outgrows `capacity`, those used longest ago go.
 
-    Their code objects lie in a folder beside it, with a bound of their own, so that they never evict a measurement.
+    Their code objects and built trees lie in folders beside it, each with a bound of its own, so that they never evict
+    a measurement.
     """
 
     folder: Path
     capacity: int = MAX_HEAD_BYTES
     code_capacity: int = MAX_CODE_BYTES
+    tree_capacity: int = MAX_TREE_BYTES
 
     @property
     def code_folder(self) -> Path:
         return self.folder.with_name(f"{self.folder.name}-code")
 
+    @property
+    def tree_folder(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}-trees")
+
     def get(self, name: str) -> Measurement | None:
-        """None also for a damaged entry."""
-        try:
-            packed = (self.folder / name).read_bytes()
-            if not 0 <= zstandard.frame_content_size(packed) <= _MAX_INFLATED_BYTES:
-                return None
-            measurement = msgspec.msgpack.decode(zstandard.decompress(packed), type=Measurement)
-        except (OSError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        """None also for a damaged entry. One whose code objects or tree are gone or altered comes without them."""
+        if not (measurement := self._read(name)):
             return None
         self.touch(name)
-        archive = self.code_folder / name
-        return replace(measurement, code_objects=str(archive) if archive.is_file() else None)
+        code, tree = self.code_folder / name, self.tree_folder / name
+        return replace(
+            measurement,
+            code_objects=str(code) if record.digest(code) == measurement.code_digest else None,
+            tree=str(tree) if trees.is_intact(replace(measurement, tree=str(tree))) else None,
+        )
 
     def put(self, name: str, measurement: Measurement) -> None:
         """Raises OSError."""
-        archive = self.code_folder / name
-        if measurement.code_objects != str(archive):
-            archive.unlink(missing_ok=True)  # It belongs to the entry that this one replaces.
-            if measurement.code_objects:
-                with suppress(OSError):  # The counters gate without it.
-                    _store(archive, partial(shutil.copyfile, measurement.code_objects), self.code_capacity)
-        packed = zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.msgpack.encode(measurement))
+        _store_beside(measurement.code_objects, self.code_folder / name, self.code_capacity)
+        _store_beside(measurement.tree, self.tree_folder / name, self.tree_capacity)
+        code_digest = record.digest(Path(measurement.code_objects)) if measurement.code_objects else None
+        encoded = msgspec.msgpack.encode(replace(measurement, code_digest=code_digest or None))
+        packed = zstandard.ZstdCompressor(write_checksum=True).compress(encoded)
         _store(self.folder / name, lambda path: path.write_bytes(packed), self.capacity)
+
+    def other_variables(self, tree: str, toolchain: Toolchain) -> list[str]:
+        """Why `tree` has no entry for `toolchain`: the variables in which its nearest one differs, if it has any."""
+        others = filter(None, (self._read(path.name) for path, _ in entries(self.folder) if path.name.startswith(tree)))
+        differences = (differing(other.variables, toolchain.variables) for other in others if other.variables)
+        return min(differences, key=len, default=[])
 
     def touch(self, pattern: str) -> None:
         """Marks entries as used just now."""
-        for path in (*self.folder.glob(pattern), *self.code_folder.glob(pattern)):
+        for path in (path for folder in self._folders for path in folder.glob(pattern)):
             with suppress(OSError):  # It may be mounted read-only.
                 os.utime(path)
 
     def drop(self, name: str) -> None:
-        for folder in (self.folder, self.code_folder):
+        for folder in self._folders:
             with suppress(OSError):
                 (folder / name).unlink(missing_ok=True)
+
+    @property
+    def _folders(self) -> tuple[Path, ...]:
+        return self.folder, self.code_folder, self.tree_folder
+
+    def _read(self, name: str) -> Measurement | None:
+        try:
+            packed = (self.folder / name).read_bytes()
+            if not 0 <= zstandard.frame_content_size(packed) <= _MAX_INFLATED_BYTES:
+                return None
+            return msgspec.msgpack.decode(zstandard.decompress(packed), type=Measurement)
+        except (OSError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+
+
+def _store_beside(archive: str | None, path: Path, capacity: int) -> None:
+    """An entry is of use without it. One that is over the bound alone would only evict all the others."""
+    if archive != str(path):
+        path.unlink(missing_ok=True)  # It belongs to the entry that this one replaces.
+        with suppress(OSError):
+            if archive and Path(archive).stat().st_size <= capacity:
+                _store(path, partial(shutil.copyfile, archive), capacity)
 
 
 def _store(path: Path, write: Callable[[Path], object], capacity: int) -> None:
@@ -122,8 +158,8 @@ def entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
     found = []
     for path in folder.iterdir() if folder.is_dir() else ():
         with suppress(FileNotFoundError):  # Another job may be trimming.
-            if _KEY.match(path.name):
-                found.append((path, path.stat()))
+            if _ENTRY_NAME.fullmatch(path.name) and stat.S_ISREG((status := path.lstat()).st_mode):
+                found.append((path, status))
     return found
 
 
@@ -140,8 +176,8 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         self.baselines = Shelf(folder / "baselines", MAX_BASELINE_BYTES)
-        self.heads = Shelf(folder / "heads", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)
-        self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2)  # Those that `bisect` tried.
+        self.heads = Shelf(folder / "heads", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2, MAX_TREE_BYTES // 2)
+        self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2, MAX_TREE_BYTES // 2)
         self.checkouts = folder / "checkouts"
 
     def file_heads(self, left: Shelf, tree: str) -> None:

@@ -1,57 +1,58 @@
-"""All that kernelbot keeps between runs."""
+"""All that kernelbot keeps between runs, and nothing else that lies in the same folders."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kernelbot.builds import cache as caching
 from kernelbot.builds import log_folder
-from kernelbot.builds.cache import Cache
-from kernelbot.builds.incremental.checkouts import MAX_CHECKOUT_BYTES, Slot, Slots, load
+from kernelbot.builds.cache import Cache, entries
+from kernelbot.builds.incremental.checkouts import MAX_CHECKOUT_BYTES, Slot, Slots
 from kernelbot.git.folders import disk_use, remove
 
-Kind = Literal["baselines", "heads", "commits", "code", "checkouts", "logs"]
+CacheKind = Literal["baselines", "heads", "commits", "code", "trees", "checkouts", "logs"]
 
 
-class Item(NamedTuple):
+class CacheEntry(NamedTuple):
     path: Path
     size: int
     used: float  # When.
     about: str = ""
 
 
-class Holding(NamedTuple):
-    kind: Kind
+class CacheUsage(NamedTuple):
+    kind: CacheKind
     about: str
-    items: list[Item]
+    entries: list[CacheEntry]
     bound: int | None = None  # In bytes.
 
     @property
     def size(self) -> int:
-        return sum(item.size for item in self.items)
+        return sum(entry.size for entry in self.entries)
 
 
-def holdings(folder: Path) -> Iterator[Holding]:
-    """Those of the cache in `folder`, and the logs."""
+def cache_usage(folder: Path) -> Iterator[CacheUsage]:
+    """Of the cache in `folder`, and of the logs."""
     cache = Cache(folder)
     shelves = (cache.baselines, cache.heads, cache.commits)
-    yield Holding("baselines", "measured bases", _files(cache.baselines.folder), cache.baselines.capacity)
-    yield Holding("heads", "changes that may become a base", _files(cache.heads.folder), cache.heads.capacity)
-    yield Holding("commits", "what `bisect` measured", _files(cache.commits.folder), cache.commits.capacity)
-    code = [item for shelf in shelves for item in _files(shelf.code_folder)]
-    yield Holding("code", "the code objects of all those", code, sum(shelf.code_capacity for shelf in shelves))
+    yield CacheUsage("baselines", "measured bases", _files(cache.baselines.folder), cache.baselines.capacity)
+    yield CacheUsage("heads", "changes that may become a base", _files(cache.heads.folder), cache.heads.capacity)
+    yield CacheUsage("commits", "what `bisect` measured", _files(cache.commits.folder), cache.commits.capacity)
+    code = _files(*(shelf.code_folder for shelf in shelves))
+    yield CacheUsage("code", "the code objects of all those", code, sum(shelf.code_capacity for shelf in shelves))
+    trees = _files(*(shelf.tree_folder for shelf in shelves))
+    yield CacheUsage("trees", "their built trees, for `run`", trees, sum(shelf.tree_capacity for shelf in shelves))
     checkouts = list(map(_checkout, Slots(cache.checkouts).all()))
-    yield Holding("checkouts", "kept by `--incremental`", checkouts, MAX_CHECKOUT_BYTES)
-    runs = log_folder.default_folder().glob("[0-9]*")
-    yield Holding("logs", "of builds, by run", [Item(run, disk_use(run), run.stat().st_mtime) for run in runs])
+    yield CacheUsage("checkouts", "kept by `--incremental`", checkouts, MAX_CHECKOUT_BYTES)
+    runs = [CacheEntry(run, disk_use(run), run.stat().st_mtime) for run in log_folder.runs()]
+    yield CacheUsage("logs", "of builds, by run", runs)
 
 
-def clear(holding: Holding) -> Holding:
+def clear(usage: CacheUsage) -> CacheUsage:
     """Gives what was removed: all but the checkouts in which a build is running. Raises OSError."""
-    return holding._replace(items=[item for item in holding.items if _removed(holding.kind, item.path)])
+    return usage._replace(entries=[entry for entry in usage.entries if _removed(usage.kind, entry.path)])
 
 
-def _removed(kind: Kind, path: Path) -> bool:
+def _removed(kind: CacheKind, path: Path) -> bool:
     if kind == "checkouts":
         return Slot(path).discard()
     if kind == "logs":
@@ -61,11 +62,11 @@ def _removed(kind: Kind, path: Path) -> bool:
     return not path.exists()
 
 
-def _files(folder: Path) -> list[Item]:
-    return [Item(path, status.st_size, status.st_mtime) for path, status in caching.entries(folder)]
+def _files(*folders: Path) -> list[CacheEntry]:
+    return [CacheEntry(path, status.st_size, status.st_mtime) for each in folders for path, status in entries(each)]
 
 
-def _checkout(slot: Slot) -> Item:
-    known = load(slot.link)
+def _checkout(slot: Slot) -> CacheEntry:
+    known = slot.state()
     about = f"{known.repository}, {known.manner}" if known else "nothing that can be used again"
-    return Item(slot.link, disk_use(slot.folder) if slot.folder else 0, slot.last_used, about)
+    return CacheEntry(slot.link, disk_use(slot.folder) if slot.folder else 0, slot.last_used, about)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.builds import stabilize
+from kernelbot.builds.secrets import Secrets
 from kernelbot.model.result import Cause, Diagnostic, Failure
 from kernelbot.source.fortran import Fortran
 
@@ -20,6 +21,8 @@ DISK_FULL = "the disk was full"
 _EXCERPT_LINES = 8
 _LINE_WIDTH = 300
 _MAX_DIAGNOSTICS = 1000
+_LONGEST_LINE = 4096
+_TAIL_BYTES = 16384
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _PLACE = re.compile(r"""(?:loc\("([^"]+)"|(?:^|\s)([^\s:"(]+\.\w+)):(\d{1,9})[:)]""")
 _KERNEL = re.compile(r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_[\w.$]+?_l\d+(?:_\d+)?")
@@ -32,10 +35,9 @@ _SERIALIZED = re.compile(r"Some `do concur+ent` loops are not perfectly.nested.*
 _QUOTED = re.compile(r"\s*(\d+|\+\+\+)? \|( |$)")
 _CARETS = re.compile(r"\s*[~^ ]*\^[~^ ]*")
 _MAKE_GAVE_UP = re.compile(r"g?make(\[\d+\])?: \*\*\* |ninja: build stopped")
-_CONFIGURE_LOGS = ("CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt")
-
 _CONTINUATION = re.compile(r"&[^\n]*\n\s*(?:!\$omp\s*)?&?", re.IGNORECASE)
 _FIRSTPRIVATE = re.compile(r"^\s*!\$omp\b.*?\bfirstprivate\s*\(([^)]*)\)", re.IGNORECASE | re.MULTILINE)
+_CONFIGURE_LOGS = ("CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt")
 
 
 class _Sign(NamedTuple):
@@ -101,7 +103,7 @@ _OF_THE_CODE += (_COMPILE_ERROR,)
 _OF_A_WRITE = re.compile(r"fatal error: (error writing|error closing|closing dependency)")  # How GCC meets a full disk.
 
 
-def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
+def explain(failure: Failure, log: Path, locate: Locate, secrets: Secrets) -> Failure:
     """Adds the lines that matter, and the cause where it is unknown and the log shows one."""
     for sign, start in _signs_in(log) if failure.cause == "unknown" and failure.summary != DISK_FULL else ():
         lines = _excerpt(log, start)
@@ -112,8 +114,23 @@ def explain(failure: Failure, log: Path, locate: Locate) -> Failure:
                 continue
             symbol = sign.pattern.findall(text)[0]
         kernel = next(iter(_KERNEL.findall(text)), None)
-        return Failure(sign.cause, sign.summary, _clipped(lines), symbol, kernel, *_place(text, locate))
-    return replace(failure, log=_clipped(_tail(log)[-_EXCERPT_LINES:]))
+        return Failure(sign.cause, sign.summary, _shown(lines, secrets), symbol, kernel, *_place(text, locate))
+    return replace(failure, log=last_lines(log, secrets))
+
+
+def blamed(failure: Failure, root: Path) -> Failure:
+    """Names the clause behind a missing call. Flang copies a `firstprivate` array with the runtime's assignment."""
+    if not ((failure.missing_symbol or "").startswith("_FortranAAssign") and failure.file and failure.line):
+        return failure
+    source = (root / failure.file).read_text(encoding="utf-8-sig", errors="replace")
+    if not (extent := Fortran(source, fixed_form=False).region(failure.line)):
+        return failure
+    lines = source.split("\n")
+    above = _CONTINUATION.sub(" ", "\n".join(lines[: failure.line - 1]))
+    region = _CONTINUATION.sub(" ", "\n".join(lines[failure.line - 1 : extent.last_line]))
+    names = (name.strip() for listed in _FIRSTPRIVATE.findall(region) for name in listed.split(","))
+    arrays = [name for name in names if _is_array(name, above)]
+    return replace(failure, clause=f"firstprivate({', '.join(arrays)})") if arrays else failure
 
 
 def was_cut_short(failure: Failure | None) -> bool:
@@ -121,25 +138,30 @@ def was_cut_short(failure: Failure | None) -> bool:
     return failure is not None and (failure.cause in ("killed", "timeout") or failure.summary == DISK_FULL)
 
 
-def hidden_error(log: Path, locate: Locate) -> Failure | None:
+def hidden_error(log: Path, locate: Locate, secrets: Secrets) -> Failure | None:
     """For a build that exited 0, as one does behind `| tee` or `|| true`."""
     for number, line in enumerate(evidence(log)):
         if _MAKE_GAVE_UP.match(line) or ("rror" in line and any(sign.pattern.search(line) for sign in _SIGNS)):
-            explained = explain(Failure("unknown", "a step of the build failed"), log, locate)
-            return (
-                explained if explained.cause != "unknown" else replace(explained, log=_clipped(_excerpt(log, number)))
-            )
+            explained = explain(Failure("unknown", "a step of the build failed"), log, locate, secrets)
+            if explained.cause != "unknown":
+                return explained
+            return replace(explained, log=_shown(_excerpt(log, number), secrets))
     return None
 
 
-def last_line(log: Path) -> str:
-    return ["", *_tail(log)][-1]
+def last_lines(log: Path, secrets: Secrets) -> tuple[str, ...]:
+    return _shown(_tail(log), secrets)[-_EXCERPT_LINES:]
 
 
-def serialized_loops(log: Path, locate: Locate) -> tuple[Diagnostic, ...]:
+def last_line(log: Path, secrets: Secrets) -> str:
+    """Of those that have ended, since half a secret is not known."""
+    return ("", *_shown(_tail(log, is_growing=True), secrets))[-1]
+
+
+def serialized_loops(log: Path, locate: Locate, secrets: Secrets) -> tuple[Diagnostic, ...]:
     """Each once, although the host and the device pass both warn."""
     found = {
-        Diagnostic(*_place(line, locate), match[0].strip()[:_LINE_WIDTH]): None
+        Diagnostic(*_place(line, locate), secrets.mask(match[0].strip())[:_LINE_WIDTH]): None
         for line in evidence(log)
         if "`do concur" in line and (match := _SERIALIZED.search(line))
     }
@@ -172,16 +194,22 @@ def _signs_in(log: Path) -> list[tuple[_Sign, int]]:
 
 
 def _lines(log: Path) -> Iterator[str]:
+    """An overlong one comes in pieces, which part between words so that no secret is cut in two."""
     with log.open(encoding="utf-8", errors="replace") as file:
-        while line := file.readline(4096):
+        carried = ""
+        while line := carried + file.readline(_LONGEST_LINE):
+            is_cut = len(line) >= _LONGEST_LINE and not line.endswith("\n") and " " in line
+            line, _, carried = line.rpartition(" ") if is_cut else (line, "", "")
             yield _TERMINAL_CODES.sub("", line).rstrip()
 
 
-def _tail(log: Path) -> list[str]:
+def _tail(log: Path, *, is_growing: bool = False) -> list[str]:
     with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 16384))
-        text = _TERMINAL_CODES.sub("", file.read(16384).decode(errors="replace"))
-    return [line.rstrip() for line in text.splitlines() if line.strip()]
+        start = file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+        text = _TERMINAL_CODES.sub("", file.read(_TAIL_BYTES).decode(errors="replace"))
+    text = re.sub(r"\A\S*", "", text) if start else text
+    lines = re.split(r"[\r\n]", text)[: -1 if is_growing else None]
+    return [line.rstrip() for line in lines if line.strip()]
 
 
 def _excerpt(log: Path, start: int) -> list[str]:
@@ -195,8 +223,8 @@ def _excerpt(log: Path, start: int) -> list[str]:
     return list(kept)
 
 
-def _clipped(lines: list[str]) -> tuple[str, ...]:
-    return tuple(line[:_LINE_WIDTH].expandtabs(4) for line in lines)
+def _shown(lines: list[str], secrets: Secrets) -> tuple[str, ...]:
+    return tuple(line[:_LINE_WIDTH].expandtabs(4) for line in secrets.mask("\n".join(lines)).split("\n") if line)
 
 
 def _place(text: str, locate: Locate) -> tuple[str | None, int | None]:
@@ -204,21 +232,6 @@ def _place(text: str, locate: Locate) -> tuple[str | None, int | None]:
         if file := locate(quoted or bare):
             return file, int(line)
     return None, None
-
-
-def blamed(failure: Failure, root: Path) -> Failure:
-    """flang copies a `firstprivate` array with the runtime's assignment."""
-    if not ((failure.missing_symbol or "").startswith("_FortranAAssign") and failure.file and failure.line):
-        return failure
-    source = (root / failure.file).read_text(encoding="utf-8-sig", errors="replace")
-    if not (extent := Fortran(source, fixed_form=False).region(failure.line)):
-        return failure
-    lines = source.split("\n")
-    above = _CONTINUATION.sub(" ", "\n".join(lines[: failure.line - 1]))
-    region = _CONTINUATION.sub(" ", "\n".join(lines[failure.line - 1 : extent.last_line]))
-    names = (name.strip() for listed in _FIRSTPRIVATE.findall(region) for name in listed.split(","))
-    arrays = [name for name in names if _is_array(name, above)]
-    return replace(failure, clause=f"firstprivate({', '.join(arrays)})") if arrays else failure
 
 
 def _is_array(name: str, above: str) -> bool:

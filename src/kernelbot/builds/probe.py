@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.builds import stabilize
-from kernelbot.builds.shell.environment import without_secrets
+from kernelbot.builds.secrets import Secrets
+from kernelbot.builds.shell.environment import Variables, dumped, dumping, steering, without_secrets
 from kernelbot.builds.shell.job import Ending, Job, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
@@ -19,15 +21,7 @@ from kernelbot.settings.schema import Settings
 _LIMIT_SECONDS = 300
 _COMPILER_NAME = re.compile(r"([\w.+-]*-)?((amd)?(flang(-new)?|clang(\+\+)?)|hipcc|hip)(-[\d.]+)?")
 _COMPILER_VARIABLES = ("FC", "HIPCXX", "CXX", "CC")
-_FLAG_BEARING = re.compile(
-    r"""(?!GITHUB_|RUNNER_|SLURM_|SSH_|KERNELBOT_)
-        ( FC | F77 | F90 | CC | CXX | LD | CPATH | LIBRARY_PATH | LOADEDMODULES | .*_(FC|CC|CXX)
-        | (CMAKE|HIP|HIPCC|ROCM|AMDGPU|CRAY|PE)_.* | HIPCXX
-        | .*(FLAGS|OPTS|OPTIONS|ARCH|TARGET|GPU|OFFLOAD|PRECISION|BUILD_TYPE|COMPILER).* )""",
-    re.VERBOSE,
-)
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "ROCM_PATH")
-_VISIBLE_DEVICES = re.compile(r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
 
 
 class _Sample(NamedTuple):
@@ -47,29 +41,29 @@ class Toolchain(NamedTuple):
     compiler: str | None = None  # A command. None where kernelbot cannot tell which the build uses.
     identity: str | None = None  # Its version line, then a checksum. None if it does not run here.
     takes_option: bool | None = None  # None where a tiny link showed neither a refusal nor the option's arrival.
-    variables: tuple[str, ...] = ()  # NAME=value for what may steer the build, once `setup` has run.
+    variables: Variables = ()  # Those that may steer the build, once `setup` has run.
     problem: str | None = None  # What `setup` or the compiler said, where that failed.
     program: str | None = None  # The compiler's path. With the next, it leads to the disassembler.
-    search_paths: tuple[tuple[str, str], ...] = ()  # Names and values, once `setup` has run.
+    search_paths: tuple[tuple[str, str], ...] = ()  # Names and values, once `setup` has run. They are never stored.
 
 
-def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> Toolchain:
+def probe(
+    settings: Settings, folder: Path, known: Toolchain | None = None, credentials: Mapping[str, str] | None = None
+) -> Toolchain:
     """Runs `setup` once, in `folder`. The tiny link is saved where the toolchain proves to be `known`."""
+    credentials, commands = credentials or {}, (settings.prepare, settings.setup, settings.build, settings.launcher)
     with scratch_folder(None) as scratch:
-        shell = _Shell(folder, scratch, without_secrets(os.environ))
-        if settings.setup:
-            dump = scratch / "environment"
-            succeeded, output = shell.run(f"{evaluated(settings.setup)}\nenv -0 >{shlex.quote(str(dump))}")
-            if not (succeeded and dump.exists()):
-                # It may still work on a compute node, where these variables steer the build all the same.
-                variables = _steering_variables(settings, shell.environment, folder)
-                return Toolchain(variables=variables, problem=f"`setup` failed: {_complaint(output)}")
-            entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
-            shell = shell._replace(environment={name: value for name, _, value in entries})
+        secrets = Secrets.of_build(settings, credentials.values())
+        shell = _Shell(folder, scratch, without_secrets(os.environ, credentials), secrets)
+        try:
+            shell = shell.after(settings.setup)
+        except BadSettings as error:
+            # It may still work on a compute node, where these variables steer the build all the same.
+            return Toolchain(variables=steering(shell.environment, commands, folder), problem=str(error))
         compiler = settings.compiler or _guess(settings.build or "", shell.environment)
         found = Toolchain(
             compiler,
-            variables=_steering_variables(settings, shell.environment, folder),
+            variables=steering(shell.environment, commands, folder),
             program=_program(compiler or "", shell),
             search_paths=tuple((name, shell.environment[name]) for name in _SEARCH_PATHS if name in shell.environment),
         )
@@ -77,7 +71,7 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
             return found
         succeeded, version = shell.run(f"{compiler} --version")
         if not succeeded:
-            return found._replace(problem=f"`{compiler} --version` failed: {_complaint(version)}")
+            return found._replace(problem=shell.secrets.mask(f"`{compiler} --version` failed: {_complaint(version)}"))
         found = found._replace(identity=_identity(compiler, version.replace(str(folder), ""), shell))
         if known and (known.compiler, known.identity, known.variables) == (compiler, found.identity, found.variables):
             return found._replace(takes_option=known.takes_option)
@@ -89,25 +83,30 @@ def probe(settings: Settings, folder: Path, known: Toolchain | None = None) -> T
 def environment_after(setup: str | None, folder: Path) -> dict[str, str]:
     """As a build's shell has it once `setup` has run in `folder`. Raises BadSettings."""
     with scratch_folder(None) as scratch:
-        shell = _Shell(folder, scratch, without_secrets(os.environ))
-        if not setup:
-            return shell.environment
-        dump = scratch / "environment"
-        succeeded, output = shell.run(f"{evaluated(setup)}\nenv -0 >{shlex.quote(str(dump))}")
-        if not (succeeded and dump.exists()):
-            raise BadSettings(f"`setup` failed: {_complaint(output)}")
-        entries = (entry.partition("=") for entry in os.fsdecode(dump.read_bytes()).split("\0")[:-1])
-        return {name: value for name, _, value in entries}
+        shell = _Shell(folder, scratch, without_secrets(os.environ), Secrets.of(os.environ, [setup]))
+        return shell.after(setup).environment
 
 
 class _Shell(NamedTuple):
     cwd: Path
     scratch: Path
     environment: dict[str, str]
+    secrets: Secrets
 
     def run(self, script: str) -> tuple[bool, str]:
         job = Job(script, self.cwd, self.scratch, _LIMIT_SECONDS, environment=self.environment)
         return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
+
+    def after(self, setup: str | None) -> "_Shell":
+        """Raises BadSettings."""
+        if not setup:
+            return self
+        last, done = self.scratch / "last", self.scratch / "done"
+        succeeded, output = self.run(f"trap {shlex.quote(dumping(last))} EXIT\n{evaluated(setup)}\n{dumping(done)}")
+        secrets = self.secrets | Secrets.of(dumped(last) | dumped(done))
+        if not (succeeded and dumped(done)):
+            raise BadSettings(f"`setup` failed: {_complaint(secrets.mask(output))}")
+        return self._replace(environment=dumped(done), secrets=secrets)
 
 
 def _guess(build: str, environment: dict[str, str]) -> str | None:
@@ -117,16 +116,6 @@ def _guess(build: str, environment: dict[str, str]) -> str | None:
         if installed := [word for word in named if shutil.which(word, path=environment.get("PATH"))]:
             return min(installed, key=lambda compiler: "flang" not in compiler)
     return None
-
-
-def _steering_variables(settings: Settings, environment: dict[str, str], folder: Path) -> tuple[str, ...]:
-    commands = f"{settings.prepare} {settings.setup} {settings.build}"
-    named = set(re.findall(r"\$\{?(\w+)", commands)) - {"RUNNER_TEMP", "TMPDIR", "GITHUB_WORKSPACE", "PWD"}
-    return tuple(
-        f"{name}={value.replace(str(folder), '.')}"
-        for name, value in sorted(environment.items())
-        if name in named or (_FLAG_BEARING.fullmatch(name) and not _VISIBLE_DEVICES.fullmatch(name))
-    )
 
 
 def _program(compiler: str, shell: _Shell) -> str | None:
@@ -139,7 +128,7 @@ def _identity(compiler: str, version: str, shell: _Shell) -> str:
     checksum = hashlib.sha256(version.encode())
     with suppress(OSError), Path(_program(compiler, shell) or "").open("rb") as file:
         checksum.update(file.read(1 << 20) + str(file.seek(0, os.SEEK_END)).encode())
-    first_line = version.strip().partition("\n")[0]
+    first_line = shell.secrets.mask(version).strip().partition("\n")[0]
     return f"{first_line} [{checksum.hexdigest()[:12]}]"
 
 

@@ -84,7 +84,7 @@ class Leftovers(NamedTuple):
 
 def clear(recipe: Recipe, checkout: Checkout) -> Leftovers:
     """Make goes by age. What may be a product becomes older than what may be its source, and sources stay new."""
-    root, wanted = checkout.root, (*recipe.settings.binaries, *recipe.own_binaries)
+    root, wanted = checkout.root, recipe.all_binaries
     _cut_links(checkout, wanted)
     products = {path for path in matched_files(wanted, root) if is_binary(path)}
     files = [root / file for file in checkout.files]

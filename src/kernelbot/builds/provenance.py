@@ -3,16 +3,19 @@
 Both sides would then be built from the same sources, and any change would pass.
 """
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from string import Template
 
 from kernelbot.builds import logs
+from kernelbot.builds.shell.commands import StepResult
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
+from kernelbot.model.record import Record
 from kernelbot.model.snapshot import Snapshot, needs_the_flag
 from kernelbot.source.files import INODE_MASK, is_source
 
@@ -20,15 +23,14 @@ from kernelbot.source.files import INODE_MASK, is_source
 _OFFLOAD = re.compile(rb"omp|concurrent|#\s*:?\s*(include|def)", re.IGNORECASE)
 
 
-def check(snapshot: Snapshot, checkout: Checkout, user: Path, command: str, log: Path) -> None:
-    """Raises BadInput. `user` is the user's own checkout, and `command` the build with its variables spelt out."""
-    sources = {user / kernel.file for kernel in snapshot.kernels if kernel.file}
-    mentioned = {path for line in logs.evidence(log) if str(user) in line for path in paths_under(user, [line])}
-    named = set(paths_under(user, [command]))
-    strays = {source for source in sources if source in mentioned or named.intersection((source, *source.parents))}
-    if stray := min(strays or _by_file_id(snapshot, checkout, user), default=None):
+def check(snapshot: Snapshot, record: Record, checkout: Checkout, user: Path, build: str, step: StepResult) -> None:
+    """Raises BadInput. `user` is the user's own checkout, and `build` the command that `step` ran."""
+    strays = _by_record(record, checkout, user) or _by_file_id(snapshot, checkout, user)
+    if not (strays or record.compilations):
+        strays = _by_mention(snapshot, user, Template(build).safe_substitute(step.environment), step.log)
+    if strays:
         raise BadInput(
-            f"the build compiled {stray}, which is outside the checkout that was made for it, so both sides would "
+            f"the build read {min(strays)}, which is outside the checkout that was made for it, so both sides would "
             "come from the same files. Find the variable, link or compiler cache that leads there, and use paths "
             "relative to the top of the checkout."
         )
@@ -39,9 +41,18 @@ def paths_under(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
     return (Path(path) for text in texts for path in pattern.findall(text))
 
 
-def spelt_out(command: str, variables: Sequence[str]) -> str:
-    """`variables` are NAME=value."""
-    return Template(command).safe_substitute(dict(entry.split("=", 1) for entry in variables))
+def _by_record(record: Record, checkout: Checkout, user: Path) -> set[Path]:
+    """What the commit lacks is no stray: a library or a compiler may be installed in the user's checkout."""
+    read = {Path(os.path.realpath(path)) for path in record.files if not path.startswith(f"{checkout.root}/")}
+    return read & {user / file for file in checkout.files} if read else set()
+
+
+def _by_mention(snapshot: Snapshot, user: Path, command: str, log: Path) -> set[Path]:
+    """For a compiler that keeps no record: the kernels' files that the log or the command names there."""
+    sources = {user / kernel.file for kernel in snapshot.kernels if kernel.file}
+    mentioned = {path for line in logs.evidence(log) if str(user) in line for path in paths_under(user, [line])}
+    named = set(paths_under(user, [command]))
+    return {source for source in sources if source in mentioned or named.intersection((source, *source.parents))}
 
 
 def _by_file_id(snapshot: Snapshot, checkout: Checkout, user: Path) -> set[Path]:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from kernelbot.builds.shell.environment import Variables
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Diagnostic, Failure, FlagState
 from kernelbot.model.snapshot import Snapshot
@@ -32,6 +33,11 @@ class Recipe(NamedTuple):
     treatment: Treatment = "flagged"
     take: Take = "first"
     line_tables: bool = False  # For `explain`. Such a build never gates.
+    keep_tree: str | None = None  # Where a good build's checkout is to be written as an archive, for timed runs.
+
+    @property
+    def all_binaries(self) -> tuple[str, ...]:
+        return (*self.settings.binaries, *self.own_binaries)
 
     @property
     def manner(self) -> str:
@@ -46,7 +52,13 @@ class Measurement(Struct, frozen=True, kw_only=True):
     logged: Failure | None = None  # An error in the log of a build that exited 0.
     flag: FlagState = "unknown"
     refused: bool = False  # The linker was given the option, and did not know it.
-    project_flag: bool | None = None
+    project_flag: bool | None = None  # Whether the project's own links pass the option. None without their record.
+    shipped: Snapshot | None = None  # Linked again without the flag, where the project lacks it and the build allows.
+    outside: dict[str, str] | None = None  # Digests of the files outside the checkout that the compilers read.
+    variables: Variables = ()  # Those of its toolchain.
+    tree: str | None = None  # The path of the built checkout's archive.
+    tree_root: str | None = None  # Where it was built, and so where it has to run.
+    tree_digest: str | None = None
     serialized: tuple[Diagnostic, ...] = ()
     unmatched: tuple[str, ...] = ()  # The patterns of `binaries` that matched nothing.
     blanks: tuple[str, ...] = ()  # The empty files that a wildcard passed over.
@@ -54,6 +66,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     # In the cache.
     key: str = ""
     cached: bool = False
+    code_digest: str | None = None
     complete: bool = False  # Two builds gave kernels in the same binaries, so it lacks none by accident.
     refreshed_for: tuple[str, ...] = ()  # The changes that have had their one rebuild of it.
 

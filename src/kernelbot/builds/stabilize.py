@@ -1,4 +1,4 @@
-"""The stabilizing option: how it gets into a build, and whether it arrived or was there already."""
+"""The stabilizing option: how it gets into a build, whether it arrived, and how a project would pass it."""
 
 import re
 import shlex
@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 from kernelbot.git.repository import Repository
 from kernelbot.model.result import FlagState, Paste
 from kernelbot.model.snapshot import MARK_PREFIX, Snapshot, needs_the_flag
-from kernelbot.settings.schema import SETTINGS_FILE
 
 _VARIABLES = ("FCC_OVERRIDE_OPTIONS", "CCC_OVERRIDE_OPTIONS")
 
@@ -16,7 +15,6 @@ FLAGS_VARIABLE = "KERNELBOT_LINK_FLAGS"
 
 COMMENT = re.compile(r"(^|\s)(#|//|!).*")
 
-_NOT_BUILD_FILES = ("*.md", "*.rst", "*.html", "*.tex", "doc/", "docs/", ".github/", SETTINGS_FILE)
 # The file that shows each build system, and the program that a build command runs for it.
 _SYSTEMS = {"CMakeLists.txt": "cmake", "meson.build": "meson", "Makefile": "make", "makefile": "make"}
 
@@ -75,15 +73,6 @@ def proved_state(snapshot: Snapshot, option: str) -> FlagState:
 
 def option_names(option: str) -> list[str]:
     return [part.lstrip("-").partition("=")[0] for part in option.split()]
-
-
-def is_passed(option: str, checkout: Repository, commands: Iterable[str]) -> bool:
-    """Whether `commands` or the project's files name the option outside comments."""
-    name = option_names(option)[0]
-    excluded = (f":!{pattern}" for pattern in _NOT_BUILD_FILES)
-    found = checkout.ask("grep", "--recurse-submodules", "--no-color", "-hIF", "-e", name, "--", *excluded) or ""
-    lines = [line for text in (found, *commands) for line in text.splitlines() if name in line]
-    return any(name in COMMENT.sub("", line) for line in lines)
 
 
 def to_paste(option: str, binary: str, build: str, repository: Repository, commit: str) -> Paste:

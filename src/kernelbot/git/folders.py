@@ -1,5 +1,6 @@
 """Folders of kernelbot's own."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from kernelbot.model.errors import BadSettings
 
@@ -32,6 +34,19 @@ def remove(folder: Path) -> None:
     if folder.exists():  # Package managers make their folders read-only.
         subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def locked(path: Path) -> BinaryIO | None:
+    """The file, locked until it is closed. None where somebody else holds it, or has just removed it."""
+    lock = path.open("ab")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(lock.fileno()), path.stat()):
+            return lock
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    lock.close()
+    return None
 
 
 def files_under(root: Path) -> Iterator[tuple[str, os.stat_result]]:

@@ -12,7 +12,7 @@ class Compilation(Struct, frozen=True):
 
     compiler: Literal["clang", "flang"]
     folder: str
-    arguments: tuple[str, ...]  # With secrets masked.
+    arguments: tuple[str, ...]  # The compiler's path, and then its arguments with secrets masked.
     source: str  # A temporary file of bitcode, for the job that writes an OpenMP source's object.
     output: str | None = None
     reads: tuple[str, ...] | None = None  # Headers, modules and templates. None may be any of `Record.headers`.
@@ -43,6 +43,7 @@ class Record(Struct, frozen=True):
     headers: frozenset[str] = frozenset()  # All that any compilation read besides its source.
     links: tuple[Link, ...] = ()
     is_damaged: bool = False  # Parallel jobs wrote into each other's lines, so a compilation is missing.
+    device_bitcode: tuple[str, ...] = ()  # Copies of the OpenMP offload binaries that the latest build packed.
 
     @property
     def files(self) -> frozenset[str]:

@@ -1,88 +1,70 @@
 """Where kept checkouts lie, who may use one, and what is remembered of each.
 
-A slot is a link in the cache, which leads to the checkout's folder: beside it, or under `work-dir`.
+A slot is a link in the cache, which leads to the checkout's folder: beside it, or under `work-dir`. The cache's folder
+may hold the user's own files too, and those are never touched.
 """
 
-import fcntl
 import json
-import os
+import re
 import tempfile
 import time
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from kernelbot.builds import trees
 from kernelbot.builds.probe import Toolchain
-from kernelbot.builds.shell.environment import without_secrets
-from kernelbot.git.folders import remove
+from kernelbot.git.folders import locked, remove
 from kernelbot.git.workspace import Blob
+from kernelbot.model.record import Record
 from kernelbot.model.result import Diagnostic
-
-Stamp = tuple[int, int, int, int]
-"""Differs once anything has written to a file, even a program that puts its time back."""
 
 MOST_CHECKOUTS = 8
 MAX_CHECKOUT_BYTES = 20 << 30
 
+_STATE_FILE = "state.json"
 _FOLDER_PREFIX = "kernelbot-kept-"
+_SLOT_NAME = re.compile(r"[0-9a-f]{32}")
+
+Stamp = tuple[int, int, int, int]
+"""Differs once anything has written to a file, even a program that puts its time back."""
 
 
-class Placed(Struct, frozen=True, array_like=True):
+class GivenFile(Struct, frozen=True, array_like=True):
     """One of the commit's files, as the build was given it."""
 
     blob: Blob
     stamp: Stamp | None  # None for a submodule, and for a link that was cut.
-    backdated: int | None = None  # The time that it was given because it may be a product.
+    backdated: int | None = None  # The time, in nanoseconds, that it was given because it may be a product.
 
 
-class State(Struct, frozen=True, kw_only=True):
+class CheckoutState(Struct, frozen=True, kw_only=True):
     repository: str
     manner: str  # For people.
+    recipe_key: str = ""  # Equal for the checkouts that differ only in their toolchain.
     option: str = ""  # The stabilizing one.
-    toolchain: Toolchain | None = None  # Where its probe could tell whether it takes `option`.
-    environment: dict[str, int] = {}  # At the first build.
+    toolchain: Toolchain | None = None
     size: int = 0
     sound: bool = False  # A build has succeeded here, and none was killed since.
-    files: dict[str, Placed] = {}
+    files: dict[str, GivenFile] = {}
     unproven: frozenset[str] = frozenset()  # Those that changed since the last build that succeeded.
     # Of that build.
-    proven_until: int = 0  # The time of its newest product.
+    record: Record = Record()
+    digests: dict[str, str] = {}  # Of the record's files in the checkout.
+    outside: dict[str, str] = {}
     binaries: tuple[str, ...] = ()
     serialized: tuple[Diagnostic, ...] = ()  # A compiler warns only of what it compiles.
     # The checkout's `Leftovers`.
     products: tuple[str, ...] = ()
     cleared: float = 0
 
-
-def load(folder: Path) -> State | None:
-    """None also for one that is damaged or was cut short."""
-    try:
-        return msgspec.convert(json.loads((folder / "state.json").read_bytes()), State)
-    except (OSError, ValueError, msgspec.ValidationError):
-        return None
-
-
-def save(folder: Path, state: State) -> None:
-    # Only the standard library's JSON carries a path that is not UTF-8.
-    (folder / "state.json").write_text(json.dumps(msgspec.to_builtins(state)))
-
-
-def environment() -> dict[str, int]:
-    """A checksum of each variable's value, which may be private."""
-    return {name: zlib.crc32(os.fsencode(value)) for name, value in without_secrets(os.environ).items()}
-
-
-def stamp(path: Path) -> Stamp | None:
-    try:
-        status = path.lstat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    def save(self, folder: Path) -> None:
+        # Only the standard library's JSON carries a path that is not UTF-8.
+        (folder / _STATE_FILE).write_text(json.dumps(msgspec.to_builtins(self)))
 
 
 @dataclass(frozen=True)
@@ -91,26 +73,33 @@ class Slot:
 
     @property
     def folder(self) -> Path | None:
-        folder = self.link.resolve()
-        return folder if folder.name.startswith(_FOLDER_PREFIX) and folder.is_dir() else None
+        return self.link.resolve() if self.is_linked and self.link.is_dir() else None
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether kernelbot made the link."""
+        is_link = bool(_SLOT_NAME.fullmatch(self.link.name)) and self.link.is_symlink()
+        return is_link and self.link.readlink().name.startswith(_FOLDER_PREFIX)
 
     @property
     def last_used(self) -> float:
         try:
-            return (self.link / "state.json").stat().st_mtime
+            return (self.link / _STATE_FILE).stat().st_mtime
         except OSError:
             return 0
+
+    def state(self) -> CheckoutState | None:
+        """None also for one that is damaged or was cut short."""
+        try:
+            return msgspec.convert(json.loads((self.link / _STATE_FILE).read_bytes()), CheckoutState)
+        except (OSError, ValueError, msgspec.ValidationError):
+            return None
 
     @contextmanager
     def held(self) -> Iterator[bool]:
         """Whether this process has the slot to itself. The lock ends with the process. Raises OSError."""
-        with self._lock.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_ours = os.path.samestat(os.fstat(lock.fileno()), self._lock.stat())
-            except (BlockingIOError, FileNotFoundError):
-                is_ours = False
-            yield is_ours
+        with locked(self._lock) or nullcontext() as lock:
+            yield lock is not None
 
     def emptied(self, work_folder: Path | None) -> Path:
         """A folder with a new name, which no job left over from a killed run can be writing to."""
@@ -118,6 +107,7 @@ class Slot:
         folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=work_folder or self.link.parent)).resolve()
         self.link.symlink_to(folder)
         (folder / ".gitignore").write_text("*\n")  # It may lie inside the working tree.
+        (folder / trees.LOCK).symlink_to(self._lock.resolve())
         return folder
 
     def discard(self) -> bool:
@@ -130,9 +120,10 @@ class Slot:
 
     def _empty(self) -> None:
         if folder := self.folder:
-            (folder / "state.json").unlink(missing_ok=True)  # Half a checkout must not pass for a sound one.
+            (folder / _STATE_FILE).unlink(missing_ok=True)  # Half a checkout must not pass for a sound one.
             remove(folder)
-        self.link.unlink(missing_ok=True)
+        if self.is_linked:
+            self.link.unlink()
 
     @property
     def _lock(self) -> Path:
@@ -147,26 +138,37 @@ class Slots:
 
     def named(self, name: str) -> Slot:
         """Raises OSError."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / ".gitignore").write_text("*\n")
+        with suppress(FileExistsError):
+            self.folder.mkdir(parents=True)
+            (self.folder / ".gitignore").write_text("*\n")
         return Slot(self.folder / name)
 
     def all(self) -> list[Slot]:
         """The one used last comes first."""
-        links = filter(Path.is_symlink, self.folder.iterdir()) if self.folder.is_dir() else ()
-        return sorted(map(Slot, links), key=lambda slot: slot.last_used, reverse=True)
+        slots = map(Slot, self.folder.iterdir() if self.folder.is_dir() else ())
+        return sorted((slot for slot in slots if slot.is_linked), key=lambda slot: slot.last_used, reverse=True)
+
+    def states(self) -> Iterator[CheckoutState]:
+        return filter(None, map(Slot.state, self.all()))
 
     def last_toolchain(self, option: str) -> Toolchain | None:
         """It saves the next probe its tiny link, which takes as long as all else that kernelbot adds to a build."""
-        states = filter(None, (load(slot.link) for slot in self.all()))
-        return next((known.toolchain for known in states if known.toolchain and known.option == option), None)
+        toolchains = (state.toolchain for state in self.states() if state.option == option)
+        return next((each for each in toolchains if each and each.takes_option is not None), None)
 
     def trim(self) -> None:
         """Those used longest ago go. This run's own stay, however large, or it would have kept nothing."""
         size = 0
         for count, slot in enumerate(self.all(), 1):
-            known = load(slot.link)
-            size += known.size if known else 0
+            size += state.size if (state := slot.state()) else 0
             if (count > MOST_CHECKOUTS or size > MAX_CHECKOUT_BYTES) and slot.last_used < self.began:
                 with suppress(OSError):
                     slot.discard()
+
+
+def stamp(path: Path) -> Stamp | None:
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino

@@ -63,6 +63,11 @@ class Job:
             with self.log.open("ab") as log:
                 log.write(self._file("launcher").read_bytes())
 
+    def remove_files(self) -> None:
+        """The script and its output may hold secrets."""
+        for path in self.folder.glob(f"{self.name}*"):
+            path.unlink(missing_ok=True)
+
     def _start(self) -> subprocess.Popen[bytes]:
         cwd, log, started, status = (shlex.quote(str(path)) for path in (self.cwd, *map(self._file, _REPORTS)))
         program = self.folder / self.name

@@ -1,0 +1,292 @@
+"""Has the compilers of a build record what they run and read, under any build system or launcher.
+
+Clang logs its commands and headers when two variables ask it to. Flang logs nothing, and no log says where a link ran,
+so the drivers are also made to find `shim.bash` in place of their own programs.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from kernelbot.builds import stabilize
+from kernelbot.builds.secrets import Secrets
+from kernelbot.git.workspace import Checkout
+from kernelbot.model.record import Compilation, Link, Record, option_values
+
+FOLDER = ".git/kernelbot"
+"""In the checkout, since a compiler that runs in a container of its own may see nothing else."""
+
+_SHIMMED = ("flang", "flang-new", "clang-linker-wrapper", "llvm-offload-binary", "clang-offload-packager")
+_LOG_HEADING = "[Logging clang options]"
+_LOGGED_ARGUMENT = re.compile(r' "((?:[^"\\]++|\\.)*+)"')
+_LOGGED_COMMAND = re.compile(f"(?:{_LOGGED_ARGUMENT.pattern})++")
+_ESCAPED = re.compile(r"\\(.)")
+_CONFIGURE_CHECK = re.compile(
+    r"/CMakeFiles/(CMakeScratch|CMakeTmp|FortranCInterface|\d+\.\d+[^/]*)/|/conftest\b|/meson-private/"
+)
+
+_INCLUDE = re.compile(r"""^[ \t]*(?:(?:!\$[ \t]*)?include[ \t]*(?=["'])|#[ \t]*include\b[ \t]*)(.*)""", re.I | re.M)
+_INCLUDED_NAME = re.compile(r"""["'<]([^"'>]+)""")
+_LINE_MARKER = re.compile(r'^#[ \t]*(?:line[ \t]*)?\d*[ \t]*"([^"]+)"', re.M)
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.M)
+_STATEMENT = r"(?:^|;)[ \t]*(?:!\$[ \t]+)?"
+_USE = re.compile(rf"{_STATEMENT}use\b[\s&]*(?:,[\s&]*\w+[\s&]*)?(?:::)?[\s&]*(\w+)", re.I | re.M)
+_MODULE = re.compile(rf"{_STATEMENT}module[ \t]+(\w+)[ \t]*(?=[!;]|$)", re.I | re.M)
+_SUBMODULE = re.compile(rf"{_STATEMENT}submodule[ \t]*\([ \t]*(\w+)[ \t:]*(\w*)[ \t]*\)[ \t]*(\w+)", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class Recorder:
+    checkout: Checkout
+    relinked_without: str | None = None  # The stabilizing option, where each OpenMP link is also run without it.
+
+    @property
+    def folder(self) -> Path:
+        return self.checkout.root / FOLDER
+
+    def install(self) -> str:
+        """Gives the shell lines that start the recording. They go after `setup`. Raises OSError."""
+        self.tidy(keep=self.folder.glob("*.shipped"))
+        shims = self.folder / "bin"
+        shims.mkdir(parents=True, exist_ok=True)
+        for name in _SHIMMED:
+            (shims / name).write_bytes(files(__package__).joinpath("shim.bash").read_bytes())
+            (shims / name).chmod(0o700)
+        if option := self.relinked_without:
+            before_the_mark = 2 * len(option.split())
+            words = stabilize.mark(option), stabilize.option_names(option)[0], before_the_mark
+            (self.folder / "relink").write_text(" ".join(map(str, words)) + "\n")
+        commands, headers = (shlex.quote(str(self.folder / name)) for name in ("commands", "headers"))
+        by_path = f"export COMPILER_PATH=${{COMPILER_PATH:+$COMPILER_PATH:}}{shlex.quote(str(shims))}"
+        # ccache hashes COMPILER_PATH. An override cannot hold a space, and the flang of ROCm 7.1 reads none.
+        by_override = by_path if re.search(r"\s", str(shims)) else stabilize.override_exports([f"^-B{shims}"])
+        return (
+            f"export CC_PRINT_OPTIONS=1 CC_PRINT_OPTIONS_FILE={commands}\n"
+            f"export CC_PRINT_HEADERS=1 CC_PRINT_HEADERS_FILE={headers}\n"
+            "if [ -x /bin/bash ] && [ -e /proc/self/exe ]; then\n"
+            f"if command -v ccache >/dev/null; then {by_override}; else {by_path}; fi\n"
+            "fi"
+        )
+
+    def read(self, secrets: Secrets) -> Record:
+        """What was recorded since `install`."""
+        return _Reader(self.checkout, self.folder, secrets).record()
+
+    def tidy(self, keep: Iterable[Path] = ()) -> None:
+        """The raw commands may hold secrets, and a kept checkout outlasts the run."""
+        for path in set(self.folder.glob("*")) - set(keep):
+            with suppress(OSError):
+                path.unlink()
+
+
+def merged(earlier: Record, latest: Record) -> Record:
+    """The record of a whole tree, after a build that remade only a part of it."""
+    sources = {job.source for job in latest.compilations}
+    outputs = {job.output for job in latest.compilations} | {link.output for link in latest.links}
+    standing = (job for job in earlier.compilations if job.source not in sources and job.output not in outputs)
+    return Record(
+        (*standing, *latest.compilations),
+        earlier.headers | latest.headers,
+        (*(link for link in earlier.links if link.output not in outputs), *latest.links),
+        earlier.is_damaged or latest.is_damaged,
+        latest.device_bitcode,
+    )
+
+
+def outside(record: Record, root: Path) -> dict[str, str] | None:
+    """The digests of what the compilers read outside the checkout. None where they left no record."""
+    if not (record.compilations or record.links):
+        return None
+    read = record.files.union(*(link.libraries for link in record.links))
+    # JSON cannot carry a name that is not UTF-8. Such a file reads as changed ever after, which only costs a build.
+    found = digests(sorted(path for path in read if not path.startswith(f"{root.parent}/")))
+    return {os.fsencode(path).decode(errors="replace"): digest for path, digest in found.items() if digest}
+
+
+def digests(paths: Iterable[str]) -> dict[str, str]:
+    """Of the files as they are now. One that is gone has an empty digest."""
+    return {path: digest(Path(path)) for path in paths}
+
+
+def digest(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            checksum = xxhash.xxh3_128()
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    checksum.update(block)
+            return checksum.hexdigest()
+    return ""
+
+
+class _FortranFile(NamedTuple):
+    """What one file names, in all its `#if` branches."""
+
+    includes: list[str | None]  # None is one that a macro names.
+    templates: list[str]
+    macros: list[str]
+    used: list[str]
+    defined: list[str]
+
+
+class _Reader:
+    def __init__(self, checkout: Checkout, folder: Path, secrets: Secrets) -> None:
+        self._root, self._folder, self._secrets = checkout.root, folder, secrets
+        self._given = {f"{checkout.root}/{file}" for file in checkout.files}
+        self._is_damaged = False
+        self._read_by_any: set[str] = set()
+        self._path, self._exists, self._fortran = cache(self._resolve), cache(os.path.isfile), cache(_fortran_file)
+
+    def record(self) -> Record:
+        logged = list(self._logged(self._folder / "commands"))
+        of_clang = [self._of_clang(command) for command in logged if command[1:2] == ["-cc1"]]
+        of_flang = [self._of_flang(folder, command) for _, folder, command in self._noted("flang")]
+        jobs = tuple(job for job in of_clang + of_flang if not _CONFIGURE_CHECK.search(f"{job.folder}/ {job.source}"))
+        bitcode = (path for job in jobs for path in job.values("-mlink-builtin-bitcode"))
+        headers = self._headers({job.folder for job in of_clang}).union(bitcode, self._read_by_any)
+        links = [self._link(*noted) for noted in self._noted("link")]
+        links = links or [Link(self._masked(command)) for command in logged if _is_device_link(command)]
+        return Record(
+            jobs,
+            headers,
+            tuple(link for link in links if not _CONFIGURE_CHECK.search(link.output or "")),
+            self._is_damaged,
+            tuple(sorted(map(str, self._folder.glob("*.bitcode")))),
+        )
+
+    def _logged(self, log: Path) -> Iterator[list[str]]:
+        for line in _lines(log):
+            if _LOGGED_COMMAND.fullmatch(line):
+                words = _LOGGED_ARGUMENT.findall(line)
+                yield [_ESCAPED.sub(r"\1", word) for word in words] if "\\" in line else words
+            elif line != _LOG_HEADING:
+                self._is_damaged = True
+
+    def _noted(self, kind: str) -> Iterator[tuple[Path, str, list[str]]]:
+        """The shim's notes, oldest first, each with its command's folder and words."""
+        for note in sorted(self._folder.glob(f"*.{kind}"), key=lambda path: path.stat().st_mtime_ns):
+            folder, *command = os.fsdecode(note.read_bytes()).removesuffix("\0").split("\0")
+            if command:
+                yield note, self._path(str(self._root), folder), command
+            else:
+                self._is_damaged = True
+
+    def _of_clang(self, command: list[str]) -> Compilation:
+        """A dependency file would not do for `reads`: it holds the headers of only one of a source's passes."""
+        named = (word.partition("=")[2] for word in command if re.match(r"-f\w+-compilation-dir=/", word))
+        folder = self._path(str(self._root), next(named, "."))
+        reads = () if _is_from_bitcode(command) else None
+        source, output = self._path(folder, command[-1]), self._output(command, folder)
+        return Compilation("clang", folder, self._masked(command), source, output, reads)
+
+    def _headers(self, folders: Collection[str]) -> frozenset[str]:
+        """Clang does not say in which folder it read a header. One of the checkout is the likeliest to be meant."""
+        found: set[str] = set()
+        for line in set(_lines(self._folder / "headers")):
+            candidates = {self._path(folder, line) for folder in (["/"] if line.startswith("/") else folders)}
+            existing = set(filter(self._exists, candidates))
+            found |= {path for path in existing if path.startswith(f"{self._root}/")} or existing
+        return frozenset(found)
+
+    def _of_flang(self, folder: str, command: list[str]) -> Compilation:
+        source, output = self._path(folder, command[-1]), self._output(command, folder)
+        reads, modules = ((), ()) if _is_from_bitcode(command) else self._read_by_flang(command, folder, source)
+        return Compilation("flang", folder, self._masked(command), source, output, reads, modules)
+
+    def _read_by_flang(
+        self, command: list[str], folder: str, source: str
+    ) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+        """Flang tells nothing of what it reads, so the source's lines are followed along the job's own search path."""
+        options = ("-I", "-module-dir", "-fintrinsic-modules-path")
+        search = [folder, *(self._path(folder, each) for name in options for each in option_values(command, name))]
+        read, is_certain = [source], self._exists(source)
+        for path in read:  # It grows.
+            for name in self._fortran(path).includes:
+                is_certain &= name is not None
+                if name and (found := self._first([str(Path(path).parent), *search], name)) and found not in read:
+                    read.append(found)
+        parts = [self._fortran(path) for path in read]
+        macros = {value.partition("=")[0] for value in option_values(command, "-D")}.union(*(p.macros for p in parts))
+        compiled = [] if "-E" in command else parts
+        used = [name for part in compiled for name in part.used]
+        modules = (self._first(search, f"{name.lower()}.mod") for name in used)
+        templates = (self._first([folder, str(self._root)], name) for name in self._templates(read))
+        reads = tuple(dict.fromkeys(filter(None, (*read[1:], *modules, *templates))))
+        written_to = self._path(folder, next(option_values(command, "-module-dir"), "."))
+        written = tuple(self._path(written_to, f"{name.lower()}.mod") for part in compiled for name in part.defined)
+        self._read_by_any.update(reads)
+        return reads if is_certain and not macros.intersection(used) else None, written
+
+    def _templates(self, paths: Iterable[str]) -> set[str]:
+        """The files that the build generated these from, by their line markers."""
+        return {name for path in paths if path not in self._given for name in self._fortran(path).templates}
+
+    def _link(self, note: Path, folder: str, command: list[str]) -> Link:
+        device = [word for each in self._logged(note.with_suffix(".device")) if _is_device_link(each) for word in each]
+        search = [self._path(folder, each) for each in option_values(command, "-L")]
+        archives = (self._first(search, f"lib{name}.a") for name in option_values(command, "-l"))
+        named = (self._path(folder, word) for word in (*command, *device) if word.endswith((".a", ".bc", ".o")))
+        shipped = note.with_suffix(".shipped")
+        return Link(
+            self._masked(device or command),
+            self._output(command, folder),
+            frozenset(_lines(note.with_suffix(".kernels"))),
+            tuple(sorted({*filter(None, archives), *filter(self._exists, named)})),
+            str(shipped) if shipped.is_file() else None,
+        )
+
+    def _output(self, command: list[str], folder: str) -> str | None:
+        return self._path(folder, command[command.index("-o") + 1]) if "-o" in command[:-1] else None
+
+    def _first(self, folders: Iterable[str], name: str) -> str | None:
+        return next(filter(self._exists, (self._path(folder, name) for folder in folders)), None)
+
+    def _resolve(self, folder: str, name: str) -> str:
+        """A path outside the checkout keeps its links, since an upgrade may turn one to another release."""
+        path = Path(folder, name)
+        # A compute node may mount the checkout elsewhere, but under the same two folders.
+        _, is_mounted, inside = f"{path}/".partition(f"/{self._root.parent.name}/{self._root.name}/")
+        path = self._root / inside if is_mounted else path
+        real, plain = os.path.realpath(path), os.path.normpath(path)
+        is_plain = not is_mounted and not real.startswith(f"{self._root}/") and os.path.realpath(plain) == real
+        return plain if is_plain else real
+
+    def _masked(self, command: Sequence[str]) -> tuple[str, ...]:
+        words = "\n".join(word.replace("\n", " ") for word in command[1:])
+        return command[0], *self._secrets.mask(words).split("\n")
+
+
+def _fortran_file(path: str) -> _FortranFile:
+    text = ""
+    with suppress(OSError):
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    submodules = _SUBMODULE.findall(text)
+    return _FortranFile(
+        [name[1] if (name := _INCLUDED_NAME.match(rest)) else None for rest in _INCLUDE.findall(text)],
+        _LINE_MARKER.findall(text),
+        _DEFINE.findall(text),
+        [*_USE.findall(text), *(f"{module}-{parent}" if parent else module for module, parent, _ in submodules)],
+        [*_MODULE.findall(text), *(f"{module}-{name}" for module, _, name in submodules)],
+    )
+
+
+def _is_from_bitcode(command: list[str]) -> bool:
+    return command[-3:-1] == ["-x", "ir"]
+
+
+def _is_device_link(command: list[str]) -> bool:
+    return any(word.startswith("-plugin-opt=mcpu=gfx") for word in command)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with suppress(OSError), path.open("rb") as file:
+        yield from (os.fsdecode(line.removesuffix(b"\n")) for line in file)
