@@ -1,4 +1,4 @@
-"""What the real compilers' record tells: the files that they read, the project's own flag, and the binary as shipped."""
+"""What the real compilers' record tells: the files that they read, the project's own flag, and what it ships."""
 
 import pytest
 
