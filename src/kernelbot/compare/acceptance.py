@@ -9,18 +9,20 @@ from msgspec.structs import replace
 
 from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.policy import blocks
+from kernelbot.compare.timing import suspected, times_of
 from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import symbols
 from kernelbot.model.findings import kind_of
 from kernelbot.model.metrics import METRICS, SCRATCH
 from kernelbot.model.result import Acceptance, Figure, Finding, Pair, Result
+from kernelbot.model.timing import Time
 
 _MOST_NAMED = 200  # GitHub holds only so many figures, so a finding about more kernels is bound as a whole.
 _ANY = 0  # Releases up to 1.2 stored this for a finding whose degree they did not tell. No new figure has it.
 
 
 def figures(result: Result) -> tuple[Figure, ...]:
-    """Everything that fails the result, accepted or not."""
+    """What to store with an acceptance: everything that fails the result, accepted or not."""
     return tuple(sources(result))
 
 
@@ -30,7 +32,10 @@ def sources(result: Result) -> dict[Figure, Pair | Finding]:
     found: dict[Figure, Pair | Finding] = {}
     for finding in failures.findings:
         found |= {figure: result.pairs[at] for at in finding.pairs for figure in failures.breaches.get(at, ())}
-        found |= dict.fromkeys(failures.own_figures(finding), finding)
+        is_slowdown = kind_of(finding.code).worse == "time"
+        found |= dict.fromkeys(failures.tolerated(finding) if is_slowdown else failures.own_figures(finding), finding)
+    for figure, source in failures.spared_by_noise():
+        found.setdefault(figure, source)
     return found
 
 
@@ -91,12 +96,16 @@ class _Failures:
     """The figures of one result. They are stored, so a change to how their subjects are made voids acceptances."""
 
     def __init__(self, result: Result) -> None:
+        self._result = result
         self._pairs = pairs = result.pairs
         failing = (finding for finding in result.findings if finding.severity == "fail")
         self.findings = [finding for finding in failing if kind_of(finding.code).worse != "never-accepted"]
         blocking = [at for at, pair in enumerate(pairs) if blocks(pair)] if self.findings else []
         named = [at for finding in self.findings if len(finding.pairs) <= _MOST_NAMED for at in finding.pairs]
-        self._names = _lasting_names(pairs, [*blocking, *named]) if blocking or named else {}
+        self._suspects = suspected(result) if self.findings else {}
+        self._cleared = [at for at, pair in enumerate(pairs) if pair.waiver == "timed"] if self.findings else []
+        named += [*blocking, *self._cleared, *(key for key in self._suspects if isinstance(key, int))]
+        self._names = _lasting_names(pairs, named) if named else {}
         self.breaches = {at: list(self._breaches(at)) for at in blocking}
 
     def own_figures(self, finding: Finding) -> list[Figure]:
@@ -105,12 +114,28 @@ class _Failures:
         # How regressions are grouped may change from push to push, and must not void their acceptance.
         if worse == "breaches" and any(self.breaches.get(at) for at in finding.pairs):
             return []
+        if worse == "time" and (times := self._slowdowns(finding)):
+            return [self._in_time(key, time.at_least) for key, time in times.items()]
         if worse == "totals":
             return list(_totals(self._pairs))
         if 0 < len(finding.pairs) <= _MOST_NAMED:
             return [self._in_kernel(finding, at) for at in finding.pairs]
         count, degree = self.as_a_whole(finding)
         return [count, degree] if finding.pairs and callable(worse) else [count]
+
+    def tolerated(self, finding: Finding) -> list[Figure]:
+        """What to store for a slowdown: as far as the noise may have flattered it."""
+        times = self._slowdowns(finding)
+        return [self._in_time(key, time.tolerated) for key, time in times.items()] or self.own_figures(finding)
+
+    def spared_by_noise(self) -> Iterator[tuple[Figure, Pair | Finding]]:
+        """What does not fail, but may on a rerun of the same commit, and so is accepted along with what does."""
+        slowdown = next((finding for finding in self.findings if kind_of(finding.code).worse == "time"), None)
+        about = {at: finding for finding in self.findings for at in finding.pairs}
+        for key, time in self._suspects.items():
+            if finding := slowdown or (about.get(key) if isinstance(key, int) else None):
+                yield self._in_time(key, time.tolerated), finding
+        yield from ((figure, self._pairs[at]) for at in self._cleared for figure in self._breaches(at))
 
     def as_a_whole(self, finding: Finding) -> tuple[Figure, Figure]:
         """The number of its kernels, and the sum of its degrees in them."""
@@ -123,6 +148,14 @@ class _Failures:
     def _in_kernel(self, finding: Finding, at: int) -> Figure:
         subject = _digest(f"{_subject(finding)} {self._names[at]}")
         return Figure(subject, self._pairs[at].kernel.target, finding.code, self._degree(finding, at))
+
+    def _slowdowns(self, finding: Finding) -> dict[int | str, Time]:
+        return {key: time for key, time in times_of(self._result, finding).items() if key in self._suspects}
+
+    def _in_time(self, key: int | str, thousandths: int) -> Figure:
+        """`key` is the position of a pair, or names a part of the run."""
+        name, target = (key, "") if isinstance(key, str) else (self._names[key], self._pairs[key].kernel.target)
+        return Figure(_digest(name), target, "slower", max(thousandths, 1))
 
     def _degree(self, finding: Finding, at: int) -> int:
         worse = kind_of(finding.code).worse

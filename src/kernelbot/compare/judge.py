@@ -7,14 +7,18 @@ from kernelbot.compare.acceptance import accept
 from kernelbot.compare.diagnoses import Note
 from kernelbot.compare.policy import assess, is_cleared
 from kernelbot.compare.survey import Survey
+from kernelbot.compare.timing import timed
 from kernelbot.compare.verdict import gravity, verdict_of
 from kernelbot.model.findings import KINDS, Kind
 from kernelbot.model.result import Acceptance, Comparison, Finding, KernelCount, Result, Severity
 from kernelbot.settings.schema import Policy
 
+_ORDER = {code: at for at, code in enumerate(KINDS)}
+
 
 def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None = None) -> Result:
     """A result is a comparison too, so this can also judge one again under another policy."""
+    comparison = timed(comparison, policy)
     base, head = comparison.base, comparison.head
     compared = not (base.failure or head.failure or comparison.skipped)
     # Without a base every kernel looks new, though the base may have been over budget too.
@@ -35,11 +39,18 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
             survey.base_count if compared else None,
             None if head.failure or comparison.skipped or (base.failure and not survey.pairs) else survey.head_count,
         ),
-        findings=tuple(sorted(survey.findings, key=lambda one: (-gravity(one.severity), list(KINDS).index(one.code)))),
+        findings=tuple(sorted(survey.findings, key=lambda finding: _rank(survey, finding))),
         report_only=policy.report_only,
     )
     result = replace(result, verdict=verdict_of(result))
     return accept(result, acceptance) if acceptance else result
+
+
+def _rank(survey: Survey, finding: Finding) -> tuple[float, ...]:
+    """The gravest first. Slowdowns come in the order of the time lost, and so do the kinds that follow them."""
+    order, slowdowns = _ORDER[finding.code], _ORDER["slower"]
+    times = (survey.pairs[at].time for at in finding.pairs if order > slowdowns)
+    return -gravity(finding.severity), min(order, slowdowns + 1), -sum(time.lost for time in times if time), order
 
 
 def _unread(comparison: Comparison) -> set[int]:

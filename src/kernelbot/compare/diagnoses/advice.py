@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, located, move, sentences
 from kernelbot.compare.survey import Survey
+from kernelbot.compare.timing import answer
 from kernelbot.model import names, symbols
 from kernelbot.model.code import Facts
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
@@ -86,9 +87,11 @@ def remedy(survey: Survey, at: int) -> str:
     ]
     # Advice on how to rewrite a kernel is no use to someone who did not touch it.
     advice = sentences(*fixes) if pair.edited is not False else None
-    return sentences(
-        advice, f"In return, {listed(gains)}: time it, and accept the change if it pays." if gains else None
-    )
+    if not gains:
+        return advice or ""
+    # A waiver for its time has given the answer already.
+    time = "" if pair.waiver == "timed" else answer(survey.comparison, pair)
+    return sentences(advice, f"In return, {listed(gains)}.", "Set `run` to see if that pays." if time is None else time)
 
 
 def arrays_changed(arrays: Sequence[Array]) -> str:

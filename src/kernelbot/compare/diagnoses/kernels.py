@@ -18,6 +18,7 @@ from kernelbot.compare.diagnoses.phrases import (
     worst_first,
 )
 from kernelbot.compare.survey import Survey
+from kernelbot.compare.timing import answer
 from kernelbot.model import symbols
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, SCRATCH, VGPR_SPILLS, Metric, counters_moved
 from kernelbot.model.result import Pair
@@ -62,9 +63,11 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
         if others := [kernel.symbol for kernel in kernels if kernel.symbol != worst.symbol]:
             message += f" Also new and heavy: {kernel_names(others)}."
         arrays = arrays_in_scratch(survey.pairs[positions[0]], before=0)
+        shrink = f"If it runs often, shrink {arrays_changed(arrays)}." if arrays else None
+        time = answer(survey.comparison, survey.pairs[positions[0]])
         yield Note(
             message,
-            f"If it runs often, shrink {arrays_changed(arrays)}." if arrays else "If it runs often, time it.",
+            sentences(time, shrink) or "Set `run` to see how much time it takes.",
             subject=str(sorted((symbols.stable_name(k.symbol), k.target, _burdens(k)) for k in kernels)),
             pairs=tuple(positions),
             file=worst.file,

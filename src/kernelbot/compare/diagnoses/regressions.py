@@ -23,9 +23,10 @@ from kernelbot.compare.diagnoses.phrases import (
     severity_of,
 )
 from kernelbot.compare.survey import Survey
+from kernelbot.compare.timing import answer
 from kernelbot.model import names
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
-from kernelbot.model.result import Pair
+from kernelbot.model.result import Pair, count_kernels
 from kernelbot.model.text import counted
 
 _RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own functions begin.
@@ -163,7 +164,7 @@ def trade(survey: Survey) -> Iterator[Note]:
         head = pairs[0].kernel
         yield Note(
             of_group(pairs, _traded),
-            "Such a trade often pays. Time it to be sure.",
+            _whether_it_pays(survey, pairs),
             pairs=tuple(positions),
             file=head.file,
             line=head.line,
@@ -178,6 +179,16 @@ def _traded(who: str, pair: Pair) -> str:
     if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
         moves.append(f"largest workgroup {base.max_workgroup:,} → {head.max_workgroup:,}")
     return f"{who} gave up waves and stopped spilling on {head.target}: {', '.join(moves)}."
+
+
+def _whether_it_pays(survey: Survey, pairs: list[Pair]) -> str:
+    if (time := answer(survey.comparison, pairs[0])) is None:
+        return "Such a trade often pays. Set `run` to have it timed."
+    return (
+        f"As for {kernel_name(pairs[0].kernel.symbol)}: {time[0].lower()}{time[1:]}"
+        if count_kernels(pairs) > 1
+        else time
+    )
 
 
 def _is_trade(survey: Survey, pair: Pair) -> bool:
