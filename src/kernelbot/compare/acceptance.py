@@ -155,7 +155,7 @@ class _Failures:
     def _in_time(self, key: int | str, thousandths: int) -> Figure:
         """`key` is the position of a pair, or names a part of the run."""
         name, target = (key, "") if isinstance(key, str) else (self._names[key], self._pairs[key].kernel.target)
-        return Figure(_digest(name), target, "slower", max(thousandths, 1))
+        return Figure(_digest(f"time of {name}"), target, "slower", max(thousandths, 1))
 
     def _degree(self, finding: Finding, at: int) -> int:
         worse = kind_of(finding.code).worse
