@@ -104,11 +104,12 @@ def test_a_degree_of_nothing_does_not_cover_everything():
     assert [accept(unread(size), accepted).verdict for size in (None, 9000)] == ["warn", "fail"]
 
 
-def test_a_kind_from_a_later_release_is_not_accepted():
+@pytest.mark.parametrize("strange", [{"code": "from-the-future"}, {"pairs": (0, 99)}])
+def test_a_finding_that_cannot_be_understood_is_not_accepted(strange):
     result = push("flat-access")
-    later = replace(result, findings=(replace(result.findings[0], code="from-the-future"),))
+    result = replace(result, findings=(replace(result.findings[0], **strange),))
 
-    assert accept(later, consent(later, "from-the-future")).verdict == "fail"
+    assert accept(result, consent(result, result.findings[0].code)).verdict == "fail"
 
 
 def test_a_copy_that_is_worse_than_its_origin_is_accepted_for_its_figures():

@@ -15,7 +15,6 @@ from kernelbot.model import symbols
 from kernelbot.model.findings import kind_of
 from kernelbot.model.metrics import METRICS, SCRATCH
 from kernelbot.model.result import Acceptance, Figure, Finding, Pair, Result
-from kernelbot.model.timing import Time
 
 _MOST_NAMED = 200  # GitHub holds only so many figures, so a finding about more kernels is bound as a whole.
 _ANY = 0  # Releases up to 1.2 stored this for a finding whose degree they did not tell. No new figure has it.
@@ -98,8 +97,7 @@ class _Failures:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._pairs = pairs = result.pairs
-        failing = (finding for finding in result.findings if finding.severity == "fail")
-        self.findings = [finding for finding in failing if kind_of(finding.code).worse != "never-accepted"]
+        self.findings = [finding for finding in result.findings if _can_be_accepted(finding, result)]
         blocking = [at for at, pair in enumerate(pairs) if blocks(pair)] if self.findings else []
         named = [at for finding in self.findings if len(finding.pairs) <= _MOST_NAMED for at in finding.pairs]
         self._suspects = suspected(result) if self.findings else {}
@@ -114,7 +112,7 @@ class _Failures:
         # How regressions are grouped may change from push to push, and must not void their acceptance.
         if worse == "breaches" and any(self.breaches.get(at) for at in finding.pairs):
             return []
-        if worse == "time" and (times := self._slowdowns(finding)):
+        if worse == "time" and (times := times_of(self._result, finding)):
             return [self._in_time(key, time.at_least) for key, time in times.items()]
         if worse == "totals":
             return list(_totals(self._pairs))
@@ -125,7 +123,7 @@ class _Failures:
 
     def tolerated(self, finding: Finding) -> list[Figure]:
         """What to store for a slowdown: as far as the noise may have flattered it."""
-        times = self._slowdowns(finding)
+        times = times_of(self._result, finding)
         return [self._in_time(key, time.tolerated) for key, time in times.items()] or self.own_figures(finding)
 
     def spared_by_noise(self) -> Iterator[tuple[Figure, Pair | Finding]]:
@@ -149,9 +147,6 @@ class _Failures:
         subject = _digest(f"{_subject(finding)} {self._names[at]}")
         return Figure(subject, self._pairs[at].kernel.target, finding.code, self._degree(finding, at))
 
-    def _slowdowns(self, finding: Finding) -> dict[int | str, Time]:
-        return {key: time for key, time in times_of(self._result, finding).items() if key in self._suspects}
-
     def _in_time(self, key: int | str, thousandths: int) -> Figure:
         """`key` is the position of a pair, or names a part of the run."""
         name, target = (key, "") if isinstance(key, str) else (self._names[key], self._pairs[key].kernel.target)
@@ -165,6 +160,12 @@ class _Failures:
         pair = self._pairs[at]
         for metric in (METRICS[key] for key in pair.breaches if key in METRICS):
             yield Figure(_digest(self._names[at]), pair.kernel.target, metric.key, int(metric.of(pair.kernel) or 0))
+
+
+def _can_be_accepted(finding: Finding, result: Result) -> bool:
+    """A file may claim anything, so its positions are checked."""
+    is_sound = all(0 <= at < len(result.pairs) for at in finding.pairs)
+    return finding.severity == "fail" and kind_of(finding.code).worse != "never-accepted" and is_sound
 
 
 def _subject(finding: Finding) -> str:
