@@ -101,13 +101,15 @@ def test_rocm_7_13_compiles_and_the_default_image_has_the_tools_that_init_guesse
     regressing, in_docker, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("ROCM_PATH", str(rocm(tmp_path, 'cp "$@"')))
-    tools = "cmake ninja make meson fpm autoreconf automake libtoolize pkg-config cc c++"
+    tools = "cmake ninja make meson fpm autoreconf automake libtoolize pkg-config cc c++ llvm-objdump-22"
     build = f"for tool in {tools}; do $tool --version; done; test ! -e {tmp_path}/etc; amdflang kernels.bin app"
+    build += "; ls /usr/lib/*/libdw.so.1"  # For rocprofv3.
 
     done = in_docker(regressing, build=build).run()
 
     assert (done.outputs["verdict"], done.outputs["regressed"]) == ("fail", "1")
     assert "Fortran package manager" in done.log
+    assert "AMD GCN GPUs" in done.log
 
 
 def test_toolchain_leads_the_path_without_a_container_too(regressing, job, tmp_path):

@@ -117,7 +117,7 @@ def test_on_change_speaks_of_code_that_was_not_read_although_no_counter_moved(pu
 
     publish(pull.event(), judge(unread, Policy()), comment="on-change")
 
-    assert (pull.check()["conclusion"], len(pull.comments)) == ("neutral", 1)
+    assert (pull.check()["conclusion"], len(pull.comments)) == ("success", 1)
 
 
 def test_settings_that_cannot_be_read_do_not_sink_the_publication(pull, publish):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import ROOT, commit, kernelbot
+from tests.support import ROOT, commit, docker, kernelbot
 
 SETTINGS = 'build = "true"\nbinaries = "app"\n'
 WORKFLOW = ".github/workflows/gpu.yml"
@@ -201,7 +201,7 @@ def test_compiler_that_another_machine_may_have_is_only_a_warning(doctor):
 
     status, rows = doctor(files, docker="echo 28.1")
 
-    assert (status, rows["compiler"][0], rows["container"]) == (0, "warning", ("ok", "docker 28.1"))
+    assert (status, rows["compiler"][0], rows["container"]) == (0, "warning", ("ok", "docker 28.1 starts a container."))
 
 
 @pytest.mark.parametrize(
@@ -233,6 +233,37 @@ def test_docker_without_an_engine_points_to_the_runtime_that_is_there(doctor):
     assert "Cannot connect" in rows["container"][1]
     assert "`container: podman`" in rows["container"][1]
     assert rows["workflow"] == ("ok", "gpu.yml")
+
+
+@pytest.mark.parametrize(
+    ("engine", "starting", "words"),
+    [
+        ("docker", "echo 'permission denied by the authorization plugin' >&2; exit 125", "authorization plugin"),
+        ("podman", "echo 'Error: cannot find UID/GID for user' >&2; exit 125", "cannot find UID/GID"),
+        ("podman", "echo kernelbot cannot open /opt/rocm", "cannot use /opt/rocm"),
+        ("apptainer", 'case "$*" in *docker://docker.io/*) echo unknown flag >&2; exit 1; esac', "unknown flag"),
+    ],
+)
+def test_engine_that_answers_but_gives_no_working_container_is_a_problem(doctor, engine, starting, words):
+    script = f"case $1 in run | exec) {starting} ;; *) echo 5.4 ;; esac"
+
+    status, rows = doctor({WORKFLOW: workflow(f"container: {engine}")}, **{engine: script})
+
+    assert (status, rows["container"][0]) == (2, "problem")
+    assert words in rows["container"][1]
+
+
+@pytest.mark.needs("buildah", "unshare")
+def test_container_is_really_started_from_the_workflows_image(tmp_path):
+    env = docker.install(tmp_path / "engine")
+    env["PATH"] = f"{tmp_path}/engine:/usr/bin:/bin"
+
+    def said(given):
+        commit(tmp_path / "project", {".kernelbot.toml": SETTINGS, WORKFLOW: workflow(given)})
+        return kernelbot("doctor", cwd=tmp_path / "project", env=env).stdout
+
+    assert "starts a container." in said(f"toolchain: {tmp_path}/engine")
+    assert "cannot start no-such-image" in said("image: no-such-image")
 
 
 @pytest.mark.parametrize(

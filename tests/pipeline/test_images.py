@@ -38,7 +38,7 @@ def test_proxies_that_are_set_reach_the_build_by_name_and_in_both_cases(site, sa
 
     passed = [word for word in said[0].split() if "proxy" in word.lower()]
     assert passed == ["http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"]
-    assert said[1] == "http://me:hush@proxy.invalid lower"
+    assert said[1] == "http://me:***@proxy.invalid lower"
 
 
 def test_build_that_hangs_is_stopped_and_leaves_no_file(site, tmp_path, monkeypatch):
@@ -50,6 +50,58 @@ def test_build_that_hangs_is_stopped_and_leaves_no_file(site, tmp_path, monkeypa
 
     assert not is_running(tmp_path / "pid")
     assert list((tmp_path / "kernelbot-images").iterdir()) == []
+
+
+PIP = "ERROR: No matching distribution found for msgspec>=0.19"
+FAILED_BUILDS = {
+    "docker": f"""
+        #6 [3/5] RUN sh install-image-packages
+        #6 1.20 An earlier step's output
+        #6 DONE 9.1s
+        #8 [5/5] RUN sh install-in-image
+        #8 3.112 {PIP}
+        #8 ERROR: process "/bin/sh -c sh install-in-image" did not complete successfully: exit code: 1
+        ------
+         > [5/5] RUN sh install-in-image:
+        3.112 {PIP}
+        ------
+        Dockerfile:16
+        --------------------
+          15 |     COPY . /opt/kernelbot/source
+          16 | >>> RUN sh install-in-image
+          17 |
+        --------------------
+        ERROR: failed to solve: exit code: 1""",
+    "podman": f"""
+        An earlier step's output
+        --> 0c1b2a3
+        STEP 11/13: RUN sh install-in-image
+        {PIP}
+        Error: building at STEP "RUN sh install-in-image": exit status 1""",
+    "apptainer": f"""
+        An earlier step's output
+        INFO:    Running post scriptlet
+        + sh install-in-image
+        {PIP}
+        FATAL:   While performing build: while running engine: exit status 1""",
+}
+
+
+@pytest.mark.parametrize("runtime", FAILED_BUILDS)
+def test_failed_build_gives_the_cause_above_the_last_line(site, tmp_path, runtime):
+    output = FAILED_BUILDS[runtime]
+
+    with pytest.raises(KernelbotError) as raised:
+        images.build(runtime, "base", tmp_path, site(f"cat <<'END'\n{output}\nEND\nexit 1"))
+
+    assert str(raised.value) == f"`{runtime} build` failed: {PIP} | {output.splitlines()[-1].strip()}"
+
+
+def test_cause_holds_apts_first_error_and_no_password(site, tmp_path):
+    script = 'echo "E: Cannot reach $http_proxy"; seq 50; exit 100'
+
+    with pytest.raises(KernelbotError, match=r"failed: E: Cannot reach http://me:\*\*\*@proxy.invalid \| 43 .* 50$"):
+        images.build("docker", "base", tmp_path, site(script, http_proxy="http://me:hush@proxy.invalid"))
 
 
 def test_short_name_that_podman_refuses_gets_its_full_name(site, tmp_path):

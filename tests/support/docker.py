@@ -72,7 +72,7 @@ def _run(arguments):
     parser = argparse.ArgumentParser(allow_abbrev=False)
     for switch in ("rm", "init"):
         parser.add_argument(f"--{switch}", action="store_true")
-    for single in ("name", "user", "workdir", "entrypoint", "cap-drop"):
+    for single in ("name", "user", "workdir", "entrypoint", "cap-drop", "shm-size"):
         parser.add_argument(f"--{single}")
     for repeated in ("volume", "env", "security-opt", "device", "group-add"):
         parser.add_argument(f"--{repeated}", action="append", default=[])
@@ -96,4 +96,5 @@ if __name__ == "__main__":
     _, record, verb, *rest = sys.argv
     with Path(record).open("a") as file:
         print(json.dumps([verb, *rest]), file=file)
-    sys.exit({"build": partial(_build, apt=Path(record).with_name("apt")), "run": _run}[verb](rest))
+    building = partial(_build, apt=Path(record).with_name("apt"))
+    sys.exit({"build": building, "run": _run, "version": lambda _: print("0")}[verb](rest))

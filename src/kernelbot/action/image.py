@@ -8,13 +8,13 @@ from pathlib import Path
 from kernelbot.action.inputs import Inputs
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import images
-from kernelbot.pipeline.sandbox.containers import DEFAULT_BASE, PROXIES, Container, Runtime
+from kernelbot.pipeline.sandbox.containers import DEFAULT_BASE, GPU_VARIABLES, PROXIES, Container, Runtime
 from kernelbot.pipeline.sandbox.site import Site
 
 _SCRIPTS = ("bootstrap", "install-image-packages", "install-in-image")
 _CONTEXT = ("Dockerfile", "apptainer.def", "pyproject.toml", *(f"scripts/{name}" for name in _SCRIPTS))
 _OF_THE_HOST = re.compile(r"(GITHUB|RUNNER|XDG|PIP|UV)_.*|PATH|HOME|TMPDIR|PYTHON(HOME|PATH)")
-_ALWAYS_PASSED = ("CI", "GITHUB_ACTIONS", "GITHUB_EVENT_NAME", "ROCM_PATH", *PROXIES)
+_ALWAYS_PASSED = ("CI", "GITHUB_ACTIONS", "GITHUB_EVENT_NAME", "ROCM_PATH", *PROXIES, *GPU_VARIABLES)
 
 
 def container(

@@ -9,11 +9,12 @@ from msgspec import Struct, structs
 
 from kernelbot.compare.acceptance import sources, withdraw
 from kernelbot.compare.verdict import verdict_of
-from kernelbot.model import documents, names
+from kernelbot.model import documents
 from kernelbot.model.documents import Document
 from kernelbot.model.errors import BadInput
 from kernelbot.model.metrics import METRICS
 from kernelbot.model.result import Acceptance, Figure, Finding, KernelCount, Pair, Result, Verdict
+from kernelbot.model.shortening import short_names
 from kernelbot.model.text import code
 from kernelbot.report import headline
 from kernelbot.report.annotations import Annotation, annotations
@@ -118,7 +119,7 @@ def _listed(figures: Mapping[Figure, Pair | Finding]) -> tuple[str, ...]:
     for figure, source in figures.items():
         groups[id(source)].append(figure)
     shown = [(figures[group[0]], group) for group in list(groups.values())[:_MOST_LINES]]
-    short = names.short_names(source.kernel.symbol for source, _ in shown if isinstance(source, Pair))
+    short = short_names(source.kernel.symbol for source, _ in shown if isinstance(source, Pair))
     found, room = [], _MAX_BYTES
     for source, group in shown:
         text = _breaches(source, group, short) if isinstance(source, Pair) else f"{code(source.code)}: {source.message}"

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from kernelbot.github.target import Target
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import images as packages
-from kernelbot.pipeline.sandbox.containers import Container
+from kernelbot.pipeline.sandbox.containers import GPU_VARIABLES, Container
 from kernelbot.settings import file
 from kernelbot.settings.checker import Checker, command, textual
 from kernelbot.settings.schema import seconds
@@ -57,7 +57,8 @@ class BuilderConfig(_Table, frozen=True):
         if self.container == "none":
             return None
         toolchain = tuple(map(Path, self.toolchain))
-        return Container(self.container, self.image or "", toolchain, self.variables, self.packages)
+        variables = tuple(name for name in dict.fromkeys((*self.variables, *GPU_VARIABLES)) if name in os.environ)
+        return Container(self.container, self.image or "", toolchain, variables, self.packages)
 
 
 class Config(_Table, frozen=True):

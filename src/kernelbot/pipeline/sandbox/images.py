@@ -1,21 +1,33 @@
-"""Builds an image with any of the runtimes, and names it by what went into it."""
+"""Builds an image with any of the runtimes, or adds Debian packages to one, and names it by what went into it."""
 
 import hashlib
 import re
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from kernelbot.builds.secrets import Secrets
 from kernelbot.model.errors import BadSettings, KernelbotError
+from kernelbot.model.text import plain
 from kernelbot.pipeline.sandbox.containers import Container, Runtime, build_command, build_environment
 from kernelbot.pipeline.sandbox.site import Overdue, Site, run
 
 LIMIT_SECONDS = 3600  # Enough to pull a ROCm image of 30 GB.
 
-# What apt and our own scripts say. A runtime's last line tells only that a step failed.
-_CAUSE = re.compile(r"(?:^| )(?:E|kernelbot): (.+)")
+_KEPT_LINES = 200
+_SHOWN_LINES = 8
+_MAX_LINE = 220
+
+# What apt and our own scripts say. The first such line is the cause of the others.
+_OWN_CAUSE = re.compile(r"(?:^| )(?:E|kernelbot): ")
+# BuildKit puts the step's number and the time before each line of a step's output.
+_STAMP = re.compile(r"^(#\d+ )?\d+\.\d+( |$)")
+_NEW_STEP = re.compile(r"#\d+ \[.*\] |(STEP|Step) \d+/\d+ ?: |INFO: +Running post scriptlet")
+# BuildKit's rulers and its quote of the Dockerfile, and each runtime's progress.
+_CHATTER = re.compile(r"$|-+$|-{2,}> |> \[.*:$|Dockerfile:\d+$|\d+ \|( |$)|#\d+ |INFO: |\+ |View build details")
 
 # Debian's rule for names. A hyphen at the end would tell apt to remove the package.
 _NAME = re.compile(r"[a-z0-9][a-z0-9+.-]{0,99}[a-z0-9+]")
@@ -68,36 +80,6 @@ def build(runtime: Runtime, base: str, context: Path, site: Site) -> str:
     return str(file)
 
 
-def _build(runtime: Runtime, base: str, image: str, context: Path, site: Site) -> None:
-    causes: list[str] = []
-
-    def say(line: str) -> None:
-        causes.extend(_CAUSE.findall(line))
-        site.say(line)
-
-    environment = build_environment(runtime, site.environment)
-    command = build_command(runtime, base, image, environment)
-    outside = replace(site, environment=environment, say=say, container=None)
-    try:
-        ended = run(f"{runtime} build", command, context, outside, limit=LIMIT_SECONDS)
-    except Overdue as error:
-        raise KernelbotError(
-            f"{error} If this machine needs a proxy, set `http_proxy` and `https_proxy`. Pull a large image beforehand."
-        ) from error
-    if not ended.status:
-        return
-    if "short-name" in ended.last_line:
-        raise KernelbotError(f"Podman does not guess the registry of `{base}`. Name it, as in `docker.io/{base}`.")
-    raise KernelbotError(f"`{ended.program}` failed: {causes[0]}") if causes else ended.error()
-
-
-def _folder(environment: Mapping[str, str]) -> Path:
-    """Outside the cache that a container may write."""
-    folder = Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelbot-images")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
 def name(text: str) -> str:
     if not _NAME.fullmatch(text):
         raise BadSettings(f"`{text}` is not the name of a Debian package. Give plain names, such as libhdf5-dev.")
@@ -118,3 +100,47 @@ def with_packages(container: Container, site: Site) -> Container:
     except KernelbotError as error:
         advice = "Check their names (the default image is Debian 13), and that this machine can reach the archive."
         raise KernelbotError(f"The `packages` could not be added: {names}. {advice} {error}") from error
+
+
+def _build(runtime: Runtime, base: str, image: str, context: Path, site: Site) -> None:
+    said: deque[str] = deque(maxlen=_KEPT_LINES)
+    known = Secrets.of(site.environment)  # A proxy's address or an index's may hold a password.
+
+    def say(line: str) -> None:
+        said.append(known.mask(line))
+        site.say(said[-1])
+
+    environment = build_environment(runtime, site.environment)
+    command = build_command(runtime, base, image, environment)
+    outside = replace(site, environment=environment, say=say, container=None)
+    try:
+        ended = run(f"{runtime} build", command, context, outside, limit=LIMIT_SECONDS)
+    except Overdue as error:
+        advice = "If this machine needs a proxy, set `http_proxy` and `https_proxy`. Pull a large image beforehand."
+        raise KernelbotError(f"{known.mask(str(error))} {advice}") from error
+    if not ended.status:
+        return
+    if "short-name" in ended.last_line:
+        raise KernelbotError(f"Podman does not guess the registry of `{base}`. Name it, as in `docker.io/{base}`.")
+    cause = _cause(said)
+    raise KernelbotError(f"`{ended.program}` failed: {cause}") if cause else ended.error()
+
+
+def _cause(said: Iterable[str]) -> str:
+    """The end of the step that failed. A runtime's own last line tells only that one did."""
+    lines: dict[str, None] = {}
+    for line in (_STAMP.sub("", line.strip()).strip() for line in said):
+        if _NEW_STEP.match(line):
+            lines.clear()
+        elif not _CHATTER.match(line):
+            lines[line] = None  # BuildKit repeats the last of them.
+    own = [line for line in lines if _OWN_CAUSE.search(line)][:1]
+    last = [line for line in list(lines)[-_SHOWN_LINES:] if line not in own]
+    return " | ".join(plain(line, _MAX_LINE) for line in (*own, *last))
+
+
+def _folder(environment: Mapping[str, str]) -> Path:
+    """Outside the cache that a container may write."""
+    folder = Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelbot-images")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

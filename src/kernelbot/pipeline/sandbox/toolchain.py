@@ -37,7 +37,7 @@ _OF_THE_IMAGE = re.compile(
 _SHOWN = 5
 
 
-class Links:
+class LinkWalk:
     """No link gets a `private` folder mounted. Those in `workspace` may be a pull request's, and get nothing."""
 
     def __init__(self, folders: Sequence[Path], private: Iterable[Path], workspace: Path | None) -> None:
@@ -139,7 +139,7 @@ def _is_a_home(path: Path) -> bool:
 def with_links(container: Container, site: Site, cache: Path | None = None, workspace: Path | None = None) -> Container:
     if missing := [folder for folder in container.toolchain if not folder.exists()]:
         raise BadSettings(f"{missing[0]}, in `toolchain`, is not on this machine. Correct its path.")
-    links = Links(container.toolchain, filter(None, (Path.home(), site.folder, cache, workspace)), workspace)
+    links = LinkWalk(container.toolchain, filter(None, (Path.home(), site.folder, cache, workspace)), workspace)
     if links.unfollowed:
         site.say("Some links of the toolchain are not followed. If the build misses a folder, add it to `toolchain`.")
         for sentence in links.unfollowed[:_SHOWN]:
