@@ -157,7 +157,7 @@ def faults(rows):
 
 def test_workflows_that_init_writes_have_no_fault(doctor, tmp_path):
     commit(tmp_path / "other")
-    kernelbot("init", cwd=tmp_path / "other")
+    kernelbot("init", "--action=lab/kernelbot@v1", cwd=tmp_path / "other")
 
     status, rows = doctor(workflows_in(tmp_path / "other/.github/workflows"), docker="echo 28.1")
 

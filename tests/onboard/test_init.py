@@ -3,10 +3,12 @@ import re
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from kernelbot.settings import file
-from tests.support import case_repository, commit, git, kernelbot
+from tests.support import ROOT, case_repository, commit, git, kernelbot
 
+ACTION = "--action=lab/kernelbot@v1"
 CMAKE = """cmake_minimum_required(VERSION 3.20)
 set(CMAKE_Fortran_COMPILER gpu-flang)
 project(flow Fortran)
@@ -59,13 +61,68 @@ def test_nothing_is_overwritten_without_force(tmp_path):
     assert settings(tmp_path).build.startswith("make")
 
 
+OWN = """# Ours.
+build = '''
+mine'''  # Slow.
+setup = "export OURS=1"
+paths = ["src/"]
+timeout = "1h"
+
+[policy]
+allow.scratch = 64  # Agreed.
+
+[[policy.rule]]
+kernel = "init*"
+ignore = true
+"""
+
+
+@pytest.mark.parametrize("text", [OWN, "\ufeff" + OWN.replace("\n", "\r\n")], ids=["plain", "windows"])
+def test_force_guesses_the_build_again_and_keeps_the_rest(tmp_path, text):
+    commit(tmp_path, {"build.sh": "cp kernels.bin app"})
+    (path := tmp_path / ".kernelbot.toml").write_bytes(text.encode())
+    before = settings(tmp_path)
+
+    for _ in range(2):
+        kernelbot("init", "--force", "--binaries=app", "--run=./case", cwd=tmp_path)
+
+    assert settings(tmp_path) == replace(before, build="bash build.sh", binaries=("app",), run="./case")
+    assert all(remark in path.read_text() for remark in ("# Ours.", "# Slow.", "64  # Agreed."))
+    assert [each.read_bytes() for each in tmp_path.glob("*.orig*")] == [text.encode()]
+
+
+def test_force_saves_only_what_git_does_not_have(tmp_path):
+    commit(tmp_path, {"build.sh": "cp kernels.bin app"})
+    kernelbot("init", ACTION, cwd=tmp_path)
+    committed, edited = (tmp_path / f".github/workflows/kernelbot{name}.yml" for name in ("-forks", ""))
+    commit(tmp_path, {str(committed.relative_to(tmp_path)): committed.read_text() + "# Ours.\n"})
+    edited.write_text(workflow := edited.read_text().replace("self-hosted", "mi300"))
+    (tmp_path / ".kernelbot.toml").write_text(no_toml := "[policy\nreport-only = true")
+
+    done = kernelbot("init", "--force", cwd=tmp_path)
+
+    saved = {path.name: path.read_text() for path in tmp_path.rglob("*.orig*")}
+    assert saved == {".kernelbot.toml.orig": no_toml, "kernelbot.yml.orig": workflow}
+    assert done.stdout.count("Saved") == 2
+    assert settings(tmp_path).build == "bash build.sh"
+
+
+def test_timing_is_offered_until_it_is_on(tmp_path):
+    commit(tmp_path, {"build.sh": "cp kernels.bin app"})
+
+    assert "set `run`" in kernelbot("init", cwd=tmp_path).stdout
+    assert '# run = "' in (tmp_path / ".kernelbot.toml").read_text()
+    assert "set `run`" not in kernelbot("init", "--force", "--run=./case 'a b'", cwd=tmp_path).stdout
+    assert settings(tmp_path).run == "./case 'a b'"
+
+
 def test_workflow_follows_the_default_branch(tmp_path):
     commit(tmp_path / "origin")
     git(tmp_path / "origin", "branch", "--move", "1.10")
     git(tmp_path, "clone", "origin", "clone")
     git(tmp_path / "clone", "switch", "--create", "add-kernelbot")
 
-    kernelbot("init", cwd=tmp_path / "clone")
+    kernelbot("init", ACTION, cwd=tmp_path / "clone")
 
     workflow = yaml.safe_load((tmp_path / "clone/.github/workflows/kernelbot.yml").read_text())
     assert workflow[True]["push"]["branches"] == ["1.10"]  # YAML reads `on` as true.
@@ -89,19 +146,30 @@ def installed_from(tmp_path, record):
     [
         ("https://github.com/lab/kernelbot", "", "lab/kernelbot@v1"),
         ("https://git.example/lab/kernelbot", "git@git.example:lab/flow", "lab/kernelbot@v1"),
-        ("https://git.example/lab/kernelbot", "git@github.com:lab/flow", "org/kernelbot@v1"),
-        ("/home/kernelbot.bundle", "", "org/kernelbot@v1"),
+        ("https://git.example/lab/kernelbot", "git@github.com:lab/flow", None),
+        ("https://gitlab.com/lab/kernelbot", "git@gitlab.com:lab/flow", None),
+        ("/home/kernelbot.bundle", "", None),
     ],
 )
-def test_action_is_where_kernelbot_came_from_or_is_called_a_placeholder(tmp_path, url, remote, action):
+def test_action_is_where_kernelbot_came_from_or_no_workflow_is_written(tmp_path, url, remote, action):
     commit(project := tmp_path / "project")
     git(project, "config", "remote.origin.url", remote)
     env = installed_from(tmp_path, {"url": url, "vcs_info": {"requested_revision": "v1", "commit_id": "a" * 40}})
 
     done = kernelbot("init", cwd=project, env=env)
 
-    assert actions(project) == {action}
-    assert ("is a placeholder" in done.stdout) == action.startswith("org/")
+    assert (done.returncode, (project / ".kernelbot.toml").exists()) == (0, True)
+    assert actions(project) == ({action} if action else set())
+    assert (project / ".github").exists() == ("--action OWNER/REPO@REF" not in done.stdout) == bool(action)
+
+
+def test_placeholder_in_a_copied_example_is_named_and_gives_way(tmp_path):
+    commit(project := tmp_path / "project", {".github/workflows/kernelbot.yml": ROOT / "examples/workflows/basic.yml"})
+    env = installed_from(tmp_path, {"url": "/home/kernelbot.whl"})
+
+    assert "is a placeholder" in kernelbot("init", cwd=project, env=env).stdout
+    assert "is a placeholder" not in kernelbot("init", ACTION, cwd=project, env=env).stdout
+    assert actions(project) == {"lab/kernelbot@v1"}
 
 
 def test_action_is_changed_in_edited_workflows_and_nothing_else_is(tmp_path):

@@ -23,7 +23,7 @@ def project(tmp_path):
 def init(project, machine, tmp_path):
     machine.link("cp", "mkdir", "ln")
     env = machine.env | {"ROCM_PATH": str(tmp_path / "no-rocm")}
-    return lambda *flags, **more: kernelbot("init", *flags, cwd=project, env=env | more)
+    return lambda *flags, **more: kernelbot("init", "--action=lab/kernelbot@v1", *flags, cwd=project, env=env | more)
 
 
 def settings(project):
@@ -149,6 +149,15 @@ def test_own_settings_are_tried_and_left_as_they_are(init, project):
 
     assert '    binaries = ["mine"]' in done.stdout
     assert (project / ".kernelbot.toml").read_bytes() == text.encode()
+
+
+def test_forced_trial_has_the_users_own_setup_and_keeps_their_policy(init, project):
+    (project / ".kernelbot.toml").write_text('setup = "export OUT=mine"\n[policy]\nreport-only = true\n')
+
+    init("--try", "--force", "--build=cp kernels.bin $OUT")
+
+    assert (settings(project).binaries, settings(project).policy.report_only) == (("mine",), True)
+    assert list(project.glob("*.orig*")) == []
 
 
 def test_trial_that_could_not_be_written_is_refused_before_it_builds(init, project, tmp_path):

@@ -18,12 +18,11 @@ from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.text import plain
 from kernelbot.onboard import advice, trial
-from kernelbot.onboard.advice import Writer
 from kernelbot.onboard.compilers import NAME, USUAL, Machine
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.onboard.proposal import ACTION, Proposal, Wishes
 from kernelbot.onboard.trial import Trial
-from kernelbot.onboard.workflows import is_placeholder
+from kernelbot.onboard.writing import Writer
 from kernelbot.settings.schema import SETTINGS_FILE
 
 
@@ -41,6 +40,7 @@ def _like(pattern: str, example: str) -> Callable[[click.Context, click.Paramete
 @click.option("--build", metavar="CMD", help="The build command. By default it is guessed from the project's files.")
 @click.option("--binaries", metavar="GLOB", multiple=True, help="What the build makes. May be repeated.")
 @click.option("--setup", metavar="CMD", help="Runs first in the build's shell, such as `module load rocm`.")
+@click.option("--run", metavar="CMD", help="A short case for the runner's GPU, with which both builds are timed.")
 @click.option(
     "--target",
     metavar="GFX",
@@ -58,7 +58,7 @@ def _like(pattern: str, example: str) -> Callable[[click.Context, click.Paramete
     callback=_like(ACTION.pattern, "OWNER/REPO@REF, such as my-lab/kernelbot@v1"),
     help="What the workflows run. By default what they run now, or where kernelbot was installed from.",
 )
-@click.option("--force", is_flag=True, help="Replace files that exist.")
+@click.option("--force", is_flag=True, help="Replace the workflows, and the settings that init guesses.")
 def init(tries: bool, force: bool, **given: Any) -> None:
     """Write .kernelbot.toml and GitHub workflows for this project.
 
@@ -67,22 +67,27 @@ def init(tries: bool, force: bool, **given: Any) -> None:
     """
     repository, wishes = Repository.at(Path.cwd()), Wishes(**given)
     first = proposal = Proposal(Project(repository), Machine(repository.root, wishes.setup), wishes)
-    writer = Writer(repository.root, lambda name, text: force or (tries and first.is_untried_guess(name, text)))
-    own = writer.read(SETTINGS_FILE) if tries and writer.would_keep(SETTINGS_FILE) else None
+    writer = Writer(repository, first.is_untried_guess, tries, force)
+    existing = writer.read(SETTINGS_FILE)
+    own = existing if tries and writer.would_keep(SETTINGS_FILE) else None
     if own is not None:
         proposal = proposal.following(own)
+    elif force and existing and not first.is_untried_guess(SETTINGS_FILE, existing):
+        proposal = proposal.over(existing)
     tried = _try(proposal, own) if tries else None
 
     update = partial(proposal.updated, trial=tried)
     outcomes = {name: writer.write(name, text, update) for name, text in proposal.files(tried).items()}
     for name, outcome in outcomes.items():
         click.echo(f"{outcome:<9} {name}")
+    for name in writer.backups:
+        click.echo(f"{'Saved':<9} {name}, since git does not have what was replaced")
     if tried or outcomes[SETTINGS_FILE] != "Kept":
         _describe(proposal, tried)
     _say(advice.on_writing(proposal, tried, outcomes))
-    if is_placeholder(proposal.action):
-        _say([advice.PLACEHOLDER], colour="yellow")
-    _say([advice.NEXT])
+    _say(advice.on_the_action(proposal, tried=tries), colour="yellow")
+    if proposal.action:
+        _say([advice.NEXT])
 
 
 def _try(proposal: Proposal, own_settings: str | None) -> Trial:

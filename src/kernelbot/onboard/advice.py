@@ -1,22 +1,20 @@
-"""Writes the files of `kernelbot init`, never over a user's work, and says what it did."""
+"""What `kernelbot init` tells the user, as paragraphs."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Literal
 
 from kernelbot.git.origin import PLACEHOLDER_ACTION
-from kernelbot.model.errors import KernelbotError
 from kernelbot.model.text import counted
+from kernelbot.onboard import workflows
 from kernelbot.onboard.compilers import ASSUMED
 from kernelbot.onboard.proposal import Proposal
 from kernelbot.onboard.runner import LOADS_MODULES
 from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.writing import Outcome
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE
 
@@ -28,7 +26,7 @@ _NO_MPI = re.compile(
 )
 _STEERS_A_BUILD = re.compile(r"(FPM_)?(F|FC|C|CXX|HIP|LD)FLAGS|(OMPI|MPICH)_(FC|CC|CXX)|CMAKE_PREFIX_PATH")
 
-PLACEHOLDER = (
+_PLACEHOLDER = (
     f"The workflows say `uses: {PLACEHOLDER_ACTION}`, which is a placeholder: it would run the code of whoever owns "
     "that name. Before you push, run `kernelbot init --action OWNER/REPO@REF` with the repository that you have "
     "kernelbot from. That changes nothing else."
@@ -41,8 +39,7 @@ NEXT = (
     "The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there. "
     "Then commit these files, and require the check `kernelbot`."
 )
-
-Outcome = Literal["Wrote", "Replaced", "Updated", "Unchanged", "Kept"]
+_TIMING = f"If the runner has a GPU, set `run` in {SETTINGS_FILE} to a short case. Both builds are then timed too."
 
 
 def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]:
@@ -91,10 +88,25 @@ def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, O
     elif outcomes[SETTINGS_FILE] != "Kept":
         what = "build" if proposal.wishes.build else "guess"
         yield f"This {what} is untried. `kernelbot init --try` builds it once, and finds the binaries."
-    if outcomes[_BUILD_WORKFLOW] not in ("Kept", "Updated"):
+    if outcomes[SETTINGS_FILE] != "Kept" and not proposal.wishes.run:
+        yield _TIMING
+    if outcomes.get(_BUILD_WORKFLOW, "Kept") not in ("Kept", "Updated"):
         yield from _on_the_runner(proposal, trial)
     if ignored := proposal.project.repository.ask("check-ignore", "--", *outcomes):
         yield f"Git ignores {_some(ignored.splitlines())}. Add with `git add --force`."
+
+
+def on_the_action(proposal: Proposal, *, tried: bool) -> Iterator[str]:
+    """Warnings, since the workflows hand the action a token that can write."""
+    if proposal.action is None:
+        yield (
+            "No workflow was written, because kernelbot was not installed from a repository on GitHub that they could "
+            "run. Pass --action with the repository that you have kernelbot from, or with your own copy of it:"
+        )
+        yield f"    kernelbot init{' --try' if tried else ''} --action OWNER/REPO@REF"
+    steps = (step for workflow in workflows.read(proposal.project.repository.root) for step in workflow.steps())
+    if any(workflows.is_placeholder(step.action) for step in steps):
+        yield _PLACEHOLDER
 
 
 def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
@@ -183,41 +195,3 @@ def _again(build: str) -> str:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more
-
-
-@dataclass(frozen=True)
-class Writer:
-    root: Path
-    may_replace: Callable[[str, str], bool]  # From a file's name and its text.
-
-    def would_keep(self, name: str) -> bool:
-        existing = self.read(name)
-        return existing is not None and not self.may_replace(name, existing)
-
-    def write(self, name: str, text: str, update: Callable[[str, str], str]) -> Outcome:
-        """`update` makes the one change that a file gets although it is kept."""
-        existing = self.read(name)
-        if existing == text:
-            return "Unchanged"
-        if existing is None or self.may_replace(name, existing):
-            self._write(name, text)
-            return "Wrote" if existing is None else "Replaced"
-        if (updated := update(name, existing)) == existing:
-            return "Kept"
-        self._write(name, updated)
-        return "Updated"
-
-    def read(self, name: str) -> str | None:
-        path = self.root / name
-        try:
-            return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
-        except OSError as error:
-            raise KernelbotError(f"{path} cannot be read: {error.strerror}. Check it and its folder.") from error
-
-    def _write(self, name: str, text: str) -> None:
-        path = self.root / name
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode(errors="surrogateescape"))
-        except OSError as error:
-            raise KernelbotError(f"{path} cannot be written: {error.strerror}. Check it and its folder.") from error

@@ -120,6 +120,13 @@ class Machine:
         except BadSettings as error:
             raise BadSettings(f"{error} Correct --setup.") from error
 
+    @property
+    def can_be_set_up(self) -> bool:
+        try:
+            return bool(self.environment)
+        except BadSettings:
+            return False
+
     def which(self, name: str) -> Path | None:
         found = shutil.which(name, path=self.environment.get("PATH"))
         return Path(os.path.normpath(Path(found).absolute())) if found else None

@@ -25,6 +25,8 @@ from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+", re.ASCII)
+_OTHER_FORGE = re.compile(r"\b(gitlab|bitbucket|codeberg|gitea|forgejo)\b")
+_EXPORTED_COMPILERS = re.compile(r"^(export (FC|CC|CXX|HIPCXX)=('[^']*'|[^\s;]+)(; |$))+")
 
 
 class Wishes(NamedTuple):
@@ -33,6 +35,7 @@ class Wishes(NamedTuple):
     build: str | None = None
     binaries: tuple[str, ...] = ()
     setup: str | None = None
+    run: str | None = None
     target: str | None = None
     container: ContainerChoice | None = None
     action: str | None = None
@@ -43,6 +46,7 @@ class Proposal:
     project: Project
     machine: Machine
     wishes: Wishes
+    own_settings: str = ""  # The text of a file that keeps all but the proposed keys.
 
     @cached_property
     def guess(self) -> Guess:
@@ -60,15 +64,15 @@ class Proposal:
         return first.guess.build != second.guess.build
 
     @cached_property
-    def action(self) -> str:
+    def action(self) -> str | None:
         """On another host the same name is someone else's, so only a project on that host may use it."""
         if named := self.wishes.action or next(iter(self._actions_in_use), None):
             return named
         ours = origin.installed_from()
         theirs = origin.remote(self.project.repository.ask("config", "remote.origin.url") or "")
-        if ours and ours.host in ("github.com", theirs and theirs.host) and ACTION.fullmatch(ours.action):
-            return ours.action
-        return origin.PLACEHOLDER_ACTION
+        if not ours or _OTHER_FORGE.search(ours.host) or not ACTION.fullmatch(ours.action):
+            return None
+        return ours.action if ours.host in ("github.com", theirs and theirs.host) else None
 
     @cached_property
     def _actions_in_use(self) -> list[str]:
@@ -79,10 +83,12 @@ class Proposal:
         """A build that ran without the assumed compiler has its own."""
         guess = self.guess
         compiler = next((each.command for each in guess.compilers[:1] if each.program or not tried), None)
-        return Settings(build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries)
+        return Settings(
+            build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries, run=self.wishes.run
+        )
 
     def settings_to_try(self) -> str:
-        return settings_text.render(self.settings(self.wishes.binaries, tried=True), None, is_a_guess=False)
+        return self._settings_text(self.settings(self.wishes.binaries, tried=True), is_a_guess=False)
 
     def runner(self, trial: Trial | None) -> Runner:
         guess = self.guess
@@ -99,9 +105,9 @@ class Proposal:
         """By their paths in the repository."""
         tried, chosen = trial is not None, self.runner(trial)
         is_a_guess = not (tried or (self.wishes.build and self.wishes.binaries))
-        settings = settings_text.render(
-            self.settings(self.binaries(trial), tried=tried), self.guess.file, is_a_guess=is_a_guess
-        )
+        settings = self._settings_text(self.settings(self.binaries(trial), tried=tried), is_a_guess=is_a_guess)
+        if self.action is None:
+            return {SETTINGS_FILE: settings}
         branch = _default_branch(self.project.repository)
         written = workflows.for_project(branch, chosen.container, self.action, chosen.toolchain)
         return {SETTINGS_FILE: settings} | {f".github/workflows/{name}": text for name, text in written.items()}
@@ -117,7 +123,7 @@ class Proposal:
 
     def updated(self, name: str, text: str, trial: Trial | None = None) -> str:
         """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
-        if name != SETTINGS_FILE:
+        if name != SETTINGS_FILE and self.action:
             return _with_action(text, self._actions_in_use if self.wishes.action else [], self.action)
         if trial and (guessed := self._guessed_binaries(text)) is not None:
             text = settings_text.with_binaries(text, guessed, self.binaries(trial))
@@ -141,9 +147,25 @@ class Proposal:
             build=own.build,
             binaries=own.binaries if self._guessed_binaries(text) is None else (),
             setup=own.setup,
+            run=own.run,
             container=self.wishes.container or ("none" if own.launcher else None),
         )
         return Proposal(self.project, Machine(self.machine.folder, None if own.launcher else own.setup), wishes)
+
+    def over(self, text: str) -> "Proposal":
+        """For settings that get a new guess. Their `setup` is the user's, and the guess may need it."""
+        own = file.salvage(text.encode(errors="surrogateescape")).settings
+        wishes = self.wishes._replace(
+            setup=self.wishes.setup or own.setup,
+            run=self.wishes.run or own.run,
+            container=self.wishes.container or ("none" if own.launcher else None),
+        )
+        machine = Machine(self.machine.folder, None if own.launcher else wishes.setup)
+        return Proposal(self.project, machine if machine.can_be_set_up else self.machine, wishes, text)
+
+    def _settings_text(self, settings: Settings, *, is_a_guess: bool) -> str:
+        merged = self.own_settings and settings_text.merged(self.own_settings, settings, is_a_guess=is_a_guess)
+        return merged or settings_text.render(settings, self.guess.file, is_a_guess=is_a_guess)
 
     def _names_a_compiler_not_in(self, text: str) -> bool:
         named = (each for each in self.guess.compilers if os.environ.get(each.language.variable))
@@ -153,7 +175,8 @@ class Proposal:
         """A guess names its compilers. The user's own command may take them from this shell, which no runner has."""
         named = (each for each in self.guess.compilers if self.wishes.build and os.environ.get(each.language.variable))
         exports = [f"export {each.language.variable}={shlex.quote(each.command)}" for each in named]
-        return "; ".join([*exports, *filter(None, [self.wishes.setup])]) or None
+        rest = _EXPORTED_COMPILERS.sub("", self.wishes.setup or "") if exports else self.wishes.setup
+        return "; ".join([*exports, *filter(None, [rest])]) or None
 
 
 def _with_action(workflow: str, earlier: Sequence[str], action: str) -> str:

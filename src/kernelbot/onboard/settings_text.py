@@ -4,11 +4,15 @@ import json
 import re
 from collections.abc import Sequence
 
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
 from kernelbot.settings.schema import Settings
 
 UNTRIED = "# This is a guess that was never built. `kernelbot init --try` builds it, and finds the binaries."
 
 _WIDTH = 120
+_PROPOSED = ("build", "binaries", "compiler", "setup", "run")
 
 
 def render(settings: Settings, build_file: str | None, *, is_a_guess: bool) -> str:
@@ -28,6 +32,9 @@ def render(settings: Settings, build_file: str | None, *, is_a_guess: bool) -> s
 # Runs first, in the build's shell.
 {_line("setup", settings.setup, '"module load rocm"')}
 
+# A short case for the runner's GPU. With it both builds are timed, and a kernel that got slower fails.
+{_line("run", settings.run, '"./ci/short-case"')}
+
 # A change that touches none of these passes without a build.
 # paths = ["src/", {_quoted(build_file or "Makefile")}]
 
@@ -35,6 +42,24 @@ def render(settings: Settings, build_file: str | None, *, is_a_guess: bool) -> s
 # [policy]
 # report-only = true
 """
+
+
+def merged(text: str, settings: Settings, *, is_a_guess: bool) -> str | None:
+    """The user's file with the keys that `init` has a value for. None if it is no TOML."""
+    text, end = as_tried(text.removeprefix("\ufeff")), "\r\n" if "\r\n" in text else "\n"
+    try:
+        document = tomlkit.parse(text)
+    except TOMLKitError:
+        return None
+    added = [UNTRIED] if is_a_guess else []
+    for key, value in ((key, value) for key in _PROPOSED if (value := getattr(settings, key))):
+        line = _line(key, value, "").replace("\n", end)
+        if key not in document:
+            added.append(line)
+        elif document[key] != (proposed := tomlkit.parse(line).item(key)):
+            document[key] = proposed
+    # At the top, where no table can come before them.
+    return "".join(line + end for line in added) + document.as_string()
 
 
 def awaits_binaries(text: str, guessed: Sequence[str]) -> bool:

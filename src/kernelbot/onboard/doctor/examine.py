@@ -16,7 +16,7 @@ from kernelbot.onboard.workflows import read
 from kernelbot.pipeline.gating import checks
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
-from kernelbot.timing.traces import read_profile
+from kernelbot.timing.profiles import read_profile
 
 _FIRST_SCRIPT = re.compile(rf"\s*{ASSIGNMENTS}(?:(?P<shell>(?:ba)?sh)\s+|(?=\./))(?P<path>[\w.][\w./+-]*)(\s|;|$)")
 _CHECKED = ("build", "binaries", "paths", "stabilize_option")
