@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
-from statistics import median_low
-from typing import Literal
+from operator import attrgetter
+from statistics import median, median_low
+from typing import Literal, NamedTuple
 
 from kernelbot.model import names, symbols
 from kernelbot.model.metrics import COUNTERS
@@ -17,30 +17,27 @@ from kernelbot.model.timing import Activity, RunSummary, Timing, name_key
 _Side = Literal["base", "head"]
 _SIDES: tuple[_Side, ...] = ("base", "head")
 _IDLE = Activity("", 0, 0, 0)
+_counters = attrgetter(*(metric.key for metric in COUNTERS))
+_sums = attrgetter("launches", "seconds", "summed", "work", "shapes")
+_EVEN = 0.002
 _TOLERANCE = 0.02  # An adaptive solver does not take quite the same steps twice.
 
 
-@dataclass
 class Runs:
     """One thing's activity in each run of one side."""
 
-    each: list[Activity]
+    def __init__(self, each: list[Activity]) -> None:
+        self.each = each
+        self.seconds = [activity.seconds for activity in each]
+        self.summed = [activity.summed for activity in each]
+        self.typical = median(self.seconds)
+        self.launches = median_low([activity.launches for activity in each])
+        self.work = median_low([activity.work for activity in each])
 
-    @cached_property
-    def launches(self) -> int:
-        return median_low(activity.launches for activity in self.each)
-
-    @cached_property
-    def work(self) -> int:
-        return median_low(activity.work for activity in self.each)
-
-    @cached_property
-    def seconds(self) -> list[float]:
-        return [activity.seconds for activity in self.each]
-
-    @cached_property
-    def summed(self) -> list[float]:
-        return [activity.summed for activity in self.each]
+    @property
+    def is_even(self) -> bool:
+        """Whether the median launch speaks for all."""
+        return all(abs(each.summed - each.seconds) <= _EVEN * each.seconds for each in self.each)
 
 
 @dataclass(eq=False)
@@ -55,15 +52,20 @@ class Series:
     is_certain: bool = False  # The code that ran is the code of each of those pairs.
     is_changed: bool = False  # In the scans.
     is_sum: bool = False  # Of several kernels, or of the copies.
+    same_launches: bool = field(init=False)
 
-    @cached_property
-    def same_launches(self) -> bool:
+    def __post_init__(self) -> None:
         base, head = ({(each.launches, each.shapes) for each in runs.each} for runs in (self.base, self.head))
-        return base == head
+        self.same_launches = base == head
+
+    @property
+    def is_suspect(self) -> bool:
+        """There is a reason for its time to differ."""
+        return self.is_changed or not self.same_launches
 
     @property
     def is_control(self) -> bool:
-        return self.pair is not None and not self.is_changed and self.same_launches
+        return self.pair is not None and not self.is_suspect
 
     @property
     def is_one_sided(self) -> bool:
@@ -94,38 +96,50 @@ class Series:
 
     @property
     def gain(self) -> float:
-        return median_low(self.head.seconds) - median_low(self.base.seconds)
+        return self.head.typical - self.base.typical
+
+
+class _Track(NamedTuple):
+    """A series as it is filled."""
+
+    name: str
+    positions: list[int]
+    base: list[Activity]
+    head: list[Activity]
 
 
 def kernel_series(pairs: Sequence[Pair], timing: Timing) -> list[Series]:
     """One for each kernel that either side launched, in the order of the base's first launches and then head's."""
     target = _ran_on(pairs, timing)
     candidates = [at for at, pair in enumerate(pairs) if target is None or _processor(pair.kernel) == target]
-    runs = {"base": timing.base, "head": timing.head}
-    found: dict[object, Series] = {}
+    sides = {"base": timing.base, "head": timing.head}
+    # By the position of a kernel's first pair, or by its name where it has none.
+    tracks: dict[object, _Track] = {}
     for side in _SIDES:
-        launched = list(dict.fromkeys(activity.name for run in runs[side] for activity in run.kernels))
+        launched = list(dict.fromkeys(activity.name for run in sides[side] for activity in run.kernels))
         owners = _owners(launched, {at: kernel for at in candidates if (kernel := getattr(pairs[at], side))})
-        for number, run in enumerate(runs[side]):
+        columns = {}
+        for name in launched:
+            positions = owners.get(name, [])
+            key = positions[0] if positions else _lasting(name)
+            if key not in tracks:
+                tracks[key] = _Track(name, positions, [_IDLE] * len(timing.base), [_IDLE] * len(timing.head))
+            columns[name] = getattr(tracks[key], side)
+        for number, run in enumerate(sides[side]):
             for activity in run.kernels:
-                positions = owners.get(activity.name, [])
-                key = positions[0] if positions else _lasting(activity.name)
-                if key not in found:
-                    base, head = (Runs([_IDLE] * len(runs[each])) for each in _SIDES)
-                    found[key] = Series(activity.name, base, head)
-                series = found[key]
-                series.positions = series.positions if side == "head" and not positions else positions
-                each = getattr(series, side).each
+                each = columns[activity.name]
                 each[number] = activity if each[number] is _IDLE else added([each[number], activity])
-    for series in found.values():
-        _describe(series, pairs, timing, target)
-    return [series for series in found.values() if _is_listed(series, timing)]
+    # Where the runs name a GPU that no scan has, it may have run other code.
+    is_foreign = target is None and any(run.target for run in timing.head)
+    return [_series(track, pairs, is_foreign) for track in tracks.values() if _is_listed(track, timing)]
 
 
 def is_changed(pair: Pair) -> bool:
     """Unless its code is known to be equal."""
     base, head = pair.base, pair.head
-    if base is None or head is None or pair.code_differs or any(metric.moved(base, head) for metric in COUNTERS):
+    if base is None or head is None or pair.code_differs:
+        return True
+    if _counters(base) != _counters(head) and any(metric.moved(base, head) for metric in COUNTERS):
         return True
     differs = code_differs(base, head)
     return base.fingerprint != head.fingerprint if differs is None else differs
@@ -144,23 +158,15 @@ def regrouped(kernels: Sequence[Series], timing: Timing) -> set[Series]:
     counts = Counter(series.more_launches for series in recounted)
     balanced = sum(series.more_launches for series in recounted) == 0
     swapped = [series for series in recounted if balanced or counts[-series.more_launches]]
-    return {*one_sided, *swapped, *_kin(kernels, one_sided), *_neighbours(kernels, timing)}
+    kin = [*_kin(kernels, one_sided), *_neighbours(kernels, timing)] if one_sided else []
+    return {*one_sided, *swapped, *kin}
 
 
-def together(name: str, members: Sequence[Series]) -> Series:
-    base, head = (
-        Runs([added(activities) for activities in zip(*(getattr(each, side).each for each in members), strict=True)])
-        for side in _SIDES
-    )
-    positions = [at for each in members for at in each.positions]
-    return Series(
-        name,
-        base,
-        head,
-        positions,
-        is_changed=any(each.is_changed or each.is_one_sided for each in members),
-        is_sum=True,
-    )
+def together(name: str, members: Sequence[Series], timing: Timing) -> Series:
+    base = Runs([added(series.base.each[run] for series in members) for run in range(len(timing.base))])
+    head = Runs([added(series.head.each[run] for series in members) for run in range(len(timing.head))])
+    changed = any(series.is_changed or series.is_one_sided for series in members)
+    return Series(name, base, head, is_changed=changed, is_sum=True)
 
 
 def of_runs(name: str, timing: Timing, parts: Callable[[RunSummary], Iterable[Activity | None]]) -> Series:
@@ -169,15 +175,10 @@ def of_runs(name: str, timing: Timing, parts: Callable[[RunSummary], Iterable[Ac
 
 
 def added(activities: Iterable[Activity | None]) -> Activity:
-    present = [each for each in activities if each]
-    return Activity(
-        "",
-        sum(each.launches for each in present),
-        sum(each.seconds for each in present),
-        sum(each.summed for each in present),
-        sum(each.work for each in present),
-        sum(each.shapes for each in present),
+    launches, seconds, summed, work, shapes = map(
+        sum, zip(*map(_sums, [_IDLE, *filter(None, activities)]), strict=True)
     )
+    return Activity("", launches, round(seconds, 9), round(summed, 9), work, shapes)
 
 
 def _ran_on(pairs: Sequence[Pair], timing: Timing) -> str | None:
@@ -227,21 +228,18 @@ def _code(kernel: Kernel | None) -> str | None:
     return (kernel.tree_fingerprint or kernel.fingerprint) if kernel else None
 
 
-def _describe(series: Series, pairs: Sequence[Pair], timing: Timing, target: str | None) -> None:
-    own = [pairs[at] for at in series.positions]
-    if own:
-        codes = {(pair.kernel.target, _code(pair.base), _code(pair.head)) for pair in own}
-        is_foreign = target is None and any(run.target for run in timing.head) and "generic" not in own[0].kernel.target
-        series.pair, series.is_certain = own[0], len(codes) == 1 and not is_foreign
-        series.is_changed = any(map(is_changed, own))
+def _series(track: _Track, pairs: Sequence[Pair], is_foreign: bool) -> Series:
+    own = [pairs[at] for at in track.positions]
+    codes = {(pair.kernel.target, _code(pair.base), _code(pair.head)) for pair in own}
+    is_certain = len(codes) == 1 and (not is_foreign or "generic" in own[0].kernel.target)
+    base, head, first = Runs(track.base), Runs(track.head), own[0] if own else None
+    return Series(track.name, base, head, track.positions, first, is_certain, any(map(is_changed, own)))
 
 
-def _is_listed(series: Series, timing: Timing) -> bool:
+def _is_listed(track: _Track, timing: Timing) -> bool:
     """A run that names only its longest kernels may have launched one that it lacks."""
-    sides = ((series.base, timing.base), (series.head, timing.head))
-    return not any(
-        each is _IDLE and run.unlisted for own, runs in sides for each, run in zip(own.each, runs, strict=True)
-    )
+    runs = zip(track.base + track.head, timing.base + timing.head, strict=True)
+    return not any(run.unlisted and activity is _IDLE for activity, run in runs)
 
 
 def _kin(kernels: Sequence[Series], one_sided: Sequence[Series]) -> Iterator[Series]:

@@ -6,7 +6,8 @@ whose code and launches are equal on both sides, so that it shows what the machi
 
 from collections.abc import Sequence
 from functools import cache
-from math import atan, cos, exp, log, pi, sin, sqrt
+from math import atan, cos, dist, exp, log, pi, sin, sqrt
+from operator import sub
 from statistics import NormalDist, fmean, median, median_low
 from typing import NamedTuple, Self
 
@@ -19,60 +20,45 @@ CONVINCING_RUNS = 6
 _RUNS_TO_SPARE_ONE = 8
 _STRAY = 10  # In standard deviations of the other runs.
 _LEAST_CONTROLS = 8  # For their median to follow the machine, rather than one of them.
-_RESTLESS = 0.01
+_RESTLESS = 0.01  # A machine whose pace varies less than this is left in, since taking it out adds noise too.
+_LEAST_SEEN = 0.25  # The part of a shift that must show before the machine's pace is taken out.
 _MACHINE_RISK = 1e-4
 _LIKELY = 2  # In standard errors.
 _MAD_TO_DEVIATION = 1.4826
 
 
-class Sample(NamedTuple):
+class Sample:
     """The logarithm of one thing's seconds in each run."""
 
-    base: Sequence[float]
-    head: Sequence[float]
+    __slots__ = ("base", "deviation", "freedom", "head", "means", "runs", "scale", "shift")
+
+    def __init__(self, base: Sequence[float], head: Sequence[float]) -> None:
+        self.base, self.head = base, head
+        self.runs = min(len(base), len(head))
+        before, after = sum(base) / len(base), sum(head) / len(head)
+        self.means = exp(before), exp(after)  # In seconds.
+        self.shift = after - before
+        self.freedom = len(base) + len(head) - 2
+        distance = dist([*base, *head], [before] * len(base) + [after] * len(head))
+        self.deviation = distance / sqrt(self.freedom) if self.freedom else 0  # From run to run, within a side.
+        self.scale = sqrt(1 / len(base) + 1 / len(head))  # From a deviation to the standard error of `shift`.
 
     @classmethod
     def of(cls, base: Sequence[float], head: Sequence[float], least: float) -> Self:
         """`least` stands in for no time at all."""
-        return cls(*([log(seconds or least) for seconds in runs] for runs in (base, head)))
-
-    @property
-    def shift(self) -> float:
-        return fmean(self.head) - fmean(self.base)
-
-    @property
-    def means(self) -> tuple[float, float]:
-        """In seconds."""
-        return exp(fmean(self.base)), exp(fmean(self.head))
-
-    @property
-    def freedom(self) -> int:
-        return len(self.base) + len(self.head) - 2
-
-    @property
-    def deviation(self) -> float:
-        """From run to run, within a side."""
-        squares = sum((value - mean) ** 2 for runs in self for mean in [fmean(runs)] for value in runs)
-        return sqrt(squares / self.freedom) if self.freedom else 0
-
-    @property
-    def scale(self) -> float:
-        """From a deviation to the standard error of `shift`."""
-        return sqrt(1 / len(self.base) + 1 / len(self.head))
+        return cls([log(seconds or least) for seconds in base], [log(seconds or least) for seconds in head])
 
     def minus(self, other: "Sample") -> "Sample":
-        return Sample(*([a - b for a, b in zip(*sides, strict=True)] for sides in zip(self, other, strict=True)))
+        return Sample([*map(sub, self.base, other.base)], [*map(sub, self.head, other.head)])
 
     def without_stray(self) -> "Sample":
         """One interruption of a short kernel would otherwise hide any answer."""
-        if min(map(len, self)) < _RUNS_TO_SPARE_ONE:
+        if self.runs < _RUNS_TO_SPARE_ONE:
             return self
         base, head = sorted(self.base), sorted(self.head)
-        if base[-1] - median(base) > head[-1] - median(head):
-            rest, excess = Sample(base[:-1], head), base[-1] - median(base)
-        else:
-            rest, excess = Sample(base, head[:-1]), head[-1] - median(head)
-        return rest if excess > _STRAY * rest.deviation else self
+        in_base, in_head = (runs[-1] - runs[len(runs) // 2] for runs in (base, head))
+        rest = Sample(base[:-1], head) if in_base > in_head else Sample(base, head[:-1])
+        return rest if max(in_base, in_head) > _STRAY * rest.deviation else self
 
 
 class Shift(NamedTuple):
@@ -89,52 +75,53 @@ class Shift(NamedTuple):
         return log(self.head / self.base)
 
 
-class Noise(NamedTuple):
+class Noise:
     """What all the kernels together say of the machine."""
 
-    pace: Sample | None  # What it added to each run, where it changed from run to run and is taken out.
-    least_deviation: float  # Two runs agree closely by chance often enough, so none is believed below this.
-    usual_deviation: float
-    spread: float  # Of the controls' shifts, which more runs need not shrink.
-    against_head: float  # What it may have added to head's runs.
-    against_base: float
+    def __init__(self, kernels: Sequence[Sample], controls: Sequence[Sample]) -> None:
+        is_convincing = kernels[0].runs >= CONVINCING_RUNS
+        self._pace, unexplained = _pace(controls, is_convincing)
+        self._steady: dict[Sample, Sample] = {}
 
-    @classmethod
-    def of(cls, kernels: Sequence[Sample], controls: Sequence[Sample]) -> Self:
-        convincing = min(map(len, kernels[0])) >= CONVINCING_RUNS
-        pace, unexplained = _pace(controls, convincing)
-        kernels, controls = ([_steadied(each, pace) for each in group] for group in (kernels, controls))
-        deviations = sorted(each.deviation for each in kernels)
-        shifts = sorted(each.shift for each in controls) or [0.0]
+        deviations = sorted(self._steadied(each).deviation for each in kernels)
+        # A few runs agree closely by chance often enough, so no deviation is believed below the lower quartile.
+        self.least_deviation = deviations[(len(deviations) - 1) // 4]
+        self._usual_deviation = median_low(deviations)
+
+        shifts = sorted(self._steadied(each).shift for each in controls) or [0.0]
         centre = median_low(shifts)
-        spread = _MAD_TO_DEVIATION * median_low(abs(shift - centre) for shift in shifts)
-        if convincing:
+        self._spread = _MAD_TO_DEVIATION * median_low(abs(shift - centre) for shift in shifts)
+        # What the machine may have added to each side's runs.
+        self._against_head, self._against_base = 0.0, unexplained
+        if is_convincing:
             # By now it is the change that slows equal code. Noise would as often have sped it up.
-            spread, against_head, against_base = min(spread, max(-shifts[len(shifts) // 6], 0)), 0.0, 0.0
-        else:
-            # A neighbour may slow only some kernels. Up to a tenth of the controls, and at least one, may be guilty.
-            innocent = shifts[: -max(len(shifts) // 10, 1)]
-            against_head, against_base = max([0, *innocent]), max(-centre, 0) if innocent else 0
-        least, usual = deviations[(len(deviations) - 1) // 4], median_low(deviations)
-        return cls(pace, least, usual, spread, against_head, against_base + unexplained)
+            self._spread = min(self._spread, max(-shifts[len(shifts) // 6], 0))
+        # A neighbour may slow only some kernels. The slowest tenth of the controls, or one, may be the change's doing.
+        elif innocent := shifts[: -max(len(shifts) // 10, 1)]:
+            self._against_head = max(innocent[-1], 0)
+            self._against_base += max(-centre, 0)
 
     def scatter(self, sample: Sample) -> float:
         """The standard error of its shift."""
-        steady = _steadied(sample, self.pace)
+        steady = self._steadied(sample)
         return steady.deviation * steady.scale
 
     def shift(self, sample: Sample, risk: float, weight: float = 1) -> Shift:
         """`risk` is the chance of calling noise real. `weight` is below 1 for a sum, where kernels' noise cancels."""
-        steady = _steadied(sample, self.pace)
-        shift, deviation, scale = steady.shift, steady.deviation, steady.scale
+        steady = self._steadied(sample)
+        shift, deviation, spread = steady.shift, steady.deviation, weight * self._spread
         # Student's margin holds however noisy this one is, and the controls' however repeatable the noise is.
-        own = student(risk, max(steady.freedom, 1)) * max(deviation, weight * self.least_deviation) * scale
-        margin = max(own, _normal(risk) * weight * self.spread)
-        likely = _LIKELY * max(max(deviation, weight * self.usual_deviation) * scale, weight * self.spread)
+        own = student(risk, max(steady.freedom, 1)) * max(deviation, weight * self.least_deviation) * steady.scale
+        margin = max(own, _normal(risk) * spread)
+        likely = _LIKELY * max(max(deviation, weight * self._usual_deviation) * steady.scale, spread)
         # Taking the machine out must not make a difference where the clock saw none.
-        is_real = abs(shift) > margin and (self.pace is None or sample.shift / shift > 1 / 4)
-        low, high = shift - likely - self.against_head, shift + likely + self.against_base
-        return Shift(*steady.means, low, high, is_real)
+        is_real = abs(shift) > margin and (self._pace is None or sample.shift / shift > _LEAST_SEEN)
+        return Shift(*steady.means, shift - likely - self._against_head, shift + likely + self._against_base, is_real)
+
+    def _steadied(self, sample: Sample) -> Sample:
+        if sample not in self._steady:
+            self._steady[sample] = (sample.minus(self._pace) if self._pace else sample).without_stray()
+        return self._steady[sample]
 
 
 @cache
@@ -163,23 +150,15 @@ def _normal(risk: float) -> float:
     return -NormalDist().inv_cdf(risk)
 
 
-def _steadied(sample: Sample, pace: Sample | None) -> Sample:
-    return (sample.minus(pace) if pace else sample).without_stray()
-
-
-def _pace(controls: Sequence[Sample], convincing: bool) -> tuple[Sample | None, float]:
+def _pace(controls: Sequence[Sample], is_convincing: bool) -> tuple[Sample | None, float]:
     """What slowed all the controls in each run, and by how much more it slowed head's than chance explains."""
     if len(controls) < _LEAST_CONTROLS:
         return None, 0
-    centred = [
-        [value - mean for value in runs]
-        for each in controls
-        for runs in [[*each.base, *each.head]]
-        for mean in [fmean(runs)]
-    ]
+    rows = [[*each.base, *each.head] for each in controls]
+    centred = [[value - mean for value in row] for row, mean in zip(rows, map(fmean, rows), strict=True)]
     by_run, split = [median(run) for run in zip(*centred, strict=True)], len(controls[0].base)
     pace = Sample(by_run[:split], by_run[split:])
     error = pace.deviation * pace.scale
-    if pace.deviation < _RESTLESS or (convincing and abs(pace.shift) > student(_MACHINE_RISK, pace.freedom) * error):
+    if pace.deviation < _RESTLESS or (is_convincing and abs(pace.shift) > student(_MACHINE_RISK, pace.freedom) * error):
         return None, 0
     return pace, max(pace.shift - _LIKELY * error, 0)

@@ -1,9 +1,8 @@
 """Decides from the runs' summaries what is slower, what is faster, and whether more runs would tell more."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import exp, hypot, log, log1p, sqrt
-from statistics import median
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -47,21 +46,17 @@ _SUSPECT_RATIO = 1.02
 _MOST_SUSPECTS = 100
 
 
-class _Verdicts(NamedTuple):
-    timing: Timing  # With its judgement.
-    times: dict[int, Time]  # By the position of a pair.
-    is_open: bool  # More runs could change an answer that matters.
-
-
 def timed(comparison: Comparison, policy: Policy) -> Comparison:
     """With each pair's time, and the timing's judgement, made afresh from the summaries."""
-    if comparison.timing is None and not any(pair.time for pair in comparison.pairs):
+    timing, pairs = comparison.timing, comparison.pairs
+    times: dict[int, Time] = {}
+    if timing and _is_comparable(timing):
+        timing, times = _Judgement(pairs, timing, policy).concluded()
+    elif timing:
+        timing = replace(timing, total=None, rest=None, copies=None, regrouped=None, unscanned=(), not_launched=0)
+    elif not any(pair.time for pair in pairs):
         return comparison
-    timing, times, _ = _judged(comparison.pairs, comparison.timing, policy) if comparison.timing else (None, {}, False)
-    pairs = [
-        replace(pair, time=times.get(at)) if pair.time or at in times else pair
-        for at, pair in enumerate(comparison.pairs)
-    ]
+    pairs = [replace(pair, time=times.get(at)) if pair.time or at in times else pair for at, pair in enumerate(pairs)]
     return replace(comparison, pairs=pairs, timing=timing)
 
 
@@ -72,8 +67,9 @@ def wants_round(pairs: Sequence[Pair], timing: Timing, policy: Policy) -> bool:
     runs = min(len(timing.base), len(timing.head))
     if runs < LEAST_RUNS:
         return True
-    spent = sum(run.wall or 0 for run in (*timing.base, *timing.head))
-    return runs < MOST_RUNS and spent < MOST_SECONDS and _judged(pairs, timing, policy).is_open
+    if runs >= MOST_RUNS or sum(run.wall or 0 for run in (*timing.base, *timing.head)) >= MOST_SECONDS:
+        return False
+    return _is_comparable(timing) and _Judgement(pairs, timing, policy).is_open()
 
 
 def allowance(policy: Policy, pair: Pair | None = None) -> float | None:
@@ -152,51 +148,93 @@ def _all_times(comparison: Comparison) -> Iterator[tuple[int | str, Time]]:
         yield from ((subject_of(name), time) for name, time in timing.unscanned if not time.regrouped)
 
 
-def _judged(pairs: Sequence[Pair], timing: Timing, policy: Policy) -> _Verdicts:
-    timing = replace(timing, total=None, rest=None, copies=None, regrouped=None, unscanned=(), not_launched=0)
-    total = launches.of_runs(TOTAL, timing, lambda run: (*run.kernels, run.copies, run.unlisted))
-    is_sound = timing.base and timing.head and all(total.base.seconds) and all(total.head.seconds)
-    if (
-        not is_sound
-        or timing.not_timed
-        or len(gpus(timing)) > 1
-        or (timing.head_failure and timing.head_failure.is_its_own)
-    ):
-        return _Verdicts(timing, {}, False)
+def _is_comparable(timing: Timing) -> bool:
+    runs = (*timing.base, *timing.head)
+    if timing.not_timed or (timing.head_failure and timing.head_failure.is_its_own) or len(gpus(timing)) > 1:
+        return False
+    return bool(timing.base and timing.head) and all(any(each.seconds for each in run.kernels) for run in runs)
 
-    kernels = launches.kernel_series(pairs, timing)
-    members = launches.regrouped(kernels, timing)
-    alone = [series for series in kernels if series not in members]
-    group = launches.together(REGROUPED, [series for series in kernels if series in members]) if members else None
-    copies = launches.of_runs(COPIES, timing, lambda run: [run.copies])
-    parts = [*alone, *filter(None, [group]), *([copies] if copies.base.launches or copies.head.launches else [])]
 
-    scales = _Scales(parts, total, policy)
-    times = {series: scales.time(series) for series in parts}
-    less_work = any(times[series].less_work for series in alone) or bool(group and not group.head.launches)
-    timing = replace(timing, total=scales.total(total, less_work))
-    rest = scales.total(
-        _without(total, [each for each in parts if _is_settled(each, times[each], timing, policy)], times), False
-    )
-    if group:
-        times[group] = _as_group(times[group], rest)
-        times |= {
-            series: replace(scales.time(series), status=times[group].status, regrouped=True, clears=False)
-            for series in members
-        }
-    if less_work and copies in times and times[copies].status == "faster":
-        times[copies] = replace(times[copies], status="same", less_work=True)
-    timing = replace(
-        timing,
-        rest=rest,
-        copies=times.get(copies),
-        regrouped=times[group] if group else None,
-        unscanned=tuple((series.name, times[series]) for series in kernels if not series.positions),
-        not_launched=launches.never_launched(pairs, kernels),
-    )
-    asked = [(series, times[series]) for series in parts if allowance(policy, series.pair) is not None]
-    is_open = any(_is_open(series, time, timing, scales) for series, time in [*asked, (total, rest)])
-    return _Verdicts(timing, {at: times[series] for series in kernels for at in series.positions}, is_open)
+class _Judgement:
+    """A run falls into *parts*: each kernel that stands alone, the regrouped kernels together, and the copies."""
+
+    def __init__(self, pairs: Sequence[Pair], timing: Timing, policy: Policy) -> None:
+        self._pairs, self._policy = pairs, policy
+        self._kernels = launches.kernel_series(pairs, timing)
+        self._members = launches.regrouped(self._kernels, timing)
+        self._group = launches.together(REGROUPED, [each for each in self._kernels if each in self._members], timing)
+        self._copies = launches.of_runs(COPIES, timing, lambda run: [run.copies])
+        self._total = launches.of_runs(TOTAL, timing, lambda run: (*run.kernels, run.copies, run.unlisted))
+        alone = [series for series in self._kernels if series not in self._members]
+        self._parts = [
+            *alone,
+            *(each for each in (self._group, self._copies) if each.base.launches or each.head.launches),
+        ]
+        self._scales = _Scales(self._parts, self._total, policy)
+        self._less_work = any(each.less_work for each in alone) or bool(self._members and not self._group.head.launches)
+        self._timing = replace(timing, total=self._scales.total(self._total, self._less_work))
+
+    def concluded(self) -> tuple[Timing, dict[int, Time]]:
+        """The timing with its judgement, and each time by the position of its pair."""
+        times = {series: self._scales.time(series) for series in self._parts}
+        rest = self._rest(times)
+        if group := times.get(self._group):
+            group = _as_group(group, rest)
+            for series in self._members:
+                times[series] = replace(self._scales.time(series), status=group.status, regrouped=True, clears=False)
+        if (copies := times.get(self._copies)) and copies.status == "faster" and self._less_work:
+            copies = replace(copies, status="same", less_work=True)
+        timing = replace(
+            self._timing,
+            rest=rest,
+            copies=copies,
+            regrouped=group,
+            unscanned=tuple((series.name, times[series]) for series in self._kernels if not series.positions),
+            not_launched=launches.never_launched(self._pairs, self._kernels),
+        )
+        return timing, {at: times[series] for series in self._kernels for at in series.positions}
+
+    def is_open(self) -> bool:
+        """Whether more runs could change an answer that matters."""
+        times = {}
+        for series in self._parts:
+            times[series] = self._scales.time(series)
+            # New kernels that replace none are judged in the total.
+            if (series is not self._group or series.base.launches) and self._is_open(series, times[series]):
+                return True
+        return self._is_open(self._total, self._rest(times))
+
+    def _is_open(self, series: Series, time: Time) -> bool:
+        if allowance(self._policy, series.pair) is None:
+            return False
+        if time.status == "slower":
+            # Only the controls tell a slower kernel from a slower machine, and they cannot speak for one of their own.
+            is_witnessed = series.is_suspect and series is not self._total and self._scales.controls >= _LEAST_WITNESSES
+            is_counted = time.head_launches > time.base_launches * (1 + DEFAULT_ALLOWANCE / 100)
+            return self._scales.runs < CONVINCING_RUNS and not (is_witnessed or is_counted)
+        return is_hidden(time, self._timing) or (time.status == "unsure" and series.is_changed and not time.less_work)
+
+    def _rest(self, times: dict[Series, Time]) -> Time:
+        """The total, with head's time in each settled part brought to the base's."""
+        head = self._total.head.seconds
+        for series, time in times.items():
+            if self._is_settled(series, time):
+                own = series.head.seconds
+                levelled = [seconds * time.base / time.head if time.head else time.base for seconds in own]
+                head = [whole - was + level for whole, was, level in zip(head, own, levelled, strict=True)]
+        runs = [replace(run, seconds=max(seconds, 0)) for run, seconds in zip(self._total.head.each, head, strict=True)]
+        return self._scales.total(Series(TOTAL, self._total.base, Runs(runs), is_sum=True), less_work=False)
+
+    def _is_settled(self, series: Series, time: Time) -> bool:
+        """A gain, which excuses nothing, or a loss that has a verdict of its own."""
+        if series is self._group and not time.base:
+            return False
+        allowed, usual = allowance(self._policy, series.pair), allowance(self._policy)
+        if allowed is None or (usual is not None and allowed > usual):
+            return True
+        if time.status == "slower":
+            return added_share(time, self._timing) >= LEAST_FAILING_SHARE
+        return time.head < time.base and (time.less_work or time.high < 1 / _SUSPECT_RATIO)
 
 
 class _Scales:
@@ -204,79 +242,80 @@ class _Scales:
 
     def __init__(self, parts: Sequence[Series], total: Series, policy: Policy) -> None:
         self._policy = policy
-        self._base_total, self._head_total = median(total.base.seconds), median(total.head.seconds)
+        self._base_total, self._head_total = total.base.typical, total.head.typical
         self._least = 1e-6 * self._base_total
-        self.runs = min(len(total.base.each), len(total.head.each))
-        self.controls = [series for series in parts if series.is_control]
-        samples = {series: self._typical(series) for series in parts if series.base.launches and series.head.launches}
-        self._noise = Noise.of(
-            [*samples.values()] or [self._typical(total)], [samples[each] for each in self.controls if each in samples]
-        )
+        self._samples = {each: self._typical(each) for each in parts if each.base.launches and each.head.launches}
+        self._controls = [series for series in self._samples if series.is_control]
+        self.runs, self.controls = min(len(total.base.each), len(total.head.each)), len(self._controls)
+        samples = [*self._samples.values()] or [self._typical(total)]
+        self._noise = Noise(samples, [self._samples[series] for series in self._controls])
+        self._weight = min(hypot(*(series.base.typical for series in parts)) / self._base_total, 1)
+
         # A steady kernel cannot cross its allowance by chance, so only the others share the risk.
-        noisy = [series for series, sample in samples.items() if self._noise.scatter(sample) > self._limit(series) / 4]
-        changed = sum(map(_is_suspect, noisy))
-        self._risks = {True: _CHANGED_RISK / (changed + 1), False: _UNCHANGED_RISK / (len(noisy) - changed + 1)}
-        self._weight = min(hypot(*(median(series.base.seconds) for series in parts)) / self._base_total, 1)
-        self._disturbances = {series: self._disturbance(series) for series in self.controls}
-        self._control_seconds, self._control_squares = (
-            sum(each[at] for each in self._disturbances.values()) for at in (0, 1)
-        )
+        noisy = [each for each, sample in self._samples.items() if self._noise.scatter(sample) > self._limit(each) / 4]
+        suspects = sum(series.is_suspect for series in noisy)
+        self._risks = {True: _CHANGED_RISK / (suspects + 1), False: _UNCHANGED_RISK / (len(noisy) - suspects + 1)}
 
     def time(self, series: Series) -> Time:
-        shift = self._noise.shift(self._typical(series), self._risks[_is_suspect(series)])
+        shift = self._noise.shift(self._samples.get(series) or self._typical(series), self._risks[series.is_suspect])
         limit = self._limit(series)
-        status, sums = self._status(series, shift), None
-        if self.runs >= LEAST_RUNS:
-            status, sums = self._checked_by_sums(series, status, limit)
+        status, sums = self._checked_by_sums(series, self._status(series, shift, limit), limit)
         less_work = series.less_work and not series.is_sum
-        if less_work and status != "slower":
+        if less_work and status != "slower" and self.runs >= LEAST_RUNS:
             # With the same grids, single launches can still be compared.
-            is_level = (
-                shift.high - log(series.work_ratio or 1) <= limit if series.grid_ratio is None else status == "same"
-            )
-            status = "same" if is_level and self.runs >= LEAST_RUNS else "unsure"
+            is_level = status == "same" if series.grid_ratio else shift.high - log(series.work_ratio or 1) <= limit
+            status = "same" if is_level else "unsure"
         clears = status in ("same", "faster") and series.same_launches and series.is_certain
         return replace(self._record(series, sums or shift, status, bool(sums)), less_work=less_work, clears=clears)
 
     def total(self, series: Series, less_work: bool) -> Time:
         shift = self._noise.shift(self._typical(series), _TOTAL_RISK, self._weight)
-        status = self._status(series, shift)
-        return replace(
-            self._record(series, shift, "same" if less_work and status == "faster" else status), less_work=less_work
-        )
+        status = self._status(series, shift, self._limit(series))
+        status = "same" if less_work and status == "faster" else status
+        return replace(self._record(series, shift, status), less_work=less_work)
 
-    def _status(self, series: Series, shift: Shift) -> TimeStatus:
-        limit, resolution = self._limit(series), _resolution(series)
+    def _status(self, series: Series, shift: Shift, limit: float) -> TimeStatus:
         if self.runs < LEAST_RUNS:
             return "unsure"
         if shift.is_real and shift.low > limit:
             return "slower"
-        if shift.is_real and shift.high < -max(_LEAST_GAIN, resolution):
+        if shift.is_real and shift.high < -max(_LEAST_GAIN, _resolution(series)):
             return "faster"
         return "same" if shift.high <= limit else "unsure"
 
     def _checked_by_sums(self, series: Series, status: TimeStatus, limit: float) -> tuple[TimeStatus, Shift | None]:
         """A median misleads where launches of one shape differ in their work. On a quiet GPU, the sums tell."""
-        sample = Sample.of(series.base.summed, series.head.summed, self._least)
-        own_seconds, own_squares = self._disturbances.get(series, (0, 0))
-        seconds = self._control_seconds - own_seconds
+        if self.runs < LEAST_RUNS or (series.base.is_even and series.head.is_even):
+            return status, None
+        sample = self._summed(series)
+        seconds, squares = self._unrest
+        if series.is_control:
+            seconds, squares = seconds - series.base.typical, max(squares - self._wandering(series), 0)
         is_watched = seconds >= _LEAST_CONTROL_SHARE * self._base_total
-        unrest = sqrt(max(self._control_squares - own_squares, 0) / seconds) if seconds > self._least else 0
+        unrest = sqrt(squares / seconds) if seconds > self._least else 0
         margin = _SUM_MARGIN * max(unrest, sample.deviation, self._noise.least_deviation)
-        sums = Shift(*sample.means, sample.shift - margin, sample.shift + margin, True)
-        if status != "slower" and sums.low > limit and sums.estimate - self._typical(series).shift > _LEAST_GAIN / 2:
+        sums = Shift(*sample.means, sample.shift - margin, sample.shift + margin, is_real=True)
+        if status != "slower" and sums.low > limit and sample.shift - self._typical(series).shift > _LEAST_GAIN / 2:
             return "slower" if is_watched and series.is_changed and self.runs >= CONVINCING_RUNS else "unsure", sums
         if (status == "slower" and sums.high < limit) or (status == "faster" and sums.low > -_LEAST_GAIN / 2):
             return "same" if is_watched and sums.high < limit else "unsure", sums
         return status, None
 
-    def _disturbance(self, control: Series) -> tuple[float, float]:
-        """Its seconds, and those times the square of how far its sums wander."""
-        sample, seconds = Sample.of(control.base.summed, control.head.summed, self._least), median(control.base.seconds)
-        return seconds, seconds * (sample.shift**2 + sample.deviation**2)
+    @cached_property
+    def _unrest(self) -> tuple[float, float]:
+        """The controls' seconds, and their wandering."""
+        return sum(series.base.typical for series in self._controls), sum(map(self._wandering, self._controls))
+
+    def _wandering(self, control: Series) -> float:
+        """The square of how far its sums differ, weighted by its seconds."""
+        sample = self._summed(control)
+        return control.base.typical * (sample.shift**2 + sample.deviation**2)
 
     def _typical(self, series: Series) -> Sample:
         return Sample.of(series.base.seconds, series.head.seconds, self._least)
+
+    def _summed(self, series: Series) -> Sample:
+        return Sample.of(series.base.summed, series.head.summed, self._least)
 
     def _limit(self, series: Series) -> float:
         allowed = allowance(self._policy, series.pair)
@@ -285,74 +324,29 @@ class _Scales:
     def _record(self, series: Series, shift: Shift, status: TimeStatus, by_sums: bool = False) -> Time:
         base, head = series.base, series.head
         low, high = (round(exp(min(bound, _LARGEST_SHIFT)), 4) for bound in (shift.low, shift.high))
-        base_runs, head_runs = (
-            tuple(round(each, 9) for each in (side.summed if by_sums else side.seconds)) for side in (base, head)
-        )
         return Time(
-            round(shift.base, 9) if base.launches else 0,
-            round(shift.head, 9) if head.launches else 0,
-            status,
-            round(min(100 * median(head.seconds) / self._head_total, 100), 3),
-            low,
-            high,
-            base.launches,
-            head.launches,
-            base_runs,
-            head_runs,
+            base=round(shift.base, 9) if base.launches else 0,
+            head=round(shift.head, 9) if head.launches else 0,
+            status=status,
+            share=round(min(100 * head.typical / self._head_total, 100), 3),
+            low=low,
+            high=high,
+            base_launches=base.launches,
+            head_launches=head.launches,
+            base_runs=tuple(base.summed if by_sums else base.seconds),
+            head_runs=tuple(head.summed if by_sums else head.seconds),
             grid_ratio=series.grid_ratio,
         )
 
 
 def _resolution(series: Series) -> float:
     """The least shift that the clock can show."""
-    seconds = median(series.base.seconds)
-    return log1p(_CLOCK_STEP * series.base.launches / seconds) if seconds and series.more_launches <= 0 else 0
-
-
-def _is_suspect(series: Series) -> bool:
-    return series.is_changed or not series.same_launches
-
-
-def _is_settled(series: Series, time: Time, timing: Timing, policy: Policy) -> bool:
-    """Whether it is to be kept from the total: as a gain, which excuses nothing, or as a loss that has its verdict."""
-    if not time.base:
-        return series.name == COPIES and added_share(time, timing) >= LEAST_FAILING_SHARE and time.status == "slower"
-    allowed, usual = allowance(policy, series.pair), allowance(policy)
-    if allowed is None or (usual is not None and allowed > usual):
-        return True
-    if time.status == "slower":
-        return added_share(time, timing) >= LEAST_FAILING_SHARE
-    return time.status == "faster" or (time.head < time.base and (time.less_work or time.high < 1 / _SUSPECT_RATIO))
-
-
-def _without(total: Series, settled: Sequence[Series], times: dict[Series, Time]) -> Series:
-    """The total, with head's time in these brought to the base's."""
-    head = total.head.seconds
-    for series in settled:
-        time = times[series]
-        levelled = [each * time.base / time.head if time.head else time.base for each in series.head.seconds]
-        head = [whole - own + level for whole, own, level in zip(head, series.head.seconds, levelled, strict=True)]
-    runs = [replace(run, seconds=max(seconds, 0)) for run, seconds in zip(total.head.each, head, strict=True)]
-    return Series(TOTAL, total.base, Runs(runs), is_sum=True)
+    base = series.base
+    return log1p(_CLOCK_STEP * base.launches / base.typical) if base.typical and series.more_launches <= 0 else 0
 
 
 def _as_group(time: Time, rest: Time) -> Time:
     """New kernels that replace none are judged in the total. Whether fewer kernels do all the work, nothing shows."""
     if not time.base:
-        return replace(time, status=rest.status if rest.status != "faster" else "same")
-    if not time.head:
-        return replace(time, status="same", less_work=True)
-    return time
-
-
-def _is_open(series: Series, time: Time, timing: Timing, scales: _Scales) -> bool:
-    if time.status == "slower":
-        # Only the controls tell a slower kernel from a slower machine, and they cannot speak for one of their own.
-        is_witnessed = (
-            _is_suspect(series)
-            and not (series.is_sum and series.name == TOTAL)
-            and len(scales.controls) >= _LEAST_WITNESSES
-        )
-        is_counted = time.head_launches > time.base_launches * (1 + DEFAULT_ALLOWANCE / 100)
-        return scales.runs < CONVINCING_RUNS and not (is_witnessed or is_counted)
-    return is_hidden(time, timing) or (time.status == "unsure" and series.is_changed and not time.less_work)
+        return replace(time, status="same" if rest.status == "faster" else rest.status)
+    return time if time.head else replace(time, status="same", less_work=True)
