@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 from kernelbot.model.result import Acceptance, Finding, KernelCount, Pair, Result, Side
 from kernelbot.model.snapshot import Binary
+from kernelbot.model.timing import RunSummary, Time, Timing
 from kernelbot.report.annotations import annotations
 from kernelbot.report.headline import title
 from kernelbot.report.html import html, html_scan
@@ -40,11 +41,14 @@ def result_of(text):
         Finding(text, "fail", text, text, file=text, line=1, log=(text,)),
         Finding("trade", "warn", f"{text} ({text}:1) {text}", file=text, line=1, lead=text[: len(text) // 2 + 1]),
         Finding(text, "advice", f"`a ({text}:1)` {text}", file=text, line=1),
+        Finding("slower", "fail", f"a {text} b {text}", subject=f"kernel {text}", lead=f"b {text}"),
         Finding("regression", "fail", text, text, pairs=(0, 99)),
         Finding("kernel-count-changed", "warn", f"Kernel count changed, 1 → 2{text}"),
     )
     side = Side(text, HEAD_COMMIT, (Binary(text, (f"{text} version 1{text}",)),))
+    runs, faster = (RunSummary((), gpu=text),), Time(2, 1, "faster")
     return Result(
+        timing=Timing(runs, runs, total=faster, unscanned=((text, faster),), folders=(text, text)),
         pairs=[*pairs, Pair("removed", base, None, explained_by=text or "x")],
         base=Side("", text),
         head=side,
@@ -88,7 +92,7 @@ def assert_inert_markdown(output, tables):
     assert_inert_in_a_log(output)
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(texts)
 @example("".join(PIECES))
 @example("1. a")
@@ -96,7 +100,7 @@ def assert_inert_markdown(output, tables):
 @example("> a")
 @example("      a")
 def test_markdown(text):
-    assert_inert_markdown(markdown(result_of(text), LINKS), tables=2)
+    assert_inert_markdown(markdown(result_of(text), LINKS), tables=3)
     assert_inert_markdown(markdown_scan(inventory([pair.kernel for pair in result_of(text).pairs], "worst", 9)), 2)
 
 

@@ -24,7 +24,7 @@ class Annotation(NamedTuple):
 def annotations(result: Result) -> list[Annotation]:
     """The gravest findings that have a place in head's source: one of each kind for a line."""
     found: dict[tuple[str, int, str], Annotation] = {}
-    for finding in result.findings:
+    for finding in times.unrepeated(result):
         if finding.file and in_repository(finding.file) and finding.line and 0 < finding.line < 2**31:
             title = plain(f"kernelbot: {finding.code}{_time(result, finding)}", 255)
             message = plain(f"{finding.message} {finding.advice or ''}".strip(), 2000)
@@ -34,7 +34,7 @@ def annotations(result: Result) -> list[Annotation]:
 
 
 def _time(result: Result, finding: Finding) -> str:
-    return f" ({times.cost(lost)})" if finding.code == "slower" and (lost := times.times_of(result, finding)) else ""
+    return f" ({cost})" if finding.code == "slower" and (cost := times.cost_of(result, [finding])) else ""
 
 
 def _level(finding: Finding, result: Result) -> Level:

@@ -68,4 +68,6 @@ def _builds(result: Result) -> str:
     are_saved_scans = result.reading and any(unread.obstacle == "saved-scan" for unread in result.reading.unread)
     if result.head.commit or are_saved_scans or not (result.base.label and result.head.label):
         return "BASE_BINARY HEAD_BINARY"
-    return shlex.join([result.base.label, result.head.label])
+    folders = result.timing.folders if result.timing else None
+    runs = [f"--base-runs={folders[0]}", f"--head-runs={folders[1]}"] if folders else []
+    return shlex.join([result.base.label, result.head.label, *runs])

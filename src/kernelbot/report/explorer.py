@@ -207,6 +207,7 @@ def _unlisted_of_scan(lighter: int, stubs: int) -> str:
 
 def _note(pair: Pair, findings: list[Finding]) -> str:
     loud = [each.code for each in findings if each.severity != "advice" and kind_of(each.code).rows != "table"]
+    loud = [code for code in loud if code != _status(pair)]
     return plain(", ".join(dict.fromkeys(filter(None, [*remarks(pair), earlier_name(pair), *loud]))), 500)
 
 
@@ -295,7 +296,7 @@ def _tone(entry: _Entry, figure: Metric) -> str:
 
 
 def _time(time: Time) -> dict[str, object]:
-    cell = times.time_cell(time)
+    cell, plot = times.time_cell(time), times.plot(time)
     return {
         "text": cell.text,
         "tone": cell.tone,
@@ -305,7 +306,7 @@ def _time(time: Time) -> dict[str, object]:
             ("Time in one run", duration(time.base), duration(time.head)),
             ("Launches", f"{time.base_launches:,}", f"{time.head_launches:,}"),
         ],
-        "plot": times.plot(time)._asdict(),
+        "plot": plot._asdict() | {"paths": plot.paths},
     }
 
 

@@ -5,10 +5,12 @@ from collections import Counter
 from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, Pair, Result, count_kernels
 from kernelbot.model.text import counted, plain
+from kernelbot.model.timing import COPIES, REGROUPED, TOTAL
 from kernelbot.report import times
 from kernelbot.report.listings import WAIVER_WORDS
+from kernelbot.report.times import pairs_of
 
-_WHOLES = {"copies": "The copies take longer", "total": "The run takes more GPU time"}
+_WHOLES = {COPIES: "The copies take longer", TOTAL: "The run takes more GPU time"}
 
 
 def title(result: Result) -> str:
@@ -23,7 +25,7 @@ def heading(result: Result) -> str:
         return _error(result)
     if result.skipped and result.verdict == "pass":
         return "Nothing was built: this change cannot affect the GPU kernels"
-    warnings = [finding for finding in result.findings if finding.severity == "warn"]
+    warnings = [finding for finding in times.unrepeated(result) if finding.severity == "warn"]
     # A count warning alone needs no announcing: it comes straight after the heading.
     if all(kind_of(warning.code).titled for warning in warnings):
         warnings = []
@@ -54,8 +56,8 @@ def _time(result: Result) -> list[str]:
     """What the gravest slowdowns cost, or else how many kernels are faster."""
     slower = sorted((each for each in result.findings if each.code == "slower"), key=lambda each: each.accepted)
     if slower:
-        lost = [time for each in _as_headed(_alike(slower, slower[0])) for time in times.times_of(result, each)]
-        return [times.cost(lost)] if lost else []
+        cost = times.cost_of(result, _as_headed(_alike(slower, slower[0])))
+        return [cost] if cost else []
     faster = sum(times.outcome(one.time) == "faster" for one in times.timed_kernels(result))
     return [f"{faster:,} faster"] if faster else []
 
@@ -113,33 +115,29 @@ def _headline(result: Result, alike: list[Finding]) -> str:
     if alike[0].code == "slower":
         return _slower(result, _as_headed(alike))
     headline = kind_of(alike[0].code).headline or ""
-    count = count_kernels(pair for finding in alike for pair in _pairs_of(result, finding))
+    count = count_kernels(pair for finding in alike for pair in pairs_of(result, finding))
     return f"{headline} ({count:,} kernels in all)" if headline.startswith("A ") and count > 1 else headline
 
 
 def _as_headed(slower: list[Finding]) -> list[Finding]:
     """Those about single kernels, or else the first. The totals hold the time of the kernels too."""
-    return [each for each in slower if each.subject not in (*_WHOLES, "regrouped")] or slower[:1]
+    return [each for each in slower if each.subject not in (*_WHOLES, REGROUPED)] or slower[:1]
 
 
 def _slower(result: Result, findings: list[Finding]) -> str:
     if headline := _WHOLES.get(findings[0].subject):
         return headline
-    if findings[0].subject == "regrouped":
+    if findings[0].subject == REGROUPED:
         return "GPU kernels that were split, merged or swapped are slower together"
-    count = count_kernels(pair for finding in findings for pair in _pairs_of(result, finding))
+    count = count_kernels(pair for finding in findings for pair in pairs_of(result, finding))
     count += sum(not finding.pairs for finding in findings)  # A library's kernel is in no pair.
     return f"{counted(count, 'GPU kernel')} {'is' if count == 1 else 'are'} slower"
 
 
 def _also_regressed(result: Result, slower: list[Finding]) -> str:
-    named = {pair.kernel.symbol for finding in slower for pair in _pairs_of(result, finding)}
+    named = {pair.kernel.symbol for finding in slower for pair in pairs_of(result, finding)}
     blocking = (pair for pair in _regressed_pairs(result) if not pair.waiver and pair.kernel.symbol not in named)
     return f", and {counted(count, 'other kernel')} regressed" if (count := count_kernels(blocking)) else ""
-
-
-def _pairs_of(result: Result, finding: Finding) -> list[Pair]:
-    return [result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs)]
 
 
 def _fails(result: Result, finding: Finding) -> bool:
@@ -149,7 +147,7 @@ def _fails(result: Result, finding: Finding) -> bool:
 
 def _is_about_breaches(result: Result, finding: Finding) -> bool:
     kind = kind_of(finding.code)
-    return not (kind.cause or kind.headline) and any(pair.breaches for pair in _pairs_of(result, finding))
+    return not (kind.cause or kind.headline) and any(pair.breaches for pair in pairs_of(result, finding))
 
 
 def _regressed_pairs(result: Result) -> list[Pair]:

@@ -200,6 +200,8 @@ def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
 
 def _title(topic: Topic, count: int, result: Result) -> str:
     match topic:
+        case "named" if result.timing:  # The heading may count more, which have only their times to show.
+            return f"Counters of {counted(count, 'kernel')}"
         case "named":
             return f"The {count:,} kernels" if count > 1 else "The kernel's figures"
         case "changed":

@@ -20,7 +20,7 @@ _FOOTER_WIDTH = 300  # Of each fact.
 # No escape stops GitHub from making a mention, reference, link, emoji or formula of these. A code span does.
 _ACTIVE_WORD = re.compile(r"[@$]|#\d|://|www\.|gh-\d|(?<!\w):[\w+-]+:", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\*\[\]~#]|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_START = re.compile(r"^ ?(?:(?=[-+=>])|\d+(?=[.)]))")
+_BLOCK_START = re.compile(r"^ ?(?:(?=[-+=>])|\d+(?=[.)](?!\d)))")
 
 
 class _Room(NamedTuple):

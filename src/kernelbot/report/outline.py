@@ -88,7 +88,7 @@ def outline(result: Result, links: Links) -> Outline:
     main = folds.pop("added" if result.base.failure else "regressed", None)
     of_time = [Fold(f"{len(timed):,} timed", partial(times.table, timed, context.source))] if timed else []
     parts: dict[str, list[Finding]] = defaultdict(list)
-    for finding in result.findings:
+    for finding in times.unrepeated(result):
         parts[_part(finding, has_table=main is not None)].append(finding)
     return Outline(
         context=context,

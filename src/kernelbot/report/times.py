@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, Pair, Result
 from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import code, counted, plain
-from kernelbot.model.timing import Time, Timing, duration, durations
+from kernelbot.model.timing import COPIES, REGROUPED, TOTAL, UNSCANNED, Time, Timing, duration, durations
 from kernelbot.report.table import MISSING, Cell, Column, Table, Tone, column, percent, place
 
 _MOST_CREDITED = 3
@@ -30,6 +31,11 @@ class RunsPlot(NamedTuple):
     high: str
     tone: Tone
     description: str
+
+    @property
+    def paths(self) -> tuple[str, str]:
+        """Of the base's dots and of head's, in the frame of `templates/runs.html`."""
+        return _dots(self.base, lane=7), _dots(self.head, lane=21)
 
 
 def timed_kernels(result: Result) -> list[TimedKernel]:
@@ -55,22 +61,47 @@ def outcome(time: Time) -> str:
     return "less work" if time.less_work and time.status != "slower" else time.status
 
 
-def times_of(result: Result, finding: Finding) -> list[Time]:
-    """Those that a `slower` finding is about, each kernel's once."""
-    timing = result.timing or Timing()
-    wholes = {"total": timing.total, "copies": timing.copies, "regrouped": timing.regrouped}
-    wholes |= {f"kernel {stable_name(name)}": time for name, time in timing.unscanned}
-    if whole := wholes.get(finding.subject):
-        return [whole]
-    pairs = (result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs))
-    return list({pair.kernel.symbol: pair.time for pair in pairs if pair.time}.values())
-
-
 def cost(times: Sequence[Time]) -> str:
-    """`12.0 → 41.3 ms, 22.0% of the run's GPU time`."""
+    """`12.0 → 41.3 ms, 22% of the run's GPU time`."""
     move = durations(sum(time.base for time in times), sum(time.head for time in times))
-    share = percent(sum(time.share for time in times))
-    return f"{move}{' together' if times[1:] else ''}, {share} of the run's GPU time"
+    share = sum(time.share for time in times)
+    part = f"{share:.0f}%" if share >= 10 else f"{share:.2g}%" if share >= 0.01 else "under 0.01%"
+    return f"{move}{' together' if times[1:] else ''}, {part} of the run's GPU time"
+
+
+def cost_of(result: Result, findings: Sequence[Finding]) -> str | None:
+    """That of some `slower` findings: one about the whole run, or any about its parts."""
+    timing = result.timing or Timing()
+    if findings[0].subject == TOTAL:
+        return durations(timing.rest.base, timing.rest.head) if timing.rest else None
+    unpaired = {COPIES: timing.copies, REGROUPED: timing.regrouped}
+    unpaired |= {UNSCANNED + stable_name(name): time for name, time in timing.unscanned}
+    times: dict[str, Time] = {}  # Each kernel's once, however many targets have it.
+    for finding in findings:
+        if time := unpaired.get(finding.subject):
+            times[finding.subject] = time
+        else:
+            times |= {pair.kernel.symbol: pair.time for pair in pairs_of(result, finding) if pair.time}
+    return cost(list(times.values())) if times else None
+
+
+def unrepeated(result: Result) -> list[Finding]:
+    """The findings, less those that a slowdown quotes as its cause. One cause is said once."""
+    slower = [finding for finding in result.findings if finding.code == "slower"]
+    failing = {at for finding in slower if finding.severity == "fail" for at in finding.pairs}
+
+    def is_quoted(finding: Finding) -> bool:
+        if not finding.pairs or finding.code == "slower":
+            return False
+        if kind_of(finding.code).rows == "table":
+            return failing.issuperset(finding.pairs)
+        return finding.severity == "warn" and any(finding.message in each.message for each in slower)
+
+    return [finding for finding in result.findings if not is_quoted(finding)]
+
+
+def pairs_of(result: Result, finding: Finding) -> list[Pair]:
+    return [result.pairs[at] for at in finding.pairs if 0 <= at < len(result.pairs)]
 
 
 def speed_ups(kernels: Iterable[TimedKernel]) -> str | None:
@@ -88,11 +119,10 @@ def whole_run(timing: Timing | None) -> str | None:
     """Its totals, and what they do not cover."""
     if not (timing and timing.total):
         return None
-    parts = [f"{name} {durations(time.base, time.head)} ({outcome(time)})" for name, time in totals(timing)]
+    parts = [f"{name} {_move(time)}" for name, time in totals(timing)]
     parts += [f"wall time under the tracer {durations(*timing.wall)}"] if timing.wall else []
-    if not (missed := timing.not_launched):
-        return f"{', '.join(parts)}."
-    return f"{', '.join(parts)}. The run never launched {counted(missed, 'changed kernel')}."
+    missed = f" The run never launched {counted(timing.not_launched, 'changed kernel')}." if timing.not_launched else ""
+    return f"{', '.join(parts)}.{missed}"
 
 
 def totals(timing: Timing) -> list[tuple[str, Time]]:
@@ -154,6 +184,19 @@ def plot(time: Time) -> RunsPlot:
     ]
     description = f"The base: {spread[0]}. Head: {spread[1]}."
     return RunsPlot(next(places), next(places), duration(low), duration(high), time_cell(time).tone, description)
+
+
+def _move(time: Time) -> str:
+    """A change within the allowance is left to speak for itself."""
+    remarks = [remark for remark in (change(time), outcome(time)) if remark not in (MISSING, "same")]
+    return durations(time.base, time.head) + (f" ({', '.join(remarks)})" if remarks else "")
+
+
+def _dots(places: Sequence[float], lane: int) -> str:
+    """As an SVG path. Each run lies a little below the last, so that equal ones do not hide each other."""
+    step = 7 / max(len(places) - 1, 3)
+    top = lane - step * (len(places) - 1) / 2
+    return "".join(f"M{40 + 212 * at:.1f} {top + step * number:.1f}h0" for number, at in enumerate(places))
 
 
 def _saved(time: Time) -> float:

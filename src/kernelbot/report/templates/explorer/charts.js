@@ -115,16 +115,15 @@ function bars(title, points) {
 }
 
 // As runs.html draws them.
-function runsPlot({ base, head, low, high, tone, description }) {
-  const dots = (places, y) => places.map((at) => `M${40 + 212 * at} ${y}h0`).join("");
+function runsPlot({ paths, low, high, tone, description }) {
   return shape(
     "svg",
     { class: "runs", viewBox: "0 0 260 42", role: "img", "aria-label": description },
     shape("text", { y: 11 }, "base"),
     shape("text", { y: 25 }, "head"),
     shape("path", { class: "lanes", d: "M40 7H252M40 21H252" }),
-    shape("path", { class: "dots", d: dots(base, 7) }),
-    shape("path", { class: `dots head ${tone}`, d: dots(head, 21) }),
+    shape("path", { class: "dots", d: paths[0] }),
+    shape("path", { class: `dots head ${tone}`, d: paths[1] }),
     shape("text", { x: 40, y: 39 }, low),
     shape("text", { x: 252, y: 39, "text-anchor": "end" }, high),
   );
