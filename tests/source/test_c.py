@@ -4,7 +4,7 @@ import pytest
 
 from kernelbot.compare.matching.match import match
 from kernelbot.model.source import Edit
-from tests.support.traced import arrays, mapped, pairs_after, reach
+from tests.support.traced import arrays, mapped, named, pairs_after, reach
 
 HIP = "gpu-hip -O1 --offload-arch=gfx90a -fPIC -shared -Iinclude {} -o app"
 STEP = "_ZN4flow4stepIN2op5TwiceEEEvPfP4Celli"
@@ -84,7 +84,7 @@ template __global__ void flow::step<op::Twice>(Real *, Cell *, int);
         ("w[i] =", "w[i] +=", "itself"),
         ("= {x}", "= {x, x}", "util::eos"),
         ("0.5f", "0.6f", "util::clip"),
-        ("x + 22", "x + y", "util::mix"),
+        ("x + 22", "x + y", "maybe util::mix"),
         ("HALF 16", "HALF 32", "HALF"),
         ("util::clip(x)", "util::clip(-x)", "CLIPPED"),
         ("order = 3", "order = 2", "util::order"),
@@ -96,25 +96,24 @@ template __global__ void flow::step<op::Twice>(Real *, Cell *, int);
         ("return 11", "return 10", "Cell::volume"),
         ("(minus, -)", "(minus, 1 -)", "signed_minus"),
         ("return sign x", "return sign x * x", "signed_minus UNARY"),
-        ("x + 8", "x + 9", None),
-        ("2 * x", "x + x", None),
+        ("x + 8", "x + 9", "maybe util::limit"),
+        ("2 * x", "x + x", "maybe op::Twice::operator"),
         ("calls = 1", "calls = 2", None),
-        ("13 * x", "x", False),
-        ("5 * x", "x", False),
-        ("x + 21", "x", False),
-        ("return 12", "return 0", False),
-        ("return 14", "return 0", False),
-        ("(plus, +)", "(plus, 1 +)", False),
-        ("SPARE 1", "SPARE 2", False),
-        ("unused = 1", "unused = 2", False),
-        ("n = 99", "n = 98", False),
-        ("  T t[4] = {x};", "// Why.\n\nT t [4]={ x }; /* Because. */", False),
-        ("(2 * HALF)", "(2*\\\n HALF) // Why.", False),
+        ("13 * x", "x", None),
+        ("5 * x", "x", None),
+        ("x + 21", "x", "maybe util::mix"),
+        ("return 12", "return 0", None),
+        ("return 14", "return 0", None),
+        ("(plus, +)", "(plus, 1 +)", None),
+        ("SPARE 1", "SPARE 2", None),
+        ("unused = 1", "unused = 2", None),
+        ("n = 99", "n = 98", None),
+        ("  T t[4] = {x};", "// Why.\n\nT t [4]={ x }; /* Because. */", None),
+        ("(2 * HALF)", "(2*\\\n HALF) // Why.", None),
     ],
 )
 def test_edit(tmp_path, old, new, expected):
-    [pair] = pairs_after(tmp_path, PROJECT, old, new, symbols=[STEP])
-    assert reach(pair) == expected
+    assert named(tmp_path, PROJECT, old, new, symbols=[STEP]) == [expected]
 
 
 @pytest.mark.needs("gpu-hip")
@@ -173,11 +172,11 @@ void step(int n, double *a) {
         ("return 1", "return 0", "bias", []),
         ("WIDTH 8", "WIDTH 80", "WIDTH", [(None, "w[WIDTH]", "w[WIDTH]", 80)]),
         ("double *a", "float *a", "itself", []),
-        ("3 * x", "x", False, []),
-        ("return 4", "return 0", False, []),
-        ("= 5", "= 0", False, []),
-        ("= 6", "= 0", False, []),
-        ("host[2]", "host[20]", False, []),
+        ("3 * x", "x", None, []),
+        ("return 4", "return 0", None, []),
+        ("= 5", "= 0", None, []),
+        ("= 6", "= 0", None, []),
+        ("host[2]", "host[20]", None, []),
     ],
 )
 def test_openmp_region(tmp_path, old, new, expected, grown):
@@ -226,8 +225,6 @@ def test_symbol_table_tells_the_built_header_from_its_twin(tmp_path):
     [
         ({}, {}, None),
         ({}, {"build/b.o": ""}, "src/b.hip"),
-        ({"src/CMakeLists.txt": "add_library(k b.hip) # Not a.cu.\n"}, {}, "src/b.hip"),
-        ({"Makefile": "HIP = src/*.hip\nCUDA = src/a.cu\n"}, {}, None),
         ({"src/a.cu": "static void fill(int *x) { *x = 1; }\n"}, {"build/a.o": ""}, "src/b.hip"),
         ({"src/a.cu": FILL.replace("int *x", "int *x, int n")}, {}, "src/b.hip"),
         ({"src/a.cu": f"namespace old {{ {FILL} }}"}, {}, "src/b.hip"),
@@ -247,7 +244,7 @@ def test_other_signs_of_which_twin_was_built(tmp_path, more, untracked, file):
         ("namespace a::b { int f(int x) { return 2 * x; } } using namespace a::b;", "a::b::f"),
         ("template <int N = (1 > 2), class T = int> T f(T x) { return 2 * x; }", "f"),
         ("int f(int x, int y = 2 * x);\nint f(int x, int y) { return y; }", "f"),
-        ("struct B { static int g(int x) { return 2 * x; } };\nstruct D : B {};\n#define f(x) D::g(x)", "B::g"),
+        ("struct B { static int g(int x) { return 2 * x; } };\nstruct D : B {};\n#define f(x) D::g(x)", "maybe B::g"),
         ("typedef struct { int v[2 * x]; } Row; int f(int x) { Row r; return r.v[x]; }", "Row"),
         ("int g_1(int x) { return 2 * x; }\n#define f(x) g_##x(x)", None),
         ("struct V {}; V operator+(V a, V b) { return 2 * x; } int f(int x) { V v; v + v; }", None),
@@ -255,8 +252,7 @@ def test_other_signs_of_which_twin_was_built(tmp_path, more, untracked, file):
 )
 def test_ways_to_a_function(tmp_path, definitions, expected):
     files = {"a.hip": f"{definitions}\n__global__ void fill(int *p) {{ *p = f(1); }}\n"}
-    [pair] = pairs_after(tmp_path, files, "2 * x", "9 * x", symbols=["_Z4fillPi"])
-    assert reach(pair) == expected
+    assert named(tmp_path, files, "2 * x", "9 * x", symbols=["_Z4fillPi"]) == [expected]
 
 
 @pytest.mark.parametrize(("launch", "expected"), [("tile<128>", True), ("tile<TILE>", None)])
@@ -277,5 +273,4 @@ def test_header_sees_what_its_includer_defined_before_it(tmp_path):
 def test_header_that_the_build_wrote(tmp_path, template, expected):
     files = {"a.hip": '#include "config.h"\n' + FILL.replace("1", "N"), template: "#define N 4\n"}
     build = f"mkdir build && cp {template} build/config.h"
-    [pair] = pairs_after(tmp_path, files, "N 4", "N 6", symbols=["_Z4fillPi"], build=build)
-    assert reach(pair) == expected
+    assert named(tmp_path, files, "N 4", "N 6", symbols=["_Z4fillPi"], build=build) == [expected]

@@ -35,33 +35,21 @@ def test_damaged_project_is_not_edited_against_its_stored_self(tmp_path, files, 
 
 
 @pytest.mark.parametrize(
-    ("files", "expected"),
+    "files",
     [
-        (
-            {"a.F90": test_fortran.KERNEL.format('#include "0.h"', "x = 1")}
-            | {f"{n}.h": f'#include "{n + 1}.h"\n' * 2 for n in range(40)},
-            False,
-        ),
-        (
-            {
-                "a.f90": test_fortran.KERNEL.format("use m0", "x = y")
-                + "".join(f"module m{n}\nuse m{n + 1}\nend\n" for n in range(999))
-            },
-            None,
-        ),
-        (
-            {
-                "a.hip": "#define M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x);\nM(1)\n"
-                + test_c.FILL
-            },
-            False,
-        ),
+        {"a.F90": test_fortran.KERNEL.format('#include "0.h"', "x = 1")}
+        | {f"{n}.h": f'#include "{n + 1}.h"\n' * 2 for n in range(40)},
+        {
+            "a.f90": test_fortran.KERNEL.format("use m0", "x = y")
+            + "".join(f"module m{n}\nuse m{n + 1}\nend\n" for n in range(999))
+        },
+        {"a.hip": "#define M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x) M(x);\nM(1)\n" + test_c.FILL},
     ],
     ids=["includes that multiply", "modules a thousand deep", "a macro that multiplies"],
 )
-def test_source_that_would_not_end(tmp_path, files, expected):
+def test_source_that_would_not_end(tmp_path, files):
     snapshot = mapped(tmp_path, files, symbols=["_Z4fillPi"] if "a.hip" in files else [])
-    assert [pair.edited for pair in match(snapshot, snapshot, {})] == [expected]
+    assert [pair.edited for pair in match(snapshot, snapshot, {})] == [None]
 
 
 def test_graph_that_points_past_its_end_is_refused():

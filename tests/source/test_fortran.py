@@ -3,7 +3,7 @@
 import pytest
 
 from kernelbot.model.source import Edit
-from tests.support.traced import arrays, edited, mapped, pairs_after, reach
+from tests.support.traced import arrays, edited, mapped, named, pairs_after, reach
 
 PROJECT = {
     "kinds.f90": """\
@@ -147,24 +147,23 @@ end module
         (":: rho", ":: rho, e", "util::state"),
         ("3*c%", "4*c%", "util::cell_mass"),
         ("stretch => scale", "stretch => eos", None),
-        ("x + 8", "x + 9", None),
-        ("merged = p", "merged = q", None),
-        ("5*x", "4*x", False),
-        ("scale = 7", "scale = 8", False),
-        ("'cell'", "'box'", False),
-        ("OTHER 1", "OTHER 2", False),
-        ("/* air */", "/* dry air */", False),
-        ("unused = 1", "unused = 2", False),
-        ("(10) = 0, spare(3)", "(10) = 1, spare(4)", False),
-        ("host(5)", "host(6)", False),
-        ("    t = x\n", "! Why.\n\n T=X ! Because.\n", False),
-        ("real(wp) :: x, t(4)", "real(wp) :: t(4), never\nreal(wp) :: x", False),
-        ("module util\n", "module util\n\n\n", False),
+        ("x + 8", "x + 9", "maybe util::limit8"),
+        ("merged = p", "merged = q", "maybe util::merged"),
+        ("5*x", "4*x", None),
+        ("scale = 7", "scale = 8", None),
+        ("'cell'", "'box'", None),
+        ("OTHER 1", "OTHER 2", None),
+        ("/* air */", "/* dry air */", None),
+        ("unused = 1", "unused = 2", None),
+        ("(10) = 0, spare(3)", "(10) = 1, spare(4)", None),
+        ("host(5)", "host(6)", None),
+        ("    t = x\n", "! Why.\n\n T=X ! Because.\n", None),
+        ("real(wp) :: x, t(4)", "real(wp) :: t(4), never\nreal(wp) :: x", None),
+        ("module util\n", "module util\n\n\n", None),
     ],
 )
 def test_edit(tmp_path, old, new, expected):
-    [pair] = pairs_after(tmp_path, PROJECT, old, new)
-    assert reach(pair) == expected
+    assert named(tmp_path, PROJECT, old, new) == [expected]
 
 
 @pytest.mark.needs("gpu-flang")
@@ -232,24 +231,22 @@ def module_with(factor):
     [
         ("src/util.f90", {}, {}),
         ("lib/util.f90", {}, {"build/CMakeFiles/lib.dir/lib/util.f90.o": ""}),
-        ("lib/util.f90", {"Makefile": "app: lib/util.f90 src/flow.f90"}, {}),
     ],
 )
-@pytest.mark.parametrize(("old", "expected"), [("2*x", "util::f"), ("3*x", False)])
+@pytest.mark.parametrize(("old", "expected"), [("2*x", "util::f"), ("3*x", None)])
 def test_twin_of_a_module_that_is_not_built_does_not_count(tmp_path, built, more, untracked, old, expected):
     files = {
         "src/flow.f90": KERNEL.format("use util", "x = f(x)"),
         built: module_with(2),
         "attic/util.f90": module_with(3),
     }
-    [pair] = pairs_after(tmp_path, files | more, old, "9*x", untracked=untracked)
-    assert reach(pair) == expected
+    assert named(tmp_path, files | more, old, "9*x", untracked=untracked) == [expected]
 
 
 @pytest.mark.parametrize(
     ("declarations", "others", "expected"),
     [
-        ("use util", {"a/util.f90": module_with(2), "b/util.f90": module_with(3)}, None),
+        ("use util", {"a/util.f90": module_with(2), "b/util.f90": module_with(3)}, "maybe util::f"),
         ("procedure(g), pointer :: f", {"util.f90": module_with(2)}, None),
         (
             "interface\nfunction f(x) bind(c)\nend function\nend interface",
@@ -267,12 +264,11 @@ def test_twin_of_a_module_that_is_not_built_does_not_count(tmp_path, built, more
         ),
         ("use mine, only: f", {"mine.f90": "module mine\nuse util\nend\n", "util.f90": module_with(2)}, "util::f"),
         ('real :: f, x\n#include "f.h"', {"f.h": "f(x) = 2*x\n"}, "step::f"),
-        ("use util, g => f", {"util.f90": module_with(2)}, False),
+        ("use util, g => f", {"util.f90": module_with(2)}, None),
     ],
 )
 def test_ways_to_a_function(tmp_path, declarations, others, expected):
-    [pair] = pairs_after(tmp_path, {"flow.f90": KERNEL.format(declarations, "x = f(x)")} | others, "2*x", "9*x")
-    assert reach(pair) == expected
+    assert named(tmp_path, {"flow.f90": KERNEL.format(declarations, "x = f(x)")} | others, "2*x", "9*x") == [expected]
 
 
 def test_region_in_an_included_file_sees_its_procedure(tmp_path):

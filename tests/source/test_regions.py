@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelbot.source.c_family import CFamily
+from kernelbot.source.c_text import CText
 from kernelbot.source.fortran import Fortran
 
 FORTRAN = """\
@@ -64,7 +64,7 @@ def fortran(source, fixed_form=False):
 
 
 def c(source):
-    return CFamily(source).region(line_of("HERE", source))
+    return CText(source).region(line_of("HERE", source))
 
 
 def test_directive_is_joined_onto_one_line():
@@ -175,21 +175,21 @@ def test_end_of_a_c_region(source):
 
 def test_line_without_a_region_has_none():
     assert Fortran(FORTRAN, False).region(line_of("done", FORTRAN)) is None
-    assert CFamily(C).region(line_of("else", C)) is None
+    assert CText(C).region(line_of("else", C)) is None
 
 
 def test_kernel_function_keeps_its_checksums_when_renamed_but_not_when_its_bounds_change():
     source = "__global__ void other();\ntemplate <int N>\n__global__ __launch_bounds__(256)\n"
     source += "void step(int *x) {\n*x = N;\n}\n"
-    function = CFamily(source).function(4)
+    function = CText(source).function(4)
     assert function.last_line == 6
-    assert CFamily(source.replace("step", "advance")).function(4) == function
-    assert CFamily(source.replace("256", "64")).function(4) != function
+    assert CText(source.replace("step", "advance")).function(4) == function
+    assert CText(source.replace("256", "64")).function(4) != function
 
 
 @given(st.data())
 def test_mangled_source_gives_a_region_or_none(data):
-    for source, read in ((FORTRAN, lambda text: Fortran(text, data.draw(st.booleans()))), (C, CFamily)):
+    for source, read in ((FORTRAN, lambda text: Fortran(text, data.draw(st.booleans()))), (C, CText)):
         start, end = sorted(data.draw(st.tuples(*[st.integers(0, len(source))] * 2)))
         text = read(source[:start] + data.draw(st.text("(){};&#'\n\t do", max_size=6)) + source[end:])
         for line in range(30):

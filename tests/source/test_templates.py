@@ -58,13 +58,13 @@ end
 @pytest.mark.parametrize(
     ("old", "new", "with_output", "without"),
     [
-        ("(2, 20)", "(2, 25)", [False, "D, F", False, False], None),
-        ("a(i) + ${", "a(i) - ${", [False, False, "itself", False], ["itself", "itself", "itself", False]),
-        ("private(${", "firstprivate(${", [False, False, False, "LOOP"], None),
-        ("POWER = 2", "POWER = 3", [False, False, False, "util::energy POWER"], [False, False, False, "POWER"]),
-        ("POWER = 2", "POWER = 1 + 1", [False] * 4, [False, False, False, "POWER"]),
-        ("continue", "stop", [False] * 4, None),
-        ("#:def RAISED(x)\n", "#! Why.\n#:def RAISED( x )\n", [False] * 4, None),
+        ("(2, 20)", "(2, 25)", [None, "D, F", None, None], None),
+        ("a(i) + ${", "a(i) - ${", [None, None, "itself", None], ["itself", "itself", "itself", None]),
+        ("private(${", "firstprivate(${", [None, None, None, "LOOP"], None),
+        ("POWER = 2", "POWER = 3", [None, None, None, "util::energy POWER"], [None, None, None, "POWER"]),
+        ("POWER = 2", "POWER = 1 + 1", [None] * 4, [None, None, None, "POWER"]),
+        ("continue", "stop", [None] * 4, None),
+        ("#:def RAISED(x)\n", "#! Why.\n#:def RAISED( x )\n", [None] * 4, None),
     ],
 )
 def test_edit(tmp_path, old, new, with_output, without):
@@ -86,18 +86,18 @@ def test_copies_carry_their_values(tmp_path):
 
 def test_reordered_list_takes_its_copies_along(tmp_path):
     pairs = pairs_after(tmp_path, PROJECT, "(1, 10), (2, 20)", "(2, 20), (1, 10)", build=FYPP.format(""))
-    assert [(pair.base.symbol[-2:], pair.edited) for pair in pairs[:2]] == [("_1", False), ("l6", False)]
+    assert [(pair.base.symbol[-2:], pair.edited) for pair in pairs[:2]] == [("_1", None), ("l6", None)]
 
 
 def test_output_that_a_flag_changed_is_neither_edited_nor_untouched(tmp_path):
     base, head = (mapped(tmp_path / shift, PROJECT, FYPP.format(f"-DSHIFT={shift}")) for shift in "12")
-    assert [pair.edited for pair in match(base, head, {})] == [False, False, None, False]
+    assert [pair.edited for pair in match(base, head, {})] == [None, None, None, None]
 
 
 def test_array_that_a_macro_makes_private(tmp_path):
     for name, build in (("with", FYPP.format("")), ("without", None)):
         pairs = pairs_after(tmp_path / name, PROJECT, "w(8)", "w(80)", build=build)
-        assert [reach(pair) for pair in pairs] == [False, False, False, "itself"]
+        assert [reach(pair) for pair in pairs] == [None, None, None, "itself"]
         assert arrays(pairs[3]) == [(None, "w(8)", "w(80)", 80)]
 
 
@@ -117,6 +117,6 @@ def test_longer_list_adds_a_new_kernel(tmp_path):
         tmp_path, PROJECT, "(3, 30)", "(3, 30), (4, 40)", "do ! @@", "do ! @@step_ @@", build=FYPP.format("")
     )
     assert [(pair.status, pair.edited, pair.origin) for pair in pairs[2:4]] == [
-        ("unchanged", False, None),
+        ("unchanged", None, None),
         ("added", None, None),
     ]

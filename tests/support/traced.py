@@ -58,7 +58,15 @@ def pairs_after(folder, files, *replacements, figures=None, **how):
 
 def reach(pair):
     """False or None as in `edited`, else the names that the edit came through, after `itself` for the own lines."""
-    return pair.edited and " ".join(["itself"] * pair.edited_itself + [edit.name for edit in pair.edited_through])
+    return pair.edited and " ".join(["itself"] * bool(pair.edited_itself) + [one.name for one in pair.edited_through])
+
+
+def named(folder, files, *replacements, **how):
+    """What the scanners name for each kernel, or None. `maybe` marks what counts only if its counters moved."""
+    base, head = mapped(folder / "base", files, **how), mapped(folder / "head", edited(files, *replacements), **how)
+    moved = replace(head, kernels=[replace(one, sgpr=one.sgpr + 1) for one in head.kernels])
+    certain, possible = (map(reach, match(base, side, {})) for side in (head, moved))
+    return [sure or (maybe and f"maybe {maybe}") for sure, maybe in zip(certain, possible, strict=True)]
 
 
 def arrays(pair):

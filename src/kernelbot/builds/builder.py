@@ -114,7 +114,7 @@ class Builder:
         self, recipe: Recipe, checkout: Checkout, leftovers: Leftovers, whole: Record, step: StepResult
     ) -> Measurement:
         root, option = checkout.root, recipe.settings.stabilize_option
-        sources, failure, built = Sources(checkout), step.failure, Measurement()
+        sources, failure, built = Sources(checkout, record=whole), step.failure, Measurement()
         logged = None if failure else _tidied(logs.hidden_error(step.log, sources.locate, step.secrets), root)
         try:
             if failure is None:

@@ -42,6 +42,7 @@ class Array(Struct, frozen=True, omit_defaults=True):
     sized_at_run_time: bool = False
     elements: int | None = None  # None where the bounds could not be worked out.
     elements_was: int | None = None
+    element_size: int | None = None  # In bytes, where the declaration tells.
 
 
 class PrivateArray(Struct, frozen=True, omit_defaults=True):
@@ -54,6 +55,7 @@ class PrivateArray(Struct, frozen=True, omit_defaults=True):
     elements: int | None = None  # None where the bounds could not be worked out.
     sized_at_run_time: bool = False
     sized_by: tuple[int, ...] = ()  # The definitions that the bounds name.
+    element_size: int | None = None  # In bytes, where the declaration tells.
 
 
 class Definition(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -66,12 +68,32 @@ class Definition(Struct, frozen=True, gc=False, omit_defaults=True):
     checksum: int  # Of what the compiler read, blind to layout and comments.
     value: str | None = None  # Of a parameter, a short macro or a list. For a kernel, its template's loop values.
     uses: tuple[int, ...] = ()
-    may_use: tuple[int, ...] = ()  # Overloads and namesakes, among which only a compiler can choose.
+    may_use: tuple[int, ...] = ()  # Overloads, namesakes and what `#if` encloses: only a compiler can choose.
     arrays: tuple[PrivateArray, ...] = ()
-    opaque: bool = False  # It uses something that could not be followed.
+    opaque: bool = False  # Only in scans of releases 1.1 and 1.2: it uses something that they could not follow.
     # Where the compiler read a template's output: the checksum of the template's lines, and their macros and lists.
     written: int | None = None
     expands: tuple[int, ...] = ()
+    unconditional: int | None = None  # The checksum without what its own `#if` lines enclose, if it has any.
+
+
+class TextBranch(Struct, frozen=True, array_like=True):
+    """What a file holds outside every `#if`, or in one branch of one."""
+
+    digest: int
+    may_be_compiled: bool
+
+
+class CompilerEvidence(Struct, frozen=True):
+    """What one build's compilers read and generated. Paths in the checkout are relative to its top."""
+
+    texts: dict[str, int]  # The digest of each file in the checkout that was read, or could have been.
+    branches: dict[str, tuple[TextBranch, ...]]  # Of those that were read.
+    generated: frozenset[str]  # Those that git does not track.
+    build_files: int  # One digest of them all.
+    options: dict[str, int]  # The digest of the device commands for each source, and of the links under "".
+    outside: dict[str, int]  # The digest of each compiler and header outside the checkout, by that of its path.
+    bitcode: dict[str, dict[str, int]]  # The digest of each OpenMP kernel's call tree, by processor and symbol.
 
 
 class SourceGraph(Struct, frozen=True):
@@ -80,6 +102,7 @@ class SourceGraph(Struct, frozen=True):
     # These two tell a definition that a change added from an old one that no kernel used.
     files: dict[str, int]  # The checksum of each source file.
     names: frozenset[int]  # The `name_checksum` of all that is defined in the files that kernels lead to.
+    evidence: CompilerEvidence | None = None  # None where the compilers left no record.
 
     def position(self, binary: str, symbol: str) -> int | None:
         """Of a kernel's own definition."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from kernelbot.source.text import Declaration, Extent, checksums, split_at_commas
+from kernelbot.source.text import Declaration, Extent, checksums, declarations_of, split_at_commas
 
 _SENTINEL = "!$omp"
 _CODE = re.compile(r"""(?:[^!'"]+|'[^']*'?|"[^"]*"?)*""")
@@ -69,7 +69,8 @@ class Fortran:
         texts = [statement.text for statement in statements if not END_TARGET.match(statement.text)]
         used = {name for text in texts for name in _NAME.findall(text)}
         directive = statements[0].written if texts[0].startswith(_SENTINEL) else ""
-        return Extent(statements[-1].last_line, directive, checksums(texts, used, self._scopes[start]))
+        declarations = declarations_of(used, self._scopes[start])
+        return Extent(statements[-1].last_line, directive, checksums([*texts, *declarations]))
 
     def starts_a_region(self, index: int, line: int) -> bool:
         first, _, _, text = self.statements[index]
@@ -158,7 +159,8 @@ def _code(line: str) -> str:
 
 
 def _statements(lines: list[str]) -> Iterator[Statement]:
-    first, pending = 0, ""
+    first = 0
+    pending: list[str] = []  # The lines of a statement that is continued.
     for number, raw in enumerate(lines, 1):
         line = raw.strip()
         if line[:5].lower() == _SENTINEL:
@@ -172,14 +174,14 @@ def _statements(lines: list[str]) -> Iterator[Statement]:
         if not code:
             continue
         first = first if pending else number
-        pending += code.lstrip()[1:] if code.lstrip().startswith("&") else f" {code}"
-        if pending.endswith(("&", "\\")):
-            pending = pending[:-1]
+        code = code.lstrip()[1:] if code.lstrip().startswith("&") else f" {code}"
+        if code.endswith(("&", "\\")):
+            pending.append(code[:-1])
             continue
-        for sentence in _SENTENCE.findall(pending):
+        for sentence in _SENTENCE.findall("".join([*pending, code])):
             if written := " ".join(sentence.split()):
                 yield Statement(first, number, written, written.lower())
-        pending = ""
+        pending = []
 
 
 def _scopes(statements: list[Statement]) -> Iterator[tuple[_Scope, ...]]:

@@ -1,13 +1,11 @@
-"""Finds each Fortran kernel's region in the text that the compiler read."""
+"""Finds each Fortran kernel's region in the text that the compiler read, and all that the region uses."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from kernelbot.model import names
-from kernelbot.source import fortran, graph
-from kernelbot.source import macros as loops
-from kernelbot.source.built import Built
+from kernelbot.source import fortran
 from kernelbot.source.files import Files, nearest
 from kernelbot.source.fortran_names import (
     OPERATOR,
@@ -20,24 +18,25 @@ from kernelbot.source.fortran_names import (
     members_in_code,
     names_in_code,
 )
-from kernelbot.source.graph import ArrayFound, Body, Node, Size, SourceLine, checksum
-from kernelbot.source.macros import Expansion, Macro, expand, names_in
-from kernelbot.source.text import split_at_commas
+from kernelbot.source.graph import ArrayFound, ArraySize, Content, Node, SourceLine, array_size, constant_value
+from kernelbot.source.macros import Expansion, Macro, expand, loop_values, names_in
+from kernelbot.source.text import checksum, split_at_commas, unconditional
 
 _CONCURRENT = re.compile(r"(\w+ *: *)?do *concurrent\b")
 
 _PRIVATE = re.compile(r"(?:private|reduction|local(?:_init)?) *[(=][ '\"\[]*([^)\]]*)")
 _NOT_PER_CALL = ("save", "pointer", "allocatable", "parameter", "associate")
+_NUMERIC_TYPE = re.compile(r"(real|integer|logical|complex) *(?:\* *(\d{1,2})|\( *(?:kind *= *)?(\w+) *\))")
+_NAMED_KINDS = {"real32": 4, "real64": 8, "int32": 4, "int64": 8, "c_float": 4, "c_double": 8, "c_int": 4}
 
 _CALLED = re.compile(r"\bcall +(\w+)|(?<![\w%])([a-z]\w*) *\(")
-_PASTED_NAME = re.compile(r"\w\$\{|\}\$\w")
 _ACCESS = re.compile(r", *(public|private|protected)\b")
 
 
 class FortranKernels:
-    def __init__(self, files: Files, built: Built) -> None:
-        self._units = FortranUnits(files, built)
-        self._bodies = FortranBodies(self._units)
+    def __init__(self, files: Files) -> None:
+        self._units = FortranUnits(files)
+        self._definitions = _Definitions(self._units)
 
     def roots(self, binary: str, origin: SourceLine, scopes: Sequence[str], count: int) -> list[Node]:
         """For the `count` kernels that a procedure has on one line, in order. Empty where they cannot be told apart.
@@ -73,12 +72,12 @@ class FortranKernels:
     def _roots(self, unit: Unit, starts: list[int], wanted: Sequence[int]) -> Iterator[Node]:
         origin = unit.origins[starts[0]]
         lists = [macro for macro in self._units.macros(origin.file).governors(origin.line) if macro.node.kind == "list"]
-        turns = loops.turns(lists, len(starts), unit.macros_named)
+        turns = loop_values(lists, len(starts), unit.macros_named)
         for copy in wanted:
             start, turn = starts[copy], turns[copy] if turns else None
-            body = partial(self._bodies.region, unit, range(start, unit.text.end(start) + 1), turn)
+            content = partial(self._definitions.region, unit, range(start, unit.text.end(start) + 1), turn)
             values = ", ".join(item.value or "" for item in turn or ())
-            yield Node(_procedure(unit, start), "function", origin, body, values or None)
+            yield Node(_procedure(unit, start), "function", origin, content, values or None)
 
 
 def _starts(unit: Unit, origin: SourceLine) -> list[int]:
@@ -105,13 +104,15 @@ def _procedure(unit: Unit, statement: int) -> str:
     return names.MAIN_PROGRAM if unit.statements[scope.start].text.startswith("program") else scope.name
 
 
-class FortranBodies:
+class _Definitions:
+    """What a region, procedure, type or parameter consists of, and what it uses."""
+
     def __init__(self, units: FortranUnits) -> None:
         self._names = FortranNames(units)
-        self._passage = partial(Passage, units, self._names)
+        self._passage = partial(_Passage, units, self._names)
         self._node = cache(self._make_node)
 
-    def region(self, unit: Unit, statements: range, turn: Sequence[Node] | None) -> Body:
+    def region(self, unit: Unit, statements: range, turn: Sequence[Node] | None) -> Content:
         """`turn` holds this copy's item of each list around it, where those are known."""
         # Whether a loop's closing directive is spelt out makes no difference to the kernel.
         code = [index for index in statements if not fortran.END_TARGET.match(unit.statements[index].text)]
@@ -120,10 +121,9 @@ class FortranBodies:
         clauses = " ".join(_PRIVATE.findall(" ".join([*passage.texts, *passage.macro_texts])))
         private = [one for name in names_in_code(clauses) for one in self._names.meanings(unit, scope, name)]
         inside = [meaning for meaning in passage.locals if meaning.scope.start in statements]
-        body = passage.body(self._node, turn)
-        body.arrays = self._arrays([*private, *filter(_is_per_call, inside)])
-        body.opaque |= scope.owner.kind == "file"  # An included file, whose procedure was not found.
-        return body
+        content = passage.content(self._node, turn)
+        content.arrays = self._arrays([*private, *filter(_is_per_call, inside)])
+        return content
 
     def _lookup(self, unit: Unit, scope: Scope, name: str) -> list[Node]:
         macros = [macro.node for macro in unit.macros_named(name) or unit.macros_named(name.upper())]
@@ -131,46 +131,60 @@ class FortranBodies:
 
     def _make_node(self, meaning: Meaning) -> Node:
         unit, scope, name = meaning
-        body = partial(self._body, meaning)
+        content = partial(self._content, meaning)
         if name is None:
             whole = scope.parent.qualified(scope.name) if scope.parent else scope.name
-            return Node(whole, "type" if scope.kind == "type" else "function", unit.origins[scope.start], body)
+            return Node(whole, "type" if scope.kind == "type" else "function", unit.origins[scope.start], content)
         origin = unit.origins[meaning.declarations[0].statement]
         if not meaning.has("parameter"):
-            return Node(scope.qualified(name), "variable", origin, body)
+            return Node(scope.qualified(name), "variable", origin, content)
         values = [one.entity.partition("=")[2].strip() for one in meaning.declarations if "=" in one.entity]
         value = values[0] if len(values) == 1 else None
-        return Node(scope.qualified(name), "parameter", origin, body, value, partial(self._lookup, unit, scope))
+        return Node(scope.qualified(name), "parameter", origin, content, value, partial(self._lookup, unit, scope))
 
-    def _body(self, meaning: Meaning) -> Body:
+    def _content(self, meaning: Meaning) -> Content:
         unit, scope, name = meaning
         if name:
-            return self._passage(unit, scope, [], meaning).body(self._node)
+            return self._passage(unit, scope, [], meaning).content(self._node)
         if scope.kind == "type":
             components = {one.statement for declarations in scope.declared.values() for one in declarations}
-            return self._passage(unit, scope, sorted({*scope.code, *components})).body(self._node)
+            return self._passage(unit, scope, sorted({*scope.code, *components})).content(self._node)
         passage = self._passage(unit, scope, scope.code)
-        body = passage.body(self._node)
-        body.arrays = self._arrays(one for one in passage.locals if one.scope.owner is scope and _is_per_call(one))
-        body.opaque |= scope.is_interface_body  # Its body is in another language, or in another project.
-        return body
+        content = passage.content(self._node)
+        content.arrays = self._arrays(one for one in passage.locals if one.scope.owner is scope and _is_per_call(one))
+        return content
 
     def _arrays(self, variables: Iterable[Meaning]) -> list[ArrayFound]:
         arrays = []
         for variable in dict.fromkeys(variables):
             if variable.name and (bounds := variable.bounds) and not variable.has("pointer"):
                 origin = variable.unit.origins[variable.declarations[0].statement]
-                arrays.append(ArrayFound(variable.name, bounds, origin, self._size(variable, bounds)))
+                size = self._size(variable, bounds)
+                arrays.append(ArrayFound(variable.name, bounds, origin, size, self._element_size(variable)))
         return arrays
 
-    def _size(self, variable: Meaning, bounds: str) -> Size:
+    def _element_size(self, variable: Meaning) -> int | None:
+        """None for a default kind, since a flag can change it."""
+        for declared in variable.declarations:
+            if re.match(r"double *precision", declared.attributes):
+                return 8
+            if numeric := _NUMERIC_TYPE.match(declared.attributes):
+                name, whole, kind = numeric.groups()
+                if whole:
+                    return int(whole)
+                lookup = partial(self._lookup, variable.unit, variable.scope)
+                size = _NAMED_KINDS.get(kind) or constant_value(kind, lookup)
+                return size and size * (2 if name == "complex" else 1)
+        return None
+
+    def _size(self, variable: Meaning, bounds: str) -> ArraySize:
         extents = []
         for dimension in split_at_commas(bounds[1:-1]):
             low, colon, high = "".join(dimension).rpartition(":")
             if not high.strip():  # Deferred or assumed.
-                return Size(None, True, ())
+                return ArraySize(None, True, ())
             extents.append(f"({high}) - ({low}) + 1" if colon else high)
-        return graph.size(extents, partial(self._lookup, variable.unit, variable.scope))
+        return array_size(extents, partial(self._lookup, variable.unit, variable.scope))
 
 
 def _is_per_call(meaning: Meaning) -> bool:
@@ -178,7 +192,9 @@ def _is_per_call(meaning: Meaning) -> bool:
     return meaning.name not in meaning.scope.arguments and not is_saved and not any(map(meaning.has, _NOT_PER_CALL))
 
 
-class Passage:
+class _Passage:
+    """Some statements, with the declarations of their local variables and all else that they use."""
+
     def __init__(
         self,
         units: FortranUnits,
@@ -192,8 +208,7 @@ class Passage:
         self._units, self._names, self._unit, self._scope, self._code = units, names, unit, scope, code
         self.texts = [unit.statements[index].text for index in code]
         self.locals: list[Meaning] = []
-        self._is_opaque = unit.in_doubt
-        self._choices: list[list[Meaning]] = []  # What each name may mean, apart from the local variables.
+        self._choices: list[tuple[str, list[Meaning]]] = []  # What each name may mean, local variables aside.
         self._members: dict[str, None] = {}
         self._declarations: dict[Declared, str] = {}
         self._seen: set[tuple[Scope, str, bool]] = set()
@@ -207,18 +222,19 @@ class Passage:
         self._waiting += ((scope, text) for text in self.macro_texts)
         self._follow()
 
-    def body(self, node: Callable[[Meaning], Node], turn: Sequence[Node] | None = None) -> Body:
-        body = Body(checksum([*self.texts, *_in_any_order(self._declarations.values())]), opaque=self._is_opaque)
-        for meanings in self._choices:
-            body.link(list(map(node, meanings)))
-        self._link_bindings(body, node)
-        self._macros(turn).add_to(body)
+    def content(self, node: Callable[[Meaning], Node], turn: Sequence[Node] | None = None) -> Content:
+        declarations, certain = _in_any_order(self._declarations.values()), list(unconditional(self.texts))
+        content = Content(checksum([*self.texts, *declarations]), unconditional=checksum([*certain, *declarations]))
+        doubtful = _names_in(self.texts) - _names_in(certain) if len(certain) < len(self.texts) else set()
+        for name, meanings in self._choices:
+            content.link(list(map(node, meanings)), certain=name not in doubtful)
+        self._link_bindings(content, node)
+        self._macros(turn).add_to(content)
         if self._unit.template:
-            self._explain(body, turn)
+            self._explain(content, turn)
         else:
-            body.uses += turn or ()
-            body.opaque |= any(map(_PASTED_NAME.search, self.texts))
-        return body
+            content.uses += turn or ()
+        return content
 
     def _follow(self) -> None:
         while self._waiting:
@@ -233,11 +249,10 @@ class Passage:
     def _look_up(self, scope: Scope, name: str, is_called: bool) -> None:
         meanings = self._names.meanings(self._unit, scope, name)
         variables = [meaning for meaning in meanings if meaning.is_local_variable]
-        self._choices.append([meaning for meaning in meanings if meaning not in variables])
+        self._choices.append((name, [meaning for meaning in meanings if meaning not in variables]))
         # An external function is declared like a scalar.
         if is_called and variables == meanings and not any(variable.bounds for variable in variables):
-            self._choices.append(self._names.external(self._unit, name))
-        self._is_opaque |= any(one.has("procedure") and name not in one.scope.arguments for one in meanings)
+            self._choices.append((name, self._names.external(self._unit, name)))
         self.locals += variables
         for variable in variables:
             self._declare(variable)
@@ -250,20 +265,18 @@ class Passage:
             self._declarations[one] = f"{_ACCESS.sub('', one.attributes)} {entity}"
             self._waiting.append((meaning.scope, self._declarations[one]))
 
-    def _link_bindings(self, body: Body, node: Callable[[Meaning], Node]) -> None:
+    def _link_bindings(self, content: Content, node: Callable[[Meaning], Node]) -> None:
         if not self._code or self._scope.kind == "type":
             return
-        types = self._names.types([*self.locals, *(meaning for meanings in self._choices for meaning in meanings)])
+        types = self._names.types([*self.locals, *(one for _, meanings in self._choices for one in meanings)])
 
         def bound(member: str) -> list[Meaning]:
             return list(dict.fromkeys(meaning for derived in types for meaning in self._names.bound(derived, member)))
 
         for member in self._members:
-            body.link(list(map(node, bound(member))))
-            is_deferred = any(member in derived.scope.generics for derived in types) and not bound(member)
-            body.opaque |= is_deferred
+            content.link(list(map(node, bound(member))))
         if types:
-            body.may_use += map(node, (*self._names.meanings(self._unit, self._scope, OPERATOR), *bound(OPERATOR)))
+            content.may_use += map(node, (*self._names.meanings(self._unit, self._scope, OPERATOR), *bound(OPERATOR)))
 
     def _macros(self, turn: Sequence[Node] | None = None) -> Expansion:
         """Those that are left in the text that was read."""
@@ -277,7 +290,7 @@ class Passage:
                 names.update(name for name in names_in(statements[one.statement].written) if name.lower() in own)
         return expand(names, governors, self._unit.macros_named)
 
-    def _explain(self, body: Body, turn: Sequence[Node] | None) -> None:
+    def _explain(self, content: Content, turn: Sequence[Node] | None) -> None:
         """What in the template made this text, for when the text changes."""
         spans = [(file, line, line) for file, line in dict.fromkeys(self._origins(self._code))]
         if self._code:
@@ -286,8 +299,8 @@ class Passage:
         written = {statement.written for span in spans for statement in self._units.written(*span)}
         names = {name for text in written for name in names_in(text)}
         expansion = expand(names, self._governors(turn), self._unit.macros_named)
-        body.written = checksum(_in_any_order(written))
-        body.expands = [*(turn or ()), *(macro.node for macro in expansion.all)]
+        content.written = checksum(_in_any_order(written))
+        content.expands = [*(turn or ()), *(macro.node for macro in expansion.all)]
 
     def _governors(self, turn: Sequence[Node] | None) -> list[Macro]:
         """Those inside the code are among its statements already, and a copy's items stand in for their lists."""
@@ -301,3 +314,7 @@ class Passage:
 
 def _in_any_order(texts: Iterable[str]) -> list[str]:
     return sorted("".join(text.split()) for text in texts)
+
+
+def _names_in(texts: Iterable[str]) -> set[str]:
+    return {name for text in texts for name in names_in_code(text)}

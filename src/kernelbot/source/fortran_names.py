@@ -1,4 +1,8 @@
-"""The modules, procedures, types and blocks of a Fortran file, and the names that each one declares."""
+"""What a name means at one place in a Fortran program.
+
+A unit is the text that one run of the compiler read: a template's output where the build left one, with included files
+in place. Its outline holds its modules, procedures, types and blocks, and the names that each one declares.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -9,7 +13,6 @@ from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from kernelbot.source import fortran
-from kernelbot.source.built import Built
 from kernelbot.source.files import FORTRAN_NAME, LINE_MARKER, Files, is_fixed_form, nearest
 from kernelbot.source.fortran import Fortran, Statement, in_free_form
 from kernelbot.source.graph import SourceLine
@@ -45,7 +48,7 @@ _MEMBER = re.compile(r"% *(\w+)")
 _NAME = re.compile(r"(?<!\w)[a-z]\w*|(?<=[\d.]_)[a-z]\w*")  # The second is a literal's kind, as in `1.0_wp`.
 
 
-class Use(NamedTuple):
+class UseStatement(NamedTuple):
     module: str
     renames: dict[str, str]  # The module's name for each local one.
     only: bool
@@ -68,7 +71,7 @@ class Scope:
     declared: dict[str, list[Declared]] = field(default_factory=lambda: defaultdict(list))
     inner: dict[str, list["Scope"]] = field(default_factory=lambda: defaultdict(list))
     generics: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # And a type's bindings.
-    uses: list[Use] = field(default_factory=list)
+    uses: list[UseStatement] = field(default_factory=list)
     arguments: tuple[str, ...] = ()
     access: dict[str, str] = field(default_factory=dict)  # The empty name holds the default.
     extends: str | None = None  # A submodule's module.
@@ -183,7 +186,7 @@ def _specifies(scope: Scope, index: int, text: str) -> bool:
     if use := _USE.match(text):
         parts = (part.partition("=>") for part in _items(use[3] or ""))
         renames = {generic_name(local): generic_name(remote or local) for local, _, remote in parts}
-        scope.uses.append(Use(use[1], renames, bool(use[2])))
+        scope.uses.append(UseStatement(use[1], renames, bool(use[2])))
     elif access := _ACCESS.match(text):
         scope.access |= dict.fromkeys(map(generic_name, _items(access[2]) or [""]), access[1])
     elif specific := _SPECIFIC.match(text):
@@ -227,7 +230,6 @@ class Unit:
     def __init__(self, file: str, units: "FortranUnits") -> None:
         self.file = file
         self.template = units.template_of.get(file)
-        self.in_doubt = False  # An include line fits several files.
         self._units = units
         self._includes_left = _MOST_INCLUDES
         source = units.files.read(file)
@@ -247,7 +249,8 @@ class Unit:
             macros = self._units.macros(file)
             for name, definitions in macros.named.items():
                 named[name] += definitions
-            found = (self._included(spelling, file) for spelling in macros.includes)
+            spellings = (included(line, lambda name: named.get(name, ())) for line in macros.includes)
+            found = (self._included(spelling, file) for spelling in spellings if spelling)
             files += (other for other in dict.fromkeys(found) if other and other not in files)
         return dict(named)
 
@@ -266,7 +269,7 @@ class Unit:
         origin, number = file, 0
         for line in in_free_form(lines) if fixed_form else lines:
             number += 1
-            spelling = included(line.strip()) if "nclude" in line or "NCLUDE" in line else None
+            spelling = included(line.strip(), self.macros_named) if "include" in line.lower() else None
             other = self._included(spelling, origin) if spelling else None
             if other and other not in includers and self._includes_left and len(includers) < _DEEPEST_INCLUDE:
                 self._includes_left -= 1
@@ -278,7 +281,6 @@ class Unit:
 
     def _included(self, spelling: str, by: str) -> str | None:
         files = nearest(self._units.files.included(spelling, by), by)
-        self.in_doubt |= len(files) > 1
         return files[0] if files else None
 
     def _macro_bodies(self) -> Iterator[int]:
@@ -291,9 +293,8 @@ class Unit:
 
 
 class FortranUnits:
-    def __init__(self, files: Files, built: Built) -> None:
+    def __init__(self, files: Files) -> None:
         self.files = files
-        self._built = built
         self.locate = cache(files.locate)
         self.text = cache(self._text)
         self.macros = cache(self._macros)
@@ -327,7 +328,7 @@ class FortranUnits:
                 for scope in holder.inner.get(name, ()):
                     if scope.kind == kind and not scope.is_interface_body:
                         found[file].append(scope)
-        files = [user.file] if user.file in found else self._built.among(found, None)
+        files = [user.file] if user.file in found else self.files.built(found, None)
         folder = user.file.rpartition("/")[0]
         files = [file for file in files if file.rpartition("/")[0] == folder] or files
         return [(self.unit(file), scope) for file in files for scope in found[file]]

@@ -1,10 +1,12 @@
-"""Turns what each language finds into one graph. Only what a kernel leads to is ever worked out."""
+"""Turns what each language's scanner finds into one graph, and works out the sizes of arrays from its constants.
+
+Only what a kernel leads to is ever read closely.
+"""
 
 import ast
 import math
 import operator
 import re
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,7 +16,25 @@ from kernelbot.model.source import Definition, EditKind, PrivateArray, SourceGra
 from kernelbot.source.files import Files, is_source
 
 _LONGEST_VALUE = 60
-_MOST_CHOICES = 256
+_MOST_CHOICES = 32  # A name with more meanings says nothing.
+
+_NAME = re.compile(r"(?<![\w.%])[A-Za-z_]\w*")
+_SUFFIX = re.compile(r"\b(\d+)(?:_\w+|[uUlL]+)\b")  # A Fortran kind, or C's `ul`.
+_QUALIFIER = re.compile(r"\w+ *:: *")
+_DEEPEST = 6
+_LONGEST = 200
+_LARGEST = 1 << 48
+_OPERATORS: dict[type[ast.operator], Callable[[int, int], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,  # Both languages round towards zero, as `int` does.
+    ast.Pow: math.pow,
+    ast.LShift: math.ldexp,
+}
+
+Lookup = Callable[[str], Sequence["Node"]]
+"""What a name in an expression means."""
 
 
 class SourceLine(NamedTuple):
@@ -22,7 +42,7 @@ class SourceLine(NamedTuple):
     line: int
 
 
-class Size(NamedTuple):
+class ArraySize(NamedTuple):
     elements: int | None
     at_run_time: bool
     named: Sequence["Node"]
@@ -32,29 +52,28 @@ class ArrayFound(NamedTuple):
     name: str
     bounds: str
     origin: SourceLine
-    size: Size
+    size: ArraySize
+    element_size: int | None
 
 
 @dataclass
-class Body:
+class Content:
     """The fields are those of `Definition`."""
 
     checksum: int = 0
     uses: list["Node"] = field(default_factory=list)
     may_use: list["Node"] = field(default_factory=list)
     arrays: list[ArrayFound] = field(default_factory=list)
-    opaque: bool = False
+    unconditional: int | None = None
     written: int | None = None
     expands: list["Node"] = field(default_factory=list)
 
-    def link(self, choices: Sequence["Node"]) -> None:
+    def link(self, choices: Sequence["Node"], *, certain: bool = True) -> None:
         """To the one definition that a name means, or to each that it may mean."""
-        if len(choices) > _MOST_CHOICES:
-            self.opaque = True
-        elif len(choices) > 1:
-            self.may_use += choices
-        else:
+        if certain and len(choices) == 1:
             self.uses += choices
+        elif len(choices) <= _MOST_CHOICES:
+            self.may_use += choices
 
 
 @dataclass(eq=False)
@@ -62,13 +81,9 @@ class Node:
     name: str
     kind: EditKind
     origin: SourceLine | None
-    body: Callable[[], Body]
+    content: Callable[[], Content]
     value: str | None = None
-    lookup: Callable[[str], Sequence["Node"]] | None = None  # What the names in `value` mean, if not the user's.
-
-
-def checksum(texts: Iterable[str]) -> int:
-    return zlib.crc32("\n".join("".join(text.split()) for text in texts).encode())
+    lookup: Lookup | None = None  # What the names in `value` mean, if not the user's.
 
 
 def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: Callable[[], set[str]]) -> SourceGraph:
@@ -87,28 +102,33 @@ def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: C
 
     def array(found: ArrayFound, file: str) -> PrivateArray:
         elements, at_run_time, named = found.size
-        return PrivateArray(found.name, found.bounds, file, found.origin.line, elements, at_run_time, numbered(named))
+        place = file, found.origin.line
+        return PrivateArray(
+            found.name, found.bounds, *place, elements, at_run_time, numbered(named), found.element_size
+        )
 
     kernels: dict[str, dict[str, int]] = {}
     for (binary, symbol), root in roots.items():
         kernels.setdefault(binary, {})[symbol] = position(root)
     definitions = []
     for node in nodes:  # It grows on the way.
-        body = node.body()
+        content = node.content()
         definitions.append(
             Definition(
                 node.name,
                 node.kind,
                 files.shown(node.origin.file) if node.origin else None,
                 node.origin.line if node.origin else 0,
-                body.checksum,
+                content.checksum,
                 value=node.value if node.value and len(node.value) <= _LONGEST_VALUE else None,
-                uses=numbered(body.uses),
-                may_use=numbered(body.may_use),
-                arrays=tuple(array(found, file) for found in body.arrays if (file := files.shown(found.origin.file))),
-                opaque=body.opaque,
-                written=body.written,
-                expands=numbered(body.expands),
+                uses=numbered(content.uses),
+                may_use=numbered(content.may_use),
+                arrays=tuple(
+                    array(found, file) for found in content.arrays if (file := files.shown(found.origin.file))
+                ),
+                unconditional=None if content.unconditional == content.checksum else content.unconditional,
+                written=content.written,
+                expands=numbered(content.expands),
             )
         )
     names = frozenset(map(name_checksum, defined()))
@@ -116,41 +136,25 @@ def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: C
     return SourceGraph(definitions, kernels, tracked, names)
 
 
-Lookup = Callable[[str], Sequence[Node]]
-
-_NAME = re.compile(r"(?<![\w.%])[A-Za-z_]\w*")
-_SUFFIX = re.compile(r"\b(\d+)(?:_\w+|[uUlL]+)\b")  # A Fortran kind, or C's `ul`.
-_QUALIFIER = re.compile(r"\w+ *:: *")
-_DEEPEST = 6
-_LONGEST = 200
-_LARGEST = 1 << 48
-_OPERATORS: dict[type[ast.operator], Callable[[int, int], float]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,  # Both languages round towards zero, as `int` does.
-    ast.Pow: math.pow,
-    ast.LShift: math.ldexp,
-}
-
-
-def size(extents: Sequence[str], lookup: Lookup) -> Size:
+def array_size(extents: Sequence[str], lookup: Lookup) -> ArraySize:
     """Of an array with one expression for each dimension. A variable in them is a node of that kind."""
     named = [node for extent in extents for name in _NAME.findall(extent) for node in lookup(name)]
     if any(node.kind == "variable" for node in named):
-        return Size(None, True, ())
-    lengths = [_number(extent, lookup, _DEEPEST) for extent in extents]
+        return ArraySize(None, True, ())
+    lengths = [constant_value(extent, lookup) for extent in extents]
     known = [length for length in lengths if length is not None]
     elements = math.prod(known) if known == lengths else None
-    return Size(elements if elements and 0 < elements < _LARGEST else None, False, named)
+    return ArraySize(elements if elements and 0 < elements < _LARGEST else None, False, named)
 
 
-def _number(expression: str, lookup: Lookup, depth: int) -> int | None:
+def constant_value(expression: str, lookup: Lookup, depth: int = _DEEPEST) -> int | None:
+    """Of plain arithmetic over constants."""
+
     @cache
     def constant(name: str) -> int:
         nodes = lookup(name) if depth else ()
         if len(nodes) == 1 and nodes[0].value:
-            number = _number(nodes[0].value, nodes[0].lookup or lookup, depth - 1)
+            number = constant_value(nodes[0].value, nodes[0].lookup or lookup, depth - 1)
             if number is not None:
                 return number
         raise ValueError(name)

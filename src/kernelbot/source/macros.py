@@ -13,7 +13,8 @@ from itertools import product
 from typing import NamedTuple
 
 from kernelbot.model.source import EditKind
-from kernelbot.source.graph import Body, Node, SourceLine, checksum
+from kernelbot.source.graph import Content, Node, SourceLine
+from kernelbot.source.text import checksum
 
 FYPP = "$"
 """Starts each name that fypp looks up, to keep it apart from a Fortran variable of the same spelling."""
@@ -24,6 +25,7 @@ _INLINE = re.compile(r"[$@#]\{(.*?)\}[$@#]")
 _DIRECTIVE = re.compile(r"#(:?) *(\w+) *(.*)")
 _DEFINE = re.compile(r"(\w+)(\([^)]*\))? *(.*)")
 _INCLUDE = re.compile(r"""(?:#:? *)?include(?:_next)? *["'<]([^"'>]+)["'>]""", re.IGNORECASE)
+_COMPUTED_INCLUDE = re.compile(r"# *include +(\w+)")
 _LASTING_PRAGMA = re.compile(r"(clang (fp|optimize|attribute)|GCC optimize|STDC|pack|float_control|omp begin)\b")
 _OPENING = ("if", "ifdef", "ifndef", "for", "call", "block")
 _CLOSING = ("endif", "endfor", "endcall", "endblock")
@@ -57,9 +59,9 @@ class Expansion(NamedTuple):
     def all(self) -> list[Macro]:
         return [*self.certain, *self.doubtful]
 
-    def add_to(self, body: Body) -> None:
-        body.uses += (macro.node for macro in self.certain)
-        body.may_use += (macro.node for macro in self.doubtful)
+    def add_to(self, content: Content) -> None:
+        content.uses += (macro.node for macro in self.certain)
+        content.may_use += (macro.node for macro in self.doubtful)
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Macros:
     def __init__(self, file: str, lines: Iterable[tuple[int, str]]) -> None:
         """`lines` are numbered, without comments or continuations, and need hold only directives and fypp's macros."""
         self.named: dict[str, list[Macro]] = defaultdict(list)
-        self.includes: list[str] = []
+        self.includes: list[str] = []  # The lines, as written.
         self.bodies: list[range] = []  # The lines of each `#:def`, which are no code where they stand.
         self._file = file
         self._open = {"": _Open(), ":": _Open(), "pragma": _Open()}
@@ -84,8 +86,8 @@ class Macros:
         self._governors: list[tuple[Macro, ...]] = [()]
         remaining = iter(lines)
         for line, text in remaining:
-            if spelling := included(text):
-                self.includes.append(spelling)
+            if _INCLUDE.match(text) or _COMPUTED_INCLUDE.match(text):
+                self.includes.append(text)
             elif directive := _DIRECTIVE.match(text):
                 colon, word, rest = directive.groups()
                 self._read(line, colon, word, rest, remaining)
@@ -144,12 +146,15 @@ class Macros:
         kind: EditKind = "macro",
     ) -> Macro:
         value = text if parameters is None or kind == "list" else None
-        node = Node(name, kind, SourceLine(self._file, line), lambda: Body(checksum([str(parameters), text])), value)
+        node = Node(name, kind, SourceLine(self._file, line), lambda: Content(checksum([str(parameters), text])), value)
         return Macro(node, text, frozenset(names).difference(parameters or ()), self._governors[-1], parameters)
 
 
-def included(text: str) -> str | None:
-    match = _INCLUDE.match(text)
+def included(line: str, named: Callable[[str], Sequence[Macro]]) -> str | None:
+    """The file that an include line names, itself or through a macro."""
+    if (computed := _COMPUTED_INCLUDE.match(line)) and len(macros := named(computed[1])) == 1:
+        line = f"#include {macros[0].text}"
+    match = _INCLUDE.match(line)
     return match[1] if match else None
 
 
@@ -204,7 +209,7 @@ def _up_to_enddef(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]
             return
 
 
-def turns(
+def loop_values(
     loops: Sequence[Macro], copies: int, named: Callable[[str], Sequence[Macro]]
 ) -> list[tuple[Node, ...]] | None:
     """For each copy, a node for its item of each list. None unless the lists are literal and account for every copy."""
@@ -220,7 +225,7 @@ def _items(loop: Macro, named: Callable[[str], Sequence[Macro]]) -> list[Node]:
     for item in _literal(holder.text):
         values = item if len(variables) > 1 and isinstance(item, tuple | list) else [item]
         text = ", ".join(f"{variable}={value}" for variable, value in zip(variables, values, strict=False))
-        nodes.append(Node(loop.node.name, "list", holder.node.origin, partial(Body, checksum([text])), text))
+        nodes.append(Node(loop.node.name, "list", holder.node.origin, partial(Content, checksum([text])), text))
     return nodes
 
 

@@ -12,16 +12,17 @@ from msgspec.structs import replace
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
+from kernelbot.model.record import Record
 from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.source import Region, SourceGraph
-from kernelbot.source.built import Built
-from kernelbot.source.c_family import CFamily
+from kernelbot.source.c_kernels import CKernels
+from kernelbot.source.c_text import CText
+from kernelbot.source.evidence import compiler_evidence
 from kernelbot.source.files import C_NAME, FORTRAN_NAME, INODE_MASK, LINE_MARKER, Files, is_source
 from kernelbot.source.fortran import Fortran
 from kernelbot.source.fortran_kernels import FortranKernels
 from kernelbot.source.graph import Node, SourceLine, source_graph
-from kernelbot.source.reach.c_kernels import CKernels
 from kernelbot.source.text import Extent
 
 _FORTRAN_PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure)[ \t]+(\w+)", re.IGNORECASE)
@@ -40,16 +41,18 @@ class _Place(NamedTuple):
 class Sources:
     """Reads a file only when a kernel leads to it. A kernel whose place is in doubt gets none."""
 
-    def __init__(self, checkout: Checkout, *, use_debug_information: bool = True) -> None:
+    def __init__(self, checkout: Checkout, *, record: Record | None = None, use_debug_information: bool = True) -> None:
         """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
         self._use_debug_information = use_debug_information
-        self._files = Files(checkout)
-        self._tracer = Tracer(self._files)
+        self._record = record or Record()
+        self._files = Files(checkout, self._record.files)
+        self._scanners = _Scanners(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.
         self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}
 
     def mapped(self, snapshot: Snapshot) -> Snapshot:
-        places: dict[tuple[str, str], _Place | None] = {}
+        """With each kernel's place, the graph of what it uses, and the compilers' evidence."""
+        places: dict[_Key, _Place | None] = {}
         kernels = []
         for kernel in snapshot.kernels:
             key = kernel.binary, kernel.symbol
@@ -60,7 +63,8 @@ class Sources:
         regions = {Region(file, line, *extent) for file, line, extent in filter(None, places.values()) if extent}
         in_order = tuple(sorted(regions, key=lambda region: (region.file, region.line, region.last_line)))
         origins = {key: SourceLine(place.file, place.line) if place else None for key, place in places.items()}
-        return replace(snapshot, kernels=kernels, regions=in_order, graph=self._tracer.graph(origins))
+        graph = replace(self._scanners.graph(origins), evidence=compiler_evidence(self._files, self._record, kernels))
+        return replace(snapshot, kernels=kernels, regions=in_order, graph=graph)
 
     def placed(self, failure: Failure) -> Failure:
         """Gives a failure that names a kernel the kernel's place."""
@@ -97,7 +101,7 @@ class Sources:
             return None
         path, line = self._debug_information(kernel.binary).get(kernel.symbol, ("", 0))
         if not (file := self.locate(path) if path else None):
-            origin = None if path else self._tracer.kernel_function(kernel.binary, kernel.symbol)
+            origin = None if path else self._scanners.kernel_function(kernel.binary, kernel.symbol)
             if origin is None:
                 return None
             file, line = origin
@@ -105,7 +109,7 @@ class Sources:
 
     def _read_function(self, file: str, line: int) -> _Place:
         text = self._files.text(file)
-        return _Place(file, line, text.function(line) if isinstance(text, CFamily) else None)
+        return _Place(file, line, text.function(line) if isinstance(text, CText) else None)
 
     def _origin(self, generated: str, line: int) -> tuple[str | None, int]:
         """Follows the line markers that the compiler could not."""
@@ -158,19 +162,21 @@ def _plain_name(symbol: str) -> str:
     return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]
 
 
-class Tracer:
+class _Scanners:
+    """From kernels and their places to the graph of all that their source uses."""
+
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._built = Built(files)
         self._fortran: FortranKernels | None = None
+        self._c_kernels: CKernels | None = None
 
     def kernel_function(self, binary: str, symbol: str) -> SourceLine | None:
-        return self._c.definition(binary, symbol) if self._c else None
+        return self._c.definition(binary, symbol)
 
     def graph(self, origins: Mapping[_Key, SourceLine | None]) -> SourceGraph:
         try:
             return source_graph(dict(self._roots(origins)), self._files, self._defined)
-        except RecursionError:  # Modules that use each other hundreds deep. Then nothing is known to be untouched.
+        except RecursionError:  # Modules that use each other hundreds deep.
             return SourceGraph([], {}, {}, frozenset())
 
     def _roots(self, origins: Mapping[_Key, SourceLine | None]) -> Iterator[tuple[_Key, Node]]:
@@ -179,20 +185,21 @@ class Tracer:
             parts = symbols.parse(symbol)
             if origin and isinstance(self._files.text(origin.file), Fortran):
                 copies[binary, origin, parts.procedure, parts.variant].append((parts.counter, symbol))
-            elif (origin or _LAMBDA.search(symbol)) and self._c:
+            elif origin or _LAMBDA.search(symbol):
                 root = self._c.root(binary, symbol, origin, is_region=parts.line is not None)
                 if root:
                     yield (binary, symbol), root
         for (binary, origin, _, _), numbered in copies.items():
-            self._fortran = self._fortran or FortranKernels(self._files, self._built)
+            self._fortran = self._fortran or FortranKernels(self._files)
             in_order = [symbol for _, symbol in sorted(numbered)]
             scopes = names.readable(in_order[0]).lower().partition(" [")[0].split("::")
             roots = self._fortran.roots(binary, origin, scopes, len(in_order))
             yield from (((binary, symbol), root) for symbol, root in zip(in_order, roots, strict=False))
 
     def _defined(self) -> set[str]:
-        return {name for language in (self._fortran, self._c) if language for name in language.defined()}
+        return {name for language in (self._fortran, self._c_kernels) if language for name in language.defined()}
 
-    @cached_property
-    def _c(self) -> CKernels | None:
-        return CKernels(self._files, self._built) if any(map(C_NAME.search, self._files.tracked)) else None
+    @property
+    def _c(self) -> CKernels:
+        self._c_kernels = self._c_kernels or CKernels(self._files)
+        return self._c_kernels

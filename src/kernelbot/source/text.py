@@ -1,8 +1,12 @@
 """What the readers of each language have in common."""
 
+import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+CONDITION = re.compile(r"#\s*(if|el|endif)")
+"""Starts a line of the C preprocessor that opens, divides or closes a conditional."""
 
 
 class Declaration(NamedTuple):
@@ -22,8 +26,17 @@ class Extent(NamedTuple):
     statements: tuple[int, ...]
 
 
-def checksums(statements: Iterable[str], used: Iterable[str], scopes: Scopes) -> tuple[int, ...]:
-    """Of the statements in order, then of the declarations that they lead to."""
+def checksum(texts: Iterable[str]) -> int:
+    """Blind to layout."""
+    return zlib.crc32("\n".join("".join(text.split()) for text in texts).encode())
+
+
+def checksums(texts: Iterable[str]) -> tuple[int, ...]:
+    return tuple(checksum([text]) for text in texts)
+
+
+def declarations_of(used: Iterable[str], scopes: Scopes) -> list[str]:
+    """Those of some variables, and of the variables that these name."""
     declarations: set[str] = set()
     seen: set[str] = set()
     waiting = set(used)
@@ -33,7 +46,17 @@ def checksums(statements: Iterable[str], used: Iterable[str], scopes: Scopes) ->
         for declaration in next((scope[name] for scope in reversed(scopes) if name in scope), ()):
             declarations.add(declaration.text)
             waiting |= declaration.uses - seen
-    return tuple(zlib.crc32("".join(text.split()).encode()) for text in (*statements, *sorted(declarations)))
+    return sorted(declarations)
+
+
+def unconditional(lines: Iterable[str]) -> Iterator[str]:
+    """The lines or statements that no `#if` among them encloses."""
+    depth = 0
+    for line in lines:
+        if condition := CONDITION.match(line.lstrip()):
+            depth = max(depth + (condition[1] == "if") - (condition[1] == "endif"), 0)
+        elif not depth:
+            yield line
 
 
 def split_at_commas(pieces: Iterable[str], opening: str = "([{", closing: str = ")]}") -> list[list[str]]:

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 
-from kernelbot.compare.matching.edits import Reach, Trace
+from kernelbot.compare.matching.edits import EditTracer
 from kernelbot.compare.matching.evidence import Evidence
-from kernelbot.compare.matching.variants import has_other_arguments
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel, Snapshot
@@ -13,13 +12,12 @@ from kernelbot.model.snapshot import Kernel, Snapshot
 class Describer:
     def __init__(self, base: Snapshot, head: Snapshot, evidence: Evidence) -> None:
         self._evidence = evidence
-        self._base, self._head = base.graph, head.graph
-        self._reach = Reach(base.graph, head.graph) if base.graph and head.graph else None
+        self._tracer = EditTracer(base, head)
         self._copies = _copies(base, evidence) | _copies(head, evidence)
 
     def matched(self, base: Kernel, head: Kernel) -> Pair:
         status: Status = "unchanged" if counters(base) == counters(head) else "changed"
-        if head.line is None and not self._reach:
+        if head.line is None and not self._tracer.has_sources:
             return Pair(status, base, head)
         return self._with_sources(status, base, head, base)
 
@@ -40,7 +38,7 @@ class Describer:
         is_reworded = bool(was and directive) and "".join(was.lower().split()) != "".join(directive.lower().split())
         is_shown = status != "unchanged" or is_reworded or forebear.execution_mode != head.execution_mode
         scratch_grew = (head.scratch or 0) > (forebear.scratch or 0)
-        trace = self._trace(forebear, head)
+        trace = self._tracer.trace(forebear, head)
         return Pair(
             status,
             base,
@@ -54,24 +52,6 @@ class Describer:
             copy=self._copies.get(id(head)),
             origin=None if base else forebear.symbol,
         )
-
-    def _trace(self, base: Kernel, head: Kernel) -> Trace:
-        if self._reach and self._base and self._head:
-            roots = self._base.position(base.binary, base.symbol), self._head.position(head.binary, head.symbol)
-            if roots[0] is not None and roots[1] is not None:
-                code_changed = counters(base) != counters(head) or base.code_size != head.code_size
-                trace = self._reach.trace(*roots, code_changed)
-                if not trace.edited and has_other_arguments(base, head):
-                    # The launch that chooses them is host code, and a flag may choose them too.
-                    return Trace(self._reach.has_edits or None, False)
-                return trace
-        old, new = self._evidence.base_region(base), self._evidence.head_region(head)
-        if not old or not new:
-            return Trace(None)
-        if old.statements != new.statements:
-            return Trace(True, True)
-        # A scan from before there were graphs knows a kernel's own lines and no more.
-        return Trace(None if self._base or self._head else False, False)
 
 
 def _copies(snapshot: Snapshot, evidence: Evidence) -> dict[int, str]:

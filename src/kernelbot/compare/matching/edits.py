@@ -1,4 +1,7 @@
-"""Whether a change reached a kernel's source, and through what."""
+"""Whether a change reached a kernel's source, and through what.
+
+The scanners' graph names what was edited. Only the compiler's evidence shows that nothing was.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -6,7 +9,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from kernelbot.compare.matching.evidence import group
-from kernelbot.model.source import Array, Definition, Edit, PrivateArray, SourceGraph, name_checksum
+from kernelbot.compare.matching.variants import has_other_arguments
+from kernelbot.model.metrics import counters
+from kernelbot.model.snapshot import Kernel, Snapshot, code_differs, needs_the_flag
+from kernelbot.model.source import Array, CompilerEvidence, Definition, Edit, PrivateArray, SourceGraph, name_checksum
 
 _MOST_LISTED = 32  # Of each kernel's edits and arrays, the nearest first.
 
@@ -21,52 +27,134 @@ class Trace(NamedTuple):
     kept_arrays: tuple[Array, ...] = ()  # Those of known size that the kernel and its edited functions had before.
 
 
-class Reach:
+_NOTHING_FOUND = Trace(None, False)
+
+
+class EditTracer:
+    def __init__(self, base: Snapshot, head: Snapshot) -> None:
+        self.has_sources = bool(base.graph and head.graph)
+        self._regions = [{(one.file, one.line): one.statements for one in side.regions} for side in (base, head)]
+        self._graphs = _Graphs(base.graph, head.graph) if base.graph and head.graph else None
+        before, after = (side.graph.evidence if side.graph else None for side in (base, head))
+        self._builds = _Builds(before, after) if before and after else None
+
+    def trace(self, base: Kernel, head: Kernel) -> Trace:
+        builds = self._builds
+        if builds and builds.read_the_same_text(head):
+            return Trace(False, False)
+        # An edit to a clause may change the launch alone, so one that a scanner is sure of needs no other proof.
+        if (certain := self._scanned(base, head, doubtful=False)).edited:
+            return certain
+        if has_other_arguments(base, head):
+            # The launch that chooses them is host code, and a flag may choose them too.
+            return Trace(bool(self._graphs and self._graphs.has_edits) or None, False)
+        moved = counters(base) != counters(head) or base.code_size != head.code_size
+        bitcode_differs = builds.bitcode_differs(base, head) if builds else None
+        if bitcode_differs is False or (not moved and code_differs(base, head) is False):
+            return Trace(False, False)
+        if needs_the_flag(head):
+            differs = bool(bitcode_differs)  # Its machine code also moves with its neighbours.
+        else:
+            differs = bool(code_differs(base, head)) and (
+                moved or base.line == head.line
+            )  # An `assert` holds its line.
+        if builds and not builds.were_built_alike:
+            return Trace(None)
+        is_proved = bool(builds and builds.has_edits and differs)
+        if (is_proved or moved) and (possible := self._scanned(base, head, doubtful=True)).edited:
+            return possible
+        return Trace(is_proved or None)
+
+    def _scanned(self, base: Kernel, head: Kernel, *, doubtful: bool) -> Trace:
+        if self._graphs and (roots := self._graphs.roots(base, head)):
+            return self._graphs.compare(*roots, doubtful)
+        # Without a graph, only a kernel's own lines are known.
+        old, new = (
+            regions.get((one.file or "", one.line or 0))
+            for regions, one in zip(self._regions, (base, head), strict=True)
+        )
+        return Trace(True, True) if old and new and old != new else _NOTHING_FOUND
+
+
+class _Builds:
+    """What the compilers' evidence says of two builds."""
+
+    def __init__(self, base: CompilerEvidence, head: CompilerEvidence) -> None:
+        self._base, self._head = base, head
+        self._changed = set(filter(self._differs, base.texts.keys() | head.texts.keys()))
+        self._sources = base.options.keys() & head.options.keys() - {""}
+        self.were_built_alike = (
+            bool(self._sources) and _agree(base.options, head.options) and _agree(base.outside, head.outside)
+        )
+        # A build file can change a generated source as a flag would.
+        is_written = bool(self._changed - base.generated - head.generated)
+        self.has_edits = is_written or (bool(self._changed) and base.build_files == head.build_files)
+
+    def read_the_same_text(self, kernel: Kernel) -> bool:
+        """A kernel whose source was not read comes from a compiler that left no record, or from a built library."""
+        sides = self._base, self._head
+        was_compiled = all(kernel.file in side.branches for side in sides) if kernel.file else bool(self._sources)
+        return was_compiled and not self._changed
+
+    def bitcode_differs(self, base: Kernel, head: Kernel) -> bool | None:
+        old, new = (
+            side.bitcode.get(kernel.target.partition(":")[0], {}).get(kernel.symbol)
+            for side, kernel in ((self._base, base), (self._head, head))
+        )
+        return None if old is None or new is None else old != new
+
+    def _differs(self, file: str) -> bool:
+        """Branches of an `#if` that neither build took do not count."""
+        if self._base.texts.get(file) == self._head.texts.get(file):
+            return False
+        old, new = self._base.branches.get(file), self._head.branches.get(file)
+        if not old or not new:
+            return True
+        taken = {branch.digest for branch in (*old, *new) if branch.may_be_compiled}
+        before, after = ([one.digest for one in branches if one.digest in taken] for branches in (old, new))
+        return before != after
+
+
+class _Graphs:
+    """What the scanners' graphs say of two sources."""
+
     def __init__(self, base: SourceGraph, head: SourceGraph) -> None:
         self._base, self._head = base, head
-        self.trace = cache(self._trace)
+        self.compare = cache(self._compare)
         self.has_edits = any(head.files.get(file, checksum) != checksum for file, checksum in base.files.items())
 
-    def _trace(self, base_root: int, head_root: int, code_changed: bool) -> Trace:
-        """An edit to one of several overloads counts only if the code changed, and no other edit explains that."""
+    def roots(self, base: Kernel, head: Kernel) -> tuple[int, int] | None:
+        old, new = self._base.position(base.binary, base.symbol), self._head.position(head.binary, head.symbol)
+        return None if old is None or new is None else (old, new)
+
+    def _compare(self, base_root: int, head_root: int, doubtful: bool) -> Trace:
+        """With `doubtful`, an edit also counts in what the kernel only may use, and inside an `#if`."""
         old, new = self._base.definitions[base_root], self._head.definitions[head_root]
         if head_root not in self._touched and _signature(old, self._base)[2:] == _signature(new, self._head)[2:]:
-            return Trace(False, False)
-        certain = self._compare(old, new, doubtful=False)
-        if certain.edited:
-            return certain
-        possible = self._compare(old, new, doubtful=True)
-        if possible.edited is False and certain.edited is False:
-            return possible
-        return possible if possible.edited and code_changed else Trace(None, certain.itself)
-
-    def _compare(self, old: Definition, new: Definition, *, doubtful: bool) -> Trace:
-        before, after = self._base.reached(old, doubtful), self._head.reached(new, doubtful)
-        pairs = _counterparts(before, after)
-        edited = self._is_edited(old, new)
+            return _NOTHING_FOUND
+        pairs = _counterparts(self._base.reached(old, doubtful), self._head.reached(new, doubtful))
+        edited = self._is_edited(old, new, doubtful)
         itself = edited and (new.written is None or old.written != new.written)
         through = list(self._template_edits(old, new))
-        in_doubt = old.checksum != new.checksum or len(before) != len(after) or old.opaque or new.opaque
         for was, now in pairs:
-            in_doubt |= now.opaque or was is None or was.checksum != now.checksum
-            if self._is_edited(was, now):
+            if self._is_edited(was, now, doubtful):
                 through += [_edit(was, now), *self._template_edits(was, now)]
         if not edited and not through:
-            return Trace(None if in_doubt else False, itself)
+            return _NOTHING_FOUND
         owners = [(old, new, None), *((was, now, now.name) for was, now in pairs if now.arrays)]
-        found = [array for owner in owners for array in changed_arrays(*owner, self._base, self._head)]
-        kept = [array for owner in owners for array in kept_arrays(*owner)]
+        found = [array for owner in owners for array in _changed_arrays(*owner, self._base, self._head)]
+        kept = [array for owner in owners for array in _kept_arrays(*owner)]
         edits = tuple(dict.fromkeys(through))
         return Trace(True, itself, edits[:_MOST_LISTED], tuple(found[:_MOST_LISTED]), tuple(kept[:_MOST_LISTED]))
 
-    def _is_edited(self, was: Definition | None, now: Definition) -> bool:
+    def _is_edited(self, was: Definition | None, now: Definition, doubtful: bool = True) -> bool:
         """Text that differs with no edit to its template comes from the build's flags."""
         if now.file is None:
             return False
         if was is None:
             is_new = name_checksum(now.name) not in self._base.names
             return is_new and self._base.files.get(now.file) != self._head.files.get(now.file)
-        if was.checksum == now.checksum:
+        if was.checksum == now.checksum or (not doubtful and _unconditional(was) == _unconditional(now)):
             return False
         return was.written != now.written or now.written is None or any(self._template_edits(was, now))
 
@@ -85,7 +173,7 @@ class Reach:
         for at, one in enumerate(self._head.definitions):
             for used in (*one.uses, *one.may_use):
                 users[used].append(at)
-            if one.opaque or _signature(one, self._head) not in known:
+            if _signature(one, self._head) not in known:
                 waiting.append(at)
         touched = set(waiting)
         while waiting:
@@ -95,10 +183,19 @@ class Reach:
         return touched
 
 
+def _agree(base: dict[str, int], head: dict[str, int]) -> bool:
+    """Where both have a value."""
+    return all(head.get(key, value) == value for key, value in base.items())
+
+
+def _unconditional(definition: Definition) -> int:
+    return definition.checksum if definition.unconditional is None else definition.unconditional
+
+
 def _signature(definition: Definition, graph: SourceGraph) -> tuple[Hashable, ...]:
     used = (graph.definitions[at] for at in (*definition.uses, *definition.may_use))
     links = frozenset((one.file, one.name, one.checksum) for one in used)
-    return definition.file, definition.name, definition.checksum, definition.opaque, links
+    return definition.file, definition.name, definition.checksum, links
 
 
 def _counterparts(base: list[Definition], head: list[Definition]) -> list[_Counterparts]:
@@ -124,7 +221,7 @@ def _edit(was: Definition | None, now: Definition) -> Edit:
     return Edit(now.name, now.file or "", now.line, now.kind, *values)
 
 
-def changed_arrays(
+def _changed_arrays(
     was: Definition | None, now: Definition, owner: str | None, base: SourceGraph, head: SourceGraph
 ) -> Iterator[Array]:
     """Those that are new or resized. One that only has a new name is neither."""
@@ -141,7 +238,7 @@ def changed_arrays(
             yield _described(by_name.get(array.name), array, owner)
 
 
-def kept_arrays(was: Definition | None, now: Definition, owner: str | None) -> Iterator[Array]:
+def _kept_arrays(was: Definition | None, now: Definition, owner: str | None) -> Iterator[Array]:
     """Those of known size in code that was edited. A new index can move one from registers to scratch."""
     if was and (owner is None or was.checksum != now.checksum):
         by_name = {array.name: array for array in was.arrays}
@@ -160,6 +257,7 @@ def _described(was: PrivateArray | None, now: PrivateArray, owner: str | None) -
         sized_at_run_time=now.sized_at_run_time,
         elements=now.elements,
         elements_was=was.elements if was else None,
+        element_size=now.element_size,
     )
 
 

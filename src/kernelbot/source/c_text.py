@@ -1,4 +1,4 @@
-"""Offloaded regions and kernel functions in C, C++ and HIP."""
+"""The tokens of C, C++ and HIP: where a region or a kernel function ends, and what a function declares for itself."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from kernelbot.source.text import Declaration, Extent, checksums, split_at_commas
+from kernelbot.source.text import CONDITION, Declaration, Extent, checksums, declarations_of, split_at_commas
 
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
 _STRING = r'''"(?:\\.|[^"\\\n])*"'''
@@ -20,8 +20,6 @@ _TARGET = re.compile(
     r"""(# ?pragma |_Pragma\(")omp (target\b(?! (data|enter|exit|update))|metadirective.*\btarget\b)"""
 )
 _LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
-_DIRECTIVE = re.compile(rf"{_COMMENT}|{_STRING}|'(?:\\.|[^'\\\n])'|\#(?:\\\n|{_STRING}|{_COMMENT}|[^\n])*", re.DOTALL)
-_CONDITION = re.compile(r"# ?(if|el|endif)")
 _DEEPEST = 256
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _HEADED = ("for", "while", "if", "switch")
@@ -31,7 +29,7 @@ _NOT_ITS_NAME = ("__launch_bounds__", "__attribute__", "decltype", "alignas")
 _Scope = defaultdict[str, list[Declaration]]
 
 
-class CFamily:
+class CText:
     def __init__(self, source: str) -> None:
         self.tokens: list[str] = []
         self.lines: list[int] = []
@@ -48,7 +46,7 @@ class CFamily:
 
     @cached_property
     def scopes(self) -> list[tuple[_Scope, ...]]:
-        return list(block_scopes(self.tokens))
+        return list(_block_scopes(self.tokens))
 
     def region(self, line: int) -> Extent | None:
         start = bisect_left(self.lines, line)
@@ -63,9 +61,13 @@ class CFamily:
         else:
             return None
         end = self.end_of_statement(start)
+        return Extent(self.lines[end], directive, checksums(self.excerpt(start, end)))
+
+    def excerpt(self, start: int, end: int) -> list[str]:
+        """The statements from one token to another, and then the declarations of the variables that they use."""
         tokens = self.tokens[start : end + 1]
         used = {name for token in tokens for name in re.findall(r"[A-Za-z_]\w*", token)}
-        return Extent(self.lines[end], directive, checksums(_statements(tokens), used, self.scopes[start]))
+        return [*_statements(tokens), *declarations_of(used, self.scopes[start])]
 
     def function(self, line: int) -> Extent | None:
         """The function whose heading is at a line, without its name."""
@@ -75,7 +77,7 @@ class CFamily:
         if (heading := self._heading(start)) is None:
             return None
         name, end = heading
-        return Extent(self.lines[end], "", checksums(_statements(self._without(name, start, end)), (), ()))
+        return Extent(self.lines[end], "", checksums(_statements(self._without(name, start, end))))
 
     def _without(self, name: int, start: int, end: int) -> list[str]:
         return [*self.tokens[start:name], *self.tokens[name + 1 : end + 1]]
@@ -109,16 +111,6 @@ class CFamily:
         return last
 
 
-def directives(source: str) -> Iterator[tuple[int, str]]:
-    """The preprocessor's lines alone, which take a tenth of the time of all the tokens."""
-    line, position = 1, 0
-    for match in _DIRECTIVE.finditer(source):
-        if match[0][0] == "#":
-            line += source.count("\n", position, match.start())
-            position = match.start()
-            yield line, _one_line(match[0])
-
-
 def _one_line(directive: str) -> str:
     return " ".join(re.sub(rf"\\\n|{_COMMENT}", " ", directive, flags=re.DOTALL).split())
 
@@ -134,7 +126,7 @@ def bracket_partners(tokens: Sequence[str]) -> dict[int, int]:
         elif token in stacks:
             if stacks[token]:
                 partners[stacks[token].pop()] = index
-        elif token[0] == "#" and (condition := _CONDITION.match(token)):
+        elif token[0] == "#" and (condition := CONDITION.match(token)):
             if condition[1] == "if":
                 before_ifs.append(_innermost(stacks))
             elif before_ifs and condition[1] == "el":
@@ -151,12 +143,12 @@ def _innermost(stacks: dict[str, list[int]]) -> dict[str, list[int]]:
 def _statements(tokens: Sequence[str]) -> Iterator[str]:
     start = 0
     for index, token in enumerate(tokens, 1):
-        if token[0] in ";{}#" or index == len(tokens):
-            yield "".join(tokens[start:index])
+        if token[0] in ";{}#" or index == len(tokens) or tokens[index][0] == "#":
+            yield " ".join(tokens[start:index])
             start = index
 
 
-def block_scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
+def _block_scopes(tokens: Sequence[str]) -> Iterator[tuple[_Scope, ...]]:
     """For each token, the blocks of the function that it is in."""
     outer: list[tuple[_Scope, ...]] = []
     scopes: tuple[_Scope, ...] = ()

@@ -1,1 +1,0 @@
-"""What the source of a kernel depends on. Start at `tracer.py`."""
