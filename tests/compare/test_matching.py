@@ -262,10 +262,10 @@ class TestWithSources:
         head = [loop(name, 10, ["b = 2"], "b", scratch=scratch), self.OTHER]
         assert pairing(base, head, {"flow.f90": FileEdit("flow.f90", (Hunk(12, 1, 12, 1),))}) == [partner, 1]
 
-    def test_edited_is_about_the_kernels_own_source(self):
+    def test_statements_show_an_edit_and_never_prove_that_there_is_none(self):
         base = [loop("step", 10, ["a = 1"], "a"), loop("step", 20, ["b = 2"], "b")]
         head = [loop("step", 12, ["a = 2"], "a2"), loop("step", 22, ["b = 2"], "b2", vgpr=200)]
-        assert [pair.edited for pair in match(snapshot(base), snapshot(head), {})] == [True, False]
+        assert [pair.edited for pair in match(snapshot(base), snapshot(head), {})] == [True, None]
 
 
 def test_lines_follow_the_hunks():

@@ -46,6 +46,8 @@ def array(name, elements, was=None, owner=None):
         ([array("w", 4)], {}, {"scratch": 4000}, []),
         ([array("v", 2), array("w", 512)], {}, {"scratch": 4112}, ["w(512)"]),
         ([array("v", 64), array("w", 64)], {}, {"scratch": 1032}, ["v(64)", "w(64)"]),
+        ([replace(array("w", 64), element_size=1)], {}, {"scratch": 520}, []),
+        ([replace(array("w", 8), element_size=64)], {}, {"scratch": 520}, ["w(8)"]),
         ([array("w", 9000)], {}, {"scratch": 96}, []),
         ([array("w", None)], {}, {"scratch": 520}, []),
         ([array("w", 1001, was=1000)], {"scratch": 8000}, {"scratch": 13_000}, []),

@@ -189,7 +189,7 @@ def _larger(pair: Pair) -> list[Array]:
 def _sizes(array: Array, elements: int | None = None) -> list[int]:
     """The bytes that it may take, or would with so many elements."""
     count = (array.elements or 0) if elements is None else elements
-    return [count * size for size in _ELEMENT_SIZES]
+    return [count * size for size in ([array.element_size] if array.element_size else _ELEMENT_SIZES)]
 
 
 def _explaining(added: dict[Array, int], growth: int) -> list[Array]:
