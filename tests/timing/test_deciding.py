@@ -1,16 +1,20 @@
 """What the runs decide, and what the findings then say. Times are the milliseconds of a kernel in one run."""
 
+from operator import mul
+
+import hypothesis
 import msgspec
 import pytest
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
-from kernelbot.compare.noise import student
 from kernelbot.compare.timing import wants_round
+from kernelbot.compare.timing.noise import student
 from kernelbot.model.result import Acceptance, Pair, Result
-from kernelbot.model.timing import RunFailure, Timing, summary_name
+from kernelbot.model.timing import Activity, RunFailure, RunSummary, Timing, summary_name
 from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, kernel, region, said, snapshot
 from tests.support.timing import judged_with, runs, timed, timing
@@ -395,3 +399,30 @@ def test_accepted_slowdown_stays_accepted_through_noise(slowdown):
 @pytest.mark.parametrize("later", [{"a": 60}, {"a": 45, "c": 36}, {"a": 45, "copies": 20}])
 def test_acceptance_covers_nothing_that_is_clearly_worse(later):
     assert verdict_once_accepted(pushed({"a": 45}, 1), pushed(later, 2)) == "fail"
+
+
+def test_smaller_workgroup_is_given_as_the_cause():
+    measured = timing({"k": 10} | CALM, {"k": 20} | CALM)
+    head = tuple(
+        replace(run, kernels=(replace(run.kernels[0], workgroup=32, shapes=1), *run.kernels[1:]))
+        for run in measured.head
+    )
+    result = judged_with(beside_calm([pair("k", code="old")]), replace(measured, head=head))
+    assert "Its workgroups went from 256 to 32 work-items. Its code is unchanged." in said(result, "slower")
+
+
+_SECONDS = st.sampled_from([0, 5e-324, 1e-9, 1e-3, 2e-3, 1e12])
+_COUNTS = st.sampled_from([0, 1, 20, 2**63 - 1])
+_ACTIVITIES = st.builds(
+    Activity, st.sampled_from(["a", "b", "c", "copies", "`…"]), _COUNTS, _SECONDS, _SECONDS, _COUNTS
+)
+_SUMMARIES = st.builds(RunSummary, st.lists(_ACTIVITIES, max_size=4).map(tuple), *[st.none() | _ACTIVITIES] * 2)
+_SIDES = st.builds(mul, st.lists(_SUMMARIES, min_size=1, max_size=2).map(tuple), st.sampled_from([1, 2, 8]))
+
+
+@hypothesis.settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@hypothesis.given(_SIDES, _SIDES)
+def test_any_summaries_that_a_fork_could_send_give_a_result_that_opens(base, head):
+    result = judged_with([pair("a"), new("b"), gone("c")], Timing(base, head))
+    assert msgspec.json.decode(msgspec.json.encode(result), type=Result).verdict == result.verdict
+    figures(result)

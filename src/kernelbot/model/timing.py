@@ -1,10 +1,10 @@
 """What the runs of both sides took on a GPU. A result carries this, so that it can be judged again with no trace."""
 
-import hashlib
 import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from xxhash import xxh64_hexdigest
 
 ALLOWANCE_KEY = "time"
 """In the `allow` tables of the settings."""
@@ -22,6 +22,12 @@ TRACE_VARIABLE = "KERNELBOT_TRACE"
 
 ROUND: tuple[Literal["base", "head"], ...] = ("base", "head", "head", "base")
 """In this order, a steady drift of the machine weighs on both sides alike."""
+
+LEAST_RUNS = 2
+"""Of each side. With fewer, the noise is unknown."""
+
+CONVINCING_RUNS = 6
+"""Of each side. A neighbour that comes and goes at random meets all of head's and none of the base's once in 4,096."""
 
 MOST_RUNS = 8
 """Of each side, where kernelbot makes them."""
@@ -97,6 +103,8 @@ class Time(Struct, frozen=True, gc=False, omit_defaults=True):
     base_runs: tuple[float, ...] = ()  # The seconds in each run.
     head_runs: tuple[float, ...] = ()
     grid_ratio: float | None = None  # Of the work-items or bytes in an average launch, where they differ.
+    workgroups: tuple[int, int] | None = None  # The largest of the base and of head, where they differ.
+    by_sums: bool = False  # Its launches are uneven, so the seconds are plain sums.
     less_work: bool = False  # Head launched fewer work-items, so a lower total is no speed-up.
     regrouped: bool = False  # It was split, merged or swapped, so `status` is that of `Timing.regrouped`.
     clears: bool = False  # It is `same` or `faster` with the same launches, and this very target is known to have run.
@@ -154,7 +162,7 @@ def name_key(name: str) -> str:
     """Equal for a name and its `summary_name`, and for the spellings of different demanglers."""
     if name[-_DIGEST_LENGTH - 1 : -_DIGEST_LENGTH] == "…":
         return name[-_DIGEST_LENGTH:]
-    return hashlib.sha256(re.sub(r"^void |\s", "", name).encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
+    return xxh64_hexdigest(re.sub(r"^void |\s", "", name).encode(errors="replace"))
 
 
 def duration(seconds: float) -> str:

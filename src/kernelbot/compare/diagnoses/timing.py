@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from kernelbot.compare import launches
 from kernelbot.compare.diagnoses import Note, advice, diagnosis
 from kernelbot.compare.diagnoses.phrases import (
     MOST_EXPLAINED,
@@ -15,16 +14,17 @@ from kernelbot.compare.diagnoses.phrases import (
     move,
     sentences,
 )
-from kernelbot.compare.noise import CONVINCING_RUNS, LEAST_RUNS
 from kernelbot.compare.survey import Survey
-from kernelbot.compare.timing import added_share, allowance, gpus, is_hidden, subject_of
+from kernelbot.compare.timing import added_share, allowance, gpus, is_changed, is_hidden, subject_of
 from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import COUNTERS
 from kernelbot.model.result import Finding, Severity
 from kernelbot.model.text import counted
 from kernelbot.model.timing import (
+    CONVINCING_RUNS,
     COPIES,
     LEAST_FAILING_SHARE,
+    LEAST_RUNS,
     MOST_RUNS,
     REGROUPED,
     TOTAL,
@@ -130,7 +130,7 @@ def _kernels(survey: Survey, timing: Timing) -> list[_Timed]:
 def _slower_kernels(survey: Survey, timing: Timing) -> Iterator[tuple[float, Note]]:
     alike = defaultdict(list)
     for kernel in _kernels(survey, timing):
-        if kernel.time.status == "slower" and not kernel.time.regrouped:
+        if kernel.time.status == "slower" and kernel.time.base and not kernel.time.regrouped:
             cause = _cause(survey, kernel)
             shared = cause.shared if kernel.positions else None
             alike[shared or kernel, _severity(kernel.time, timing)].append((kernel, cause))
@@ -267,10 +267,14 @@ def _cause(survey: Survey, kernel: _Timed) -> _Cause:
     if seen and time.head / time.base <= launch_ratio * max(grid_ratio, 1) * _NOTABLE:
         fix = "Look at the host code that launches it, and at the case that `run` starts."
         return _Cause(sentences(*seen), fix, ("launches", round(launch_ratio, 1), round(grid_ratio, 1)))
+    if time.workgroups:
+        seen.append(f"Its workgroups went from {time.workgroups[0]:,} to {time.workgroups[1]:,} work-items.")
     if grid_ratio < 1 / _NOTABLE:
         seen.append(f"Its launches have {grid_ratio:.2g} times as many work-items.")
     in_code = _cause_in_code(survey, kernel.positions[0], bool(seen)) if kernel.positions else None
     cause = in_code or _Cause("It is in none of the compared binaries, so its code was not seen.")
+    if time.by_sums:
+        seen.append("Only some of its launches are slower.")
     return _Cause(sentences(*seen, cause.seen), cause.fix, None if seen else cause.shared)
 
 
@@ -287,7 +291,7 @@ def _cause_in_code(survey: Survey, at: int, launched_otherwise: bool) -> _Cause:
         return _Cause(
             sentences(f"It {'. It also '.join(reason.seen for reason in reasons)}.", route), sentences(*fixes) or None
         )
-    if pair.base and pair.head and not launches.is_changed(pair):
+    if pair.base and pair.head and not is_changed(pair):
         if launched_otherwise:
             return _Cause("Its code is unchanged.", "Look at the host code that launches it.")
         fix = "Look at the data that it is given, at where that lies, and at what runs before it."
@@ -375,7 +379,5 @@ def _is_shrunk(survey: Survey, kernel: _Timed, timing: Timing) -> bool:
     time = kernel.time
     if time.regrouped:
         pair = survey.pairs[kernel.positions[0]] if kernel.positions else None
-        return bool(
-            timing.regrouped and timing.regrouped.less_work and pair and pair.head and launches.is_changed(pair)
-        )
+        return bool(timing.regrouped and not timing.regrouped.head and pair and pair.head and is_changed(pair))
     return time.less_work and time.status == "unsure" and time.head < time.base

@@ -8,16 +8,17 @@ from operator import attrgetter
 from statistics import median, median_low
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
+from kernelbot.compare.timing import is_changed
 from kernelbot.model import names, symbols
-from kernelbot.model.metrics import COUNTERS
 from kernelbot.model.result import Pair
-from kernelbot.model.snapshot import Kernel, code_differs
+from kernelbot.model.snapshot import Kernel
 from kernelbot.model.timing import Activity, RunSummary, Timing, name_key
 
 _Side = Literal["base", "head"]
 _SIDES: tuple[_Side, ...] = ("base", "head")
 _IDLE = Activity("", 0, 0, 0)
-_counters = attrgetter(*(metric.key for metric in COUNTERS))
 _sums = attrgetter("launches", "seconds", "summed", "work", "shapes")
 _EVEN = 0.002
 _TOLERANCE = 0.02  # An adaptive solver does not take quite the same steps twice.
@@ -33,6 +34,11 @@ class Runs:
         self.typical = median(self.seconds)
         self.launches = median_low([activity.launches for activity in each])
         self.work = median_low([activity.work for activity in each])
+
+    def exchanged(self, part: "Runs", seconds: Sequence[float]) -> "Runs":
+        """With other seconds for one of its parts."""
+        runs = zip(self.each, part.seconds, seconds, strict=True)
+        return Runs([replace(whole, seconds=max(round(whole.seconds - was + now, 9), 0)) for whole, was, now in runs])
 
     @property
     def is_even(self) -> bool:
@@ -95,6 +101,12 @@ class Series:
         return None if abs(ratio - 1) <= _TOLERANCE else float(f"{ratio:.3g}")
 
     @property
+    def workgroups(self) -> tuple[int, int] | None:
+        """The largest of each side, where they differ."""
+        base, head = self.base.each[0].workgroup, self.head.each[0].workgroup
+        return (base, head) if base and head and base != head else None
+
+    @property
     def gain(self) -> float:
         return self.head.typical - self.base.typical
 
@@ -132,17 +144,6 @@ def kernel_series(pairs: Sequence[Pair], timing: Timing) -> list[Series]:
     # Where the runs name a GPU that no scan has, it may have run other code.
     is_foreign = target is None and any(run.target for run in timing.head)
     return [_series(track, pairs, is_foreign) for track in tracks.values() if _is_listed(track, timing)]
-
-
-def is_changed(pair: Pair) -> bool:
-    """Unless its code is known to be equal."""
-    base, head = pair.base, pair.head
-    if base is None or head is None or pair.code_differs:
-        return True
-    if _counters(base) != _counters(head) and any(metric.moved(base, head) for metric in COUNTERS):
-        return True
-    differs = code_differs(base, head)
-    return base.fingerprint != head.fingerprint if differs is None else differs
 
 
 def never_launched(pairs: Sequence[Pair], kernels: Iterable[Series]) -> int:

@@ -1,36 +1,28 @@
-"""Decides from the runs' summaries what is slower, what is faster, and whether more runs would tell more."""
+"""Gives each kernel, the copies and the whole run a time and a status."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from math import exp, hypot, log, log1p, sqrt
 
 from msgspec.structs import replace
 
-from kernelbot.compare import launches
-from kernelbot.compare.launches import Runs, Series
-from kernelbot.compare.noise import CONVINCING_RUNS, LEAST_RUNS, Noise, Sample, Shift
-from kernelbot.compare.policy import terms
-from kernelbot.model import symbols
-from kernelbot.model.result import Comparison, Finding, Pair
+from kernelbot.compare.timing import added_share, allowance, is_hidden
+from kernelbot.compare.timing.noise import Noise, Sample, Shift
+from kernelbot.compare.timing.series import Series, kernel_series, never_launched, of_runs, regrouped, together
+from kernelbot.model.result import Pair
 from kernelbot.model.timing import (
-    ALLOWANCE_KEY,
+    CONVINCING_RUNS,
     COPIES,
     DEFAULT_ALLOWANCE,
     LEAST_FAILING_SHARE,
-    MOST_RUNS,
+    LEAST_RUNS,
     REGROUPED,
     TOTAL,
-    UNSCANNED,
     Time,
     TimeStatus,
     Timing,
-    durations,
 )
 from kernelbot.settings.schema import Policy
-
-MOST_SECONDS = 900
-"""No round begins once the runs have taken this long."""
-
 
 # The chance of a false alarm in one round: for all the changed kernels, for all the others, and for the total.
 _CHANGED_RISK, _UNCHANGED_RISK, _TOTAL_RISK = 5e-4, 2e-4, 1e-4
@@ -41,156 +33,48 @@ _LARGEST_SHIFT = log(1e6) - 1e-9
 _SUM_MARGIN = 4  # In deviations. A neighbour's interruptions fall alike run after run, so more runs do not shrink it.
 _LEAST_CONTROL_SHARE = 0.1  # Controls that take less of the run may meet no interruption.
 _LEAST_WITNESSES = 3
-
-_SUSPECT_RATIO = 1.02
-_MOST_SUSPECTS = 100
+_CLEAR_GAIN = 0.98  # Of the base's time.
 
 
-def timed(comparison: Comparison, policy: Policy) -> Comparison:
-    """With each pair's time, and the timing's judgement, made afresh from the summaries."""
-    timing, pairs = comparison.timing, comparison.pairs
-    times: dict[int, Time] = {}
-    if timing and _is_comparable(timing):
-        timing, times = _Judgement(pairs, timing, policy).concluded()
-    elif timing:
-        timing = replace(timing, total=None, rest=None, copies=None, regrouped=None, unscanned=(), not_launched=0)
-    elif not any(pair.time for pair in pairs):
-        return comparison
-    pairs = [replace(pair, time=times.get(at)) if pair.time or at in times else pair for at, pair in enumerate(pairs)]
-    return replace(comparison, pairs=pairs, timing=timing)
-
-
-def wants_round(pairs: Sequence[Pair], timing: Timing, policy: Policy) -> bool:
-    """Whether to run each side twice more."""
-    if timing.base_failure or timing.head_failure or timing.not_timed or timing.identical:
-        return False
-    runs = min(len(timing.base), len(timing.head))
-    if runs < LEAST_RUNS:
-        return True
-    if runs >= MOST_RUNS or sum(run.wall or 0 for run in (*timing.base, *timing.head)) >= MOST_SECONDS:
-        return False
-    return _is_comparable(timing) and _Judgement(pairs, timing, policy).is_open()
-
-
-def allowance(policy: Policy, pair: Pair | None = None) -> float | None:
-    """In percent. None where the settings allow any slowdown, or ignore the kernel."""
-    given = terms(policy, pair.kernel) if pair else None
-    allowed = (given or policy).allow.get(ALLOWANCE_KEY, DEFAULT_ALLOWANCE)
-    return None if allowed == "any" or (given and given.ignore) else allowed
-
-
-def added_share(time: Time, timing: Timing) -> float:
-    """The percent that it adds to the GPU time of the base's run."""
-    return 100 * (time.head - time.base) / timing.total.base if timing.total else 0
-
-
-def is_hidden(time: Time, timing: Timing) -> bool:
-    """Whether the noise may hide a slowdown that would fail."""
-    if time.status != "unsure" or (time.less_work and time.head < time.base):
-        return False
-    return added_share(replace(time, head=max(time.head, time.base * time.high)), timing) >= LEAST_FAILING_SHARE
-
-
-def gpus(timing: Timing) -> list[str]:
-    """The kinds that the runs name. Times on different ones cannot be compared."""
-    runs = (*timing.base, *timing.head)
-    targets, products = (sorted({name for run in runs if (name := getattr(run, key))}) for key in ("target", "gpu"))
-    return max(products, targets, key=len)
-
-
-def answer(comparison: Comparison, pair: Pair) -> str | None:
-    """What the runs say of a kernel, as a sentence. None where nothing was timed."""
-    time = pair.time
-    if comparison.timing is None or comparison.timing.total is None:
-        return None
-    if time is None or not time.head_launches:
-        return "The run did not launch it, so it was not timed."
-    if not time.base_launches:
-        return f"It takes {time.share:.2g}% of the run's GPU time."
-    if time.regrouped and (group := comparison.timing.regrouped):
-        return f"With the kernels that it shares its work with, it takes {durations(group.base, group.head)}."
-    figures = durations(time.base, time.head)
-    if time.less_work and time.status != "slower":
-        return f"Head's run gives it less work, so its time says little: {figures}."
-    if time.status == "unsure":
-        return f"The noise hid whether it is slower: {figures}."
-    return f"It was timed as {'no slower' if time.status == 'same' else time.status}: {figures}."
-
-
-def subject_of(name: str) -> str:
-    """For a kernel that no scan has."""
-    return UNSCANNED + symbols.stable_name(name)
-
-
-def times_of(comparison: Comparison, finding: Finding) -> dict[int | str, Time]:
-    """What a `slower` finding rests on, by the position of a pair or by a subject."""
-    times = dict(_all_times(comparison))
-    keys: Sequence[int | str] = [finding.subject] if finding.subject in times else finding.pairs
-    return {key: times[key] for key in keys if key in times}
-
-
-def suspected(comparison: Comparison) -> dict[int | str, Time]:
-    """What to accept with a slowdown. The noise decides which of these a rerun would call slower."""
-    times = dict(_all_times(comparison))
-    slower = {key: time for key, time in times.items() if time.status == "slower"}
-    near = [key for key, time in times.items() if key not in slower and time.head > time.base * _SUSPECT_RATIO]
-    near.sort(key=lambda key: times[key].base - times[key].head)
-    return slower | {key: times[key] for key in near[:_MOST_SUSPECTS]}
-
-
-def _all_times(comparison: Comparison) -> Iterator[tuple[int | str, Time]]:
-    if timing := comparison.timing:
-        yield from (
-            (at, pair.time) for at, pair in enumerate(comparison.pairs) if pair.time and not pair.time.regrouped
-        )
-        wholes = ((COPIES, timing.copies), (TOTAL, timing.total), (REGROUPED, timing.regrouped))
-        yield from ((subject, time) for subject, time in wholes if time)
-        yield from ((subject_of(name), time) for name, time in timing.unscanned if not time.regrouped)
-
-
-def _is_comparable(timing: Timing) -> bool:
-    runs = (*timing.base, *timing.head)
-    if timing.not_timed or (timing.head_failure and timing.head_failure.is_its_own) or len(gpus(timing)) > 1:
-        return False
-    return bool(timing.base and timing.head) and all(any(each.seconds for each in run.kernels) for run in runs)
-
-
-class _Judgement:
+class Judgement:
     """A run falls into *parts*: each kernel that stands alone, the regrouped kernels together, and the copies."""
 
     def __init__(self, pairs: Sequence[Pair], timing: Timing, policy: Policy) -> None:
         self._pairs, self._policy = pairs, policy
-        self._kernels = launches.kernel_series(pairs, timing)
-        self._members = launches.regrouped(self._kernels, timing)
-        self._group = launches.together(REGROUPED, [each for each in self._kernels if each in self._members], timing)
-        self._copies = launches.of_runs(COPIES, timing, lambda run: [run.copies])
-        self._total = launches.of_runs(TOTAL, timing, lambda run: (*run.kernels, run.copies, run.unlisted))
+        self._kernels = kernel_series(pairs, timing)
+        self._members = regrouped(self._kernels, timing)
+        self._group = together(REGROUPED, [each for each in self._kernels if each in self._members], timing)
+        self._copies = of_runs(COPIES, timing, lambda run: [run.copies])
+        self._total = of_runs(TOTAL, timing, lambda run: (*run.kernels, run.copies, run.unlisted))
         alone = [series for series in self._kernels if series not in self._members]
         self._parts = [
             *alone,
             *(each for each in (self._group, self._copies) if each.base.launches or each.head.launches),
         ]
         self._scales = _Scales(self._parts, self._total, policy)
-        self._less_work = any(each.less_work for each in alone) or bool(self._members and not self._group.head.launches)
+        self._less_work = any(series.less_work for series in [*alone, self._group])
         self._timing = replace(timing, total=self._scales.total(self._total, self._less_work))
 
     def concluded(self) -> tuple[Timing, dict[int, Time]]:
         """The timing with its judgement, and each time by the position of its pair."""
         times = {series: self._scales.time(series) for series in self._parts}
         rest = self._rest(times)
+        summed = {series: time for series, time in times.items() if time.by_sums and time.status != "unsure"}
+        total = self._scales.total(self._total_with(summed), self._less_work)
         if group := times.get(self._group):
-            group = _as_group(group, rest)
+            group = _as_group(group, rest, self._group.less_work)
             for series in self._members:
                 times[series] = replace(self._scales.time(series), status=group.status, regrouped=True, clears=False)
         if (copies := times.get(self._copies)) and copies.status == "faster" and self._less_work:
             copies = replace(copies, status="same", less_work=True)
         timing = replace(
             self._timing,
+            total=total,
             rest=rest,
             copies=copies,
             regrouped=group,
             unscanned=tuple((series.name, times[series]) for series in self._kernels if not series.positions),
-            not_launched=launches.never_launched(self._pairs, self._kernels),
+            not_launched=never_launched(self._pairs, self._kernels),
         )
         return timing, {at: times[series] for series in self._kernels for at in series.positions}
 
@@ -216,25 +100,30 @@ class _Judgement:
 
     def _rest(self, times: dict[Series, Time]) -> Time:
         """The total, with head's time in each settled part brought to the base's."""
-        head = self._total.head.seconds
+        settled = {}
         for series, time in times.items():
             if self._is_settled(series, time):
-                own = series.head.seconds
-                levelled = [seconds * time.base / time.head if time.head else time.base for seconds in own]
-                head = [whole - was + level for whole, was, level in zip(head, own, levelled, strict=True)]
-        runs = [replace(run, seconds=max(seconds, 0)) for run, seconds in zip(self._total.head.each, head, strict=True)]
-        return self._scales.total(Series(TOTAL, self._total.base, Runs(runs), is_sum=True), less_work=False)
+                levelled = (seconds * time.base / time.head if time.head else time.base for seconds in time.head_runs)
+                settled[series] = replace(time, head_runs=tuple(levelled))
+        return self._scales.total(self._total_with(settled), less_work=False)
+
+    def _total_with(self, times: dict[Series, Time]) -> Series:
+        """The total, with these runs in place of their parts' own."""
+        base, head = self._total.base, self._total.head
+        for series, time in times.items():
+            base, head = base.exchanged(series.base, time.base_runs), head.exchanged(series.head, time.head_runs)
+        return Series(TOTAL, base, head, is_sum=True)
 
     def _is_settled(self, series: Series, time: Time) -> bool:
         """A gain, which excuses nothing, or a loss that has a verdict of its own."""
         if series is self._group and not time.base:
             return False
         allowed, usual = allowance(self._policy, series.pair), allowance(self._policy)
-        if allowed is None or (usual is not None and allowed > usual):
+        if allowed is None or (usual is not None and allowed > usual) or time.by_sums:
             return True
         if time.status == "slower":
             return added_share(time, self._timing) >= LEAST_FAILING_SHARE
-        return time.head < time.base and (time.less_work or time.high < 1 / _SUSPECT_RATIO)
+        return time.head < time.base and (time.less_work or time.high < _CLEAR_GAIN)
 
 
 class _Scales:
@@ -336,6 +225,8 @@ class _Scales:
             base_runs=tuple(base.summed if by_sums else base.seconds),
             head_runs=tuple(head.summed if by_sums else head.seconds),
             grid_ratio=series.grid_ratio,
+            workgroups=series.workgroups,
+            by_sums=by_sums,
         )
 
 
@@ -345,8 +236,9 @@ def _resolution(series: Series) -> float:
     return log1p(_CLOCK_STEP * base.launches / base.typical) if base.typical and series.more_launches <= 0 else 0
 
 
-def _as_group(time: Time, rest: Time) -> Time:
+def _as_group(time: Time, rest: Time, less_work: bool) -> Time:
     """New kernels that replace none are judged in the total. Whether fewer kernels do all the work, nothing shows."""
     if not time.base:
         return replace(time, status="same" if rest.status == "faster" else rest.status)
-    return time if time.head else replace(time, status="same", less_work=True)
+    is_shrunk = less_work and (time.status == "faster" or not time.head)
+    return replace(time, status="same", less_work=True) if is_shrunk else time

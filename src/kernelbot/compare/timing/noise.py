@@ -11,11 +11,7 @@ from operator import sub
 from statistics import NormalDist, fmean, median, median_low
 from typing import NamedTuple, Self
 
-LEAST_RUNS = 2
-"""Of each side. With fewer, the noise is unknown."""
-
-CONVINCING_RUNS = 6
-"""Of each side. A neighbour that comes and goes at random meets all of head's and none of the base's once in 4,096."""
+from kernelbot.model.timing import CONVINCING_RUNS
 
 _RUNS_TO_SPARE_ONE = 8
 _STRAY = 10  # In standard deviations of the other runs.
