@@ -1,7 +1,7 @@
 """`kernelbot diff`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,14 +56,16 @@ def diff(
     """
     runs = run_folders(base_runs, head_runs)
     config = config or gate.settings_file_above(Path.cwd())
-    refuse_to_overwrite(output, [Path(base), Path(head), config, profile, base_runs, head_runs])
+    refuse_to_overwrite(
+        output, [Path(base), Path(head), config, profile, *_traces_at(output, [profile, *(runs or ())])]
+    )
     try:
         settings = file.load(config) if config else Settings()
     except BadSettings:
         discard(output)
         raise
     profile = profile or gate.profile_named_by(config, settings)
-    refuse_to_overwrite(output, [profile])
+    refuse_to_overwrite(output, [profile, *_traces_at(output, [profile])])
     discard(output)
 
     result = pipeline.of_paths(base, head, gate.on_disk(settings, profile), config, progress, runs)
@@ -73,3 +75,10 @@ def diff(
     if problems:
         raise BadInput("\nkernelbot: ".join(problems))
     sys.exit(EXIT_CODES[result.verdict])
+
+
+def _traces_at(output: Path | None, folders: Iterable[Path | None]) -> list[Path]:
+    """The output, if it is a file that one of the folders would be read for."""
+    if output is None or output.suffix not in (".db", ".csv") or not output.exists():
+        return []
+    return [output for folder in folders if folder and output.resolve().is_relative_to(folder.resolve())]

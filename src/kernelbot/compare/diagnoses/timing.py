@@ -300,7 +300,7 @@ def _cause_in_code(survey: Survey, at: int, launched_otherwise: bool) -> _Cause:
         move(each.key, pair.base, pair.kernel) for each in COUNTERS if pair.base and each.moved(pair.base, pair.kernel)
     )
     seen = f"Its code changed{f' ({moves})' if moves else ''}, but kernelbot knows no cause in it."
-    return _Cause(sentences(seen, route), "`kernelbot explain` shows the two sides' code.")
+    return _Cause(sentences(seen, route))
 
 
 def _finding_about(survey: Survey, at: int) -> Finding | None:

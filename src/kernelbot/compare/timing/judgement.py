@@ -239,6 +239,7 @@ def _resolution(series: Series) -> float:
 def _as_group(time: Time, rest: Time, less_work: bool) -> Time:
     """New kernels that replace none are judged in the total. Whether fewer kernels do all the work, nothing shows."""
     if not time.base:
-        return replace(time, status="same" if rest.status == "faster" else rest.status)
+        is_to_blame = rest.status in ("slower", "unsure") and time.head > (rest.head - rest.base) / 2 > 0
+        return replace(time, status=rest.status if is_to_blame else "same")
     is_shrunk = less_work and (time.status == "faster" or not time.head)
     return replace(time, status="same", less_work=True) if is_shrunk else time
