@@ -1,5 +1,9 @@
 """What the real compilers' record tells: the files that they read, the project's own flag, and what it ships."""
 
+import os
+import subprocess
+from itertools import permutations
+
 import pytest
 
 from kernelbot.builds import record
@@ -7,8 +11,9 @@ from kernelbot.builds.incremental.checkouts import Slots
 from kernelbot.builds.stabilize import option_flags
 from kernelbot.model.metrics import counters
 from tests.builds.building import Building
+from tests.support.projects import BASE
 
-pytestmark = pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "make")
+pytestmark = pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "make", "fypp")
 
 # Upstream LLVM takes this option, and it changes every OpenMP kernel.
 OPTION = "-openmp-opt-disable"
@@ -33,6 +38,16 @@ subroutine f(a)
   !$omp target teams distribute parallel do
   do i = 1, SIZE
     a(i) = factor*a(i)
+  end do
+end subroutine
+"""
+TEMPLATE = """\
+#:include "term.fpp"
+subroutine f(a)
+  real :: a(9)
+  !$omp target teams distribute parallel do
+  do i = 1, 9
+    a(i) = FACTOR*a(i) + ${TERM}$
   end do
 end subroutine
 """
@@ -94,8 +109,10 @@ def test_the_record_of_a_kept_checkout_outlasts_a_build_that_does_nothing(buildi
 
 def test_header_behind_include_option_reaches_its_source_in_a_kept_checkout(building):
     (building.root / "Makefile").write_text(
-        f"app: f.o\n\t{CLANG} -shared f.o -o app\nf.o: f.c\n\t{CLANG} -include w.def -c f.c\n"
+        f"app: f.o host.o\n\t{CLANG} -shared $^ -o app\nf.o: f.c\n\t{CLANG} -include w.def -c f.c\n"
+        "host.o: host.c\n\tgpu-clang -c host.c\n"
     )
+    (building.root / "host.c").touch()
     kept, sizes = Slots(building.folder / "checkouts"), []
     for text in ("", "#define float double\n"):
         (building.root / "w.def").write_text(text)
@@ -137,6 +154,41 @@ def test_file_from_the_users_own_checkout_is_an_error(building, monkeypatch, scr
     (building.root / "build.sh").write_text(script)
     failure = building.build("sh build.sh").failure
     assert (failure.cause, f"read {building.root / stray}, which is outside" in failure.summary) == ("unreadable", True)
+
+
+def test_module_from_the_users_own_build_is_an_error(building):
+    (building.root / "m.f90").write_text("module m\nend module\n")
+    (building.root / "a.f90").write_text("use m\nend\n")
+    build = f"mkdir b; gpu-flang -Jb -c m.f90; gpu-flang -I{building.root} -Jb -c a.f90; cp {BASE} app"
+    failure = building.build(build, prepare=f"cd {building.root}; gpu-flang -fsyntax-only m.f90").failure
+    assert f"read {building.root}/m.mod" in failure.summary
+
+
+def test_template_is_followed_by_its_line_markers_in_a_kept_checkout(building):
+    generate = "fypp -n $< >$@"
+    (building.root / "Makefile").write_text(
+        f"app: f.f90\n\t{FLANG} -cpp -shared $< -o app\nf.f90: f.fpp\n\t{generate}\n"
+    )
+    kept, fingerprints = Slots(building.folder / "checkouts"), set()
+    for factor, term, is_afresh in ((2, 1, False), (3, 1, False), (3, 5, True)):
+        (building.root / "term.fpp").write_text(f"#:set TERM = {term}\n")
+        (building.root / "f.fpp").write_text(TEMPLATE.replace("FACTOR", str(factor)))
+        fingerprints.add(building.build("make", building.builder(kept=kept)).snapshot.kernels[0].fingerprint)
+        assert any("afresh" in line for line in building.told.lines) == is_afresh, "no rule names term.fpp"
+    assert len(fingerprints) == 3
+
+
+def test_commands_that_parallel_jobs_wrote_into_each_other_are_told_apart(tmp_path):
+    logs, macros = [], [f"-DMACRO_{number}" for number in range(200)]
+    for name in ("a", "a_b", "c"):
+        (tmp_path / f"{name}.c").touch()
+        environment = os.environ | {"CC_PRINT_OPTIONS": "1", "CC_PRINT_OPTIONS_FILE": f"{name}.log"}
+        subprocess.run(["gpu-clang", *macros, "-fsyntax-only", f"{name}.c"], cwd=tmp_path, env=environment, check=True)
+        logs.append((tmp_path / f"{name}.log").read_bytes())
+    assert all(4096 < len(log) < 8192 for log in logs)
+    for ends in permutations(log[4096:] for log in logs):
+        mixed = b"".join([*(log[:4096] for log in logs), *ends])
+        assert sorted(record.reassembled(mixed)) == sorted(log.splitlines()[-1] for log in logs)
 
 
 def test_library_installed_in_the_users_checkout_is_no_stray(building):

@@ -88,6 +88,16 @@ def test_readers_of_a_changed_header_are_rebuilt_without_a_rule_for_it(made):
     assert (*outcome(result), "afresh" in result["stderr"]) == ("fail", EVERYTHING, False)
 
 
+@pytest.mark.parametrize(
+    ("rule", "product"),
+    [("gen.f90:\n\tcp sizes.def $@", "gen.f90"), ("gen.o:\n\tcp sizes.def $@", "gen.o")],
+    ids=["generator", "other-compiler"],
+)
+def test_a_header_that_something_else_may_read_too_starts_afresh(made, rule, product):
+    made.again({"Makefile": f"{MAKEFILE}HEADERS = sizes.def\napp: gen.o\n{rule}\n", "sizes.def": FINE})
+    assert f"no record says what {product} was made from" in made.again({"sizes.def": HEAVY})["stderr"]
+
+
 def test_a_changed_header_outside_the_repository_starts_afresh(made, tmp_path):
     (header := tmp_path / "library.h").write_text(FINE)
     made.again({"Makefile": f"{MAKEFILE}HEADERS = {header}\n"})

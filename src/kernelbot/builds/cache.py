@@ -132,27 +132,6 @@ class Shelf:
             return None
 
 
-def _store_beside(archive: str | None, path: Path, capacity: int) -> None:
-    """An entry is of use without it. One that is over the bound alone would only evict all the others."""
-    if archive != str(path):
-        path.unlink(missing_ok=True)  # It belongs to the entry that this one replaces.
-        with suppress(OSError):
-            if archive and Path(archive).stat().st_size <= capacity:
-                _store(path, partial(shutil.copyfile, archive), capacity)
-
-
-def _store(path: Path, write: Callable[[Path], object], capacity: int) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
-    try:
-        write(unfinished)
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-    _trim(path.parent, capacity)
-
-
 def entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
     """The files of a shelf's folder that kernelbot wrote."""
     found = []
@@ -161,14 +140,6 @@ def entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
             if _ENTRY_NAME.fullmatch(path.name) and stat.S_ISREG((status := path.lstat()).st_mode):
                 found.append((path, status))
     return found
-
-
-def _trim(folder: Path, capacity: int) -> None:
-    used = 0
-    for path, status in sorted(entries(folder), key=lambda entry: entry[1].st_mtime_ns, reverse=True):
-        used += status.st_size
-        if used > capacity:
-            path.unlink(missing_ok=True)
 
 
 class Cache:
@@ -196,6 +167,35 @@ class Cache:
         self.baselines.put(key, replace(head, complete=False, refreshed_for=()))
         self.heads.drop(key)
         return True
+
+
+def _store_beside(archive: str | None, path: Path, capacity: int) -> None:
+    """An entry is of use without it. One that is over the bound alone would only evict all the others."""
+    if archive != str(path):
+        path.unlink(missing_ok=True)  # It belongs to the entry that this one replaces.
+        with suppress(OSError):
+            if archive and Path(archive).stat().st_size <= capacity:
+                _store(path, partial(shutil.copyfile, archive), capacity)
+
+
+def _store(path: Path, write: Callable[[Path], object], capacity: int) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
+    try:
+        write(unfinished)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    _trim(path.parent, capacity)
+
+
+def _trim(folder: Path, capacity: int) -> None:
+    used = 0
+    for path, status in sorted(entries(folder), key=lambda entry: entry[1].st_mtime_ns, reverse=True):
+        used += status.st_size
+        if used > capacity:
+            path.unlink(missing_ok=True)
 
 
 def _is_plain_file(path: Path, most_bytes: int) -> bool:

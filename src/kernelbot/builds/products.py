@@ -19,12 +19,63 @@ from kernelbot.model.snapshot import Snapshot
 from kernelbot.settings.paths import alternatives
 from kernelbot.settings.schema import SETTINGS_FILE
 
-_HEAD = 256
-_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|a|co|hsaco|hipfb|out|exe|x)$")
-
 LONG_AGO = 946_684_800
 A_YEAR_LATER = LONG_AGO + 365 * 86400
+
+_HEAD = 256
+_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|a|co|hsaco|hipfb|out|exe|x)$")
 _BUILD_FOLDER_NAME = re.compile(r"[._]?(cmake-)?(build|obj|objs|out)([-_.].*)?", re.IGNORECASE)
+
+
+class Leftovers(NamedTuple):
+    root: Path
+    products: set[Path]  # Those that came with the checkout, by their real paths.
+    cleared: float  # When, by the file system's clock.
+
+    def holds(self, path: Path) -> bool:
+        """Whether the build left this file as it found it, in the checkout or behind a link that leads out of it."""
+        real, modified = path.resolve(), path.stat().st_mtime
+        if real.is_relative_to(self.root):
+            return real in self.products and modified == LONG_AGO
+        return modified < self.cleared
+
+
+def clear(recipe: Recipe, checkout: Checkout) -> Leftovers:
+    """Make goes by age. What may be a product becomes older than what may be its source, and sources stay new."""
+    root, wanted = checkout.root, recipe.all_binaries
+    _cut_links(checkout, wanted)
+    products = {path for path in matched_files(wanted, root) if is_binary(path)}
+    files = [root / file for file in checkout.files]
+    programs = (path for path in files if is_named_like_a_binary(path) and is_binary(path))
+    _backdate(programs, A_YEAR_LATER, root)
+    for rank, path in enumerate((root / file for file in checkout.untracked), 1):
+        if path in products or (not path.suffix and is_binary(path)):
+            path.unlink()
+        else:
+            _backdate([path], LONG_AGO + rank, root)
+    _backdate([*products, *(path for path in files if path.suffix in COMPILED)], LONG_AGO, root)
+    return Leftovers(root, {path.resolve() for path in products}, (root / ".git/HEAD").stat().st_mtime)
+
+
+def read(recipe: Recipe, leftovers: Leftovers) -> Measurement:
+    """Raises BadInput."""
+    root, wanted = leftovers.root, _wanted(recipe, leftovers)
+    missing = tuple(pattern for pattern in wanted if not _made(pattern, leftovers))
+    # The base may lack a binary that the change adds.
+    if missing and (recipe.side == "head" or len(missing) == len(wanted)):
+        raise BadInput(_nothing_matches(missing[0], root))
+    blanks = [path for path in matched_files(wanted, root) if is_blank(path) and not leftovers.holds(path)]
+    names = {path: str(path.relative_to(root)) for path in blanks}
+    if program := next(filter(is_named_like_a_binary, blanks), None):
+        raise BadInput(blank_program(names[program]))
+    snapshot = _scan(wanted, leftovers)
+    if recipe.side == "head" and not set(recipe.own_binaries) <= set(wanted):
+        _try_own_binaries(recipe.own_binaries, leftovers, expect_kernels=bool(snapshot.kernels))
+    return Measurement(snapshot=snapshot, unmatched=missing, blanks=tuple(names.values()))
+
+
+def blank_program(name: str) -> str:
+    return f"`{name}` is empty or holds only zeros. Check that its link finished, and that the disk has room."
 
 
 def expand(pattern: str, root: Path) -> list[Path]:
@@ -69,36 +120,6 @@ def _head(path: Path) -> bytes | None:
         return file.read(_HEAD)
 
 
-class Leftovers(NamedTuple):
-    root: Path
-    products: set[Path]  # Those that came with the checkout, by their real paths.
-    cleared: float  # When, by the file system's clock.
-
-    def holds(self, path: Path) -> bool:
-        """Whether the build left this file as it found it, in the checkout or behind a link that leads out of it."""
-        real, modified = path.resolve(), path.stat().st_mtime
-        if real.is_relative_to(self.root):
-            return real in self.products and modified == LONG_AGO
-        return modified < self.cleared
-
-
-def clear(recipe: Recipe, checkout: Checkout) -> Leftovers:
-    """Make goes by age. What may be a product becomes older than what may be its source, and sources stay new."""
-    root, wanted = checkout.root, recipe.all_binaries
-    _cut_links(checkout, wanted)
-    products = {path for path in matched_files(wanted, root) if is_binary(path)}
-    files = [root / file for file in checkout.files]
-    programs = (path for path in files if is_named_like_a_binary(path) and is_binary(path))
-    _backdate(programs, A_YEAR_LATER, root)
-    for rank, path in enumerate((root / file for file in checkout.untracked), 1):
-        if path in products or (not path.suffix and is_binary(path)):
-            path.unlink()
-        else:
-            _backdate([path], LONG_AGO + rank, root)
-    _backdate([*products, *(path for path in files if path.suffix in COMPILED)], LONG_AGO, root)
-    return Leftovers(root, {path.resolve() for path in products}, (root / ".git/HEAD").stat().st_mtime)
-
-
 def _backdate(paths: Iterable[Path], time: int, root: Path) -> None:
     for path in paths:
         if path.exists() and path.resolve().is_relative_to(root):
@@ -125,27 +146,6 @@ def _cut_links(checkout: Checkout, wanted: Sequence[str]) -> None:
 def _is_build_folder(folder: Path) -> bool:
     has_products = any(any(folder.glob(sign)) for sign in (*BUILD_FOLDER_SIGNS, "*.o"))
     return has_products or bool(_BUILD_FOLDER_NAME.fullmatch(folder.name))
-
-
-def read(recipe: Recipe, leftovers: Leftovers) -> Measurement:
-    """Raises BadInput."""
-    root, wanted = leftovers.root, _wanted(recipe, leftovers)
-    missing = tuple(pattern for pattern in wanted if not _made(pattern, leftovers))
-    # The base may lack a binary that the change adds.
-    if missing and (recipe.side == "head" or len(missing) == len(wanted)):
-        raise BadInput(_nothing_matches(missing[0], root))
-    blanks = [path for path in matched_files(wanted, root) if is_blank(path) and not leftovers.holds(path)]
-    names = {path: str(path.relative_to(root)) for path in blanks}
-    if program := next(filter(is_named_like_a_binary, blanks), None):
-        raise BadInput(blank_program(names[program]))
-    snapshot = _scan(wanted, leftovers)
-    if recipe.side == "head" and not set(recipe.own_binaries) <= set(wanted):
-        _try_own_binaries(recipe.own_binaries, leftovers, expect_kernels=bool(snapshot.kernels))
-    return Measurement(snapshot=snapshot, unmatched=missing, blanks=tuple(names.values()))
-
-
-def blank_program(name: str) -> str:
-    return f"`{name}` is empty or holds only zeros. Check that its link finished, and that the disk has room."
 
 
 def _wanted(recipe: Recipe, leftovers: Leftovers) -> Sequence[str]:

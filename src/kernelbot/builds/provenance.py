@@ -44,7 +44,10 @@ def paths_under(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
 def _by_record(record: Record, checkout: Checkout, user: Path) -> set[Path]:
     """What the commit lacks is no stray: a library or a compiler may be installed in the user's checkout."""
     read = {Path(os.path.realpath(path)) for path in record.files if not path.startswith(f"{checkout.root}/")}
-    return read & {user / file for file in checkout.files} if read else set()
+    # A module from the user's own build would hide the one that this build makes.
+    own_modules = {Path(module).name for job in record.compilations for module in job.modules}
+    hiding = {path for path in read if path.name in own_modules and path.is_relative_to(user)}
+    return hiding | (read & {user / file for file in checkout.files})
 
 
 def _by_mention(snapshot: Snapshot, user: Path, command: str, log: Path) -> set[Path]:

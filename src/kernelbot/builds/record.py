@@ -26,9 +26,11 @@ FOLDER = ".git/kernelbot"
 """In the checkout, since a compiler that runs in a container of its own may see nothing else."""
 
 _SHIMMED = ("flang", "flang-new", "clang-linker-wrapper", "llvm-offload-binary", "clang-offload-packager")
-_LOG_HEADING = "[Logging clang options]"
+_LOG_HEADING = re.compile(rb"\[Logging clang options]\n( \(in-process\)\n)?")
+_LOG_BUFFER = 4096
 _LOGGED_ARGUMENT = re.compile(r' "((?:[^"\\]++|\\.)*+)"')
 _LOGGED_COMMAND = re.compile(f"(?:{_LOGGED_ARGUMENT.pattern})++")
+_MAIN_FILE = re.compile(rb'"-main-file-name" "([^".]*)')
 _ESCAPED = re.compile(r"\\(.)")
 _CONFIGURE_CHECK = re.compile(
     r"/CMakeFiles/(CMakeScratch|CMakeTmp|FortranCInterface|\d+\.\d+[^/]*)/|/conftest\b|/meson-private/"
@@ -88,6 +90,10 @@ class Recorder:
                 path.unlink()
 
 
+def is_of_a_configure_check(path: str) -> bool:
+    return bool(_CONFIGURE_CHECK.search(path))
+
+
 def merged(earlier: Record, latest: Record) -> Record:
     """The record of a whole tree, after a build that remade only a part of it."""
     sources = {job.source for job in latest.compilations}
@@ -99,6 +105,7 @@ def merged(earlier: Record, latest: Record) -> Record:
         (*(link for link in earlier.links if link.output not in outputs), *latest.links),
         earlier.is_damaged or latest.is_damaged,
         latest.device_bitcode,
+        earlier.templates | latest.templates,
     )
 
 
@@ -128,6 +135,26 @@ def digest(path: Path) -> str:
     return ""
 
 
+def reassembled(log: bytes) -> Iterator[bytes]:
+    """The commands of clang's log. A long one is written a buffer at a time, and parallel jobs write in between."""
+    unfinished: list[bytes] = []  # The newest first.
+    position = 0
+    while position < len(log):
+        heading = _LOG_HEADING.match(log, position)
+        start = heading.end() if heading else position
+        position = log.find(b"\n", start, position + _LOG_BUFFER) + 1 or position + _LOG_BUFFER
+        command = log[start:position]
+        if unfinished and not heading:
+            beginning = next((each for each in unfinished if _is_whole(each + command)), unfinished[0])
+            unfinished.remove(beginning)
+            command = beginning + command
+        if command.endswith(b"\n"):
+            yield command[:-1]
+        else:
+            unfinished.insert(0, command)
+    yield from unfinished
+
+
 class _FortranFile(NamedTuple):
     """What one file names, in all its `#if` branches."""
 
@@ -144,13 +171,14 @@ class _Reader:
         self._given = {f"{checkout.root}/{file}" for file in checkout.files}
         self._is_damaged = False
         self._read_by_any: set[str] = set()
+        self._templates: dict[str, tuple[str, ...]] = {}
         self._path, self._exists, self._fortran = cache(self._resolve), cache(os.path.isfile), cache(_fortran_file)
 
     def record(self) -> Record:
         logged = list(self._logged(self._folder / "commands"))
         of_clang = [self._of_clang(command) for command in logged if command[1:2] == ["-cc1"]]
         of_flang = [self._of_flang(folder, command) for _, folder, command in self._noted("flang")]
-        jobs = tuple(job for job in of_clang + of_flang if not _CONFIGURE_CHECK.search(f"{job.folder}/ {job.source}"))
+        jobs = tuple(job for job in of_clang + of_flang if not is_of_a_configure_check(f"{job.folder}/ {job.source}"))
         bitcode = (path for job in jobs for path in job.values("-mlink-builtin-bitcode"))
         headers = self._headers({job.folder for job in of_clang}).union(bitcode, self._read_by_any)
         links = [self._link(*noted) for noted in self._noted("link")]
@@ -158,17 +186,18 @@ class _Reader:
         return Record(
             jobs,
             headers,
-            tuple(link for link in links if not _CONFIGURE_CHECK.search(link.output or "")),
+            tuple(link for link in links if not is_of_a_configure_check(link.output or "")),
             self._is_damaged,
             tuple(sorted(map(str, self._folder.glob("*.bitcode")))),
+            self._templates,
         )
 
     def _logged(self, log: Path) -> Iterator[list[str]]:
-        for line in _lines(log):
+        for line in map(os.fsdecode, reassembled(log.read_bytes() if log.is_file() else b"")):
             if _LOGGED_COMMAND.fullmatch(line):
                 words = _LOGGED_ARGUMENT.findall(line)
                 yield [_ESCAPED.sub(r"\1", word) for word in words] if "\\" in line else words
-            elif line != _LOG_HEADING:
+            else:
                 self._is_damaged = True
 
     def _noted(self, kind: str) -> Iterator[tuple[Path, str, list[str]]]:
@@ -192,8 +221,8 @@ class _Reader:
         """Clang does not say in which folder it read a header. One of the checkout is the likeliest to be meant."""
         found: set[str] = set()
         for line in set(_lines(self._folder / "headers")):
-            candidates = {self._path(folder, line) for folder in (["/"] if line.startswith("/") else folders)}
-            existing = set(filter(self._exists, candidates))
+            places = ["/"] if line.startswith("/") else [each for each in folders if self._exists(f"{each}/{line}")]
+            existing = {path for folder in places if self._exists(path := self._path(folder, line))}
             found |= {path for path in existing if path.startswith(f"{self._root}/")} or existing
         return frozenset(found)
 
@@ -219,16 +248,19 @@ class _Reader:
         compiled = [] if "-E" in command else parts
         used = [name for part in compiled for name in part.used]
         modules = (self._first(search, f"{name.lower()}.mod") for name in used)
-        templates = (self._first([folder, str(self._root)], name) for name in self._templates(read))
+        templates = (template for path in read for template in self._templates_of(path, folder))
         reads = tuple(dict.fromkeys(filter(None, (*read[1:], *modules, *templates))))
         written_to = self._path(folder, next(option_values(command, "-module-dir"), "."))
         written = tuple(self._path(written_to, f"{name.lower()}.mod") for part in compiled for name in part.defined)
         self._read_by_any.update(reads)
         return reads if is_certain and not macros.intersection(used) else None, written
 
-    def _templates(self, paths: Iterable[str]) -> set[str]:
-        """The files that the build generated these from, by their line markers."""
-        return {name for path in paths if path not in self._given for name in self._fortran(path).templates}
+    def _templates_of(self, path: str, folder: str) -> tuple[str, ...]:
+        """The files that the build generated this one from, by its line markers."""
+        named = set() if path in self._given else set(self._fortran(path).templates)
+        if found := {self._first([folder, str(self._root)], name) or path for name in named} - {path}:
+            self._templates[path] = tuple(sorted(found))
+        return self._templates.get(path, ())
 
     def _link(self, note: Path, folder: str, command: list[str]) -> Link:
         device = [word for each in self._logged(note.with_suffix(".device")) if _is_device_link(each) for word in each]
@@ -277,6 +309,14 @@ def _fortran_file(path: str) -> _FortranFile:
         [*_USE.findall(text), *(f"{module}-{parent}" if parent else module for module, parent, _ in submodules)],
         [*_MODULE.findall(text), *(f"{module}-{name}" for module, _, name in submodules)],
     )
+
+
+def _is_whole(command: bytes) -> bool:
+    """A compilation names its source near its start, and ends with that or with a temporary file named after it."""
+    named = _MAIN_FILE.search(command)
+    last_name = command.rpartition(b' "')[2].rpartition(b"/")[2]
+    is_its_end = not named or re.match(re.escape(named[1]) + rb'(\.|-([\w-]*-)?[0-9a-f]{6}\.|")', last_name)
+    return bool(is_its_end and _LOGGED_COMMAND.fullmatch(os.fsdecode(command[:-1])))
 
 
 def _is_from_bitcode(command: list[str]) -> bool:

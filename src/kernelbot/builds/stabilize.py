@@ -9,12 +9,12 @@ from kernelbot.git.repository import Repository
 from kernelbot.model.result import FlagState, Paste
 from kernelbot.model.snapshot import MARK_PREFIX, Snapshot, needs_the_flag
 
-_VARIABLES = ("FCC_OVERRIDE_OPTIONS", "CCC_OVERRIDE_OPTIONS")
-
 FLAGS_VARIABLE = "KERNELBOT_LINK_FLAGS"
 
 COMMENT = re.compile(r"(^|\s)(#|//|!).*")
 
+# The drivers of flang and clang edit their own command lines by these, under any build system or wrapper.
+_VARIABLES = ("FCC_OVERRIDE_OPTIONS", "CCC_OVERRIDE_OPTIONS")
 # The file that shows each build system, and the program that a build command runs for it.
 _SYSTEMS = {"CMakeLists.txt": "cmake", "meson.build": "meson", "Makefile": "make", "makefile": "make"}
 

@@ -134,17 +134,6 @@ class Repository:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
-def _entries(records: list[str], commit_column: int) -> Entries:
-    entries = Entries([], {})
-    for record in records:
-        columns, _, path = record.partition("\t")
-        if columns.startswith(GITLINK):
-            entries.submodules[path] = columns.split()[commit_column]
-        else:
-            entries.files.append(path)
-    return entries
-
-
 def parents_between(repository: Repository, old: str, new: str) -> dict[str, list[str]]:
     """For each commit that `new` has and `old` lacks. Parents come before their children."""
     lines = repository.git("rev-list", "--topo-order", "--reverse", "--parents", new, f"^{old}", "--").splitlines()
@@ -161,3 +150,14 @@ def described(repository: Repository, commits: Sequence[str]) -> tuple[Commit, .
     # Each has a line that names the commit, and then the one that was asked for.
     lines = printed.decode(errors="replace").split("\n")[1::2]
     return tuple(Commit(commit, *line.split("\0")) for commit, line in zip(commits, lines, strict=True))
+
+
+def _entries(records: list[str], commit_column: int) -> Entries:
+    entries = Entries([], {})
+    for record in records:
+        columns, _, path = record.partition("\t")
+        if columns.startswith(GITLINK):
+            entries.submodules[path] = columns.split()[commit_column]
+        else:
+            entries.files.append(path)
+    return entries

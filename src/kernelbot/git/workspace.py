@@ -43,6 +43,11 @@ class Blob(NamedTuple):
         return self.mode == GITLINK
 
 
+class WorkingTree(NamedTuple):
+    commit: str
+    untracked: list[Path]  # Those of its files that only the user's folder has, as absolute paths.
+
+
 class Workspace:
     """`store` sees the objects of the user's repository and of all its submodules, and takes the new ones."""
 
@@ -148,23 +153,6 @@ class Workspace:
             ) from error
 
 
-def _object_folders(repository: Repository) -> Iterator[Path]:
-    yield repository.path("objects")
-    # Submodules that only the base uses, or that are not checked out, are still kept here.
-    for folder, children, files in os.walk(repository.path("modules")):
-        if "HEAD" in files and "objects" in children:
-            yield Path(folder, "objects")
-            children[:] = {"modules"}.intersection(children)
-    for path in repository.index().submodules:
-        if submodule := repository.submodule(path):
-            yield from _object_folders(submodule)
-
-
-class WorkingTree(NamedTuple):
-    commit: str
-    untracked: list[Path]  # Those of its files that only the user's folder has, as absolute paths.
-
-
 def commit_working_tree(repository: Repository, store: Repository) -> WorkingTree:
     """Commits, in `store` alone, what `git add --all` would add in the repository and in its submodules."""
     index = Path(tempfile.mkdtemp(dir=store.root)) / "index"
@@ -194,6 +182,18 @@ def commit_working_tree(repository: Repository, store: Repository) -> WorkingTre
         return WorkingTree(parent, untracked)
     made = repository.git("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Working tree", tree, env=env)
     return WorkingTree(made, untracked)
+
+
+def _object_folders(repository: Repository) -> Iterator[Path]:
+    yield repository.path("objects")
+    # Submodules that only the base uses, or that are not checked out, are still kept here.
+    for folder, children, files in os.walk(repository.path("modules")):
+        if "HEAD" in files and "objects" in children:
+            yield Path(folder, "objects")
+            children[:] = {"modules"}.intersection(children)
+    for path in repository.index().submodules:
+        if submodule := repository.submodule(path):
+            yield from _object_folders(submodule)
 
 
 def _overlooked(repository: Repository, env: dict[str, str]) -> list[str]:

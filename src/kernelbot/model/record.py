@@ -15,7 +15,7 @@ class Compilation(Struct, frozen=True):
     arguments: tuple[str, ...]  # The compiler's path, and then its arguments with secrets masked.
     source: str  # A temporary file of bitcode, for the job that writes an OpenMP source's object.
     output: str | None = None
-    reads: tuple[str, ...] | None = None  # Headers, modules and templates. None may be any of `Record.headers`.
+    reads: tuple[str, ...] | None = None  # Headers, modules and templates. None: any of `Record.headers`.
     modules: tuple[str, ...] = ()  # The Fortran module files that it writes.
 
     @property
@@ -42,8 +42,9 @@ class Record(Struct, frozen=True):
     compilations: tuple[Compilation, ...] = ()
     headers: frozenset[str] = frozenset()  # All that any compilation read besides its source.
     links: tuple[Link, ...] = ()
-    is_damaged: bool = False  # Parallel jobs wrote into each other's lines, so a compilation is missing.
+    is_damaged: bool = False  # A command could not be read, as on a full disk, so a compilation may be missing.
     device_bitcode: tuple[str, ...] = ()  # Copies of the OpenMP offload binaries that the latest build packed.
+    templates: dict[str, tuple[str, ...]] = {}  # For generated Fortran, the files that its line markers name.
 
     @property
     def files(self) -> frozenset[str]:

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from kernelbot.builds.record import is_of_a_configure_check
+from kernelbot.git.folders import files_under
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import COMPILED, Blob
 from kernelbot.model.paths import BUILD_FILE, DOCUMENT
@@ -33,6 +35,10 @@ class Dependencies:
             for job in self._record.compilations
             if job.source in given or (unknown[job.compiler] if job.reads is None else given.intersection(job.reads))
         )
+
+    def generated_from(self, paths: Iterable[str]) -> set[str]:
+        given = {str(self._root / path) for path in paths}
+        return self._relative(file for file, its in self._record.templates.items() if given.intersection(its))
 
     def with_module_users(self, sources: set[str]) -> set[str]:
         """At any depth, since a module's file holds checksums of those that it uses."""
@@ -61,6 +67,21 @@ class Dependencies:
         hidden = min((file for file in self.files if PurePosixPath(file).name == name), default=None)
         return hidden and f"{path} is new, and may be read in place of {hidden}"
 
+    def unseen_reader(self, path: str, given: Collection[str], settings: Settings) -> str | None:
+        """A product that may depend on a header of the commit, though no record says so. `given` is the commit."""
+        if path in self.jobs or path not in self.files:
+            return None
+        recorded = self._relative(job.output for job in self._record.compilations if job.output)
+        for product, _ in files_under(self._root):
+            is_unrecorded = product.endswith(".o") and product not in recorded and product not in given
+            if is_unrecorded and not is_of_a_configure_check(f"/{product}"):
+                return product
+        # What names its template in line markers is followed like any source.
+        marked = self._relative(self._record.templates)
+        made = (file for file in self.files - marked if file not in given and not file.startswith("/"))
+        generated = min((file for file in made if not is_module(file)), default=None)
+        return generated if generated and _is_named([PurePosixPath(path).name], self._root, settings) else None
+
     def _relative(self, paths: Iterable[str]) -> set[str]:
         return {path.removeprefix(f"{self._root}/") for path in paths}
 
@@ -71,18 +92,23 @@ def is_module(path: str) -> bool:
 
 def inert(changed: Collection[str], root: Path, settings: Settings) -> set[str]:
     """Those that no build depends on: documents that nothing names, and the settings, which choose the checkout."""
-    commands = f"{settings.prepare} {settings.setup} {settings.build}"
     documents = (path for path in changed if _is_document(path))
-    return {path for path in documents if not _is_named(path, root, commands)} | {SETTINGS_FILE}
+    return {path for path in documents if not _is_named(_spellings(path), root, settings)} | {SETTINGS_FILE}
 
 
 def _is_document(path: str) -> bool:
     return bool(DOCUMENT.search(path)) and not (is_source(path) or BUILD_FILE.fullmatch(path) or path.endswith(".py"))
 
 
-def _is_named(document: str, root: Path, commands: str) -> bool:
-    path = PurePosixPath(document)
-    spellings = [path.name, *(f"{wildcard}{path.suffix}" for wildcard in "*%)}" if path.suffix)]
+def _spellings(path: str) -> list[str]:
+    """Its name, and its ending after a wildcard or a variable."""
+    file = PurePosixPath(path)
+    return [file.name, *(f"{wildcard}{file.suffix}" for wildcard in "*%)}" if file.suffix)]
+
+
+def _is_named(spellings: list[str], root: Path, settings: Settings) -> bool:
+    """By a command, a build file or a script."""
+    commands = f"{settings.prepare} {settings.setup} {settings.build}"
     naming: list[str] = []
     with suppress(GitError):  # Nothing matches.
         patterns = (f"-e{spelling}" for spelling in spellings)

@@ -24,6 +24,7 @@ from kernelbot.git.folders import disk_use, files_under
 from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Blob, Checkout, Workspace
 from kernelbot.model.record import Record
+from kernelbot.model.result import Diagnostic
 from kernelbot.model.text import counted
 
 _SECOND = 10**9
@@ -45,8 +46,8 @@ class Rebuild:
     from_nothing: Callable[[], Measurement]  # Does so in a checkout that is not kept.
 
     def measurement(self) -> Measurement:
-        built = self._in_its_slot()
-        self.slots.trim()
+        if built := self._in_its_slot():
+            self.slots.trim()
         return built or self.from_nothing()
 
     def _in_its_slot(self) -> Measurement | None:
@@ -111,8 +112,10 @@ class Rebuild:
         if kept.state.unproven and len(binaries) == 1:
             kept.remove(binaries)
         followed = _Followed(kept)
+        warnings: tuple[Diagnostic, ...] = ()
         for _ in range(_MOST_RUNS):
             built, latest = self._run(kept, followed.record)
+            built = replace(built, serialized=(warnings := warnings + built.serialized))
             if logs.was_cut_short(built.failure):
                 return self._recorded(kept, built, followed.record)
             if not built.usable or built.logged:
@@ -141,6 +144,8 @@ class Rebuild:
             is_new = path in kept.state.unproven and path not in dependencies.files
             if doubt := dependencies.doubt(path, None if is_new else before.get(path), self._wanted.get(path)):
                 raise _Unfit(doubt)
+            if product := dependencies.unseen_reader(path, held, self.recipe.settings):
+                raise _Unfit(f"{path} changed, and no record says what {product} was made from")
         try:
             renewed = kept.update(self._wanted, inputs, dependencies)
         except (GitError, OSError) as error:
@@ -206,6 +211,7 @@ class _Followed:
         self._kept, self._digests, self._first = kept, kept.state.digests, Dependencies(self.record, kept.root)
         self._unread = set(kept.state.unproven)
         self._due = self._first.readers(self._unread)
+        self._outdated = {path: stamp(kept.root / path) for path in self._first.generated_from(self._unread)}
 
     def overlooked(self, latest: Record, told: set[str]) -> set[str]:
         """The sources that this run should have compiled, and those that they reach. Raises _Unfit."""
@@ -225,6 +231,9 @@ class _Followed:
 
     def check(self) -> None:
         """Raises _Unfit."""
+        for path, before in self._outdated.items():
+            if before and stamp(self._kept.root / path) == before:
+                raise _Unfit(f"the build did not generate {path} again. Give its rule its prerequisites")
         if self._unread:
             raise _Unfit(f"{min(self._unread)} changed, and no compiler read it")
         if lost := self._first.modules - Dependencies(self.record, self._kept.root).modules:

@@ -1,4 +1,4 @@
-"""Runs a shell script, here or through a launcher, and leaves nothing of it running."""
+"""Runs a shell script, here or through a launcher, and leaves nothing of it running when a signal ends kernelbot."""
 
 import ctypes
 import os
@@ -21,7 +21,6 @@ from kernelbot.builds.shell.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
 _REPORTS = ("log", "started", "status")
-
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PR_SET_PDEATHSIG = 1
 
