@@ -1,1 +1,1 @@
-"""Finds the first commit at which the policy fails. `bisect.py` is the way through."""
+"""Finds the first commit at which the policy fails. `command.py` is the way through."""

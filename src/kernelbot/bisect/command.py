@@ -1,6 +1,5 @@
 """From a good commit and a bad one to the first that fails."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,24 +8,23 @@ from typing import Self
 from msgspec.structs import replace
 
 from kernelbot.bisect.search import Graph, Search, Span, graph, span
-from kernelbot.builds.cache import Shelf
-from kernelbot.builds.log_folder import log_folder
 from kernelbot.builds.progress import Progress
-from kernelbot.builds.recipe import Measurement, Recipe
-from kernelbot.builds.shell.environment import refuse_privileged_event
+from kernelbot.builds.recipe import Measurement
 from kernelbot.compare.judge import judge
 from kernelbot.git import repository
-from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import Repository
 from kernelbot.model.bisection import Bisection, Outcome, Step
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.model.result import Failure, Finding, Pair, Result
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, plain
-from kernelbot.pipeline.compare import Compared, against_itself, compared
-from kernelbot.pipeline.measuring.bench import Bench, Handover, bench_for, keep
-from kernelbot.pipeline.measuring.treatment import measure_alone
-from kernelbot.pipeline.plan import Plan, plan
+from kernelbot.pipeline import change
+from kernelbot.pipeline.baselines import Baselines
+from kernelbot.pipeline.compare import build_alone, compare_in, looping
+from kernelbot.pipeline.conclude import Sides, conclude
+from kernelbot.pipeline.jobs import Build, Evidence, Job, Probe, Recall
+from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.plan import Plan, with_head
 from kernelbot.pipeline.request import Request
 from kernelbot.report import inventory
 from kernelbot.settings.schema import Policy
@@ -36,80 +34,86 @@ _TOLD: dict[Outcome, str] = {"pass": "passes", "fail": "fails", "skip": "is skip
 
 @dataclass
 class Judge:
-    plan: Plan  # From the good commit to the bad one.
-    bench: Bench
+    """Compares one commit after another with the good one, which is measured once."""
+
+    loop: Loop  # From the good commit to the bad one. It keeps the jobs that were done for the good one.
     name: str | None
     request: Request
-    recipe: Recipe  # The good commit's.
     good: Measurement
-    _unbuilt: set[str] = field(default_factory=set)  # Their names in the cache.
+    _unbuilt: list[Evidence] = field(default_factory=list)
 
     @classmethod
-    def begin(cls, plan: Plan, logs: Path, name: str | None, progress: Progress) -> Self:
+    def begin(cls, loop: Loop, name: str | None) -> Self:
         """Raises KernelbotError unless the good commit builds and passes."""
-        bench = bench_for(plan, logs, progress, None)
-        bench.handover = _handover(plan, plan.workspace.folder)
-        good, treatment = measure_alone(plan.base, bench)
+        plan, good = loop.plan, build_alone(loop, "base")
         if good.failure:
             raise _unbuilt_good(good.failure)
-        recipe = plan.base._replace(treatment=treatment)
-        if good.cached:
-            progress.note("The good commit is in the cache.")
-        else:  # It is as fresh as the commits that follow, also for the run that resumes this one.
-            keep(recipe, bench, replace(good, refreshed_for=(plan.change_name,)))
-        if found := failures(against_itself(good, plan, bench), plan.gate.settings.policy, name):
+        known = Evidence(plan, loop.done)
+        # It is as fresh as the commits that follow, also for the run that resumes this one.
+        Baselines(known, loop.progress).vouch_for(known.build("base"), plan.change.name)
+        if found := failures(_against_itself(good, plan), plan.gate.settings.policy, name):
             raise KernelbotError(f"the good commit fails even against itself. {plain(found[0].message)}")
-        return cls(plan, bench, name, replace(plan.request, logs=logs), recipe, good)
+        return cls(loop, name, plan.request, good)
 
     def step(self, commit: str) -> tuple[Step, Result | None]:
-        """Raises GoodWasStale."""
-        request = replace(self.request, head=commit, bisected_against=self.good.checksum)
+        whole, request = self.loop, replace(self.request, head=commit, bisected_against=self.good.checksum)
         try:
-            with (
-                scratch_folder(self.plan.workspace.folder) as folder,
-                compared(request, self.bench.builder.progress, _handover(self.plan, folder)) as done,
-            ):
-                self._check_the_good(done)
+            plan = with_head(whole.plan, request)
+            is_the_same_base = not plan.settlement.from_head
+            loop = Loop(plan, whole.execute, whole.progress, whole.done if is_the_same_base else {})
+            result = compare_in(loop)
         except BadSettings as error:  # Those of this commit, since the good one's have worked.
             return Step(commit, "skip", str(error).removesuffix(".")), None
-        step = step_of(commit, done.result, self.plan.gate.settings.policy, self.name)
-        if step.outcome == "skip" and done.head:
-            self._unbuilt.add(done.head.key)
-        return step, done.result
+        if result.base.failure:  # Under another treatment.
+            raise _unbuilt_good(result.base.failure)
+        known = Evidence(plan, loop.done)
+        for job, outcome in loop.done.items():
+            if is_the_same_base and _is_of_the_good(job):
+                whole.done[job] = outcome
+            elif isinstance(job, Build) and outcome.tree and not outcome.cached:
+                Path(outcome.tree).unlink(missing_ok=True)
+        if result.pairs and is_the_same_base and known.base:
+            self.good = known.base if known.base_job.take != "first" else self.good
+        step = step_of(commit, result, plan.gate.settings.policy, self.name)
+        if step.outcome == "skip":
+            self._unbuilt.append(known)
+        return step, result
 
     def spare_shipped_builds(self, failed: Result) -> None:
         """Once a failure is seen that does not need them. Every commit with a new kernel would be built twice."""
-        policy, overrides = self.plan.gate.settings.policy, self.request.overrides
+        policy, overrides = self.loop.plan.gate.settings.policy, self.request.overrides
         codes = {finding.code for finding in failures(failed, policy, self.name)}
         if failed.shipped and "shipped-regression" not in codes and not self.request.gives("as_shipped"):
             self.request = replace(self.request, overrides=overrides | {"as_shipped": "never"})
 
     def end(self) -> None:
         """A failed build is remembered only for the run that resumes this one. The fault may be the machine's."""
-        if self.bench.cache:
-            for name in filter(None, self._unbuilt):
-                self.bench.cache.commits.drop(name)
+        for known in self._unbuilt:
+            for job in (job for job in known.done if isinstance(job, Build) and job.role == "head"):
+                Baselines(known, self.loop.progress).drop(job)
 
-    def _check_the_good(self, done: Compared) -> None:
-        if done.base and done.base.failure:  # Under another treatment.
-            raise _unbuilt_good(done.base.failure)
-        if self.good.cached and done.base and not done.base.cached and done.treatment == self.recipe.treatment:
-            before, self.good = self.good, keep(self.recipe, self.bench, done.base)
-            if before.checksum != self.good.checksum:
-                raise GoodWasStale
+
+def _is_of_the_good(job: Job) -> bool:
+    if isinstance(job, Build):
+        return job.role == "base" and job.take != "confirming" and not job.mended
+    return job in (Probe("base"), Recall())
+
+
+def _against_itself(good: Measurement, plan: Plan) -> Result:
+    """What the gate finds where nothing has changed."""
+    return conclude(Sides(change.comparison(plan), good, good, edits={}), plan.gate)
 
 
 def bisect(request: Request, name: str | None, progress: Progress) -> Bisection:
     """The request's base is the good commit, and its head the bad one. With `name`, only those kernels count."""
-    refuse_privileged_event(os.environ)
     user = Repository.at(request.repository)
     ends = span(request, user)
     for note in ends.notes:
         progress.note(note)
-    with plan(ends.request) as planned:
-        searching = _Searching(user, ends, graph(planned, progress), name, progress)
+    with looping(ends.request, progress) as loop:
+        searching = _Searching(user, ends, graph(loop.plan, progress), name, progress)
         if searching.search.next:
-            judge = Judge.begin(planned, log_folder(request.logs, afresh=True), name, progress)
+            judge = Judge.begin(loop, name)
             searching.run(judge)
             judge.end()
     return searching.bisection()
@@ -135,9 +139,11 @@ class _Searching:
             (described,) = repository.described(self.user, [commit])
             left = f"{counted(len(search.suspects), 'suspect')}, about {counted(search.steps_left, 'build')} left"
             self.progress.note(f"Step {len(self.steps) + 1} ({left}): {commit[:7]} {described.subject}")
-            try:
-                self._take(commit, judge)
-            except GoodWasStale:
+            good = judge.good.checksum
+            step, result = judge.step(commit)
+            if judge.good.checksum == good:
+                self._take(step, result, judge)
+            else:
                 self.progress.note("The cache's figures for the good commit were stale, so the search starts again.")
                 self.steps.clear()
 
@@ -155,8 +161,8 @@ class _Searching:
             result=self.failing[search.culprit] if search.culprit else None,
         )
 
-    def _take(self, commit: str, judge: Judge) -> None:
-        step, result = judge.step(commit)
+    def _take(self, step: Step, result: Result | None, judge: Judge) -> None:
+        commit = step.commit
         if result and not self.steps and step.outcome == "pass":
             self._refuse_an_unknown_name(result)
         if result and step.outcome == "fail":
@@ -180,15 +186,6 @@ class _Searching:
             )
         if not (search.suspects or self.steps):
             yield "Nothing was built, since no commit changes a file that counts. Check `paths`."
-
-
-class GoodWasStale(Exception):
-    """The good commit came from the cache, and building it again gave other figures."""
-
-
-def _handover(plan: Plan, folder: Path) -> Handover:
-    """The bases last for the whole search, and the heads as long as `folder`."""
-    return Handover(Shelf(plan.workspace.folder / "bases"), Shelf(folder / "heads"), confined=False)
 
 
 def _unbuilt_good(failure: Failure) -> KernelbotError:

@@ -16,6 +16,9 @@ _OPTIONS = (
     click.option("--binaries", metavar="GLOB", multiple=True, help="What the build makes. May be repeated."),
     click.option("--setup", metavar="CMD", help="Runs first in the build's shell, such as `module load rocm`."),
     click.option("--prepare", metavar="CMD", help="Runs before the build and outside the launcher."),
+    click.option(
+        "--prepare-secret", metavar="NAME", multiple=True, help="A variable that only --prepare gets. May be repeated."
+    ),
     click.option("--compiler", metavar="CMD", help="The GPU compiler that the build uses, such as amdflang."),
     click.option("--paths", metavar="GLOB", multiple=True, help="Build only if one of these changed. May be repeated."),
     click.option("--stabilize", metavar="|".join(get_args(StabilizeMode)), help="Use the flag. By default auto."),

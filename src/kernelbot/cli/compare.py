@@ -17,7 +17,6 @@ from kernelbot.pipeline import compare as pipeline
 @click.option("--base", required=True, metavar="REF", help="Compare with the merge base of this branch or commit.")
 @click.option("--head", metavar="REF", help="By default the working tree, with its uncommitted edits.")
 @build_options
-@click.option("--exact-base", is_flag=True, hidden=True)
 @output_options
 def compare(format: str | None, output: Path | None, **options: Any) -> None:
     """Build a change and its base, and compare their kernels.

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kernelbot.cli.running import running
-from kernelbot.pipeline.sandbox import child
+from kernelbot.pipeline.sandbox import protocol
 
 
 @click.command(hidden=True)
@@ -13,4 +13,4 @@ from kernelbot.pipeline.sandbox import child
 def sandbox(folder: Path) -> None:
     """Carry out FOLDER/request.json, and write reply.json beside it. Not for use by hand."""
     with running() as progress:
-        child.answer(folder, progress)
+        protocol.answer(folder, progress)

@@ -15,7 +15,7 @@ def compare(base: Path, head: Path, request: Request) -> Result:
     assert request.head
     if base.resolve() == head.resolve():
         raise BadSettings(f"The inputs `base` and `head` are both {head}. Keep each side's build in its own place.")
-    settled = settle(request, Repository(request.repository), request.base, {}, builds=False)
+    settled = settle(request, Repository(request.repository), request.base, runs_head=False)
     if settled.head_problem:
         raise BadSettings(settled.head_problem)
     base_side, head_side = (Side(commit[:7], commit) for commit in (request.base, request.head))

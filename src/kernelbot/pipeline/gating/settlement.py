@@ -44,6 +44,14 @@ class Settlement(NamedTuple):
         """Whether merging would give the gate another value. A branch that is merely behind would not."""
         return getattr(self.head, name) not in (getattr(self.gate.settings, name), getattr(self.base, name))
 
+    def mended(self, broken: Broken) -> "Settlement":
+        """With head's values for the settings that fail on the target branch's own commit."""
+        settings, values = self.gate.settings, {name: getattr(self.head, name) for name in broken}
+        shared = {name: value for name, value in values.items() if getattr(self.base, name) == getattr(settings, name)}
+        repairs = tuple(Repair(name.replace("_", "-"), problem) for name, problem in broken.items())
+        gate = self.gate._replace(settings=replace(settings, **values), repairs=self.gate.repairs + repairs)
+        return self._replace(gate=gate, base=replace(self.base, **shared), from_head=True)
+
 
 class _Version(NamedTuple):
     """The files of one commit, or of the working tree."""
@@ -62,11 +70,8 @@ class _Version(NamedTuple):
         return committed.profile(self.user, self.commit, name)
 
 
-def settle(request: Request, user: Repository, base_commit: str, known: Broken, *, builds: bool = True) -> Settlement:
-    """`known` holds the settings that were seen to fail on the target branch's own commit.
-
-    Unless head's code runs here, as it does where this process `builds`, head cannot have a file of the machine read.
-    """
+def settle(request: Request, user: Repository, base_commit: str, *, runs_head: bool) -> Settlement:
+    """Unless this process `runs_head`'s code anyway, head's settings cannot have a file of the machine read."""
     target_name = request.gate or request.base
     target, base = _Version(user, user.commit(target_name)), _Version(user, base_commit)
     head = _Version(user, user.commit(request.head) if request.head else None)
@@ -78,6 +83,8 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
         return Settlement(Gate(settings, profile, target.commit), settings, settings, edited=edited)
 
     head_file, head_problem = _unless_broken(head_data)
+    if head_file and not runs_head and Path(head_file.profile or "").is_absolute():
+        head_file = replace(head_file, profile=None)
     broken: Broken = {}
     if target_data is None:
         gate_file, mended = head_file or Settings(), {}
@@ -85,7 +92,7 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
         gate_file, broken = salvage(target_data, f"{SETTINGS_FILE} of {target_name}")
         if broken and head_data is not None and head_file is None:
             raise BadSettings(next(iter(broken.values())) if head_data == target_data else head_problem)
-        names = [*known, *(name for key in broken for name in _meant_by(key, gate_file))]
+        names = [name for key in broken for name in _meant_by(key, gate_file)]
         mended = {name: getattr(head_file, name) for name in names if head_file and name in _MENDABLE}
     base_file = gate_file if base_data is None else salvage(base_data).settings
     shared = {name: value for name, value in mended.items() if getattr(base_file, name) == getattr(gate_file, name)}
@@ -93,11 +100,9 @@ def settle(request: Request, user: Repository, base_commit: str, known: Broken, 
     of_gate, of_base, of_head = (
         override(file, request.overrides) for file in (gate_file, base_file, head_file or gate_file)
     )
-    problems = {**broken, **{name.replace("_", "-"): problem for name, problem in known.items()}}
+    problems = dict(broken)
     profile = _given_profile(request)
     if profile is None:
-        if not builds and of_head.profile != of_gate.profile and Path(of_head.profile or "").is_absolute():
-            of_head = replace(of_head, profile=None)
         profile, of_profile = _profile(head if target_data is None else target, of_gate, head, of_head)
         problems |= {"profile": of_profile} if of_profile else {}
         head_problem = head_problem or _new_profile_problem(base, of_base, head, of_head)

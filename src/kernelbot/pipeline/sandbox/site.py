@@ -57,6 +57,7 @@ def run(
     site: Site,
     grace: float = _HOST_GRACE_SECONDS,
     limit: float = math.inf,
+    stop: threading.Event | None = None,
 ) -> Ended:
     """`program` is what an error calls the command. `grace` and `limit` are in seconds."""
     deadline = time.monotonic() + limit
@@ -90,7 +91,7 @@ def run(
     reader.start()
     try:
         while not ends_within(process, 0.1):
-            if site.cancel.is_set():
+            if site.cancel.is_set() or (stop and stop.is_set()):
                 raise Stopped
             if time.monotonic() > deadline:
                 late = f"`{program}` did not finish in {limit / 60:.0f} minutes, and was stopped."

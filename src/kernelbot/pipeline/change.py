@@ -1,4 +1,4 @@
-"""What a change does to the project's build files."""
+"""What git says of a change: its commits, its edits, and what it does to the project's build files."""
 
 import re
 from collections import Counter
@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kernelbot.builds import products
 from kernelbot.builds.recipe import Measurement
 from kernelbot.builds.stabilize import COMMENT
 from kernelbot.compare.matching.binaries import pair_by_path
+from kernelbot.git import changes
+from kernelbot.model.edits import FileEdit
 from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
-from kernelbot.model.result import FlagChange
+from kernelbot.model.result import Comparison, FlagChange, Repair, Side, Stabilize
+from kernelbot.pipeline.gating.gate import Gate
 from kernelbot.pipeline.plan import Plan
 
 _MOST_FILES = 200
@@ -24,10 +29,47 @@ class _File(NamedTuple):
     head: list[str]
 
 
-class BuildFiles:
+def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | None = None) -> Comparison:
+    """All that is known besides the kernels."""
+    settings, request = plan.gate.settings, plan.request
+    old, new, target = (plan.revisions[role].commit for role in ("base", "head", "target"))
+    # Links to the source would lead astray from a commit that exists only here.
+    working_tree = Side("working tree", new if plan.workspace.user.has(new) else None)
+    option = None if settings.stabilize == "off" else settings.stabilize_option
+    known = Comparison(
+        base=Side(old[:7], old),
+        head=Side(new[:7], new) if request.head else working_tree,
+        stabilize=Stabilize(option, base="unknown", head="unknown", required=settings.stabilize == "require"),
+        settings_edited=plan.settlement.edited,
+        reproduce=request.reproduce(plan.workspace.user, old, new, target),
+        repairs=plan.gate.repairs,
+        unmatched_paths=plan.unmatched_paths,
+        pairs=[],
+    )
+    if not (base and head):
+        return known
+    files = _BuildFiles(plan)
+    missing = () if head.failure else files.missing_binaries(base, head)
+    return replace(known, flag_changes=files.flag_changes(), missing_binaries=missing)
+
+
+def edits(plan: Plan, base: Measurement) -> dict[str, FileEdit]:
+    """Of the files that hold the base's kernels."""
+    files = {kernel.file for kernel in base.snapshot.kernels if kernel.file}
+    return dict(changes.edits(plan.workspace.store, plan.change.files, files))
+
+
+def gate(plan: Plan, base: Measurement) -> Gate:
+    """One pattern of `binaries` that matches nothing stops every change. Dropping it needs no other build."""
+    dropped = [pattern for pattern in base.unmatched if pattern not in plan.settlement.head.binaries]
+    repairs = tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
+    return plan.gate._replace(repairs=plan.gate.repairs + repairs)
+
+
+class _BuildFiles:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        edited = [change for change in plan.changes if BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
+        edited = [change for change in plan.change.files if BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
         self._files = [_File(each.paths[-1], *map(_lines, each.contents(plan.workspace.store))) for each in edited]
 
     def flag_changes(self) -> tuple[FlagChange, ...]:
@@ -56,7 +98,9 @@ class BuildFiles:
         mentions_before = sum(len(word.findall(line)) for file in self._files for line in file.base)
         if mentions_before > sum(len(word.findall(line)) for file in self._files for line in file.head):
             return True
-        left = {change.base_path for change in self._plan.changes if change.base_path not in (None, change.head_path)}
+        left = {
+            change.base_path for change in self._plan.change.files if change.base_path not in (None, change.head_path)
+        }
         sources = {kernel.file for kernel in base.snapshot.kernels if kernel.binary == binary}
         return sources <= left or any(word.search(path or "") for path in left)
 

@@ -1,1 +1,0 @@
-"""Which builds a comparison needs, and which of them the cache can stand in for."""
