@@ -41,10 +41,16 @@ inputs:
     description: "When head is also built without the stabilizing flag: `auto`, `always` or `never`. Overrides .kernelbot.toml"
   timeout:
     description: The limit on each build, such as `2h30m`. Overrides .kernelbot.toml
+  run:
+    description: A short case that is run in each side's checkout, to time the kernels. Overrides .kernelbot.toml
   base:
     description: A binary, folder or saved scan of the base. With `head`, nothing is built
   head:
     description: A binary, folder or saved scan of head
+  base-runs:
+    description: A folder of the base's traces, with one subfolder for each run. With `head-runs`, it times `base` and `head`
+  head-runs:
+    description: A folder of head's traces
 
   container:
     description: "`docker`, `podman`, `apptainer`, or `none` to build on the runner itself"
@@ -64,6 +70,8 @@ inputs:
     description: Wraps each build, such as `srun -A project -t 2:00:00`. Overrides .kernelbot.toml
   prepare:
     description: Runs outside the launcher, for downloads on the login node. Overrides .kernelbot.toml
+  prepare-secret:
+    description: Names of variables in `env` that only `prepare` gets, separated by white space. A fork's run never does
   work-dir:
     description: A folder for the checkouts that the compute nodes see too. Overrides .kernelbot.toml
   parallel:
@@ -103,6 +111,7 @@ runs:
         KERNELBOT_SOURCE: ${{ github.action_path }}
         KERNELBOT_WHEELS: ${{ inputs.wheels }}
         KERNELBOT_INPUTS: ${{ toJSON(inputs) }}
+        KERNELBOT_JOB_TOKEN: ${{ github.token }}
         KERNELBOT_WORKFLOW_ENV: ${{ toJSON(env) }}
       run: |
         kernelbot=$(sh "$KERNELBOT_SOURCE/scripts/bootstrap" "${XDG_CACHE_HOME:-$HOME/.cache}/kernelbot-action" "$KERNELBOT_WHEELS")

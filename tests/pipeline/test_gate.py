@@ -24,8 +24,8 @@ def test_gate_is_the_tip_of_the_target_branch(project):
     commit(project.root, {".kernelbot.toml": settings(**project.settings) + LOOSE})
     git(project.root, "switch", "change")
     assert project.compare()["verdict"] == "pass"
-    assert project.compare("--exact-base", base=project.base)["verdict"] == "fail"
-    assert project.compare("--exact-base", "--gate", "main", base=project.base)["verdict"] == "pass"
+    assert project.compare(base=project.base)["verdict"] == "fail"
+    assert project.compare("--gate", "main", base=project.base)["verdict"] == "pass"
 
 
 def test_first_settings_file_serves_both_sides(project):

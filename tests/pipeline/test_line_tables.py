@@ -4,11 +4,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from kernelbot.pipeline.measuring.bench import bench_for, measure
 
 from kernelbot.binary.objects import Archive
 from kernelbot.builds import stabilize
 from kernelbot.builds.progress import Progress
-from kernelbot.pipeline.measuring.bench import bench_for, measure
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import request_from
 from tests.support import case_repository

@@ -17,6 +17,7 @@ from kernelbot.github.events import Event, read_event
 from kernelbot.model import documents
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
+from kernelbot.pipeline import prebuilt
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import host
 from kernelbot.pipeline.sandbox.site import Site, inert
@@ -45,9 +46,8 @@ def build(handoff: Handoff, environ: Mapping[str, str]) -> None:
 def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result | Snapshot | None:
     inputs, request = brief.inputs, _request(handoff, brief, event, site.environment)
     if inputs.base and inputs.head:
-        from kernelbot.pipeline import prebuilt  # It brings the reader, which a build needs only in its child.
-
-        return prebuilt.compare(Path(inputs.base), Path(inputs.head), request)
+        runs = (Path(inputs.base_runs), Path(inputs.head_runs)) if inputs.base_runs and inputs.head_runs else None
+        return prebuilt.compare(Path(inputs.base), Path(inputs.head), runs, request)
     if request.head is None and request.cache is None:
         _say("The cache is off, so there is no baseline to store.")
         return None
@@ -73,6 +73,7 @@ def _request(handoff: Handoff, brief: Brief, event: Event, environ: Mapping[str,
         overrides=inputs.overrides(),
         cache=None if inputs.cache_dir == NO_CACHE else Path(inputs.cache_dir or cache.default_folder()).resolve(),
         change=f"#{event.target.pull}" if event.target.pull else None,
+        credentials=handoff.take_credentials(),
         users_checkout=Path(environ["GITHUB_WORKSPACE"]),
     )
 

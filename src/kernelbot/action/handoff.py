@@ -44,6 +44,16 @@ class Handoff:
     def brief(self) -> Brief:
         return msgspec.json.decode((self.folder / "brief.json").read_bytes(), type=Brief)
 
+    def leave_credentials(self, credentials: Mapping[str, str]) -> None:
+        (self.folder / "credentials.json").write_bytes(msgspec.json.encode(credentials))
+
+    def take_credentials(self) -> dict[str, str]:
+        """Without a container, the build could read their file."""
+        file = self.folder / "credentials.json"
+        credentials = msgspec.json.decode(file.read_bytes(), type=dict[str, str])
+        file.unlink()
+        return credentials
+
     def problem(self) -> str | None:
         """The error that stopped an earlier step."""
         note = self.folder / "problem"

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.sandbox import images as packages
+from kernelbot.pipeline.sandbox import images
 from kernelbot.settings import file
 from kernelbot.settings.schema import CommentMode, Settings, ShippedMode, StabilizeMode
 
@@ -40,8 +40,11 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     stabilize_option: str | None = None
     as_shipped: ShippedMode | None = None
     timeout: str | None = None
+    run: str | None = None
     base: str | None = None
     head: str | None = None
+    base_runs: str | None = None
+    head_runs: str | None = None
     container: ContainerChoice = "docker"
     image: str | None = None
     packages: tuple[str, ...] = ()
@@ -50,6 +53,7 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     wheels: str | None = None
     launcher: str | None = None
     prepare: str | None = None
+    prepare_secret: tuple[str, ...] = ()
     work_dir: str | None = None
     parallel: Switch | None = None
 
@@ -92,12 +96,20 @@ def parse(given: Mapping[str, object], workspace: Path) -> Inputs:
         raise BadSettings(
             "Only one of the inputs `base` and `head` is given. Give both, or neither to have them built."
         )
+    if (inputs.base_runs or inputs.head_runs) and not (inputs.base_runs and inputs.head_runs and inputs.base):
+        raise BadSettings(
+            "The inputs `base-runs` and `head-runs` go together, and with `base` and `head`. Give all four."
+        )
+    if inputs.run and inputs.base:
+        raise BadSettings(
+            "The input `run` needs kernelbot's own builds. With `base` and `head`, give `base-runs` and `head-runs`."
+        )
     if inputs.container == "none" and (inputs.image or inputs.packages):
         unused = "image" if inputs.image else "packages"
         raise BadSettings(f"The input `{unused}` has no use with `container: none`. Remove one of them.")
     if inputs.container != "none" and inputs.launcher:
         raise BadSettings("A `launcher` cannot reach the cluster from inside a container. Add `container: none`.")
-    if re.search(rf"{re.escape(str(workspace))}(?![\w.-])", f"{inputs.build} {inputs.prepare}"):
+    if re.search(rf"{re.escape(str(workspace))}(?![\w.-])", f"{inputs.build} {inputs.prepare} {inputs.run}"):
         raise BadSettings(
             "The build command names the job's workspace, so base and head would both be built from it. "
             "Each side's command runs at the top of its own checkout: use relative paths, and keep "
@@ -125,7 +137,9 @@ def _value(name: str, text: str) -> str | list[str]:
         # People write these as they would a YAML list.
         return [line.strip().removeprefix("- ") for line in text.splitlines() if line.strip()]
     if name == "packages":
-        return [packages.name(word) for word in text.replace(",", " ").split() if word != "-"]
+        return [images.name(word) for word in text.replace(",", " ").split() if word != "-"]
+    if name == "prepare-secret":
+        return [word for word in text.replace(",", " ").split() if word != "-"]
     if name not in _CHOICES:
         return text
     if text.lower() not in _CHOICES[name]:

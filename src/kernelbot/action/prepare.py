@@ -18,6 +18,7 @@ from kernelbot.github import job, step
 from kernelbot.github.errors import GitHubError, StatusBehind
 from kernelbot.github.events import Event, read_event
 from kernelbot.model.errors import BadSettings
+from kernelbot.pipeline.request import credentials_named
 
 
 def prepare(environ: Mapping[str, str]) -> None:
@@ -38,9 +39,24 @@ def prepare(environ: Mapping[str, str]) -> None:
         if inputs.mode in ("all", "start") and inputs.publisher == "action" and event.name != "push":
             _start({**environ, "GITHUB_TOKEN": token}, inputs)
         if inputs.builds and not (inputs.head and event.name == "push"):
+            handoff.leave_credentials(_credentials(inputs, event, environ, token))
             fetched = _fetch(handoff, inputs, event, workspace, token)
             handoff.save(structs.replace(brief, commits=fetched))
             set_outputs(environ, build="true")
+
+
+def _credentials(inputs: Inputs, event: Event, environ: Mapping[str, str], token: str) -> dict[str, str]:
+    if event.from_fork:
+        return dict.fromkeys(inputs.prepare_secret, "")
+    credentials = credentials_named(inputs.prepare_secret, environ)
+    write_tokens = list(filter(None, (token, environ.get("KERNELBOT_JOB_TOKEN"))))
+    for name, value in credentials.items():
+        if any(each in value for each in write_tokens):
+            raise BadSettings(
+                f"`{name}`, in the input `prepare-secret`, holds the token that writes the check. "
+                "Give `prepare` a credential of its own, which can only read."
+            )
+    return credentials
 
 
 def _start(environ: Mapping[str, str], inputs: Inputs) -> None:

@@ -41,12 +41,25 @@ def scan(*paths: _Path) -> ScanDict:
     return cast(ScanDict, _plain(snapshot))
 
 
-def diff(base: _Path, head: _Path, *, config: _Path | None = None) -> ResultDict:
-    """Compare two builds, under the policy in `config` or else in the repository around the current folder."""
+def diff(
+    base: _Path,
+    head: _Path,
+    *,
+    config: _Path | None = None,
+    base_runs: _Path | None = None,
+    head_runs: _Path | None = None,
+) -> ResultDict:
+    """Compare two builds, under the policy in `config` or else in the repository around the current folder.
+
+    `base_runs` and `head_runs` are folders of traces, with one subfolder for each run.
+    """
+    if bool(base_runs) != bool(head_runs):
+        raise BadInput("Only one side's runs are given. Give both `base_runs` and `head_runs`.")
+    runs = (Path(base_runs), Path(head_runs)) if base_runs and head_runs else None
     file = Path(config) if config else gate.settings_file_above(Path.cwd())
     settings = load(file) if file else Settings()
     judged_by = gate.on_disk(settings, gate.profile_named_by(file, settings))
-    result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file)
+    result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file, runs=runs)
     if problems := diffing.problems(result):
         raise BadInput(" ".join(problems))
     return cast(ResultDict, _plain(result))

@@ -37,13 +37,17 @@ def prepare() -> None:
 @action.command()
 @_FOLDER
 def build(folder: Path) -> None:
-    # A build can read the environment that its ancestors started with, so unsetting a variable would not do.
-    if os.environ.keys() - (clean := without_secrets(os.environ)).keys():
-        os.execve(sys.executable, sys.orig_argv, clean)
-    from kernelbot.action.build import build
     from kernelbot.action.handoff import Handoff
 
-    build(Handoff(folder), os.environ)
+    handoff = Handoff(folder)
+    named = handoff.brief().inputs.prepare_secret
+    clean = {name: value for name, value in without_secrets(os.environ).items() if name not in named}
+    # A build can read the environment that its ancestors started with, so unsetting a variable would not do.
+    if os.environ.keys() - clean.keys():
+        os.execve(sys.executable, sys.orig_argv, clean)
+    from kernelbot.action.build import build
+
+    build(handoff, os.environ)
 
 
 @action.command()

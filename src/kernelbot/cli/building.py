@@ -1,5 +1,6 @@
 """The flags of every command that builds commits."""
 
+import os
 from pathlib import Path
 from typing import Any, get_args
 
@@ -55,6 +56,8 @@ def build_options(command: Command) -> Command:
 def begin(output: Path | None, *, incremental: bool, **options: Any) -> Request:
     """The request for the current folder. An earlier run's output is removed, unless it is one of the inputs."""
     request = replace(request_from(Path.cwd(), **options), incremental=incremental)
+    for name in request.credentials:
+        del os.environ[name]
     if incremental and not request.cache:
         raise click.UsageError("--incremental keeps its checkout in the cache. Leave out --no-cache.")
     refuse_to_overwrite(output, [request.config, Path(options["profile"]) if options["profile"] else None])

@@ -10,7 +10,7 @@ from kernelbot.pipeline.gating.settlement import settle
 from kernelbot.pipeline.request import Request
 
 
-def compare(base: Path, head: Path, request: Request) -> Result:
+def compare(base: Path, head: Path, runs: tuple[Path, Path] | None, request: Request) -> Result:
     """`request` names the very commits."""
     assert request.head
     if base.resolve() == head.resolve():
@@ -20,4 +20,4 @@ def compare(base: Path, head: Path, request: Request) -> Result:
         raise BadSettings(settled.head_problem)
     base_side, head_side = (Side(commit[:7], commit) for commit in (request.base, request.head))
     known = Comparison(base=base_side, head=head_side, settings_edited=settled.edited, pairs=[])
-    return diff.diff(base, head, settled.gate, known)
+    return diff.diff(base, head, settled.gate, known, runs=runs)

@@ -12,6 +12,7 @@ import msgspec
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS
+from kernelbot.model.timing import ALLOWANCE_KEY
 from kernelbot.settings import checker
 from kernelbot.settings.checker import MAX_BYTES, Broken, Checker
 from kernelbot.settings.schema import SETTINGS_FILE, Rule, Settings, seconds
@@ -79,6 +80,10 @@ def _rule(rule: Rule) -> Rule:
     return rule
 
 
+def _percent(value: object) -> object:
+    return _limit(ALLOWANCE_KEY, True, value.removesuffix("%").strip() if isinstance(value, str) else value)
+
+
 def _limit(metric: str, is_allowance: bool, value: object) -> object:
     if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
         return int(value)
@@ -90,7 +95,8 @@ def _limit(metric: str, is_allowance: bool, value: object) -> object:
     raise BadSettings(f"cannot be `{value!r}`. It takes {accepted}.")
 
 
-_LIMIT_TABLES = ("policy.allow", "policy.budget", "policy.rule.allow", "policy.rule.budget")
+_ALLOW_TABLES = ("policy.allow", "policy.rule.allow")
+_LIMIT_TABLES = (*_ALLOW_TABLES, "policy.budget", "policy.rule.budget")
 # What could not be measured stays an error, whatever the settings say.
 _FIXED = [code for code, kind in KINDS.items() if kind.severity == "error"]
 
@@ -100,13 +106,17 @@ _CHECKER = Checker(
         **dict.fromkeys(("build", "setup", "prepare", "compiler", "launcher", "run"), checker.command),
         "timeout": checker.textual(_timeout),
         "policy.rule": _rule,
+        **{f"{table}.{ALLOWANCE_KEY}": _percent for table in _ALLOW_TABLES},
         **{
-            f"{table}.{metric.replace('_', '-')}": partial(_limit, metric, table.endswith("allow"))
+            f"{table}.{metric.replace('_', '-')}": partial(_limit, metric, table in _ALLOW_TABLES)
             for table in _LIMIT_TABLES
             for metric in METRICS
         },
     },
-    entries={**dict.fromkeys(_LIMIT_TABLES, METRICS), "policy.severity": [c for c in KINDS if c not in _FIXED]},
+    entries={
+        **{table: [*METRICS, *([ALLOWANCE_KEY] if table in _ALLOW_TABLES else [])] for table in _LIMIT_TABLES},
+        "policy.severity": [c for c in KINDS if c not in _FIXED],
+    },
     absent={
         f"policy.severity.{code}": "It means that nothing was measured, so its severity is fixed." for code in _FIXED
     },
