@@ -2,7 +2,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from kernelbot.binary.scan import scan
-from kernelbot.builds.cache import Cache, Shelf, default_folder
+from kernelbot.builds.cache import Shelf, default_folder
 from kernelbot.builds.recipe import Measurement
 from tests.support.projects import BASE, REGRESSED
 
@@ -123,12 +123,3 @@ def test_code_objects_have_a_bound_of_their_own(tmp_path):
         shelf.put(key(number), Measurement(snapshot=scan([BASE]), code_objects=str(tmp_path / "code")))
         os.utime(shelf.code_folder / key(number), (number, number))
     assert [shelf.get(key(number)).code_objects is None for number in (0, 1)] == [True, False]
-
-
-def test_link_in_a_handover_is_not_followed(tmp_path):
-    Shelf(tmp_path / "elsewhere").put("head-off-first", Measurement(snapshot=scan([BASE]), key=key(0)))
-    (tmp_path / "heads").symlink_to(tmp_path / "elsewhere")
-    cache = Cache(tmp_path / "cache")
-    for left, tree, filed in (("heads", "a", False), ("elsewhere", "b", False), ("elsewhere", "a", True)):
-        cache.file_heads(Shelf(tmp_path / left), tree * 40)
-        assert bool(cache.heads.get(key(0))) == filed

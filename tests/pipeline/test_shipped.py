@@ -4,12 +4,12 @@ import pytest
 
 from kernelbot.compare.acceptance import accept, figures
 from kernelbot.compare.judge import judge
-from kernelbot.model import documents
-from kernelbot.model.result import Acceptance, Result
+from kernelbot.model.result import Acceptance
 from kernelbot.report import explain_command
 from kernelbot.settings.schema import Policy
 from tests.support import cliff
 from tests.support.projects import codes, settings
+from tests.support.results import load
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_extra_builds_go_through_the_launcher_side_by_side(growing, tmp_path):
 
 def test_result_is_judged_again_and_accepted_with_no_binary(growing, tmp_path):
     growing(16, 28).compare("-o", tmp_path / "result.json")
-    result = documents.load(tmp_path / "result.json", Result)
+    result = load(tmp_path / "result.json")
 
     assert judge(result, Policy()).findings == result.findings
     assert accept(result, Acceptance("maintainer", "2026-01-01", None, "", figures(result))).verdict == "warn"
@@ -94,4 +94,4 @@ def test_result_is_judged_again_and_accepted_with_no_binary(growing, tmp_path):
 def test_the_explain_command_looks_at_the_builds_as_shipped(growing, tmp_path):
     growing(16, 28).compare("-o", tmp_path / "result.json")
 
-    assert explain_command.for_worst(documents.load(tmp_path / "result.json", Result)).endswith(" --stabilize off")
+    assert explain_command.for_worst(load(tmp_path / "result.json")).endswith(" --stabilize off")

@@ -9,15 +9,14 @@ import pytest
 
 from kernelbot.compare.judge import judge
 from kernelbot.github.state import recover
-from kernelbot.model import documents
-from kernelbot.model.result import Result
 from kernelbot.service import config
 from kernelbot.settings import file
 from kernelbot.settings.schema import Policy
 from tests.support import ROOT, kernelbot
+from tests.support.results import load
 
 STORED = Path(__file__).parent
-RESULT = documents.load(STORED / "result-1.json", Result)
+RESULT = load(STORED / "result-1.json")
 
 
 def holds(whole, part):
@@ -55,7 +54,7 @@ def test_settings_keep_their_meaning():
 
 
 def test_what_release_1_1_stored_keeps_its_meaning():
-    result = documents.load(STORED / "result-1-release-1.1.json", Result)
+    result = load(STORED / "result-1-release-1.1.json")
     state = recover((STORED / "check-state-1-release-1.1.txt").read_text())
     policy = file.load(STORED / "settings-1-release-1.1.toml").policy
 
@@ -65,7 +64,7 @@ def test_what_release_1_1_stored_keeps_its_meaning():
 
 
 def test_what_release_1_2_stored_keeps_its_meaning():
-    result = documents.load(STORED / "result-1-release-1.2.json", Result)
+    result = load(STORED / "result-1-release-1.2.json")
     state = recover((STORED / "check-state-1-release-1.2.txt").read_text())
 
     findings = {finding.code: finding for finding in judge(result, Policy()).findings}

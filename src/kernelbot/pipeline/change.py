@@ -18,6 +18,7 @@ from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
 from kernelbot.model.result import Comparison, FlagChange, Repair, Side, Stabilize
 from kernelbot.pipeline.gating.gate import Gate
 from kernelbot.pipeline.plan import Plan
+from kernelbot.source import runtime_kernels
 
 _MOST_FILES = 200
 _MOST_FLAGS = 50
@@ -50,7 +51,8 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
         return known
     files = _BuildFiles(plan)
     missing = () if head.failure else files.missing_binaries(base, head)
-    return replace(known, flag_changes=files.flag_changes(), missing_binaries=missing)
+    runtime = runtime_kernels.edited(plan.workspace.store, plan.change.files, new, head.snapshot)
+    return replace(known, flag_changes=files.flag_changes(), missing_binaries=missing, runtime_sources=runtime)
 
 
 def edits(plan: Plan, base: Measurement) -> dict[str, FileEdit]:
