@@ -20,6 +20,7 @@ class KernelDict(TypedDict):
     file: str | None
     line: int | None
     fingerprint: NotRequired[str]
+    tree_fingerprint: NotRequired[str]
     wave_size: NotRequired[int]
     max_workgroup: NotRequired[int]
     execution_mode: NotRequired[str]
@@ -30,6 +31,12 @@ class ScanDict(TypedDict):
     binaries: list[dict[str, Any]]
     kernels: list[KernelDict]
     regions: list[dict[str, Any]]
+
+
+class TimeDict(TypedDict):
+    base: float
+    head: float
+    status: Literal["slower", "faster", "same", "unsure"]
 
 
 class PairDict(TypedDict):
@@ -43,6 +50,7 @@ class PairDict(TypedDict):
     waiver: NotRequired[str]
     explained_by: NotRequired[str]
     origin: NotRequired[str]
+    time: NotRequired[TimeDict]
 
 
 class FindingDict(TypedDict):
@@ -73,6 +81,7 @@ class ResultDict(TypedDict):
     head: dict[str, Any]
     stabilize: dict[str, Any]
     shipped: dict[str, Any] | None
+    timing: dict[str, Any] | None
     skipped: bool
     settings_edited: bool
     reproduce: str | None
