@@ -198,7 +198,7 @@ def test_token_that_may_not_write_statuses_fails_the_job_and_names_the_permissio
     assert (gate(regressing), len(regressing.comments)) == (("failure", None), 1)
 
 
-def test_workflows_of_release_1_0_still_report_and_accept(action, project):
+def test_workflows_of_release_1_0_still_report_but_no_longer_accept(action, project):
     released = {path.name: path.read_text() for path in (ROOT / "tests/stored/workflows-1.0").iterdir()}
     settings = {".kernelbot.toml": 'build = "cp kernels.bin app"\nbinaries = ["app"]'}
     project.commit(settings | {f".github/workflows/{name}": text for name, text in released.items()})
@@ -208,11 +208,11 @@ def test_workflows_of_release_1_0_still_report_and_accept(action, project):
     act(action, project, released["kernelbot.yml"], "pull_request", pull.event(), run)
     assert act(action, project, released["kernelbot-forks.yml"], "workflow_run", run.finish("failure")).returncode == 0
     assert gate(pull) == ("failure", None)
-    assert "write access adds the label" in pull.comments[0]["body"]
 
-    label = pull.label("kernelbot:accept")
-    assert act(action, project, released["kernelbot-accept.yml"], "pull_request_target", label).returncode == 0
-    assert gate(pull) == ("neutral", None)
+    refused = act(
+        action, project, released["kernelbot-accept.yml"], "pull_request_target", pull.label("kernelbot:accept")
+    )
+    assert (refused.returncode, gate(pull)) == (1, ("failure", None))
 
 
 @pytest.mark.parametrize(("mode", "code"), [("all", 0), ("build", 1)])

@@ -293,7 +293,39 @@ def test_comments_commands_work_in_a_clone_that_lacks_the_test_merge(project, re
 def test_other_labels_leave_the_check_alone(regressing, job):
     job("pull_request", regressing.event()).run()
 
-    assert not job("pull_request_target", regressing.label("documentation"), mode="accept").run().failed
+    regressing.label("documentation")
+
+    assert not job("workflow_run", regressing.label_run(), mode="accept").run().failed
+    assert regressing.check()["conclusion"] == "failure"
+
+
+@pytest.mark.parametrize("name", ["prepare", "setup"])
+def test_token_in_an_input_is_published_nowhere(regressing, job, name):
+    done = job("pull_request", regressing.event(), **{name: "true swordfish"}).run()
+
+    assert done.outputs["verdict"] == "fail"
+    assert "swordfish" not in json.dumps([done.result(), regressing.check(), regressing.comments, done.job.summary])
+
+
+@pytest.mark.parametrize("fork", [False, True])
+def test_credential_reaches_prepare_alone_and_never_a_forks(project, job, tmp_path, fork):
+    pull = project.open_pull({"README": "Only words."}, fork=fork)
+    search = (
+        f"cat /proc/$PPID/environ - <(env) >>{tmp_path}/build; grep -rs swordfis[h] $RUNNER_TEMP >>{tmp_path}/build"
+    )
+    inputs = {"prepare": f"echo $MIRROR | tee {tmp_path}/prepare", "build": f"{search} || true; cp kernels.bin app"}
+
+    done = job("pull_request", pull.event(), env={"MIRROR": "swordfish"}, prepare_secret="MIRROR", **inputs).run()
+
+    assert (done.outputs["verdict"], (tmp_path / "prepare").read_text()) == ("pass", "\n" if fork else "swordfish\n")
+    assert "swordfish" not in done.log + (tmp_path / "build").read_text()
+
+
+def test_write_token_is_no_credential(regressing, job):
+    careless = job("pull_request", regressing.event(), prepare="true", prepare_secret="MIRROR")
+    careless.env = {"MIRROR": f"Bearer {careless.token}"}
+
+    assert "holds the token that writes the check" in careless.run().log
     assert regressing.check()["conclusion"] == "failure"
 
 

@@ -28,11 +28,11 @@ def test_cached_base_is_read_as_a_built_one_is(edited):
     assert (cached["base"]["cached"], was_read(cached), cached["pairs"]) == (True, True, built["pairs"])
 
 
-def test_counters_still_gate_when_the_code_objects_are_lost(edited):
+def test_base_that_has_lost_its_code_objects_is_built_again(edited):
     edited.compare()
     shutil.rmtree(default_folder() / "baselines-code")
-    result = edited.compare()
-    assert (result["base"]["cached"], result["verdict"], "code-not-read" in codes(result)) == (True, "fail", True)
+    results = [edited.compare() for _ in range(2)]
+    assert [(each["base"]["cached"], was_read(each)) for each in results] == [(False, True), (True, True)]
 
 
 def test_disassembler_is_that_of_the_toolchain_which_setup_loads(edited, tmp_path):

@@ -151,6 +151,11 @@ class TestLibraryOutsideTheRepository:
         commit(drifted.root, {"README": "Other words."})
         assert not drifted.compare()["base"]["cached"]
 
+    def test_failure_never_rests_on_it_however_often_that_happens(self, drifted, tmp_path):
+        for library in (REGRESSED, BASE, REGRESSED):
+            shutil.copy(library, tmp_path / "library")
+            assert drifted.compare()["verdict"] == "pass"
+
     def test_confirm_replaces_the_entry_whatever_the_change_edits(self, drifted):
         drifted.change({"kernels.bin": REGRESSED})
         assert [drifted.compare(*flags)["verdict"] for flags in ((), ("--confirm",), ())] == ["fail", "pass", "pass"]

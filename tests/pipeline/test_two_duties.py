@@ -1,7 +1,9 @@
 """No green for what was not measured, and always a way forward, under faults drawn at random."""
 
+import os
 import random
 import shutil
+from unittest import mock
 
 import msgspec
 import pytest
@@ -77,6 +79,33 @@ def cache_holds_a_bad_day(world):
     world.before.append(fill)
 
 
+def cache_was_filled_under_another_variable(world):
+    def fill():
+        with mock.patch.dict(os.environ, DEBUG="1"):
+            world.compare()
+
+    world.on(".", f'test -z "$DEBUG" || cp {REGRESSED} bin/app')
+    world.before.insert(0, fill)
+
+
+def cache_lost_its_code_objects(world):
+    def lose():
+        world.compare()
+        shutil.rmtree(default_folder() / "baselines-code", ignore_errors=True)
+
+    world.before.append(lose)
+
+
+def cache_is_older_than_a_library(world):
+    """The library then makes both sides worse."""
+
+    def upgrade():
+        world.compare()
+        world.on(".", f"cp {REGRESSED} bin/app")
+
+    world.before.append(upgrade)
+
+
 def cache_is_damaged(world):
     def damage():
         world.compare()
@@ -146,6 +175,8 @@ FAULTS = [
     base_loses_a_program,
     head_loses_a_program,
     cache_holds_a_bad_day,
+    cache_was_filled_under_another_variable,
+    cache_lost_its_code_objects,
     cache_is_damaged,
     cache_cannot_be_written,
     paths_are_mistyped,
@@ -174,6 +205,17 @@ def test_planted_regression_is_red_or_a_warning_names_the_fault(tmp_path, seed):
     if result["verdict"] not in ("fail", "error"):
         warnings = " ".join(finding["message"] for finding in result["findings"] if finding["severity"] == "warn")
         assert any(words in warnings for words in namings), result["findings"]
+
+
+@pytest.mark.parametrize("seed", SEEDS[:12])
+def test_whatever_the_cache_holds_a_harmless_change_passes(tmp_path, seed):
+    faults = [cache_is_older_than_a_library, cache_was_filled_under_another_variable, cache_lost_its_code_objects]
+    world, _ = drawn(tmp_path, seed, [*faults, cache_is_damaged])
+    world.commit_both({"src/flow.c": "A harmless edit."})
+    for step in world.before:
+        step()
+
+    assert world.compare()["verdict"] == "pass"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
