@@ -11,10 +11,11 @@ from kernelbot.builds.recipe import Measurement
 from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.folders import scratch_folder
 from kernelbot.onboard.binaries import Search
-from kernelbot.pipeline.measuring.bench import bench_for
-from kernelbot.pipeline.measuring.treatment import measure_alone
+from kernelbot.pipeline.compare import build_alone
+from kernelbot.pipeline.loop import Loop
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.tasks import InProcess
 from kernelbot.settings.schema import SETTINGS_FILE
 
 
@@ -37,7 +38,7 @@ def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progre
         # A plan must name binaries. This pattern matches none.
         request = Request(root, "HEAD", config=config, overrides={"binaries": search.patterns or (SETTINGS_FILE,)})
         with plan(request) as planned:
-            bench = bench_for(planned, logs, progress, None)
-            bench.builder = replace(bench.builder, read=search.read)
-            built, _ = measure_alone(planned.head, bench)
+            here = InProcess.of(planned, logs, progress)
+            searching = replace(here, builder=replace(here.builder, read=search.read))
+            built = build_alone(Loop(planned, searching, progress), "head")
     return Trial(built, search, logs / "head.log")
