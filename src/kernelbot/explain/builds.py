@@ -1,5 +1,6 @@
 """From binaries or commits to an explanation."""
 
+import dataclasses
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from kernelbot.binary.linetable import Lines
 from kernelbot.binary.objects import Archive
 from kernelbot.binary.scan import scan
 from kernelbot.builds.progress import Progress
-from kernelbot.builds.recipe import Measurement, Recipe
+from kernelbot.builds.recipe import Measurement, SideName
 from kernelbot.compare.diagnoses.phrases import listed
 from kernelbot.explain import choosing
 from kernelbot.explain.aligning import aligned
@@ -30,9 +31,10 @@ from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import code, plain
 from kernelbot.pipeline import diff
-from kernelbot.pipeline.compare import Compared, compared
+from kernelbot.pipeline.compare import compare_in, looping
 from kernelbot.pipeline.gating import gate
-from kernelbot.pipeline.measuring.bench import measure
+from kernelbot.pipeline.jobs import Evidence
+from kernelbot.pipeline.loop import Loop
 from kernelbot.pipeline.request import Request
 from kernelbot.report.table import figures
 from kernelbot.settings.schema import Settings
@@ -78,21 +80,23 @@ def explain_two(base: Path, head: Path, query: Query) -> Explanation:
 
 def explain_change(request: Request, query: Query, progress: Progress) -> Explanation:
     request = replace(request, overrides={**request.overrides, **_ONE_BUILD_EACH}, heeds_paths=False)
-    with compared(request, progress) as gated, ExitStack() as checkouts:
-        if failure := gated.result.head.failure:
+    with looping(request, progress) as loop, ExitStack() as checkouts:
+        result = compare_in(loop)
+        if failure := result.head.failure:
             raise KernelbotError(_failed(failure))
-        if not (gated.head and gated.head.snapshot.kernels):
+        known = Evidence(loop.plan, loop.done).settled()
+        if not known.head.snapshot.kernels:
             raise KernelbotError("the build of head holds no kernel. `kernelbot compare` says what became of them.")
-        choice = choosing.of_a_change(gated.result, query)
+        choice = choosing.of_a_change(result, query)
         news, olds = [one.head for one in choice.subjects], [one.base for one in choice.subjects if one.base]
-        head = _side(gated, gated.plan.head, gated.head, news, checkouts)
-        base = _side(gated, gated.plan.base, gated.base, olds, checkouts) if gated.base and olds else None
+        head = _side(loop, known, "head", news, checkouts)
+        base = _side(loop, known, "base", olds, checkouts) if olds else None
         subjects = [
             one._replace(base=base.twins[one.base] if base and one.base else None, head=head.twins[one.head])
             for one in choice.subjects
         ]
         notes = head.notes + (base.notes if base else [])
-        if failure := gated.result.base.failure:
+        if failure := result.base.failure:
             notes.append(f"Only head is shown, since the base did not build: {failure.summary}.")
         choice = choice._replace(subjects=subjects)
         return _explanation(choice, base.build if base else None, head.build, notes)
@@ -155,17 +159,18 @@ def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:
     return [other for other in alike if other.image == kernel.image]
 
 
-def _side(gated: Compared, recipe: Recipe, measured: Measurement, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
+def _side(loop: Loop, known: Evidence, side: SideName, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
     """The gated build stands in where the one with line tables is of no use."""
-    lined = measure(recipe._replace(treatment=gated.treatment or "off", line_tables=True), gated.bench)
-    sources = SourceTree(checkouts.enter_context(gated.plan.workspace.checkout(recipe.commit, recipe.side)))
-    if twins := _twins(kernels, measured, lined):
-        return _Side(_build(gated, lined, sources, _BUILD_HAS_NO_LINES), twins, list(_differences(recipe, twins)))
-    return _Side(_build(gated, measured, sources, _without_lines(recipe, lined)), {one: one for one in kernels}, [])
+    recipe, gated = known.plan.recipe(side), known.measured(known.head_job if side == "head" else known.base_job)
+    lined = loop.need(dataclasses.replace(known.build(side), line_tables=True))
+    sources = SourceTree(checkouts.enter_context(known.plan.workspace.checkout(recipe.commit, side)))
+    if twins := _twins(kernels, gated, lined):
+        return _Side(_build(known, lined, sources, _BUILD_HAS_NO_LINES), twins, list(_differences(side, twins)))
+    return _Side(_build(known, gated, sources, _without_lines(side, lined)), {one: one for one in kernels}, [])
 
 
-def _build(gated: Compared, measured: Measurement, sources: SourceTree, no_lines: str) -> CodeSource:
-    toolchain = gated.bench.toolchain(gated.plan.head)
+def _build(known: Evidence, measured: Measurement, sources: SourceTree, no_lines: str) -> CodeSource:
+    toolchain = known.toolchain("head")
     return CodeSource(
         Archive(Path(measured.code_objects or os.devnull)),
         lambda kernel, _: KernelSource(sources, kernel, measured.snapshot.graph),
@@ -198,20 +203,20 @@ def _identity(kernel: Kernel) -> Hashable:
     return parts.procedure, parts.line, parts.counter, parts.form
 
 
-def _differences(recipe: Recipe, twins: dict[Kernel, Kernel]) -> Iterator[str]:
+def _differences(side: SideName, twins: dict[Kernel, Kernel]) -> Iterator[str]:
     for gated, lined in twins.items():
         moved = [metric for metric in COUNTERS if metric.of(gated) != metric.of(lined)]
         if moves := [f"{each.noun} {figures(each, each.of(gated), each.of(lined))}" for each in moved]:
             name = code(short_names([gated.symbol])[gated.symbol])
             yield (
-                f"Line tables changed the code of {name} in the {recipe.side}: {listed(moves)}. "
+                f"Line tables changed the code of {name} in the {side}: {listed(moves)}. "
                 "The figures here are those of the build with line tables, and not the gated ones."
             )
 
 
-def _without_lines(recipe: Recipe, lined: Measurement) -> str:
+def _without_lines(side: SideName, lined: Measurement) -> str:
     why = f"failed: {lined.failure.summary}" if lined.failure else "has other kernels than the gated one"
-    return f"The {recipe.side} is shown without its lines, since its build with line tables {why}."
+    return f"The {side} is shown without its lines, since its build with line tables {why}."
 
 
 def _failed(failure: Failure) -> str:
