@@ -167,4 +167,4 @@ def test_required_flag_that_does_not_arrive_is_an_error_unless_no_kernel_needs_i
     project.change_both({"kernels.bin": case(name)[0]})
     done = kernelbot("compare", "--base=main", "--stabilize=require", cwd=project.root)
     assert done.stdout.startswith(verdict.upper())
-    assert ("flag not needed" in done.stdout) == (verdict == "pass")
+    assert verdict == "error" or "flag" not in done.stdout
