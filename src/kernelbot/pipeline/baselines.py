@@ -22,7 +22,12 @@ class Baselines:
 
     def get(self, job: Build) -> Measurement | None:
         place = self._place(job) if job.take == "first" and not job.retry else None
-        if not (place and (entry := place[0].get(place[1]))):
+        if place is None:
+            return None
+        shelf, key = place
+        if not (entry := shelf.get(key)):
+            if names := shelf.other_variables(self._known.recipe(job).tree, self._known.toolchain(job.role)):
+                self._progress.note(f"The cached {job.role} was built with other values of {', '.join(names[:10])}.")
             return None
         if self._known.is_timed(job) and entry.usable and not entry.tree:
             return None
@@ -49,7 +54,8 @@ class Baselines:
 
     def drop(self, job: Build) -> None:
         if place := self._place(job):
-            place[0].drop(place[1])
+            shelf, key = place
+            shelf.drop(key)
 
     def refusal(self) -> Measurement | None:
         """The base that an unknown compiler built without the flag, because it refused it."""
@@ -62,14 +68,15 @@ class Baselines:
     def vouch_for(self, job: Build, *witnesses: str) -> None:
         """Adds to a new base's entry whether it lacks the flag, and the changes or heads that it is as fresh as."""
         known, base = self._known, self._known.measured(job)
-        if base.cached or not (base.usable and (place := self._place(job)) and (entry := place[0].get(place[1]))):
+        if base.cached or not (base.usable and self._cache):
+            return
+        shelf, key = self._cache.baselines, self._key(job)
+        if not (entry := shelf.get(key)):
             return
         is_first_hand = "base" in known.refusers or not known.plan.sandboxed
         refreshed_for = tuple(dict.fromkeys((*entry.refreshed_for, *witnesses)))
         with suppress(OSError):
-            place[0].put(
-                place[1], replace(entry, flag=(base if is_first_hand else entry).flag, refreshed_for=refreshed_for)
-            )
+            shelf.put(key, replace(entry, flag=(base if is_first_hand else entry).flag, refreshed_for=refreshed_for))
 
     def keep_heads(self) -> None:
         """For the day when their tree reaches the default branch."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from kernelbot.builds.probe import Toolchain
 from kernelbot.builds.progress import Progress
-from kernelbot.builds.recipe import Measurement
+from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.model.timing import RunFailure, RunSummary
 from kernelbot.pipeline import change
@@ -99,15 +99,19 @@ class Loop:
         if job.setting == "launcher":
             problem: str | None = execute(Launching(self.plan.head._replace(settings=replace(own, timeout="10m"))))
             return problem
-        toolchain = execute(Probing(self.plan.head._replace(settings=own), None))
+        toolchain = execute(self._probing(self.plan.head._replace(settings=own), None))
         return required_in_vain(own) if toolchain.takes_option is False else None
 
     def _probe(self, job: Probe, known: Evidence, execute: Callable[[Task], Outcome]) -> Toolchain:
         of_base = known.done.get(known.probe("base"))
-        found: Toolchain = execute(Probing(known.plan.recipe(job.role), of_base))
+        found: Toolchain = execute(self._probing(known.plan.recipe(job.role), of_base))
         if found.problem and not (of_base and of_base.problem == found.problem):
             self.progress.note(f"The compiler cannot be tried before the build. {found.problem}")
         return found
+
+    def _probing(self, recipe: Recipe, known: Toolchain | None) -> Probing:
+        """A probe gets only the names of the credentials, to keep them from `setup`."""
+        return Probing(recipe, known, dict.fromkeys(self.plan.request.credentials, ""))
 
     def _build(self, job: Build, known: Evidence, execute: Callable[[Task], Outcome]) -> Measurement:
         baselines, plan = Baselines(known, self.progress), known.plan

@@ -22,7 +22,6 @@ from kernelbot.builds.shell.commands import Commands
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.workspace import Workspace
 from kernelbot.model.edits import FileEdit
-from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Comparison
 from kernelbot.model.timing import RunFailure, RunSummary
 from kernelbot.pipeline.conclude import Sides, conclude
@@ -46,9 +45,10 @@ class _Task(Struct, frozen=True, tag=str.lower):
 
 class Probing(_Task, frozen=True):
     known: Toolchain | None
+    credentials: dict[str, str]
 
     def perform(self, builder: Builder, stop: threading.Event) -> Toolchain:
-        return builder.toolchain(self.recipe, self.known)
+        return dataclasses.replace(builder, credentials=self.credentials).toolchain(self.recipe, self.known)
 
 
 class Launching(_Task, frozen=True):
@@ -103,9 +103,9 @@ class Running(_Task, frozen=True):
         settings = self.recipe.settings
         case = Case(self.command, settings.setup, settings.launcher, min(settings.timeout, _LONGEST_RUN, key=seconds))
         try:
-            with trees.unpacked(self.built) as root, scratch_folder(builder.workspace.folder) as folder:
+            with trees.unpacked(self.built, stop) as root, scratch_folder(builder.workspace.folder) as folder:
                 return run_once(case, root, folder, stop=stop)
-        except KernelbotError as error:
+        except trees.TreeLost as error:
             return RunFailure("machine", str(error).removesuffix("."))
 
 
