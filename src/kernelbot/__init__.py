@@ -3,5 +3,5 @@
 The commands, their JSON, the action and `kernelbot.api` are the public interface. Every other module is internal.
 """
 
-__version__ = "1.2.0"
+__version__ = "1.3.0"
 __all__ = ["__version__"]
