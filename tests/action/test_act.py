@@ -48,7 +48,14 @@ def action(shared):
 @pytest.fixture
 def workflows(project):
     """What `init` writes for the project, committed."""
-    kernelbot("init", "--container=none", "--build=cp kernels.bin app", "--binaries=app", cwd=project.folder)
+    kernelbot(
+        "init",
+        "--action=org/kernelbot@v1",
+        "--container=none",
+        "--build=cp kernels.bin app",
+        "--binaries=app",
+        cwd=project.folder,
+    )
     project.commit({})
     return {path.name: path.read_text() for path in project.folder.glob(".github/workflows/*")}
 

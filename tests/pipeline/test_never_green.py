@@ -47,20 +47,13 @@ class TestSourcesFromTheUsersCheckout:
         assert f"{tmp_path}/filter.c" in message(result, "not-measured")
 
     @pytest.mark.needs("gpu-hip")
-    @pytest.mark.parametrize(
-        ("build", "found"),
-        [
-            ("{hip}", "not-measured"),
-            ("sh -x ../../../hip.sh", "not-measured"),
-            ("sh ../../../hip.sh", "edit-without-effect"),
-        ],
-    )
-    def test_hip_has_no_such_symbols(self, tmp_path, build, found):
+    @pytest.mark.parametrize("build", ["{hip}", "sh ../../../hip.sh"])
+    def test_hip_has_no_such_symbols(self, tmp_path, build):
         case_repository(root := tmp_path / "project", "hip-occupancy")
         hip = "gpu-hip -O3 --offload-arch=gfx90a -fPIC -shared $SOURCES/kernels.hip -o app"
         (tmp_path / "hip.sh").write_text(hip)
         flags = ("--build", build.format(hip=hip), "--binaries", "app", "--work-dir", tmp_path, "--stabilize", "off")
-        assert codes(compare(root, *flags, env={"SOURCES": str(root)})) == [found]
+        assert codes(compare(root, *flags, env={"SOURCES": str(root)})) == ["not-measured"]
 
 
 @pytest.mark.needs("make")

@@ -1,6 +1,6 @@
 """Every reason for another job, as a table. No job runs: each row says what its jobs give."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import pytest
 from msgspec.structs import replace
@@ -47,11 +47,12 @@ CRASHED = RunFailure("failed", "`run` crashed")
 ROUND = "run base, run head, run head, run base"
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     jobs: str  # In their order. `&` joins those that may run at once.
-    gives: dict = {}  # By the name of a job, where it is not the usual outcome.
-    gate: dict = {}
-    head: dict = {}  # What the change sets.
+    gives: dict = field(default_factory=dict)  # By the name of a job, where it is not the usual outcome.
+    gate: dict = field(default_factory=dict)
+    head: dict = field(default_factory=dict)  # What the change sets.
     sandboxed: bool = False
 
 
@@ -122,9 +123,7 @@ ROWS = {
         "probe base, head, base, inspect", {"base": FEW, "head": replace(MANY, project_flag=True)}
     ),
     "no kernel changed": Row("probe base, head, base, inspect", {"base": MANY, "head": MANY}),
-    "head ships well": Row(
-        "probe base, head, base, inspect, head off", {"base": MANY, "head": FEW, "head off": FEW_PLAIN}
-    ),
+    "head ships well": Row("probe base, head, base, inspect, head off", {"base": FEW, "head": MANY, "head off": MANY}),
     "head ships worse": Row(
         "probe base, head, base, inspect, head off, base off", {"base": FEW, "head": MANY, "head off": MANY_PLAIN}
     ),

@@ -22,7 +22,7 @@ from tests.support.projects import eventually, is_running
 def task(tmp_path):
     base = commit(tmp_path / "project", {"README": "Base"})
     head = commit(tmp_path / "project", {"README": "Head"})
-    return Request(tmp_path / "project", base, head, overrides={"binaries": ["app"]})
+    return Request(tmp_path / "project", base, head, overrides={"build": "true", "binaries": ["app"]})
 
 
 def given(task, **overrides):
@@ -47,8 +47,8 @@ def test_build_gets_the_given_environment_and_not_the_callers(task, tmp_path, mo
 
 
 def test_childs_refusal_is_raised_in_its_own_words(task, tmp_path):
-    with pytest.raises(KernelbotError, match=r"^`build` is not set"):
-        host.compare(task, Site(tmp_path / "site", os.environ, print))
+    with pytest.raises(KernelbotError, match=r"^/dev/null/work cannot be made"):
+        host.compare(given(task, work_dir="/dev/null/work"), Site(tmp_path / "site", os.environ, print))
 
 
 def test_build_ends_when_the_caller_is_killed_outright(task, tmp_path):
@@ -91,11 +91,11 @@ def test_cancelling_removes_the_container(task, tmp_path):
     assert remove == ["rm", "--force", run[run.index("--name") + 1]]
 
 
-def test_reply_that_keeps_wanting_a_base_ends(task, tmp_path):
-    script = """for last; do :; done; echo '{"want": ["off", "first"]}' >$last/reply.json"""
+def test_reply_of_another_kind_is_an_error(task, tmp_path):
+    script = """for last; do :; done; echo '{"outcome": 1}' >$last/reply.json"""
     site = Site(tmp_path / "site", engine(tmp_path, script), print, Container("docker", "image"))
 
-    with pytest.raises(KernelbotError, match="left no result"):
+    with pytest.raises(KernelbotError, match="cannot be read"):
         host.compare(task, site)
 
 
@@ -132,17 +132,18 @@ def test_filed_head_is_no_baseline_off_the_default_branch(project, tmp_path):
 
 
 @pytest.mark.parametrize("base_has_settings", [True, False])
-def test_container_that_can_write_the_cache_runs_no_command_that_the_change_wrote(project, tmp_path, base_has_settings):
+def test_each_job_has_one_container_and_the_cache_takes_no_word_of_heads(project, tmp_path, base_has_settings):
     if not base_has_settings:
         project.change_both({".kernelbot.toml": None})
-    trace = f'test -z "$WRITES" || touch {tmp_path}/trace;'
-    project.change_settings(setup=trace, prepare=trace, launcher=trace, build=f"{trace} {project.build}")
-    # This engine isolates nothing, and only tells the build whether the cache would be writable.
-    script = f"""case "$*" in *cache:rw*) export WRITES=1; touch {tmp_path}/wrote;; esac; for last; do :; done
-        sed -i 's#"/kernelbot"#"{tmp_path}"#' $last/request.json; exec {sys.executable} -m kernelbot sandbox $last"""
+    project.change_settings(setup="true")
+    # This engine isolates nothing. It notes each container's task and mounts.
+    script = f"""for last; do :; done; echo "$*" >>{tmp_path}/mounts
+        grep -o '"type":"[a-z]*ing"' $last/request.json | cut -d'"' -f4 >>{tmp_path}/tasks
+        sed -i 's#"/kernelbot"#"{tmp_path}"#g' $last/request.json; exec {sys.executable} -m kernelbot sandbox $last"""
     site = Site(tmp_path / "site", engine(tmp_path, script), print, Container("docker", "image"))
 
     result = host.compare(Request(project.root, project.base, project.head, cache=tmp_path / "cache"), site)
 
-    assert (result.verdict, (tmp_path / "trace").exists()) == ("pass", False)
-    assert (tmp_path / "wrote").exists() == (tmp_path / "cache/baselines").exists() == base_has_settings
+    assert (tmp_path / "tasks").read_text().split() == ["probing", "probing", "building", "building", "inspecting"]
+    assert (result.verdict, f"{tmp_path}/cache" in (tmp_path / "mounts").read_text()) == ("pass", False)
+    assert (tmp_path / "cache/baselines").exists() == base_has_settings

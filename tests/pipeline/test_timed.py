@@ -23,9 +23,11 @@ ROUND = ["run-base", "run-head", "run-head", "run-base"]
 def test_sides_alternate_and_a_cached_base_costs_no_build_but_is_timed_anew(timed):
     timed.change(lasting(3))
 
-    first, second = timed.compare(), timed.compare()
+    first, cold = timed.compare(), timed.builds()
+    second, warm = timed.compare(), timed.builds()
 
-    assert timed.builds() == ["head", "base", *ROUND, "head", *ROUND]
+    rounds = ROUND * (len(first["timing"]["base"]) // 2)
+    assert (cold, warm) == (["head", "base", *rounds], ["head", *rounds])
     assert [(each["verdict"], codes(each)[0]) for each in (first, second)] == [("fail", "slower")] * 2
     assert {pair["time"]["status"] for pair in second["pairs"]} == {"slower", "same"}
 
@@ -64,9 +66,10 @@ def test_run_that_fails(timed, side, code, verdict):
     assert (result["verdict"], codes(result)) == (verdict, [code])
 
 
-def test_change_cannot_switch_timing_off(timed):
-    timed.change(lasting(3) | {".kernelbot.toml": settings(**timed.settings | {"run": "true"})})
-    assert timed.compare()["verdict"] == "fail"
+@pytest.mark.parametrize(("run", "verdict"), [("", "fail"), (": $KERNELBOT_TRACE", "error"), ("exit 3", "error")])
+def test_change_can_neither_switch_timing_off_nor_break_it(timed, run, verdict):
+    timed.change(lasting(3) | {".kernelbot.toml": settings(**timed.settings | {"run": run})})
+    assert timed.compare()["verdict"] == verdict
 
 
 def test_change_that_moves_its_script_is_not_timed(timed):
@@ -74,11 +77,6 @@ def test_change_that_moves_its_script_is_not_timed(timed):
     timed.change_settings(run=RUN.replace("case.sh", "moved.sh"))
     result = timed.compare()
     assert (result["verdict"], codes(result)[0]) == ("warn", "not-timed")
-
-
-def test_change_that_breaks_run_fails(timed):
-    timed.change_settings(run=f"{RUN}; exit 3")
-    assert codes(timed.compare())[0] == "run-failed"
 
 
 def test_bisect_finds_the_commit_that_is_slower(tmp_path):

@@ -6,7 +6,9 @@ FLAG = "-Xoffload-linker -mllvm -Xoffload-linker -attributor-max-pi-accesses=163
 FIXTURES = {path.name: path for path in (ROOT / "tests/fixtures/cliff").iterdir()}
 
 KIND = 'kind=plain; if [ -n "$KERNELBOT_LINK_FLAGS" ]; then kind=flagged; fi'
-BUILD = f"{KIND}; if grep -q attributor flags; then kind=flagged; fi; cp $(cat count)-$kind app"
+# As a driver records its device link.
+_LINK = r'echo " \"ld.lld\" \"-plugin-opt=mcpu=gfx90a\" \"$(cat flags)\"" >>$CC_PRINT_OPTIONS_FILE'
+BUILD = f"{KIND}; {_LINK}; if grep -q attributor flags; then kind=flagged; fi; cp $(cat count)-$kind app"
 
 
 def sources(count, *, passes_the_flag=False):

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct, structs
 
+from kernelbot.github.workflows import Mode
 from kernelbot.model.errors import BadSettings
 from kernelbot.pipeline.sandbox import images
 from kernelbot.settings import file
@@ -16,7 +17,6 @@ from kernelbot.settings.schema import CommentMode, Settings, ShippedMode, Stabil
 
 NO_CACHE = "none"
 
-Mode = Literal["all", "start", "build", "publish", "accept"]
 ContainerChoice = Literal["docker", "podman", "apptainer", "none"]
 Publisher = Literal["action", "service"]
 FailJob = Literal["auto", "always", "never"]

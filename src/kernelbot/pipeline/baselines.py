@@ -11,6 +11,7 @@ from kernelbot.builds import cache, logs
 from kernelbot.builds.cache import Cache, Shelf
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement
+from kernelbot.builds.shell import environment
 from kernelbot.pipeline.jobs import Build, Evidence
 
 
@@ -27,7 +28,7 @@ class Baselines:
         shelf, key = place
         if not (entry := shelf.get(key)):
             if names := shelf.other_variables(self._known.recipe(job).tree, self._known.toolchain(job.role)):
-                self._progress.note(f"The cached {job.role} was built with other values of {', '.join(names[:10])}.")
+                self._progress.note(f"The cached {job.role} was built with other values of {environment.named(names)}.")
             return None
         if self._known.is_timed(job) and entry.usable and not entry.tree:
             return None

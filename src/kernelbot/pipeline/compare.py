@@ -76,8 +76,9 @@ def conclude(plan: Plan, done: Done) -> Result:
         return judge(replace(unbuilt, head=head, skipped=not head.failure), policy)
     _require_the_flag(known)
     base = known.base or Measurement(flag="off" if known.treatment == "off" else "unknown")
-    if not known.both_built:
-        return compare_sides(_sides(plan, base, known.head), change.gate(plan, base))
+    head = replace(known.head, failure=known.head.failure or known.unfit_run)
+    if not (head.usable and known.both_built):
+        return compare_sides(_sides(plan, base, head), change.gate(plan, base))
     result = known.inspection.result
     whole = replace(result, shipped=_shipped(known), paste=_paste(plan, result), timing=_timing(known))
     if known.second_builds:
@@ -128,9 +129,7 @@ def _timing(known: Evidence) -> Timing | None:
     if trial is None:
         return timing if known.runs else None
     if isinstance(trial, RunFailure):
-        if timing.base:
-            return replace(timing, head=(), head_failure=trial)
-        return Timing(not_timed=f"the `run` that this change sets does not work: {trial.summary}")
+        return timing if timing.base else Timing(not_timed=f"the `run` of this change does not work: {trial.summary}")
     if not known.runs:
         return Timing(not_timed="the `run` that this change sets works, and counts once it is merged")
     if timing.head_failure:

@@ -326,6 +326,15 @@ class Evidence:
             head_failure=next((run for run in head if isinstance(run, RunFailure)), None),
         )
 
+    @property
+    def unfit_run(self) -> Failure | None:
+        """The change would replace a `run` that works with one that does not."""
+        trial = self.done.get(self.trial_run)
+        if not isinstance(trial, RunFailure) or trial.cause == "machine":
+            return None
+        is_replacing = self.timing.head and not (self.timing.base_failure or self.timing.head_failure)
+        return replace(unfit(trial.summary), log=trial.log) if is_replacing else None
+
     def _outcome(self, job: Build) -> Measurement:
         first: Measurement = self.done[job]
         second: Measurement | None = self.done.get(dataclasses.replace(job, retry=True))

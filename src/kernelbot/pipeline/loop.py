@@ -92,7 +92,7 @@ class Loop:
                 facts = change.gate(plan, base), change.comparison(plan, base, head), change.edits(plan, base)
                 return execute(Inspecting(plan.head, toolchain, base, head, *facts))
             case Run():
-                return self._time(job, known, execute)
+                return self._time(job, known, stop)
 
     def _try(self, job: Trial, execute: Callable[[Task], Outcome]) -> str | None:
         own = self.plan.settlement.head
@@ -124,13 +124,15 @@ class Loop:
         baselines.put(job, built)
         return built
 
-    def _time(self, job: Run, known: Evidence, execute: Callable[[Task], Outcome]) -> RunSummary | RunFailure:
+    def _time(self, job: Run, known: Evidence, stop: threading.Event) -> RunSummary | RunFailure:
         command = known.plan.settlement.head.run if job.number is None else known.settings.run
         built = replace(known.measured(job.build), snapshot=Snapshot(kernels=[]), shipped=None)
         waiting = partial(self.progress.note, "Another job is timing on this GPU, so this one waits.")
         try:
-            with gpu_lock(os.environ, waiting, _LONGEST_WAIT_FOR_THE_GPU):
-                ran: RunSummary | RunFailure = execute(Running(known.recipe(job.build), built, command or ""))
+            with gpu_lock(os.environ, waiting, _LONGEST_WAIT_FOR_THE_GPU, stop):
+                ran: RunSummary | RunFailure = self.execute(
+                    Running(known.recipe(job.build), built, command or ""), stop
+                )
         except GpuBusy as error:
             return RunFailure("machine", str(error).removesuffix("."))
         return ran

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kernelbot.binary.objects import Archive
-from kernelbot.builds import outside, trees
+from kernelbot.builds import record, trees
 from kernelbot.builds.builder import Builder
 from kernelbot.builds.cache import Cache
 from kernelbot.builds.incremental.checkouts import Slots
@@ -87,7 +87,7 @@ class Inspecting(_Task, frozen=True):
         environment = os.environ | dict(self.toolchain.search_paths)
         sides = Sides(self.known, self.base, self.head, base_code, head_code, self.edits, compiler, environment)
         then = self.base.outside or {} if self.base.cached else {}
-        now = outside.digests(then)
+        now = record.digests(then)
         return Inspection(conclude(sides, self.gate), tuple(path for path in then if now.get(path) != then[path]))
 
 
@@ -100,11 +100,19 @@ class Running(_Task, frozen=True):
         return [self.built.tree]
 
     def perform(self, builder: Builder, stop: threading.Event) -> RunSummary | RunFailure:
-        settings = self.recipe.settings
+        settings, side = self.recipe.settings, self.recipe.side
         case = Case(self.command, settings.setup, settings.launcher, min(settings.timeout, _LONGEST_RUN, key=seconds))
         try:
             with trees.unpacked(self.built, stop) as root, scratch_folder(builder.workspace.folder) as folder:
-                return run_once(case, root, folder, stop=stop)
+                return run_once(
+                    case,
+                    root,
+                    folder,
+                    side=side,
+                    log=builder.log_folder / f"{side}.log",
+                    progress=builder.progress,
+                    stop=stop,
+                )
         except trees.TreeLost as error:
             return RunFailure("machine", str(error).removesuffix("."))
 

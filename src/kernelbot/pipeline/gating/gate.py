@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kernelbot.compare.profile import Profile
 from kernelbot.model.result import Repair
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
-from kernelbot.timing.traces import read_profile
+from kernelbot.timing.profiles import read_profile
 
 
 class Gate(NamedTuple):

@@ -15,8 +15,7 @@ from kernelbot.pipeline.gating.gate import Gate
 from kernelbot.pipeline.request import Request
 from kernelbot.settings.file import load, override, parse, read, salvage
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
-from kernelbot.timing import committed
-from kernelbot.timing.traces import read_profile
+from kernelbot.timing.profiles import committed_profile, read_profile
 
 Broken = Mapping[str, str]
 """What is wrong with each setting, by its field."""
@@ -67,7 +66,7 @@ class _Version(NamedTuple):
     def profile(self, name: str | None) -> Profile | None:
         if not name or Path(name).is_absolute():
             return read_profile(Path(name)) if name else None
-        return committed.profile(self.user, self.commit, name)
+        return committed_profile(self.user, self.commit, name)
 
 
 def settle(request: Request, user: Repository, base_commit: str, *, runs_head: bool) -> Settlement:

@@ -1,4 +1,4 @@
-"""What crosses between the host and a child, and the child's part. It runs a change's code, so its reply is untrusted."""
+"""What crosses between the host and a child. The child runs a change's code, so its reply is untrusted."""
 
 import shutil
 import threading
