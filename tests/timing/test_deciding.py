@@ -426,3 +426,19 @@ def test_any_summaries_that_a_fork_could_send_give_a_result_that_opens(base, hea
     result = judged_with([pair("a"), new("b"), gone("c")], Timing(base, head))
     assert msgspec.json.decode(msgspec.json.encode(result), type=Result).verdict == result.verdict
     figures(result)
+
+
+def test_one_launch_more_and_one_less_do_not_make_a_swap():
+    base, head = {"a": (10, 1000), "b": (50, 1000)}, {"a": (20, 1001), "b": (30, 999)}
+    assert slowdowns(compared([pair("a"), pair("b")], base, head)) == {"a": "fail"}
+
+
+@pytest.mark.parametrize(("terms", "base"), [("ignore = true", {}), ("allow.time = 200", {"a": 20})])
+def test_rule_follows_the_time_to_a_new_kernel(terms, base):
+    result = compared([gone("a"), new("b")], base, {"b": 50}, f'[[policy.rule]]\nkernel = "b"\n{terms}')
+    assert slowdowns(result) == {}
+
+
+def test_kernel_that_head_has_and_no_longer_launches_is_no_speed_up():
+    result = compared([pair("k", code="old")], {"k": 50}, {})
+    assert (codes(result), result.timing.total.status) == (["not-timed"], "same")

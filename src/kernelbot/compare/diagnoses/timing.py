@@ -15,7 +15,7 @@ from kernelbot.compare.diagnoses.phrases import (
     sentences,
 )
 from kernelbot.compare.survey import Survey
-from kernelbot.compare.timing import added_share, allowance, gpus, is_changed, is_hidden, subject_of
+from kernelbot.compare.timing import added_share, allowance, gpus, is_changed, is_hidden, share, subject_of
 from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import COUNTERS
 from kernelbot.model.result import Finding, Severity
@@ -177,10 +177,8 @@ def _slower_wholes(survey: Survey, timing: Timing) -> Iterator[tuple[float, Note
         gained = _with_times([kernel for kernel in members if kernel.time.head > kernel.time.base])
         lost = _with_times([kernel for kernel in reversed(members) if kernel.time.head <= kernel.time.base])
         message = sentences(message, f"The time went to {gained}" + (f", from {lost}." if lost else "."))
-        yield (
-            group.lost,
-            Note(message, None, REGROUPED, _positions(members), lead=lead, severity=_severity(group, timing)),
-        )
+        note = Note(message, None, REGROUPED, _positions(members), lead=lead, severity=_severity(group, timing))
+        yield group.lost, note
     if (copies := timing.copies) and copies.status == "slower":
         lead, message = _takes("Copies take", copies, timing)
         cause = _copying(survey, copies)
@@ -214,25 +212,16 @@ def _slower_total(survey: Survey, kernels: Sequence[_Timed], total: Time, rest: 
 
 def _takes(subject: str, time: Time, timing: Timing) -> tuple[str, str]:
     """The words that are to stand out, and the sentence."""
-    lead = _as_long(time) if time.base else "time that the base did not"
-    share = (
-        f"{time.share:.2g}%" if 0.01 <= time.share < 10 else f"{time.share:.0f}%" if time.share >= 10 else "under 0.01%"
-    )
-    minor = (
-        f" That adds under {LEAST_FAILING_SHARE}% to the run, so it only warns."
-        if _severity(time, timing) == "warn"
-        else ""
-    )
-    return lead, f"{subject} {lead}: {durations(time.base, time.head)}, {share} of the run's GPU time.{minor}"
+    lead = _as_long(time) if time.base else "time where the base had none"
+    sentence = f"{subject} {lead}: {durations(time.base, time.head)}, {share(time)} of the run's GPU time."
+    if _severity(time, timing) == "warn":
+        sentence += f" That adds under {LEAST_FAILING_SHARE}% to the run, so it only warns."
+    return lead, sentence
 
 
 def _as_long(time: Time) -> str:
     ratio = time.head / time.base
-    return (
-        f"{100 * (ratio - 1):.{int(ratio < 1.1)}f}% longer".replace(".0%", "%")
-        if ratio < 1.5
-        else f"{_times(ratio)} as long"
-    )
+    return f"{100 * (ratio - 1):.2g}% longer" if ratio < 1.5 else f"{_times(ratio)} as long"
 
 
 def _times(ratio: float) -> str:
@@ -350,34 +339,30 @@ def _unanswered(survey: Survey, timing: Timing) -> Iterator[Note]:
 
 
 def _hidden(survey: Survey, timing: Timing, kernels: Sequence[_Timed], runs: int) -> Iterator[Note]:
-    wholes = {"the copies": timing.copies, "the regrouped kernels": timing.regrouped, "the whole run": timing.rest}
-    things = [kernel for kernel in kernels if not kernel.time.regrouped]
+    wholes = {"the copies": timing.copies, "the swapped kernels": timing.regrouped, "the whole run": timing.rest}
+    candidates = [kernel for kernel in kernels if not kernel.time.regrouped]
     if allowance(survey.policy) is not None:
-        things += [_Timed(name, time) for name, time in wholes.items() if time]
-    hidden = [each for each in things if is_hidden(each.time, timing)]
-    if hidden:
-        hidden.sort(key=lambda each: each.time.base - each.time.head)
-        more = (
-            f"Give each side {CONVINCING_RUNS} runs or more, in turns. "
-            if runs < CONVINCING_RUNS and timing.folders
-            else ""
-        )
-        cut = (
-            "The runs took too long for more of them. "
-            if runs < MOST_RUNS and not timing.folders and not (timing.base_failure or timing.head_failure)
-            else ""
-        )
-        yield Note(
-            f"After {runs} runs each, the noise hides whether these are slower: {_with_times(hidden)}.",
-            f"{more}{cut}Keep other jobs off the GPU, or raise `allow.time`.",
-            "noise",
-        )
+        candidates += [_Timed(name, time) for name, time in wholes.items() if time and time.base]
+    hidden = [each for each in candidates if is_hidden(each.time, timing)]
+    if not hidden:
+        return
+    hidden.sort(key=lambda each: each.time.base - each.time.head)
+    fix = "Keep other jobs off the GPU, or raise `allow.time`."
+    if timing.folders and runs < CONVINCING_RUNS:
+        fix = f"Give each side {CONVINCING_RUNS} runs or more, in turns."
+    elif not (timing.folders or timing.base_failure or timing.head_failure) and runs < MOST_RUNS:
+        fix = "The runs took too long for more of them. Give `run` a shorter case."
+    yield Note(
+        f"After {runs} runs each, the noise hides whether these are slower: {_with_times(hidden)}.", fix, "noise"
+    )
 
 
 def _is_shrunk(survey: Survey, kernel: _Timed, timing: Timing) -> bool:
-    """A kernel that the change removes has no work left to do."""
     time = kernel.time
-    if time.regrouped:
-        pair = survey.pairs[kernel.positions[0]] if kernel.positions else None
-        return bool(timing.regrouped and not timing.regrouped.head and pair and pair.head and is_changed(pair))
-    return time.less_work and time.status == "unsure" and time.head < time.base
+    if not time.regrouped:
+        return time.less_work and time.status == "unsure" and time.head < time.base
+    # Head still has it, but launches neither it nor another in its place.
+    pair = survey.pairs[kernel.positions[0]] if kernel.positions else None
+    if not (pair and pair.head and timing.regrouped) or timing.regrouped.head:
+        return False
+    return is_changed(pair) or added_share(time, timing) <= -LEAST_FAILING_SHARE

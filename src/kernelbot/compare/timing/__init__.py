@@ -102,6 +102,11 @@ def gpus(timing: Timing) -> list[str]:
     return max(products, targets, key=len)
 
 
+def share(time: Time) -> str:
+    """`22%`, `0.31%` or `under 0.01%`."""
+    return "under 0.01%" if time.share < 0.01 else f"{time.share:.2g}%" if time.share < 10 else f"{time.share:.0f}%"
+
+
 def answer(comparison: Comparison, pair: Pair) -> str | None:
     """What the runs say of a kernel, as a sentence. None where nothing was timed."""
     time = pair.time
@@ -110,7 +115,7 @@ def answer(comparison: Comparison, pair: Pair) -> str | None:
     if time is None or not time.head_launches:
         return "The run did not launch it, so it was not timed."
     if not time.base_launches:
-        return f"It takes {time.share:.2g}% of the run's GPU time."
+        return f"It takes {share(time)} of the run's GPU time."
     if time.regrouped and (group := comparison.timing.regrouped):
         return f"With the kernels that it shares its work with, it takes {durations(group.base, group.head)}."
     figures = durations(time.base, time.head)

@@ -42,7 +42,11 @@ class Judgement:
     def __init__(self, pairs: Sequence[Pair], timing: Timing, policy: Policy) -> None:
         self._pairs, self._policy = pairs, policy
         self._kernels = kernel_series(pairs, timing)
-        self._members = regrouped(self._kernels, timing)
+        self._members = {
+            series
+            for series in regrouped(self._kernels, timing)
+            if series.extra_seconds <= 0 or allowance(policy, series.pair) is not None
+        }
         self._group = together(REGROUPED, [each for each in self._kernels if each in self._members], timing)
         self._copies = of_runs(COPIES, timing, lambda run: [run.copies])
         self._total = of_runs(TOTAL, timing, lambda run: (*run.kernels, run.copies, run.unlisted))

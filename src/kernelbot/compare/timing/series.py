@@ -20,7 +20,7 @@ _Side = Literal["base", "head"]
 _SIDES: tuple[_Side, ...] = ("base", "head")
 _IDLE = Activity("", 0, 0, 0)
 _sums = attrgetter("launches", "seconds", "summed", "work", "shapes")
-_EVEN = 0.002
+_EVEN = 0.002  # A sum this close to the typical total tells nothing more.
 _TOLERANCE = 0.02  # An adaptive solver does not take quite the same steps twice.
 
 
@@ -54,7 +54,7 @@ class Series:
     base: Runs
     head: Runs
     positions: list[int] = field(default_factory=list)  # Of its pairs. Empty for a kernel that no scan has.
-    pair: Pair | None = None  # The first of them.
+    pair: Pair | None = None  # The one whose rules apply.
     is_certain: bool = False  # The code that ran is the code of each of those pairs.
     is_changed: bool = False  # In the scans.
     is_sum: bool = False  # Of several kernels, or of the copies.
@@ -107,7 +107,7 @@ class Series:
         return (base, head) if base and head and base != head else None
 
     @property
-    def gain(self) -> float:
+    def extra_seconds(self) -> float:
         return self.head.typical - self.base.typical
 
 
@@ -155,7 +155,7 @@ def never_launched(pairs: Sequence[Pair], kernels: Iterable[Series]) -> int:
 def regrouped(kernels: Sequence[Series], timing: Timing) -> set[Series]:
     """Those that only one side launched, with those that gave them work or took it."""
     one_sided = [series for series in kernels if series.is_one_sided]
-    recounted = [series for series in kernels if series.more_launches]
+    recounted = [each for each in kernels if abs(each.more_launches) > _TOLERANCE * each.base.launches]
     counts = Counter(series.more_launches for series in recounted)
     balanced = sum(series.more_launches for series in recounted) == 0
     swapped = [series for series in recounted if balanced or counts[-series.more_launches]]
@@ -167,7 +167,9 @@ def together(name: str, members: Sequence[Series], timing: Timing) -> Series:
     base = Runs([added(series.base.each[run] for series in members) for run in range(len(timing.base))])
     head = Runs([added(series.head.each[run] for series in members) for run in range(len(timing.head))])
     changed = any(series.is_changed or series.is_one_sided for series in members)
-    return Series(name, base, head, is_changed=changed, is_sum=True)
+    # The allowance is that of the kernel which most of the time went to.
+    gainer = max(members, key=lambda series: series.extra_seconds, default=None)
+    return Series(name, base, head, pair=gainer.pair if gainer else None, is_changed=changed, is_sum=True)
 
 
 def of_runs(name: str, timing: Timing, parts: Callable[[RunSummary], Iterable[Activity | None]]) -> Series:
@@ -176,9 +178,8 @@ def of_runs(name: str, timing: Timing, parts: Callable[[RunSummary], Iterable[Ac
 
 
 def added(activities: Iterable[Activity | None]) -> Activity:
-    launches, seconds, summed, work, shapes = map(
-        sum, zip(*map(_sums, [_IDLE, *filter(None, activities)]), strict=True)
-    )
+    rows = map(_sums, [_IDLE, *filter(None, activities)])
+    launches, seconds, summed, work, shapes = map(sum, zip(*rows, strict=True))
     return Activity("", launches, round(seconds, 9), round(summed, 9), work, shapes)
 
 
@@ -247,7 +248,7 @@ def _kin(kernels: Sequence[Series], one_sided: Sequence[Series]) -> Iterator[Ser
     """Changed kernels that moved against a one-sided kernel of their procedure, or against a copy of themselves."""
     families = {(family, bool(series.head.launches)) for series in one_sided for family in _families(series)}
     for series in kernels:
-        if series.is_changed and any((family, series.gain < 0) in families for family in _families(series)):
+        if series.is_changed and any((family, series.extra_seconds < 0) in families for family in _families(series)):
             yield series
 
 
@@ -271,5 +272,5 @@ def _neighbours(kernels: Sequence[Series], timing: Timing) -> Iterator[Series]:
             pair = kept.pair
             if lone.is_one_sided and pair and pair.base and pair.head:
                 growth = (pair.head.code_size or 0) - (pair.base.code_size or 0)
-                if growth * kept.gain > 0 and (growth > 0) == (side == "base"):
+                if growth * kept.extra_seconds > 0 and (growth > 0) == (side == "base"):
                     yield kept
