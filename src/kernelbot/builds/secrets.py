@@ -27,7 +27,7 @@ _HARMLESS_NAME = re.compile(
 )
 _HARMLESS_VALUE = re.compile(r".{,3}|\d{,5}|true|false|none|null|auto|gfx\w{3,5}([:,;].*)?|\$.*|\*+", re.IGNORECASE)
 
-# Each names what it hides `secret`. The word before it must be in the text, which saves most searches of a long log.
+# Each names what it hides `secret`. What stands before it is in every match, in lower case, and saves most searches.
 _SHAPES = tuple(
     (sign, re.compile(pattern, re.MULTILINE))
     for sign, pattern in (
@@ -35,21 +35,23 @@ _SHAPES = tuple(
         ("://", r"(?<=[ps])://(?P<secret>[^\s/:@]{8,})@"),
         ("://", r"[?&](?i:[\w-]{,30}(?:token|key|secret|password|signature|credential)|sig)=(?P<secret>[^\s&\"'<>]+)"),
         ("://hooks.slack.com", r"://hooks\.slack\.com/\w+/(?P<secret>[\w/]+)"),
-        (":", r"(?i:authorization|-token|api-?key): ?(?i:(?:bearer|basic|token) )?(?P<secret>[\w.~+/=-]{6,})"),
-        ("Bearer ", r"Bearer (?P<secret>[\w.~+/=-]{12,})"),
+        ("authorization:", r"(?i)authorization: ?(?:(?:bearer|basic|token) )?(?P<secret>[\w.~+/=-]{6,})"),
+        ("-token:", r"(?i)-token: ?(?P<secret>[\w.~+/=-]{6,})"),
+        ("key:", r"(?i)api-?key: ?(?P<secret>[\w.~+/=-]{6,})"),
+        ("bearer ", r"Bearer (?P<secret>[\w.~+/=-]{12,})"),
         ("x-access-token:", r"x-access-token:(?P<secret>[^\s@]+)"),
         ("_", r"(?P<secret>(?:gh[pousr]|github_pat)_\w{20,}|\b(?:hf|npm|[sr]k_live|dckr_pat)_[A-Za-z0-9-]{24,})"),
         ("-", r"\b(?P<secret>(?:gl(?:pat|dt|rt|cbt|ptt)|xox[abprs]|pypi(?=-Ag)|sk(?=-[\w-]{32}))-[\w-]{16,})"),
-        ("IA", r"(?P<secret>A[KS]IA[A-Z0-9]{16})\b"),
-        ("AIza", r"(?P<secret>AIza[\w-]{35})"),
-        ("eyJ", r"\b(?P<secret>eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
-        ("PRIVATE KEY", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*(?P<secret>(?:[\w+/=:,.\\\s]|-(?!--))*[\w+/=])"),
+        ("ia", r"(?P<secret>A[KS]IA[A-Z0-9]{16})\b"),
+        ("aiza", r"(?P<secret>AIza[\w-]{35})"),
+        ("eyj", r"(?P<secret>eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"),
+        ("private key", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*+(?P<secret>(?:[\w+/=:,.\\\s]|-(?!--))*[\w+/=])"),
         # A line of a key, for a reader that gets one line at a time.
-        ("", r"^[ \t]*(?=[^\n]*\d)(?=[^\n]*[a-z])(?=[^\n]*[A-Z])(?P<secret>[A-Za-z0-9+][A-Za-z0-9+/=]{63,75})\r?$"),
+        ("", r"^[ \t]*+(?P<secret>(?=[A-Za-z0-9+][A-Za-z0-9+/=]{63,75}\r?$)(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\S+)"),
     )
 )
 _VALUE = r"""(?:"([^"]+)"|'([^']+)'|([^\s"';&|)]+))"""
-_ASSIGNMENT = re.compile(rf"(?<![\w.-])([\w.-]{{3,80}})={_VALUE}")
+_ASSIGNMENT = re.compile(rf"(?<![\w.-])([\w.-]{{3,80}}+)={_VALUE}")
 _OPTION = re.compile(rf"(?<!\S)(--[\w-]+|password|login|token)[ \t]+(?!-)(?={_VALUE})")
 _LOGIN = re.compile(r"""(?<!\S)(?:-u|--user)[ =]*["']?[^\s:"']*:([^\s"']+)|\b(?:sshpass|login)\b[^\n;|]*? -p ?(\S+)""")
 _WORD = re.compile(r"[\w$~./+-]++(?!=[^\s=])")
@@ -87,9 +89,8 @@ class Secrets:
         """The lines stay as many as they were. Mask a text before it is cut short, since half a secret is not known."""
         if self._known:
             text = self._known.sub(MASK, text)
-        for sign, shape in _SHAPES:
-            if sign in text:
-                text = shape.sub(_without_secret, text)
+        for shape in _shapes_for(text):
+            text = shape.sub(_without_secret, text)
         return _ASSIGNMENT.sub(_without_value, text) if "=" in text else text
 
     @cached_property
@@ -109,9 +110,13 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _by_shape(text: str) -> Iterator[str]:
-    for sign, shape in _SHAPES:
-        if sign in text:
-            yield from (found["secret"] for found in shape.finditer(text) if not found["secret"].startswith("$"))
+    for shape in _shapes_for(text):
+        yield from (found["secret"] for found in shape.finditer(text) if not found["secret"].startswith("$"))
+
+
+def _shapes_for(text: str) -> list[re.Pattern[str]]:
+    lowered = text.lower()
+    return [shape for sign, shape in _SHAPES if sign in lowered]
 
 
 def _inline(command: str) -> Iterator[str]:
