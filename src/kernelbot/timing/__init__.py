@@ -1,1 +1,1 @@
-"""How long kernels take: traces, profiles, and whether two sets of runs differ."""
+"""Runs a case under the tracer, and reads traces and profiles. `compare.timing` decides from their summaries."""

@@ -348,9 +348,3 @@ def _ends_a_line(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(-1, 2)
         return file.read(1) in b"\r\n"
-
-
-def read_profile(path: Path) -> dict[str, float]:
-    from kernelbot.timing import profiles
-
-    return profiles.read_profile(path)
