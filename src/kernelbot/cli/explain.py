@@ -9,12 +9,14 @@ import click
 from click.core import ParameterSource
 
 from kernelbot.cli.building import begin, build_options
+from kernelbot.cli.diff import run_folders, runs_options
 from kernelbot.cli.output import chosen_format, discard, output_options_for, refuse_to_overwrite, width, write_as
 from kernelbot.cli.running import running, workflow_commands_stopped
 from kernelbot.explain.builds import explain_change, explain_one, explain_two
 from kernelbot.explain.choosing import Query
 from kernelbot.explain.formats import FORMATS, rendered
 from kernelbot.model.explanation import Explanation
+from kernelbot.pipeline.diff import RunFolders
 
 
 @click.command()
@@ -25,6 +27,7 @@ from kernelbot.model.explanation import Explanation
 @click.option("--top", type=click.IntRange(1), default=3, metavar="N", help="Explain the worst N. By default 3.")
 @click.option("--base", metavar="REF", help="Build, and compare with the merge base of this branch or commit.")
 @click.option("--head", metavar="REF", help="By default the working tree, with its uncommitted edits.")
+@runs_options
 @build_options
 @output_options_for(FORMATS)
 def explain(
@@ -33,6 +36,8 @@ def explain(
     line: int | None,
     targets: Sequence[str],
     top: int,
+    base_runs: Path | None,
+    head_runs: Path | None,
     format: str | None,
     output: Path | None,
     **options: Any,
@@ -41,17 +46,20 @@ def explain(
 
     NAME is any part of the kernel's name or symbol, in which * is any text. Give one binary or folder to explain a
     build, or two to explain what changed. With --base and the flags of `compare`, kernelbot makes both builds itself,
-    with the line tables that set the machine code against the source.
+    with the line tables that set the machine code against the source. Where there are runs, it plots their times.
     """
     query, format = Query(name, line, targets, top), chosen_format(format, output, FORMATS)
     if not name.strip():
         raise click.UsageError("NAME is empty. Give a part of the kernel's name, or '*' for the worst kernels.")
     if not builds and not options["base"]:
         raise click.UsageError("Give a binary after NAME, or two, or --base REF to build from the sources.")
+    runs = run_folders(base_runs, head_runs)
+    if runs and len(builds) != 2:
+        raise click.UsageError("--base-runs and --head-runs go with two binaries. With --base, set --run.")
     with workflow_commands_stopped():
         if builds:
             _refuse_build_flags(options)
-            explanation = _of_binaries(builds, query, output)
+            explanation = _of_binaries(builds, query, runs, output)
         else:
             request = begin(output, **options)
             with running() as progress:
@@ -66,10 +74,10 @@ def _refuse_build_flags(options: dict[str, Any]) -> None:
             raise click.UsageError(f"{option.opts[0]} is for building from the sources. Leave it out, or the binaries.")
 
 
-def _of_binaries(builds: Sequence[Path], query: Query, output: Path | None) -> Explanation:
+def _of_binaries(builds: Sequence[Path], query: Query, runs: RunFolders | None, output: Path | None) -> Explanation:
     if len(builds) > 2:
         raise click.UsageError("Give one build or two. Several binaries of one build go as their folder.")
     gc.disable()  # As for a scan.
     refuse_to_overwrite(output, builds)
     discard(output)
-    return explain_one(builds[0], query) if len(builds) == 1 else explain_two(builds[0], builds[1], query)
+    return explain_one(builds[0], query) if len(builds) == 1 else explain_two(builds[0], builds[1], query, runs)

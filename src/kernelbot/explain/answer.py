@@ -58,7 +58,7 @@ def _name(side: Dissected) -> str:
 def _time(name: str, time: Time) -> str:
     said = f"{name} {_OUTCOMES[times.outcome(time)]}: {times.cost([time])}."
     if time.base_launches and time.head_launches != time.base_launches:
-        return f"{said} Its launches went {times.launches(time)}."
+        return f"{said} It is launched {time.head_launches:,} times, where the base had {time.base_launches:,}."
     return said
 
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.binary import objects
-from kernelbot.binary.linetable import Lines
 from kernelbot.binary.objects import Archive
 from kernelbot.binary.scan import scan
 from kernelbot.builds.progress import Progress
@@ -22,11 +21,12 @@ from kernelbot.explain.answer import answer
 from kernelbot.explain.choosing import Choice, Query
 from kernelbot.explain.reading import CodeSource, KernelCode, KernelSource, read
 from kernelbot.explain.sources import SourceTree, around
+from kernelbot.isa.linetable import Lines
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput, KernelbotError, NoKernels
 from kernelbot.model.explanation import Explained, Explanation
 from kernelbot.model.metrics import COUNTERS
-from kernelbot.model.result import Failure
+from kernelbot.model.result import Failure, Result
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import code, plain
@@ -36,6 +36,7 @@ from kernelbot.pipeline.gating import gate
 from kernelbot.pipeline.jobs import Evidence
 from kernelbot.pipeline.loop import Loop
 from kernelbot.pipeline.request import Request
+from kernelbot.report import times
 from kernelbot.report.table import figures
 from kernelbot.settings.schema import Settings
 from kernelbot.source.mapping import Sources
@@ -66,16 +67,16 @@ def explain_one(path: Path, query: Query) -> Explanation:
     return _explanation(choosing.of_one_build(kernels, query), None, _build_of_binary(path, kernels))
 
 
-def explain_two(base: Path, head: Path, query: Query) -> Explanation:
-    result = diff.of_paths(str(base), str(head), gate.on_disk(Settings(), None), None)
+def explain_two(base: Path, head: Path, query: Query, runs: diff.RunFolders | None = None) -> Explanation:
+    result = diff.of_paths(str(base), str(head), gate.on_disk(Settings(), None), None, runs=runs)
     if problems := diff.problems(result):
         raise BadInput(problems[0])
     bases, heads = [p.base for p in result.pairs if p.base], [p.head for p in result.pairs if p.head]
     if not heads:
         raise NoKernels([head])
-    return _explanation(
-        choosing.of_a_change(result, query), _build_of_binary(base, bases), _build_of_binary(head, heads)
-    )
+    builds = _build_of_binary(base, bases), _build_of_binary(head, heads)
+    choice = choosing.of_a_change(result, query)
+    return _explanation(choice, *builds, list(_about_the_runs(result, choice)))
 
 
 def explain_change(request: Request, query: Query, progress: Progress) -> Explanation:
@@ -95,7 +96,7 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
             one._replace(base=base.twins[one.base] if base and one.base else None, head=head.twins[one.head])
             for one in choice.subjects
         ]
-        notes = head.notes + (base.notes if base else [])
+        notes = [*_about_the_runs(result, choice), *head.notes, *(base.notes if base else [])]
         if failure := result.base.failure:
             notes.append(f"Only head is shown, since the base did not build: {failure.summary}.")
         choice = choice._replace(subjects=subjects)
@@ -109,18 +110,25 @@ def _explanation(choice: Choice, base: CodeSource | None, head: CodeSource, note
     for subject, new in zip(choice.subjects, heads, strict=True):
         old = next(waiting, None) if subject.base else None
         before, after = old.dissected if old else None, new.dissected
-        kernels.append(
-            Explained(after.functions[0].name, answer(subject, before, after), before, after, *aligned(old, new))
-        )
+        said = answer(subject, before, after)
+        kernels.append(Explained(after.functions[0].name, said, before, after, *aligned(old, new), subject.time))
     unseen = [note for side in heads for note in _unseen(side, head.no_lines)]
     unseen += [note for side in bases if base for note in _unseen(side, base.no_lines)]
     return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *dict.fromkeys(unseen)))
 
 
+def _about_the_runs(result: Result, choice: Choice) -> Iterator[str]:
+    yield from (finding.message for finding in result.findings if finding.code in ("not-timed", "run-failed"))
+    if result.timing and result.timing.total:
+        yield f"Timed: {times.conditions(result.timing)}."
+        if untimed := [subject.head.symbol for subject in choice.subjects if not subject.time]:
+            yield f"The run did not time {listed(map(code, short_names(untimed).values()))} on the target shown."
+
+
 def _unseen(side: KernelCode, no_lines: str) -> Iterator[str]:
     files = dict.fromkeys(line.file for line in side.dissected.pressure)
-    if side.damaged_lines:
-        yield "The debug information could not be read, so no line is named. Try `-gline-tables-only` in place of `-g`."
+    if side.unread_lines:
+        yield side.unread_lines
     elif not files and side.dissected.peak:
         yield no_lines
     missing = [file for file in files if side.sources.lines(file) is None]

@@ -38,11 +38,11 @@ class StyledLine(NamedTuple):
 
 
 def run_lines(kernel: Explained) -> Iterator[StyledLine]:
-    """Both sides' runs on one axis. A digit counts those that fall on one spot."""
+    """Both sides' runs on one axis."""
     if kernel.time is None:
         return
     plot = times.plot(kernel.time)
-    yield StyledLine("Time in each run", "title")
+    yield StyledLine("Time in each run. A digit counts the runs on one spot.", "title")
     for side, runs, typical in (("base", plot.base, kernel.time.base), ("head", plot.head, kernel.time.head)):
         spots = Counter(round(at * (_AXIS - 1)) for at in runs)
         lane = "".join("·●23456789"[min(spots[spot], 9)] for spot in range(_AXIS))

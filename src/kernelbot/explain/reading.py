@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelbot.binary.linetable import Frame, Lines, lines_of
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
 from kernelbot.explain.sources import SourceTree, declared_arrays
 from kernelbot.isa import anatomy, find_disassembler
 from kernelbot.isa.anatomy import Body
 from kernelbot.isa.disassembler import NotListed
+from kernelbot.isa.linetable import Frame, Lines, NoLines, lines_of
 from kernelbot.isa.locating import Located, locate
 from kernelbot.model import names, symbols
 from kernelbot.model.code import Obstacle
@@ -76,7 +76,7 @@ class KernelCode(NamedTuple):
     dissected: Dissected
     functions: list[PlacedFunction]
     sources: SourceTree
-    damaged_lines: bool  # The debug information could not be read.
+    unread_lines: str | None  # Why its line tables could not be read.
 
 
 def read(build: CodeSource, kernels: Sequence[Kernel]) -> list[KernelCode]:
@@ -86,7 +86,7 @@ def read(build: CodeSource, kernels: Sequence[Kernel]) -> list[KernelCode]:
         if disassembler is None:
             raise NotListed("no-disassembler")
         for found in locate(build.objects, kernels.__getitem__, range(len(kernels))) if kernels else ():
-            done[found.position] = _read(found, anatomy.dissect(found, disassembler, build.environment), build)
+            done[found.position] = _read(found, disassembler, build)
             if len(done) == len(kernels):
                 return [done[at] for at in range(len(kernels))]
         if kernels:
@@ -97,12 +97,13 @@ def read(build: CodeSource, kernels: Sequence[Kernel]) -> list[KernelCode]:
     return []
 
 
-def _read(found: Located, bodies: list[Body], build: CodeSource) -> KernelCode:
+def _read(found: Located, disassembler: Path, build: CodeSource) -> KernelCode:
+    bodies = anatomy.dissect(found, disassembler, build.environment)
     addresses = [[body.address + each.offset for each in body.flow.instructions] for body in bodies]
     try:
-        lines, damaged = lines_of(found.graph.layout.image, addresses), False
-    except Unreadable:
-        lines, damaged = [None] * len(bodies), True
+        lines, unread = lines_of(found.graph.layout.image, addresses, disassembler, build.environment), None
+    except NoLines as problem:
+        lines, unread = [None] * len(bodies), str(problem)
     sources, kernel, graph = build.trace(found.kernel, lines[0])
     own = graph.of(kernel.binary, kernel.symbol) if graph else None
     used = graph.reached(own, doubtful=True) if graph and own else []
@@ -128,7 +129,7 @@ def _read(found: Located, bodies: list[Body], build: CodeSource) -> KernelCode:
         peak,
         tuple(site for function in functions for site in _spill_sites(function)),
     )
-    return KernelCode(dissected, functions, sources, damaged)
+    return KernelCode(dissected, functions, sources, unread)
 
 
 def _short_name(kernel: Kernel) -> str:
