@@ -45,6 +45,13 @@ def test_command_can_be_pasted_whatever_the_build(build):
     assert click.unstyle(terminal(result, width=40)).endswith(f"{command}\n")
 
 
+def test_variable_in_place_of_a_secret_stays_one_and_is_explained():
+    result = regressed(reproduce='kernelbot compare --base main --setup "$SETUP"')
+
+    assert 'kernelbot explain m_flow::step --line 10 --base main --setup "$SETUP"' in code_in(markdown(result))
+    assert all("First set `SETUP` to this run's command" in text for text in (markdown(result), terminal(result)))
+
+
 def test_report_without_a_moved_kernel_offers_nothing():
     result = judged([moved(kernel())])
 

@@ -1,5 +1,6 @@
 """The `kernelbot explain` command that a report offers for a kernel."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -8,8 +9,10 @@ from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import counters_moved
 from kernelbot.model.result import Pair, Result, as_judged
 from kernelbot.model.snapshot import Kernel
+from kernelbot.model.text import code
 
 _COMPARE = "kernelbot compare "
+_VARIABLE = re.compile(r' --[a-z]+ "\$([A-Z]{1,20})"')
 
 
 def for_worst(result: Result) -> str | None:
@@ -29,6 +32,15 @@ def for_pair(result: Result, pair: Pair) -> str:
 def for_kernel(kernel: Kernel, paths: Sequence[str] = ()) -> str:
     """`paths` are those that were scanned. Of several, the kernel's binary is named from where the scan ran."""
     return _command(_exact_selection(kernel), shlex.join(paths if len(paths) == 1 else [kernel.binary]))
+
+
+def to_set_first(result: Result) -> str | None:
+    """A sentence on the variables that stand in the offered commands."""
+    names = [code(name) for name in dict.fromkeys(_VARIABLE.findall(result.reproduce or ""))][:10]
+    if not names:
+        return None
+    what = "commands, which are" if names[1:] else "command, which is"
+    return f"First set {' and '.join(names)} to this run's {what} left out in case of a secret."
 
 
 def _command(selection: list[str], builds: str) -> str:

@@ -120,6 +120,8 @@ def _footer(report: Outline) -> str:
     facts += [_link(text, url) for text, url in (("full report", links.report), ("log", links.run)) if url]
     facts += [code_span(fetch)] if report.explain and (fetch := _fetch(context)) else []
     facts += [code_span(plain(report.explain))] if report.explain and _fits_the_footer(report.explain) else []
+    offers_a_command = report.explain or not report.is_clean
+    facts += [prose(report.to_set_first, _FOOTER_WIDTH)] if report.to_set_first and offers_a_command else []
     facts += [_guide(links)] if context.result.verdict == "fail" else []
     facts += [prose(report.how_to_accept, 500)] if report.how_to_accept else []
     return f"<sub>{' · '.join(facts)}</sub>" if facts else ""

@@ -59,6 +59,7 @@ class Outline(NamedTuple):
     tally: list[str]  # Counts of the pairs that have no table.
     footer: list[str]
     explain: str | None  # The command for the worst kernel. It is no prose, and may have several lines.
+    to_set_first: str | None  # For that command, and the one to reproduce.
     how_to_accept: str | None
 
     @property
@@ -107,6 +108,7 @@ def outline(result: Result, links: Links) -> Outline:
         tally=[listing.title + (" (see above)" if listing.explained else "") for listing in every if not listing.rows],
         footer=_footer(result),
         explain=explain_command.for_worst(result),
+        to_set_first=explain_command.to_set_first(result),
         how_to_accept=(links.how_to_accept or how_to_accept()) if result.verdict == "fail" else None,
     )
 

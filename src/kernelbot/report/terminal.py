@@ -43,7 +43,7 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
         counts = [*(fold.title for fold in report.details), *report.tally]
         yield " · ".join(filter(None, [heading, *counts, footer and style(plain(footer), dim=True)]))
         yield from _rest(report, width)
-        yield _explain(report.explain)
+        yield _explain(report.explain, report.to_set_first)
         return
     yield heading
     yield from _findings(report.first, width)
@@ -54,14 +54,15 @@ def _blocks(result: Result, width: int) -> Iterator[str]:
     yield from (wrapped(notice, width) for notice in report.notices)
     yield from _rest(report, width)
     yield "\n".join(filter(None, [tally, footer and style(wrapped(footer, width), dim=True)]))
-    yield _explain(report.explain)
+    yield _explain(report.explain, report.to_set_first)
 
 
-def _explain(command: str | None) -> str:
+def _explain(command: str | None, to_set_first: str | None = None) -> str:
     """Neither wrapped nor cut, so that it can be pasted."""
     if not command or len(command) > _LONGEST_COMMAND:
         return ""
-    return "To explain the worst kernel:\n  " + "\n".join(map(plain, command.split("\n")))
+    caption = " ".join(filter(None, [to_set_first, "To explain the worst kernel:"]))
+    return f"{caption}\n  " + "\n".join(map(plain, command.split("\n")))
 
 
 def _rest(report: Outline, width: int) -> Iterator[str]:
