@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from kernelbot.model import documents
-from kernelbot.model.result import Result
 from kernelbot.report.markdown import markdown
 from tests.support import commit, kernelbot
+from tests.support.results import load
 
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "expected.json").read_text())
@@ -25,10 +24,10 @@ def compared(name, folder):
     flags = "--base", "HEAD~1", "--head", "HEAD", "--build", "sh build.sh", "--binaries", "app", "--stabilize", "off"
     done = kernelbot("compare", *flags, "-o", folder / "result.json", cwd=repository)
     assert (folder / "result.json").exists(), done.stderr
-    return documents.load(folder / "result.json", Result)
+    return load(folder / "result.json")
 
 
-@pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "fypp")
+@pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "capped-clang", "fypp")
 @pytest.mark.parametrize("name", ANSWERS)
 def test_the_report_names_the_cause(name, tmp_path):
     expected, result = ANSWERS[name], compared(name, tmp_path)

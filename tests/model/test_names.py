@@ -1,18 +1,9 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kernelbot.binary.scan import scan
-from kernelbot.model.names import readable, short_names
+from kernelbot.model.names import readable
+from kernelbot.model.shortening import short_names
 from tests.support import BINARIES
-
-
-def launcher(algorithm, key):
-    """Like rocPRIM's: the difference lies deep in a name of over 1,300 characters."""
-    scope = "N7library6detail{}{}E".format
-    filler = "".join(scope(24, f"an_unimportant_policy_{index:02}") for index in range(20))
-    arguments = [scope(14, "default_config"), scope(len(algorithm), algorithm), filler, key, filler]
-    return f"_ZN7library6detail10trampolineI{''.join(arguments)}EEvPv"
 
 
 def test_flang_names():
@@ -65,28 +56,3 @@ def test_other_names(symbol, name):
 )
 def test_short_names_keep_what_is_needed(expected):
     assert short_names(expected) == expected
-
-
-def test_long_templates_are_told_apart_by_their_differences():
-    symbols = [launcher("radix_sort", "f"), launcher("radix_sort", "d"), launcher("reduce", "d")]
-
-    assert len(readable(symbols[0])) > 1300
-    assert list(short_names(symbols).values()) == [
-        "trampoline<default_config, radix_sort…float…>",
-        "trampoline<default_config, radix_sort…double…>",
-        "trampoline<default_config, reduce…>",
-    ]
-
-
-_PIECES = st.sampled_from([*"<>(), *f1…", "::", "operator()", "a_rather_long_word_for_a_type"])
-
-
-@given(
-    st.lists(st.text() | st.lists(_PIECES).map("".join) | st.lists(_PIECES).map(lambda p: f"f<{''.join(p)}>")),
-    st.integers(12, 80),
-)
-def test_short_names_fit_and_differ(symbols, width):
-    short = short_names(symbols, width)
-
-    assert all(len(name) <= width for name in short.values())
-    assert len(set(short.values())) == len(set(map(readable, symbols)))

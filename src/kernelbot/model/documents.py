@@ -1,7 +1,6 @@
 """Saved scans, results and bisections, as JSON."""
 
 import codecs
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -48,29 +47,12 @@ def decode(data: bytes, kind: type[Document], name: str) -> Document:
         raise BadInput(f"{name} is not a {noun}: {error}. Write one with `{command} --format json`.") from error
 
 
-def load(path: Path, kind: type[Document]) -> Document:
-    return decode(_read(path), kind, str(path))
-
-
 def decode_report(data: bytes, name: str) -> Result | Bisection:
     try:
         msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Searched)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return decode(data, Result, name)
     return decode(data, Bisection, name)
-
-
-def load_report(path: Path) -> Result | Bisection:
-    return decode_report(_read(path), str(path))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        refuse_size(path.stat().st_size, str(path))
-        with path.open("rb") as file:
-            return file.read() if path.is_file() else file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
 def refuse_size(size: int, name: str) -> None:

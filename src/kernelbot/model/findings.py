@@ -120,6 +120,7 @@ _ROWS = (
     Kind("toolchain-differs", "warn", "subject", caveat=True),
     Kind("figure-unknown", "warn", _code_size, "A figure of a changed kernel is unknown"),
     Kind("code-not-read", "warn", _code_size, "Changed machine code was not read", caveat=True),
+    Kind("edit-without-effect", "warn", "subject", "The build compiled another copy of an edited file", caveat=True),
     Kind("unstable-build", "warn", "breaches"),
     Kind("conditional-parallel", "advice", "subject", "An `if` clause moved other GPU kernels", cause=True),
     Kind(
@@ -130,7 +131,6 @@ _ROWS = (
         disassembled=True,
         columns=("code.code_size",),
     ),
-    Kind("edit-without-effect", "advice", "subject", "The build compiled another copy of an edited file"),
     Kind("path-unmatched", "advice", "subject", "A pattern in `paths` matches no file", always=True),
     Kind("profile-unmatched", "advice", "subject", "No kernel was found in the profile"),
     Kind("rule-unmatched", "advice", "subject", "A rule matches no kernel"),
