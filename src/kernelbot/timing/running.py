@@ -21,17 +21,6 @@ from kernelbot.model.errors import BadInput, KernelbotError, message_of
 from kernelbot.model.timing import TRACE_VARIABLE, RunFailure, RunSummary
 from kernelbot.timing.summaries import NoTrace, summarize
 
-GPU_VARIABLES = (
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "CUDA_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "OMP_DEFAULT_DEVICE",
-    "HSA_XNACK",
-    "HSA_OVERRIDE_GFX_VERSION",
-)
-"""What a runner's own environment says of which GPU a job gets, and in which mode."""
-
 _LOG_LINES = 15
 _NAMES_THE_FOLDER = re.compile(rf"\b{TRACE_VARIABLE}\b")
 
