@@ -55,7 +55,10 @@ def test_an_old_scan_that_gave_two_kernels_one_size_equals_its_binary(tmp_path, 
         scan([tmp_path / "app"]),
         {key: getattr(kernels[winner], key) for key in ("code_size", "fingerprint")},
     )
-    old = [replace(k, hidden_arguments=None, **shared if at < 2 else {}) for at, k in enumerate(kernels)]
+    old = [
+        replace(k, hidden_arguments=None, tree_fingerprint=None, **shared if at < 2 else {})
+        for at, k in enumerate(kernels)
+    ]
     (tmp_path / "scan.json").write_bytes(documents.encode(replace(today, kernels=old)))
     saved = scan([tmp_path / "scan.json"])
 
@@ -130,8 +133,12 @@ def test_a_region_that_gcc_changed_warns(by_gcc):
 @pytest.mark.needs("gfortran", GCC)
 def test_gccs_constants_in_an_old_scan_are_unknown_too(by_gcc, tmp_path):
     today = scan(by_gcc[:1])
-    old = [replace(kernel, scratch=512, lds=1536) for kernel in today.kernels]
+    old = [
+        replace(kernel, scratch=512, lds=1536, fingerprint="shell", tree_fingerprint=None) for kernel in today.kernels
+    ]
     old.append(replace(old[0], symbol="_init_array"))
     (tmp_path / "scan.json").write_bytes(documents.encode(replace(today, kernels=old)))
+    saved = scan([tmp_path / "scan.json"])
 
-    assert scan([tmp_path / "scan.json"]) == today
+    assert saved.kernels == [replace(kernel, fingerprint=None, tree_fingerprint=None) for kernel in today.kernels]
+    assert {pair.status for pair in compare(saved, today).pairs} == {"unchanged"}

@@ -123,6 +123,14 @@ def test_a_short_budget_reads_each_kernel_once_before_any_twice_and_says_how_muc
     assert f"reading stopped after {comparison.reading.bytes_read:,} B" in said(judged(comparison), "code-not-read")
 
 
+def test_where_ten_budgets_would_not_do_a_quarter_of_one_is_read(tmp_path):
+    source = "".join(f'extern "C" __global__ void k{n}(float *x) {{ x[THREAD + {n}] *= FACTOR; }}\n' for n in range(99))
+    many = [hip(tmp_path / factor, source, f"-DFACTOR={factor}", ["gfx90a"]) for factor in ("0.3f", "0.3")]
+    whole = inspected(*many).reading.bytes_read
+    assert inspected(*many, budget=whole // 9).reading.bytes_read > whole // 12
+    assert 0 < inspected(*many, budget=whole // 11).reading.bytes_read <= whole // 44
+
+
 def test_a_result_is_judged_again_without_binaries_and_holds_no_assembly(sides):
     result = judged(inspected(*sides))
     stored = documents.encode(result)

@@ -3,14 +3,16 @@
 import io
 import re
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterator
 from struct import Struct
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kernelbot.binary import elf, problems
 from kernelbot.binary.problems import Corrupt, Unreadable
 from kernelbot.binary.span import Span
+
+if TYPE_CHECKING:
+    from zstandard import ZstdDecompressor
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC = b"CCOB"
@@ -62,22 +64,16 @@ def _entries(span: Span, size: int) -> list[_Entry]:
     return entries
 
 
-def read_ahead(images: Iterator[Span]) -> Iterator[Span]:
-    """The other core inflates the next images while the caller reads this one."""
-    from concurrent.futures import ThreadPoolExecutor
+def new_decompressor() -> "ZstdDecompressor":
+    import zstandard
 
-    with ThreadPoolExecutor(1) as pool:
-        # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
-        coming = deque(pool.submit(next, images, None) for _ in range(2))
-        while image := coming.popleft().result():
-            coming.append(pool.submit(next, images, None))
-            yield image
+    return zstandard.ZstdDecompressor(max_window_size=problems.INFLATED_IMAGE.most)
 
 
 class Compressed:
     """A compressed bundle. It is inflated one image at a time, since the whole can take gigabytes."""
 
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, decompressor: Callable[[], "ZstdDecompressor"]) -> None:
         version, self._method = span.unpack(_VERSION, 0, "a compressed bundle's header")
         if version not in _SIZES or self._method not in (_ZLIB, _ZSTD):
             raise Unreadable(
@@ -86,11 +82,11 @@ class Compressed:
             )
         *self._total, self.inflated_size = span.unpack(_SIZES[version], 0, "a compressed bundle's header")
         problems.INFLATED_BUNDLE.check(self.inflated_size)
-        self._span = span
+        self._span, self._decompressor = span, decompressor
         self.length = _SIZES[version].size  # It gains the stream's once that is read: version 1 does not state it.
 
     def images(self) -> Iterator[Span]:
-        yield from read_ahead(self._inflate())
+        yield from self._inflate()
         if self._total not in ([], [self.length]):
             raise self._corrupt("does not have its stated length")
         self._span.part(0, self.length, "a compressed bundle").release()
@@ -106,8 +102,7 @@ class Compressed:
                 self.length += reader.consumed
             else:
                 frame = _zstd_frame(stream)
-                decompressor = zstandard.ZstdDecompressor(max_window_size=problems.INFLATED_IMAGE.most)
-                yield from self._split(decompressor.stream_reader(frame.view).read)
+                yield from self._split(self._decompressor().stream_reader(frame.view).read)
                 self.length += frame.size
         except (zlib.error, zstandard.ZstdError) as error:
             raise self._corrupt(f"does not inflate ({error})") from error

@@ -22,7 +22,7 @@ _RELOCATION = Struct("<Q4xIq")  # Place, symbol, addend.
 _POINTER = 8
 _NOWHERE = 1 << 65
 _PADDING = (b"\0\0\0\0", b"\0\0\x80\xbf", b"\0\0\x9f\xbf")  # Zeros, `s_nop 0` and `s_code_end`.
-_HEAP = "__omp_rtl_device_memory_pool"  # Of LLVM's OpenMP runtime, whose allocator is inlined.
+_HEAP = b"__omp_rtl_device_memory_pool"  # Of LLVM's OpenMP runtime, whose allocator is inlined.
 
 Extent = tuple[int, int, str]
 """A symbol's address, size and name."""
@@ -142,19 +142,25 @@ class Layout:
         found = self._symbols(elf.SYMTAB, elf.DYNSYM, FUNCTION, VERSION_2_KERNEL)
         return {address: (size, name) for address, size, name in sorted(found)}
 
-    def variable_at(self, address: int) -> Extent:
-        """Where there is none, as in the GOT, a nameless pointer."""
-        at = bisect_left(self._variables, (address + 1,))
-        start, size, name = self._variables[at - 1] if at else (0, 0, "")
-        return (start, size, name) if address < start + size else (address, _POINTER, "")
+    @cached_property
+    def heap(self) -> range:
+        """The addresses of the OpenMP runtime's pool. It is looked up alone, since naming all symbols is slow."""
+        table, strings = self._table(elf.SYMTAB, elf.DYNSYM)
+        if (wanted := strings.head(strings.size).find(_HEAP + b"\0")) >= 0:
+            for name, _, section, value, size in table.table(elf.SYMBOL):
+                if name == wanted and section:
+                    return range(start := self._address(section, value), start + size)
+        return range(0)
 
     def pointers_at(self, address: int) -> list[int]:
-        """Where the GOT's entry at `address` points, or the entries of the table of functions there."""
-        if not self._places or self.code(address, 1):
+        """The entries of the table of functions at `address`, or else where the GOT's entry there points."""
+        if self.code(address, 1):
             return []
-        start, size, _ = self.variable_at(address)
-        places = self._places[bisect_left(self._places, start) : bisect_left(self._places, start + size)]
-        return [self.relocated[place] for place in places]
+        places = self._function_pointers
+        if places:
+            start, end = self._variable_around(address)
+            places = places[bisect_left(places, start) : bisect_left(places, end)]
+        return [self.relocated[place] for place in places or [address] if place in self.relocated]
 
     @cached_property
     def relocated(self) -> dict[int, int]:
@@ -165,13 +171,22 @@ class Layout:
             table = self.image.section(section.link).data
             start = 0 if self.linked else starts.get(section.name.removeprefix(b".rela"), 0)
             for place, symbol, addend in section.data.table(_RELOCATION):
-                _, _, home, value, _ = table.unpack(elf.SYMBOL, symbol * elf.SYMBOL.size, "a relocation's symbol")
-                found[start + place] = self._address(home, value) + addend
+                found[start + place] = addend
+                if symbol:
+                    _, _, home, value, _ = table.unpack(elf.SYMBOL, symbol * elf.SYMBOL.size, "a relocation's symbol")
+                    found[start + place] += self._address(home, value)
         return found
 
     @cached_property
-    def _places(self) -> list[int]:
-        return sorted(self.relocated)
+    def _function_pointers(self) -> list[int]:
+        texts = [range(start, start + text.size) for start, text in self.texts]
+        return sorted(place for text in texts for place, target in self.relocated.items() if target in text)
+
+    def _variable_around(self, address: int) -> tuple[int, int]:
+        """Its start and its end. Where there is none, as in the GOT, those of one pointer."""
+        at = bisect_left(self._variables, (address + 1,))
+        start, size, _ = self._variables[at - 1] if at else (0, 0, "")
+        return (start, start + size) if address < start + size else (address, address + _POINTER)
 
     @cached_property
     def _variables(self) -> list[Extent]:
@@ -299,8 +314,7 @@ class CallGraph:
                 if self.layout.code(reached, 1):
                     targets.append(reached)
                 else:
-                    *_, variable = self.layout.variable_at(reached)
-                    uses_heap |= variable == _HEAP
+                    uses_heap |= reached in self.layout.heap
         return _Blanked(bytes(blanked), targets, uses_heap)
 
     def _references(self, address: int, code: bytes) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:

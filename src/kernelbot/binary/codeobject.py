@@ -80,6 +80,20 @@ class _Identity(NamedTuple):
 _NO_IDENTITY = _Identity()
 
 
+class _SymbolNames(dict[int, tuple[str, bool]]):
+    """By its offset in a table of strings, each name without `.kd`, and whether it had that.
+
+    A name in C++ takes longer to find and to hash than all else about its kernel, and each target repeats the table.
+    """
+
+    def __init__(self, table: bytes) -> None:
+        self.table = table
+
+    def __missing__(self, offset: int) -> tuple[str, bool]:
+        name = self.table[offset : self.table.find(0, offset)].decode("latin-1")
+        return self.setdefault(offset, (sys.intern(name.removesuffix(".kd")), name.endswith(".kd")))
+
+
 class Reader:
     """Reads the code objects of one binary. Its kernels share their names and numbers, which mostly repeat."""
 
@@ -87,6 +101,7 @@ class Reader:
         self.binary = binary
         self._fingerprints = fingerprints
         self._names: dict[str, tuple[str, int | None]] = {}
+        self._symbol_names = _SymbolNames(b"")
         self._fits: dict[str, dict[tuple[object, ...], _Fit]] = {}
         self._marks: set[str] | None = None
 
@@ -101,7 +116,7 @@ class Reader:
     def _kernels(self, image: Elf, compiled: bool, by_gcc: bool) -> list[Kernel]:
         """A scan spends most of its time in this loop, so it makes few calls and passes no keywords."""
         target, records = metadata.read(image)
-        places = descriptors, functions, modes = _places(image, with_locals=by_gcc)
+        places = descriptors, functions, modes = self._places(image, with_locals=by_gcc)
         if len(descriptors) > len(records):
             raise Corrupt(f"the code object at byte {image.span.position:,} has kernels that its metadata lacks")
         binary, names, fits, data = self.binary, self._names, self._fits.setdefault(target, {}), image.span.view
@@ -110,7 +125,8 @@ class Reader:
         arguments = metadata.hidden_arguments(image, len(records)) if reads_arguments else None
         kernels = []
         for record, hidden in zip(records, arguments or repeat(None), strict=False):
-            name, identity = record.name, _NO_IDENTITY
+            symbol, line = names.get(record.name) or self._new_name(record.name)
+            name, identity = symbol, _NO_IDENTITY
             rsrc1 = size = mode = one_thread = None
             if descriptor := descriptors.get(name) or descriptors.get(name := metadata.function_of(record)):
                 offset, address = descriptor
@@ -133,16 +149,60 @@ class Reader:
             )  # fmt: skip
             fit = fits.get(key) or fits.setdefault(key, _fit(target, record, rsrc1))
             lds, waves, allocated, smallest, largest, wgp_mode = fit
-            name = record.name
-            name, line = names.get(name) or names.setdefault(name, (sys.intern(name), _line(name)))
             fingerprint, tree_fingerprint, always_traps = identity
             kernel = Kernel(
-                name, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
+                symbol, binary, target, vgpr, record.agpr, sgpr, record.vgpr_spills, record.sgpr_spills, record.scratch,
                 lds, record.dynamic_stack, waves, size, None, line, fingerprint, allocated, wave_size, smallest,
                 largest, wgp_mode, mode, hidden, one_thread, tree_fingerprint, always_traps,
             )  # fmt: skip
             kernels.append(kernel)
         return without_gcc_constants(kernels) if by_gcc else kernels
+
+    def _new_name(self, symbol: str) -> tuple[str, int | None]:
+        # Parsing takes long over a C++ name, which has no line.
+        line = None if symbol.startswith("_Z") and "$" not in symbol else symbols.parse(symbol).line
+        symbol = sys.intern(symbol)
+        return self._names.setdefault(symbol, (symbol, line))
+
+    def _places(self, image: Elf, with_locals: bool) -> _Places:
+        found = descriptors, functions, modes = _Places({}, {}, {})
+        kinds = (elf.SYMTAB, elf.DYNSYM) if with_locals else (elf.DYNSYM, elf.SYMTAB)
+        tables = image.of_kind(kinds[0]) or image.of_kind(kinds[1])
+        if not tables:
+            return found
+        strings = image.section(tables[0].link).data
+        if (table := strings.head(strings.size)) != self._symbol_names.table:
+            self._symbol_names = _SymbolNames(table)
+        names, linked, data = self._symbol_names, image.linked, image.span.view
+        sections = {
+            index: (each.data.start - image.span.start - each.address, each.address, each.address + each.data.size)
+            for index, each in enumerate(image.sections)
+            if each.kind == elf.PROGBITS
+        }
+        for name, info, section, address, size in tables[0].data.table(elf.SYMBOL):
+            if section not in sections:
+                continue
+            shift, start, end = sections[section]
+            kind = info & 15
+            if kind == FUNCTION:
+                # An empty function has the address of the next one.
+                functions[address if linked and size else names[name][0]] = address + shift, size
+            elif kind == OBJECT:
+                text, is_descriptor = names[name]
+                if not is_descriptor:
+                    _note_mode(modes, text, data[address + shift : address + shift + size])
+                    continue
+                descriptors[text] = address + shift, address
+                size = _DESCRIPTOR.size
+            elif kind == VERSION_2_KERNEL:
+                text, size = names[name][0], max(size, VERSION_2_HEADER)
+                descriptors[text] = address + shift, address
+                functions[text] = address + shift + VERSION_2_HEADER, size - VERSION_2_HEADER
+            else:
+                continue
+            if address < start or address + size > end:
+                raise Corrupt(f"a symbol of the code object at byte {image.span.position:,} lies outside its section")
+        return found
 
 
 def is_gcc(compilers: Iterable[str]) -> bool:
@@ -233,43 +293,6 @@ class _Code:
         return _Identity(own, sys.intern(self._graph.fingerprint(start, size)), always_traps)
 
 
-def _places(image: Elf, with_locals: bool) -> _Places:
-    found = descriptors, functions, modes = _Places({}, {}, {})
-    kinds = (elf.SYMTAB, elf.DYNSYM) if with_locals else (elf.DYNSYM, elf.SYMTAB)
-    tables = image.of_kind(kinds[0]) or image.of_kind(kinds[1])
-    if not tables:
-        return found
-    strings, linked, data = str(image.section(tables[0].link).data.view, "latin-1"), image.linked, image.span.view
-    sections = {
-        index: (each.data.start - image.span.start - each.address, each.address, each.address + each.data.size)
-        for index, each in enumerate(image.sections)
-        if each.kind == elf.PROGBITS
-    }
-    for name, info, section, address, size in tables[0].data.table(elf.SYMBOL):
-        if section not in sections:
-            continue
-        shift, start, end = sections[section]
-        kind = info & 15
-        if kind == FUNCTION:
-            # An empty function has the address of the next one.
-            functions[address if linked and size else strings[name : strings.find("\0", name)]] = address + shift, size
-        elif kind == OBJECT:
-            if strings[(stop := strings.find("\0", name)) - 3 : stop] != ".kd":
-                _note_mode(modes, strings[name:stop], data[address + shift : address + shift + size])
-                continue
-            descriptors[strings[name : stop - 3]] = address + shift, address
-            size = _DESCRIPTOR.size
-        elif kind == VERSION_2_KERNEL:
-            text, size = strings[name : strings.find("\0", name)], max(size, VERSION_2_HEADER)
-            descriptors[text] = address + shift, address
-            functions[text] = address + shift + VERSION_2_HEADER, size - VERSION_2_HEADER
-        else:
-            continue
-        if address < start or address + size > end:
-            raise Corrupt(f"a symbol of the code object at byte {image.span.position:,} lies outside its section")
-    return found
-
-
 def _note_mode(modes: dict[str, int], variable: str, value: memoryview) -> None:
     """Where a kernel has both variables, the higher mode holds.
 
@@ -279,11 +302,6 @@ def _note_mode(modes: dict[str, int], variable: str, value: memoryview) -> None:
         if variable.endswith(ending) and len(value) > at:
             kernel = variable.removesuffix(ending)
             modes[kernel] = max(modes.get(kernel, 0), value[at])
-
-
-def _line(symbol: str) -> int | None:
-    # Parsing takes long over a C++ name, which has no line.
-    return None if symbol.startswith("_Z") and "$" not in symbol else symbols.parse(symbol).line
 
 
 def _fit(target: str, record: Record, rsrc1: int | None) -> _Fit:

@@ -106,9 +106,9 @@ class Sources:
     def __init__(self) -> None:
         self._given: set[tuple[Path, str]] = set()  # An archive's real path, and a library in it.
 
-    def of(self, path: Path, span: Span) -> list[Source]:
+    def of(self, path: Path, span: Span, read_ahead: bool = True) -> list[Source]:
         """Empty if all of the file's code objects went to others."""
-        walk = Walk()
+        walk = Walk(read_ahead)
         if kpack.is_archive(span):
             archive, real = kpack.KpackFile(span), path.resolve()
             left = [entry for entry in archive.entries if (real, entry.library) not in self._given]
@@ -129,7 +129,7 @@ def code_objects(path: Path) -> Iterator[Elf]:
     """Those of one binary, one at a time and in the order of its scan. Raises BadInput."""
     with blaming(path):
         file = load(path)
-        sources = Sources().of(path, file)
+        sources = Sources().of(path, file, read_ahead=False)
     for source in sources:
         with blaming(source.path):
             for found in source.found:

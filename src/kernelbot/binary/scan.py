@@ -222,8 +222,13 @@ def corrected(saved: Snapshot) -> Snapshot:
     by_gcc = {binary.path for binary in saved.binaries if codeobject.is_gcc(binary.compilers)}
     kernels = []
     for kernel in saved.kernels:
-        kernels += codeobject.without_gcc_constants([kernel]) if kernel.binary in by_gcc else [_sized(kernel)]
+        kernels += _by_gcc(kernel) if kernel.binary in by_gcc else [_sized(kernel)]
     return replace(saved, kernels=kernels)
+
+
+def _by_gcc(kernel: Kernel) -> list[Kernel]:
+    """The release that took GCC's scratch for true also fingerprinted only the shell that starts a region."""
+    return [kernel] if kernel.scratch is None else codeobject.without_gcc_constants([replace(kernel, fingerprint=None)])
 
 
 def _sized(kernel: Kernel) -> Kernel:

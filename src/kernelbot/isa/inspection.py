@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,6 +22,8 @@ from kernelbot.model.snapshot import Kernel, code_differs
 BUDGET = 20 << 20
 """The most bytes of machine code that one comparison disassembles, for both sides together."""
 
+# Where ten budgets would not do, as after a new compiler, the result warns anyway. A quarter of one is sample enough.
+_HOPELESS, _SAMPLE = 10, 4
 _LARGE_SHARE = 50  # A kernel that takes more than this part of the budget is passed over where it does not fit.
 _LARGE_LIBRARY = 100_000  # Pairs.
 _BATCH = 512 << 10  # Listing it takes several times as long as starting the disassembler.
@@ -119,6 +122,8 @@ def _fetch(
             _give_back_memory()
         return _trees(objects, kernel_at, likely)
 
+    if sum({key: size for at in changed for key, size in own_costs(at).items()}.values()) > _HOPELESS * budget:
+        budget //= _SAMPLE
     # What a kernel calls is not known until it is fetched, and a pass over a large library takes seconds.
     likely = list(_within(budget, changed, own_costs))
     before, after = trees(base, lambda at: _base_of(pairs[at])), trees(head, lambda at: pairs[at].kernel)
@@ -133,11 +138,12 @@ def _fetch(
 
 def _trees(objects: CodeObjects, kernel_at: KernelAt, positions: list[int]) -> dict[int, Tree]:
     alike: dict[Hashable, Tree] = {}  # Many instances of a template compile to the same code.
-    return {
-        found.position: alike.setdefault((tree.machine, *tree.routines), tree)
-        for found in locate(objects, kernel_at, sorted(positions))
-        if (tree := found.tree())
-    }
+    trees = {}
+    for found in locate(objects, kernel_at, sorted(positions)):
+        if tree := found.tree():
+            trees[found.position] = alike.setdefault((tree.machine, *tree.routines), tree)
+        del found  # It holds its code object, while the next ones are inflated.
+    return trees
 
 
 def _within(budget: int, positions: Iterable[int], costs: _Costs) -> Iterator[int]:
@@ -172,13 +178,15 @@ class _Lister:
 
     def read(self, trees: Iterable[Tree]) -> int:
         """The bytes that were read."""
-        from concurrent.futures import ThreadPoolExecutor
-
         machines: dict[str, Machine] = {}
         codes: dict[Machine, dict[bytes, None]] = defaultdict(dict)
         for machine, routines in trees:
             codes[machines.setdefault(machine.processor, machine)] |= {one.code: None for one in routines if one.code}
         batches = [(machine, batch) for machine, its_codes in codes.items() for batch in _batches(its_codes)]
+        if len(batches) < 2:
+            return sum(starmap(self._read, batches))
+        from concurrent.futures import ThreadPoolExecutor  # It is slow to import.
+
         with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE)) as pool:
             return sum(pool.map(lambda batch: self._read(*batch), batches))
 
