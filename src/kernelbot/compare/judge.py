@@ -3,7 +3,6 @@
 from msgspec.structs import fields, replace
 
 from kernelbot.compare import diagnoses
-from kernelbot.compare.acceptance import accept
 from kernelbot.compare.diagnoses import Note
 from kernelbot.compare.policy import assess, is_cleared
 from kernelbot.compare.survey import Survey
@@ -43,7 +42,11 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
         report_only=policy.report_only,
     )
     result = replace(result, verdict=verdict_of(result))
-    return accept(result, acceptance) if acceptance else result
+    if acceptance is None:
+        return result
+    from kernelbot.compare.acceptance import accept  # It loads OpenSSL, which takes milliseconds.
+
+    return accept(result, acceptance)
 
 
 def _rank(survey: Survey, finding: Finding) -> tuple[float, ...]:
