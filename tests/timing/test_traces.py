@@ -242,3 +242,9 @@ def test_demo_needs_no_gpu_and_says_that_its_times_are_recorded():
         [ROOT / "examples/timing/demo"], env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert (done.returncode, "recorded" in done.stderr, "4 GPU kernels are slower" in done.stdout) == (0, True, True)
+
+
+def test_profile_comes_through_a_pipe():
+    command = [sys.executable, "-m", "kernelbot", "profile", "/dev/stdin"]
+    done = subprocess.run(command, input="name,start,end\nk,0,300\n", capture_output=True, text=True)
+    assert done.stdout.splitlines()[1:] == ["k,300,100.0000"]

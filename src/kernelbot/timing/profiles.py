@@ -4,8 +4,10 @@ import csv
 import io
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import TextIO
@@ -76,8 +78,9 @@ def durations(files: Files, name: str) -> Durations:
     reader = TraceReader(files)
     times: Durations = defaultdict(float)
     for file, its_name in files.items():
-        for kernel, nanoseconds in _kernel_times(reader, file, its_name):
-            times[kernel] += nanoseconds
+        with _rereadable(file, its_name) as path:
+            for kernel, nanoseconds in _kernel_times(reader, path, its_name):
+                times[kernel] += nanoseconds
     if not any(times.values()):
         raise BadInput(f"{name} lists no kernel time. Run rocprofv3 with --kernel-trace, on a run that uses the GPU.")
     return times
@@ -116,6 +119,18 @@ def _ranks(files: Iterable[str], folder: str) -> list[str]:
         f"The profile {folder} holds no `*.db`, `*kernel_trace.csv` or `*kernel_stats.csv`. "
         "Name the folder that `rocprofv3 --kernel-trace` wrote to, or one file."
     )
+
+
+@contextmanager
+def _rereadable(path: Path, name: str) -> Iterator[Path]:
+    """A pipe can be read only once, so it is copied."""
+    if not path.is_fifo():
+        yield path
+        return
+    with scratch_folder(None) as folder:
+        with traces.blaming(name), path.open("rb") as pipe, (folder / "piped").open("wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+        yield folder / "piped"
 
 
 def _kernel_times(reader: TraceReader, path: Path, name: str) -> Iterator[tuple[str, float]]:

@@ -24,7 +24,7 @@ from kernelbot.timing.summaries import NoTrace, summarize
 _LOG_LINES = 15
 _NAMES_THE_FOLDER = re.compile(rf"\b{TRACE_VARIABLE}\b")
 
-# The tracer must be of the ROCm that `setup` chose. `--version` came with the database, which CSV has lagged since.
+# The tracer must be of the ROCm that `setup` chose. `--version` came with the database, in ROCm 7.0.
 _TRACED = """\
 tracer=$(PATH=$PATH:${{ROCM_PATH:-/opt/rocm}}/bin; command -v rocprofv3) || {{ : >{missing}; exit 127; }}
 format=csv
@@ -64,10 +64,8 @@ def run_once(
                 if isinstance(outcome, RunSummary):
                     return outcome
                 lines = logs.last_lines(step.log, step.secrets)[-_LOG_LINES:]
-                summary, *lines_shown = (
-                    text.replace(f"{root}/", "") for text in (step.secrets.mask(outcome.summary), *lines)
-                )
-                return RunFailure(outcome.cause, summary, tuple(lines_shown))
+                shown = tuple(line.replace(f"{root}/", "") for line in lines)
+                return RunFailure(outcome.cause, step.secrets.mask(outcome.summary), shown)
     except (KernelbotError, OSError) as error:
         return RunFailure("machine", secrets.mask(message_of(error)).removesuffix("."))
 

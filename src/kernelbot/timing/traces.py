@@ -32,6 +32,7 @@ _LEAST_SECONDS, _BYTES_A_SECOND = 10, 1_000_000
 # A batch ends at whichever comes first, which bounds the memory.
 _BATCH_LAUNCHES, _BATCH_SHAPES = 1_000_000, 20_000
 _MOST_TITLE_LINES = 100
+_MOST_AGENTS = 1000
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(?:\.kd| \[clone \.kd\]| \(\.kd\))$")
 _COPY_KERNELS = "__amd_rocclr_"  # HIP copies and fills memory with these, or with the DMA engines, as it sees fit.
@@ -111,29 +112,26 @@ class TraceReader:
 
     def gpus(self, path: Path, name: str) -> dict[str, Gpu]:
         """By `Shape.agent`, from a database or an `agent_info.csv`."""
+        rows: list[Sequence[object]] = []
         if is_database(path, name):
             with self._database(path, name) as database:
-                wanted = ("absolute_index", "name", "product_name")
-                known = _columns_in(database, "rocpd_info_agent") >= set(wanted)
-                query = f"SELECT {', '.join(wanted)} FROM rocpd_info_agent LIMIT 1000"
-                rows = [tuple(str(cell or 0) for cell in row) for row in database.execute(query)] if known else []
+                if _columns_in(database, "rocpd_info_agent") >= {"absolute_index", "name", "product_name"}:
+                    query = "SELECT absolute_index, name, product_name FROM rocpd_info_agent"
+                    rows += islice(database.execute(query), _MOST_AGENTS)
         else:
             with text_of(path, name) as file:
-                rows = [
-                    (
-                        row.get("Logical_Node_Id") or row.get("Node_Id") or "",
-                        row.get("Name") or "",
-                        row.get("Product_Name") or "0",
+                for row in islice(csv.DictReader(_lines(file)), _MOST_AGENTS):
+                    rows.append(
+                        [row.get("Logical_Node_Id", row.get("Node_Id")), row.get("Name"), row.get("Product_Name")]
                     )
-                    for row in islice(csv.DictReader(_lines(file)), 1000)
-                ]
         return {
-            agent: Gpu(plain(target, 40), None if product == "0" else plain(product, 60))
+            str(agent): Gpu(plain(str(target), 40), plain(str(product), 60) if product else None)
             for agent, target, product in rows
-            if target.startswith("gfx")
+            if str(target).startswith("gfx")
         }
 
     def kernel_name(self, spelt: str, name: str) -> str:
+        """Without the suffix of its descriptor."""
         if spelt not in self._names:
             self._letters += len(spelt) + 100
             if self._letters > MAX_BYTES:
@@ -174,15 +172,11 @@ class TraceReader:
     def _kernels_in(self, database: "Connection", name: str) -> Iterator[list[Launches]]:
         """The tables change from one version of the schema to the next, and the views stay."""
         present = _columns_in(database, "kernels")
-        grid, workgroup = (
-            [f"{kind}_{axis}" for axis in "xyz" if f"{kind}_{axis}" in present] for kind in ("grid", "workgroup")
-        )
+        grid = [column for column in ("grid_x", "grid_y", "grid_z") if column in present]
+        workgroup = [column for column in ("workgroup_x", "workgroup_y", "workgroup_z") if column in present]
         spelling, source = "K.name", "kernels K"
-        if (
-            self._symbols
-            and {"kernel_id", "guid"} <= present
-            and {"id", "guid", "kernel_name"} <= _columns_in(database, "rocpd_info_kernel_symbol")
-        ):
+        has_symbols = _columns_in(database, "rocpd_info_kernel_symbol") >= {"id", "guid", "kernel_name"}
+        if self._symbols and has_symbols and present >= {"kernel_id", "guid"}:
             spelling = "COALESCE(NULLIF(S.kernel_name, ''), K.name)"
             source += " LEFT JOIN rocpd_info_kernel_symbol S ON S.id = K.kernel_id AND S.guid = K.guid"
         start, agent = (f"K.{column}" if column in present else "0" for column in ("start", "agent_abs_index"))
@@ -201,9 +195,8 @@ class TraceReader:
             if header is None:
                 raise BadInput(f"{name} has no columns for a kernel's name, start and end. Pass a `kernel_trace.csv`.")
             is_copy = header.find(_NAME) == header.find(["direction"])
-            grid, workgroup = (
-                [at for axis in axes if (at := header.find(axis)) is not None] for axes in (_GRID, _WORKGROUP)
-            )
+            grid = [at for at in map(header.find, _GRID) if at is not None]
+            workgroup = [at for at in map(header.find, _WORKGROUP) if at is not None]
             agent = header.find(["agentid"])
             # The name stands in for a missing agent, and leads to no GPU.
             cells = [header.find(_NAME), header.find(_NAME) if agent is None else agent, *grid, *workgroup]
