@@ -1,9 +1,9 @@
-# Each target installs what it needs into .venv/ and .tools/. The GPU compilers are optional: see README.md.
+# Each target installs what it needs into .venv/ and .tools/. Tests that lack a compiler are skipped: .ci/run has all.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo demo-cliff demo-service test lint
+.PHONY: demo demo-cliff demo-service demo-timing quick test lint
 
 demo: .venv/.kernelbot
 	@examples/fortran/demo
@@ -11,8 +11,14 @@ demo: .venv/.kernelbot
 demo-cliff: .venv/.kernelbot
 	@examples/cliff/demo
 
+demo-timing: .venv/.kernelbot
+	@examples/timing/demo
+
 demo-service: .venv/.dev
 	@.venv/bin/python examples/service/demo.py
+
+quick: .venv/.dev
+	.venv/bin/pytest --numprocesses auto --dist worksteal -q -m 'not needs and not server and not slow' $(PYTEST_FLAGS)
 
 test: .venv/.dev
 	scripts/install-github-schemas

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from kernelbot.binary.scan import scan
 from kernelbot.model import documents
-from tests.support import ROOT, SOURCES, git, kernelbot
+from tests.support import ROOT, SOURCES, git, kernelbot, timing
 from tests.support.act import act, copy_of_the_action
 from tests.support.hosting import Project, prebuilt
 from tests.support.verdicts import failing
@@ -244,6 +245,25 @@ def test_publishing_job_fails_the_check_when_the_build_job_dies(action, project,
 
     assert regressing.check()["conclusion"] == "failure"
     assert "left no result" in regressing.check()["output"]["summary"]
+
+
+@pytest.mark.parametrize("rocm", timing.RELEASES)
+def test_one_input_times_both_sides_in_each_of_rocprofv3s_layouts(action, hub, tmp_path, monkeypatch, rocm):
+    def side(binary, slowed):
+        symbols = (kernel.symbol for kernel in scan([binary]).kernels)
+        times = {symbol: 3000 if symbol == slowed else 1000 for symbol in symbols}
+        return {"kernels.bin": binary, "case.sh": timing.launching(times)}
+
+    for name, value in timing.tracer_on_path(tmp_path / "rocm", rocm).items():
+        monkeypatch.setenv(name, value)
+    project = Project(hub, tmp_path / "timed", side(timing.TWIN[0], None))
+    pull = project.open_pull(side(timing.TWIN[1], "slower_stride"))
+    workflow = SMALLEST.replace("sh build.sh", "cp kernels.bin app\n          run: bash case.sh")
+
+    act(action, project, workflow, "pull_request", pull.event())
+
+    assert (pull.check()["conclusion"], pull.check()["output"]["title"]) == ("failure", "1 GPU kernel is slower")
+    assert "`slower_stride`" in pull.comments[0]["body"]
 
 
 @pytest.mark.needs("capped-flang", "make")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import case, cliff, git, kernelbot
+from tests.support import case, cliff, git, kernelbot, timing
 from tests.support.fake_github import Fault
 from tests.support.fake_github.server import READ
 from tests.support.hosting import Project, prebuilt
@@ -351,6 +351,20 @@ def test_prebuilt_binary_and_saved_scan_are_judged_under_the_target_branchs_poli
 
     assert (done.outputs["regressed"], pull.check()["conclusion"]) == ("1", "failure")
     assert done.result()["settings_edited"]
+
+
+def test_prebuilt_binaries_are_timed_from_the_workflows_own_traces(project, job, tmp_path):
+    pull, inputs = project.open_pull({"README": "Only words."}), {}
+    for side, binary, milliseconds in zip(("base", "head"), timing.TWIN, (1, 3), strict=True):
+        inputs |= {side: str(binary), f"{side}_runs": str(tmp_path / side)}
+        for run in range(6):
+            launches = (f"slower_25,{at * 10**7},{at * 10**7 + milliseconds * 10**6}\n" for at in range(9))
+            (tmp_path / side / str(run)).mkdir(parents=True)
+            (tmp_path / side / str(run) / "trace.csv").write_text("Name,Start,End\n" + "".join(launches))
+
+    result = job("pull_request", pull.event(), **inputs).run().result()
+
+    assert (result["findings"][0]["code"], pull.check()["conclusion"]) == ("slower", "failure")
 
 
 def test_prebuilt_binary_that_is_missing_is_an_error(regressing, job):

@@ -72,8 +72,8 @@ def conclude(plan: Plan, done: Done) -> Result:
     plan, policy = known.plan, known.settings.policy
     if known.unfit_settings or plan.is_skipped:
         unbuilt = change.comparison(plan)
-        head = replace(unbuilt.head, failure=known.unfit_settings)
-        return judge(replace(unbuilt, head=head, skipped=not head.failure), policy)
+        refused = replace(unbuilt.head, failure=known.unfit_settings)
+        return judge(replace(unbuilt, head=refused, skipped=not refused.failure), policy)
     _require_the_flag(known)
     base = known.base or Measurement(flag="off" if known.treatment == "off" else "unknown")
     head = replace(known.head, failure=known.head.failure or known.unfit_run)
