@@ -7,7 +7,7 @@ import pytest
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadInput
 from kernelbot.onboard import compilers
-from kernelbot.onboard.compilers import Machine
+from kernelbot.onboard.compilers import BuildHost
 from kernelbot.onboard.guessing.guess import guesses
 from kernelbot.onboard.guessing.project import Project
 from tests.support import commit
@@ -27,7 +27,7 @@ def guess(tmp_path, machine, monkeypatch):
 
     def first(files, here="."):
         commit(root := tmp_path / "project", files)
-        return next(guesses(Project(Repository.at(root)), Machine(root), "gfx942", here), None)
+        return next(guesses(Project(Repository.at(root)), BuildHost(root), "gfx942", here), None)
 
     return first
 

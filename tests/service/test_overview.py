@@ -51,16 +51,16 @@ def test_page_leads_with_the_regression_its_author_and_its_acceptance(rig, datab
 
 
 @pytest.mark.parametrize(
-    ("later", "fate"),
+    ("later", "status"),
     [
         ([kernel(scratch=256)], "still worse"),
         ([kernel()], "recovered in 0000002"),
         ([], "removed in 0000002"),
     ],
 )
-def test_regression_says_what_became_of_its_kernel(rig, branch, later, fate):
+def test_regression_says_what_became_of_its_kernel(rig, branch, later, status):
     branch.record_all([LIGHT, HEAVY, Snapshot(kernels=later)])
-    assert f"Scratch 0 → 512 B {fate}" in worse(rig)
+    assert f"Scratch 0 → 512 B {status}" in worse(rig)
 
 
 def test_scratch_that_hides_behind_a_dynamic_stack_has_not_recovered(rig, branch):

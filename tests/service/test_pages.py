@@ -10,7 +10,7 @@ from kernelbot.model.result import Result, Side
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.tables import Decision, Point, Run
-from kernelbot.service.store.tasks import Build, Poll
+from kernelbot.service.store.tasks import BuildTask, PollTask
 from kernelbot.service.web import runs as run_page
 from tests.support import SOURCES, case, results
 from tests.support.browser import browser, page  # noqa: F401
@@ -33,7 +33,7 @@ def image(size):
 
 def build_run(rig, branch, **columns):
     with rig.service.database.write() as session:
-        runs.add(session, branch.id, Build(sha(1), "main", 7), "build")
+        runs.add(session, branch.id, BuildTask(sha(1), "main", 7), "build")
         session.flush()
         session.execute(update(Run).where(Run.kind == "build").values(**columns))
     return f"/runs/{rig.runs('build')[0].id}"
@@ -238,7 +238,7 @@ def test_addresses_of_nothing_are_not_found(rig, database):
     branch = Branch(rig)
     branch.record(0, image(1))
     with rig.service.database.write() as session:
-        runs.add(session, branch.id, Poll())
+        runs.add(session, branch.id, PollTask())
     numbers = ["0", "-1", "1", "x", "%00", "²", "9" * 19, "9" * 5000]
     paths = [f"{stem}/{number}" for stem in ("/runs", f"{HOME}/kernels", "/repos/org") for number in numbers]
     for path in [*paths, "/nothing", f"{HOME}?key=%00"]:

@@ -11,7 +11,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, insert, select, text
 
 from kernelbot.binary.scan import scan
-from kernelbot.service import chores
+from kernelbot.service import maintenance
 from kernelbot.service.store import runs
 from kernelbot.service.store.tables import Run
 from tests.stored.test_stored import as_json, holds
@@ -87,7 +87,7 @@ def test_old_commits_are_judged_and_new_ones_follow_them(started_on):
     rig = branch.rig
     assert "yet to compare 1 commit" in words(rig, HOME)
 
-    chores.judge(rig.service.database)
+    maintenance.judge(rig.service.database)
     branch.record(2, scan([ROOT / "examples/fortran/binaries/head/solver"]))
 
     assert "Scratch 0 → 520 B still worse" in words(rig, HOME, section="worse")

@@ -10,7 +10,7 @@ from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.database import pack
 from kernelbot.service.store.tables import Report, Run
-from kernelbot.service.store.tasks import Build
+from kernelbot.service.store.tasks import BuildTask
 from tests.support.service import finished
 
 HOME = "/repos/org/solver"
@@ -31,7 +31,7 @@ class Branch:
 
     def record(self, number, snapshot, key="", subject=None, pushed=None, **details):
         times = (START + day * 86400 for day in (number, pushed or number))
-        commit = timeline.Commit(sha(number), subject or f"Change {number}", *times, **details)
+        commit = timeline.PushedCommit(sha(number), subject or f"Change {number}", *times, **details)
         timeline.record(self.database, self.config, self.id, key, commit, snapshot)
         outcomes.catch_up(self.database, self.id, key)
 
@@ -48,7 +48,7 @@ class Branch:
     def ran(self, number, pull=None, result=None, state="done"):
         """Stores a finished build at once, where many are needed. Gives the path of its page."""
         with self.database.write() as session:
-            runs.add(session, self.id, Build(sha(number), "main", pull), f"build {number} {pull}")
+            runs.add(session, self.id, BuildTask(sha(number), "main", pull), f"build {number} {pull}")
             run = session.scalar(select(Run).order_by(Run.id.desc()).limit(1))
             run.state, run.subject, run.author = state, f"Change {number}", "contributor"
             run.created = START + number * 86400

@@ -18,9 +18,9 @@ from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.text import plain
 from kernelbot.onboard import advice, trial
-from kernelbot.onboard.compilers import NAME, USUAL, Machine
+from kernelbot.onboard.compilers import NAME, USUAL, BuildHost
 from kernelbot.onboard.guessing.project import Project
-from kernelbot.onboard.proposal import ACTION, Proposal, Wishes
+from kernelbot.onboard.proposal import ACTION, InitOptions, Proposal
 from kernelbot.onboard.trial import Trial
 from kernelbot.onboard.writing import Writer
 from kernelbot.settings.schema import SETTINGS_FILE
@@ -65,8 +65,8 @@ def init(tries: bool, force: bool, **given: Any) -> None:
     A compiler that is named in FC, CC, CXX or HIPCXX wins. Of several builds, the one in the current folder does.
     Exits 2, and writes nothing, if --try gives no kernels.
     """
-    repository, wishes = Repository.at(Path.cwd()), Wishes(**given)
-    first = proposal = Proposal(Project(repository), Machine(repository.root, wishes.setup), wishes)
+    repository, options = Repository.at(Path.cwd()), InitOptions(**given)
+    first = proposal = Proposal(Project(repository), BuildHost(repository.root, options.setup), options)
     writer = Writer(repository, first.is_untried_guess, tries, force)
     existing = writer.read(SETTINGS_FILE)
     own = existing if tries and writer.would_keep(SETTINGS_FILE) else None
@@ -100,7 +100,7 @@ def _try(proposal: Proposal, own_settings: str | None) -> Trial:
         progress.note(
             f"Trying {f'the build in {SETTINGS_FILE}' if own_settings else 'this build'}: {proposal.guess.build}"
         )
-        tried = trial.run(proposal.project.repository.root, settings, proposal.wishes.binaries, progress)
+        tried = trial.run(proposal.project.repository.root, settings, proposal.options.binaries, progress)
     if not tried.succeeded:
         _say([*advice.on_failure(proposal, tried, kept=bool(own_settings)), "Nothing was written."], err=True)
         sys.exit(EXIT_CODES["error"])

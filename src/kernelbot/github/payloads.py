@@ -19,7 +19,7 @@ class Label(Struct, frozen=True):
     name: str
 
 
-class Branch(Struct, frozen=True):
+class BranchTip(Struct, frozen=True):
     sha: str = ""
     ref: str = ""
     repo: Repo | None = None  # None once a fork is deleted.
@@ -27,8 +27,8 @@ class Branch(Struct, frozen=True):
 
 class PullRequest(Struct, frozen=True):
     number: int
-    head: Branch
-    base: Branch = Branch()
+    head: BranchTip
+    base: BranchTip = BranchTip()
     state: str = "open"
     labels: tuple[Label, ...] = ()
     updated_at: str | None = None

@@ -86,9 +86,9 @@ def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, O
         yield from _on_success(proposal, trial)
         yield from _on_own_settings(proposal, trial)
     elif outcomes[SETTINGS_FILE] != "Kept":
-        what = "build" if proposal.wishes.build else "guess"
+        what = "build" if proposal.options.build else "guess"
         yield f"This {what} is untried. `kernelbot init --try` builds it once, and finds the binaries."
-    if outcomes[SETTINGS_FILE] != "Kept" and not proposal.wishes.run:
+    if outcomes[SETTINGS_FILE] != "Kept" and not proposal.options.run:
         yield _TIMING
     if outcomes.get(_BUILD_WORKFLOW, "Kept") not in ("Kept", "Updated"):
         yield from _on_the_runner(proposal, trial)
@@ -110,12 +110,12 @@ def on_the_action(proposal: Proposal, *, tried: bool) -> Iterator[str]:
 
 
 def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
-    built, wishes = trial.built, proposal.wishes
+    built, options = trial.built, proposal.options
     targets = sorted({kernel.target for kernel in built.snapshot.kernels})
-    another = " --target chooses another GPU." if not wishes.target and proposal.can_choose_the_target() else ""
+    another = " --target chooses another GPU." if not options.target and proposal.can_choose_the_target() else ""
     yield f"The build has {counted(len(built.snapshot.kernels), 'kernel')} for {', '.join(targets)}.{another}"
-    if wishes.target and not any(target.startswith(wishes.target.partition(":")[0]) for target in targets):
-        yield f"The project chooses its own target, so --target {wishes.target} had no effect."
+    if options.target and not any(target.startswith(options.target.partition(":")[0]) for target in targets):
+        yield f"The project chooses its own target, so --target {options.target} had no effect."
     if built.logged:
         yield f"The build exited 0, yet {built.logged.summary}. Some kernels may be missing: see {trial.log}."
     if left_out := trial.search.left_out:
@@ -123,7 +123,7 @@ def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
     for message in trial.search.unreadable:
         if "holds only" not in message:
             yield f"This was left out of `binaries`: {message}"
-    yield from _on_this_shell(wishes.setup or "")
+    yield from _on_this_shell(options.setup or "")
 
 
 def _on_this_shell(setup: str) -> Iterator[str]:
@@ -152,7 +152,7 @@ def _on_the_runner(proposal: Proposal, trial: Trial | None) -> Iterator[str]:
             f"The workflow will fail in its container: {obstacle}. "
             "Pass --container none, or give the action `packages` or an `image`."
         )
-    elif obstacle and not proposal.wishes.container:
+    elif obstacle and not proposal.options.container:
         yield (
             f"The workflow has `container: none`, because {obstacle}. So a pull request's build runs on the runner "
             "itself. To confine it, give the action a `container`, with `packages` or an `image` for the build."

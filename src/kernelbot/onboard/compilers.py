@@ -106,7 +106,7 @@ class Compiler(NamedTuple):
 
 
 @dataclass
-class Machine:
+class BuildHost:
     """As a build's shell finds it once `setup` has run in `folder`."""
 
     folder: Path

@@ -14,7 +14,7 @@ from kernelbot.git import origin
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadSettings
 from kernelbot.onboard import runner, settings_text, workflows
-from kernelbot.onboard.compilers import Machine, program_of
+from kernelbot.onboard.compilers import BuildHost, program_of
 from kernelbot.onboard.guessing import guess as guessing
 from kernelbot.onboard.guessing.guess import Guess
 from kernelbot.onboard.guessing.project import Project
@@ -29,7 +29,7 @@ _OTHER_FORGE = re.compile(r"\b(gitlab|bitbucket|codeberg|gitea|forgejo)\b")
 _EXPORTED_COMPILERS = re.compile(r"^(export (FC|CC|CXX|HIPCXX)=('[^']*'|[^\s;]+)(; |$))+")
 
 
-class Wishes(NamedTuple):
+class InitOptions(NamedTuple):
     """What the user has said. The rest is guessed."""
 
     build: str | None = None
@@ -44,29 +44,29 @@ class Wishes(NamedTuple):
 @dataclass(frozen=True)
 class Proposal:
     project: Project
-    machine: Machine
-    wishes: Wishes
+    machine: BuildHost
+    options: InitOptions
     own_settings: str = ""  # The text of a file that keeps all but the proposed keys.
 
     @cached_property
     def guess(self) -> Guess:
-        if self.wishes.build:
-            return guessing.for_command(self.wishes.build, self.project, self.machine)
+        if self.options.build:
+            return guessing.for_command(self.options.build, self.project, self.machine)
         return next(self.guesses(), Guess())
 
     def guesses(self, *, insists: bool = False) -> Iterator[Guess]:
         here = os.path.relpath(Path.cwd(), self.project.repository.root)
-        return guessing.guesses(self.project, self.machine, self.wishes.target, here, insists=insists)
+        return guessing.guesses(self.project, self.machine, self.options.target, here, insists=insists)
 
     def can_choose_the_target(self) -> bool:
         """The user's own command fixes it, and so may the project."""
-        first, second = (replace(self, wishes=self.wishes._replace(target=name)) for name in ("gfx908", "gfx942"))
+        first, second = (replace(self, options=self.options._replace(target=name)) for name in ("gfx908", "gfx942"))
         return first.guess.build != second.guess.build
 
     @cached_property
     def action(self) -> str | None:
         """On another host the same name is someone else's, so only a project on that host may use it."""
-        if named := self.wishes.action or next(iter(self._actions_in_use), None):
+        if named := self.options.action or next(iter(self._actions_in_use), None):
             return named
         ours = origin.installed_from()
         theirs = origin.remote(self.project.repository.ask("config", "remote.origin.url") or "")
@@ -84,27 +84,27 @@ class Proposal:
         guess = self.guess
         compiler = next((each.command for each in guess.compilers[:1] if each.program or not tried), None)
         return Settings(
-            build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries, run=self.wishes.run
+            build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries, run=self.options.run
         )
 
     def settings_to_try(self) -> str:
-        return self._settings_text(self.settings(self.wishes.binaries, tried=True), is_a_guess=False)
+        return self._settings_text(self.settings(self.options.binaries, tried=True), is_a_guess=False)
 
     def runner(self, trial: Trial | None) -> Runner:
         guess = self.guess
         tools = [path for tool in guess.tools if (path := self.machine.which(tool))]
         needs = Needs(
-            f"{self.wishes.setup}\n{guess.build}", guess.compilers, tools, trial.search.libraries if trial else ()
+            f"{self.options.setup}\n{guess.build}", guess.compilers, tools, trial.search.libraries if trial else ()
         )
-        return runner.choose(needs, self.wishes.container, tried=trial is not None)
+        return runner.choose(needs, self.options.container, tried=trial is not None)
 
     def binaries(self, trial: Trial | None) -> tuple[str, ...]:
-        return trial.search.patterns if trial else self.wishes.binaries or self.guess.binaries
+        return trial.search.patterns if trial else self.options.binaries or self.guess.binaries
 
     def files(self, trial: Trial | None) -> dict[str, str]:
         """By their paths in the repository."""
         tried, chosen = trial is not None, self.runner(trial)
-        is_a_guess = not (tried or (self.wishes.build and self.wishes.binaries))
+        is_a_guess = not (tried or (self.options.build and self.options.binaries))
         settings = self._settings_text(self.settings(self.binaries(trial), tried=tried), is_a_guess=is_a_guess)
         if self.action is None:
             return {SETTINGS_FILE: settings}
@@ -118,13 +118,13 @@ class Proposal:
 
     @cached_property
     def _untold(self) -> "Proposal":
-        machine = Machine(self.machine.folder) if self.machine.setup else self.machine
-        return Proposal(self.project, machine, Wishes(action=self.action))
+        machine = BuildHost(self.machine.folder) if self.machine.setup else self.machine
+        return Proposal(self.project, machine, InitOptions(action=self.action))
 
     def updated(self, name: str, text: str, trial: Trial | None = None) -> str:
         """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
         if name != SETTINGS_FILE and self.action:
-            return _with_action(text, self._actions_in_use if self.wishes.action else [], self.action)
+            return _with_action(text, self._actions_in_use if self.options.action else [], self.action)
         if trial and (guessed := self._guessed_binaries(text)) is not None:
             text = settings_text.with_binaries(text, guessed, self.binaries(trial))
         return settings_text.as_tried(text) if trial else text
@@ -138,30 +138,30 @@ class Proposal:
     def following(self, text: str) -> "Proposal":
         """For settings that stay as they are. A trial of any others would be lost, after hours."""
         own = file.parse(text.encode(errors="surrogateescape"))
-        asks_for_another = self.wishes._replace(container=None, action=None) != Wishes()
+        asks_for_another = self.options._replace(container=None, action=None) != InitOptions()
         if not own.build or asks_for_another or (settings_text.UNTRIED in text and self._names_a_compiler_not_in(text)):
             raise BadSettings(
                 f"{SETTINGS_FILE} exists, so what the trial finds could not be written. Add --force to replace it."
             )
-        wishes = self.wishes._replace(
+        options = self.options._replace(
             build=own.build,
             binaries=own.binaries if self._guessed_binaries(text) is None else (),
             setup=own.setup,
             run=own.run,
-            container=self.wishes.container or ("none" if own.launcher else None),
+            container=self.options.container or ("none" if own.launcher else None),
         )
-        return Proposal(self.project, Machine(self.machine.folder, None if own.launcher else own.setup), wishes)
+        return Proposal(self.project, BuildHost(self.machine.folder, None if own.launcher else own.setup), options)
 
     def over(self, text: str) -> "Proposal":
         """For settings that get a new guess. Their `setup` is the user's, and the guess may need it."""
         own = file.salvage(text.encode(errors="surrogateescape")).settings
-        wishes = self.wishes._replace(
-            setup=self.wishes.setup or own.setup,
-            run=self.wishes.run or own.run,
-            container=self.wishes.container or ("none" if own.launcher else None),
+        options = self.options._replace(
+            setup=self.options.setup or own.setup,
+            run=self.options.run or own.run,
+            container=self.options.container or ("none" if own.launcher else None),
         )
-        machine = Machine(self.machine.folder, None if own.launcher else wishes.setup)
-        return Proposal(self.project, machine if machine.can_be_set_up else self.machine, wishes, text)
+        machine = BuildHost(self.machine.folder, None if own.launcher else options.setup)
+        return Proposal(self.project, machine if machine.can_be_set_up else self.machine, options, text)
 
     def _settings_text(self, settings: Settings, *, is_a_guess: bool) -> str:
         merged = self.own_settings and settings_text.merged(self.own_settings, settings, is_a_guess=is_a_guess)
@@ -173,9 +173,9 @@ class Proposal:
 
     def _setup(self) -> str | None:
         """A guess names its compilers. The user's own command may take them from this shell, which no runner has."""
-        named = (each for each in self.guess.compilers if self.wishes.build and os.environ.get(each.language.variable))
+        named = (each for each in self.guess.compilers if self.options.build and os.environ.get(each.language.variable))
         exports = [f"export {each.language.variable}={shlex.quote(each.command)}" for each in named]
-        rest = _EXPORTED_COMPILERS.sub("", self.wishes.setup or "") if exports else self.wishes.setup
+        rest = _EXPORTED_COMPILERS.sub("", self.options.setup or "") if exports else self.options.setup
         return "; ".join([*exports, *filter(None, [rest])]) or None
 
 

@@ -14,14 +14,23 @@ from kernelbot.builds.shell.job import Stopped
 from kernelbot.github.errors import Forbidden, GitHubError, Unauthorized, Unavailable
 from kernelbot.github.publishing import Unpublished
 from kernelbot.model.errors import KernelbotError
-from kernelbot.service import chores
+from kernelbot.service import maintenance
 from kernelbot.service.context import Service
 from kernelbot.service.stages import builder, commands, polling, publisher
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import retention, runs
 from kernelbot.service.store.runs import Lane, Next
 from kernelbot.service.store.tables import KnownRepository, Run
-from kernelbot.service.store.tasks import Branches, Build, Command, Follow, Poll, Pull, Task, Workflow
+from kernelbot.service.store.tasks import (
+    BranchesTask,
+    BuildTask,
+    CommandTask,
+    FollowTask,
+    PollTask,
+    PullTask,
+    Task,
+    WorkflowTask,
+)
 from kernelbot.settings.schema import seconds
 
 _QUICK_THREADS = 4
@@ -55,10 +64,10 @@ class Worker:
     def once(self) -> None:
         """Polls, and does all that is due."""
         with self._logging_errors():
-            chores.poll(self._service, self._sleep)
+            maintenance.poll(self._service, self._sleep)
         self.drain()
         retention.trim(self._database, self._service.config)
-        while chores.judge(self._database):
+        while maintenance.judge(self._database):
             pass
 
     def drain(self) -> None:
@@ -156,12 +165,12 @@ class Worker:
                     runs.retry(session, run, "Its worker died.", is_fault=True, at_once=True)
 
     def _do_chores(self, poll_seconds: float) -> None:
-        if chores.take(self._database, chores.TRIM, _HOUR):
+        if maintenance.take(self._database, maintenance.TRIM, _HOUR):
             retention.trim(self._database, self._service.config)
-        if chores.take(self._database, chores.POLL, poll_seconds):
-            chores.poll(self._service, self._sleep)
-        if chores.take(self._database, chores.JUDGE, _HOUR):
-            chores.judge(self._database)
+        if maintenance.take(self._database, maintenance.POLL, poll_seconds):
+            maintenance.poll(self._service, self._sleep)
+        if maintenance.take(self._database, maintenance.JUDGE, _HOUR):
+            maintenance.judge(self._database)
 
     def _repeat(self, action: Callable[[], None]) -> None:
         while not self._stop.is_set():
@@ -212,26 +221,26 @@ def perform(claim: Claim) -> Next:
     if claim.run.stage == "close":
         return _close(claim, task)
     match task:
-        case Build():
+        case BuildTask():
             return _BUILD_STAGES[claim.run.stage](claim, task)
-        case Workflow():
+        case WorkflowTask():
             return publisher.publish(claim, task)
-        case Follow():
+        case FollowTask():
             return publisher.follow(claim, task)
-        case Command():
+        case CommandTask():
             return commands.carry_out(claim, task)
-        case Pull():
+        case PullTask():
             return polling.pull(claim, task)
-        case Branches():
+        case BranchesTask():
             return polling.branches(claim, task)
-        case Poll():
+        case PollTask():
             return polling.poll(claim, task)
 
 
 def _close(claim: Claim, task: Task) -> Next:
     """A run that was cancelled or given up leaves no check open."""
-    if isinstance(task, Build):
+    if isinstance(task, BuildTask):
         builder.close(claim, task)
-    elif isinstance(task, Workflow | Follow):
+    elif isinstance(task, WorkflowTask | FollowTask):
         publisher.close(claim, task)
     return Next("cancelled" if claim.run.superseded else "failed")

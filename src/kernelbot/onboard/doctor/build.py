@@ -34,7 +34,7 @@ class Observation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Build:
+class WorkflowBuild:
     root: Path
     settings: Settings  # With the step's inputs and the user's flags laid over them.
     inputs: Inputs  # Without the unknown ones.
@@ -78,16 +78,16 @@ class Build:
 
 def builds_of(
     workflows: Sequence[WorkflowFile], root: Path, own: Settings, overrides: Mapping[str, object]
-) -> Iterator[Build]:
+) -> Iterator[WorkflowBuild]:
     """A step that compares finished binaries has none. One with a wrong input is reported with its workflow."""
     steps = [step for workflow in workflows for step in workflow.steps() if step.builds]
     for step in (step for step in steps if not step.given.get("head")):
         with suppress(BadSettings):
             inputs = inputs_of(step, root)
             settings = file.override(file.override(own, inputs.overrides()), overrides)
-            yield Build(root, settings, inputs, _unknown(step), step)
+            yield WorkflowBuild(root, settings, inputs, _unknown(step), step)
     if not steps:
-        yield Build(root, file.override(own, overrides), Inputs(container="none"))
+        yield WorkflowBuild(root, file.override(own, overrides), Inputs(container="none"))
 
 
 def inputs_of(step: ActionStep, root: Path) -> Inputs:

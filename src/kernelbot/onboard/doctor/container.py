@@ -13,8 +13,8 @@ from pathlib import Path
 from kernelbot.builds.secrets import Secrets
 from kernelbot.builds.shell.environment import without_secrets
 from kernelbot.onboard import runner
-from kernelbot.onboard.compilers import Machine
-from kernelbot.onboard.doctor.build import Build, Observation
+from kernelbot.onboard.compilers import BuildHost
+from kernelbot.onboard.doctor.build import Observation, WorkflowBuild
 from kernelbot.pipeline.sandbox import containers
 from kernelbot.pipeline.sandbox.containers import Container, Launch, Runtime
 
@@ -34,7 +34,7 @@ _LOOK_AROUND = f"""
 _ON_THE_HOST = "Set the action's `container: none`."
 
 
-def examine(build: Build) -> Iterator[Observation]:
+def examine(build: WorkflowBuild) -> Iterator[Observation]:
     if not build.step:
         return
     if "container" in build.unknown:
@@ -111,7 +111,7 @@ def _complaint(answer: subprocess.CompletedProcess[str]) -> str:
     return " ".join(Secrets.of(os.environ).mask(answer.stderr).split())[-300:]
 
 
-def _out_of_reach(build: Build) -> Iterator[Observation]:
+def _out_of_reach(build: WorkflowBuild) -> Iterator[Observation]:
     """What no mount can mend."""
     settings = build.settings
     if settings.launcher:
@@ -123,7 +123,7 @@ def _out_of_reach(build: Build) -> Iterator[Observation]:
                 yield Observation("toolchain", "problem", message, _ON_THE_HOST)
 
 
-def _left_outside(build: Build) -> Iterator[Observation]:
+def _left_outside(build: WorkflowBuild) -> Iterator[Observation]:
     for folder in build.toolchain_folders:
         if not folder.exists():
             message = f"{folder}, in the workflow's `toolchain`, is not on this machine."
@@ -132,7 +132,7 @@ def _left_outside(build: Build) -> Iterator[Observation]:
     if build.elsewhere or found.problem or not (found.compiler and found.program):
         return
     mounted = [place for folder in (build.root, *build.toolchain_folders) for place in (folder, folder.resolve())]
-    program, version = Path(found.program), Machine(build.root, build.setup).version(found.compiler)
+    program, version = Path(found.program), BuildHost(build.root, build.setup).version(found.compiler)
     own, *behind = runner.folders_of(program, version)
     for path, folder in [(program, own), *((folder, folder) for folder in behind)]:
         if not any(each.is_relative_to(place) for each in (path, path.resolve()) for place in mounted):

@@ -9,7 +9,7 @@ from pathlib import Path
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.onboard.doctor import container, programs, workflows
-from kernelbot.onboard.doctor.build import Build, Observation, builds_of
+from kernelbot.onboard.doctor.build import Observation, WorkflowBuild, builds_of
 from kernelbot.onboard.guessing.guess import ASSIGNMENTS
 from kernelbot.onboard.settings_text import UNTRIED
 from kernelbot.onboard.workflows import read
@@ -52,7 +52,7 @@ def _observations(folder: Path, overrides: Mapping[str, object]) -> Iterator[Obs
     yield from workflows.examine(found, root)
 
 
-def _examine_settings(build: Build) -> Iterator[Observation]:
+def _examine_settings(build: WorkflowBuild) -> Iterator[Observation]:
     settings, path = build.settings, build.root / SETTINGS_FILE
     if problem := next(_problems(build), None):
         yield problem
@@ -65,7 +65,7 @@ def _examine_settings(build: Build) -> Iterator[Observation]:
         yield Observation("settings", "ok", f"`{settings.build}` makes {', '.join(settings.binaries)}.")
 
 
-def _problems(build: Build) -> Iterator[Observation]:
+def _problems(build: WorkflowBuild) -> Iterator[Observation]:
     settings, repository = build.settings, Repository(build.root)
     checked = [name for name in _CHECKED if name not in build.unknown]
     for name in ("build", "binaries"):
@@ -87,7 +87,7 @@ def _problems(build: Build) -> Iterator[Observation]:
             yield Observation("settings", "problem", str(error))
 
 
-def _of_the_command(command: str, build: Build) -> Iterator[Observation]:
+def _of_the_command(command: str, build: WorkflowBuild) -> Iterator[Observation]:
     parsed = subprocess.run(["bash", "-O", "extglob", "-n"], input=command, capture_output=True, errors="replace")
     if parsed.returncode:
         complaint = parsed.stderr.partition("\n")[0].removeprefix("bash: ")

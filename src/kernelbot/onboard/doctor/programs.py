@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from kernelbot.builds.probe import Toolchain, probe
 from kernelbot.git.repository import GitError, Repository
-from kernelbot.onboard.compilers import LANGUAGES, WRAPPERS, Machine, program_of
-from kernelbot.onboard.doctor.build import Build, Observation
+from kernelbot.onboard.compilers import LANGUAGES, WRAPPERS, BuildHost, program_of
+from kernelbot.onboard.doctor.build import Observation, WorkflowBuild
 from kernelbot.onboard.guessing.guess import for_command, tools_of
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
@@ -21,7 +21,7 @@ _SETS_ITS_OWN_PATH = re.compile(r"\bPATH=|(^|[;&|\s])(module|ml|source|\.|spack|
 _NAMED_COMPILER = re.compile(r"(?:\b(?:FC|CC|CXX|HIPCXX|HIPCC)|_COMPILER)=['\"]?([\w./+-]+)")
 
 
-def examine(build: Build) -> Iterator[Observation]:
+def examine(build: WorkflowBuild) -> Iterator[Observation]:
     if build.toolchain.problem:
         fix = f"Install the compiler, or correct `compiler` and `setup` in {SETTINGS_FILE}."
         yield _missing(build, "compiler", build.toolchain.problem, fix)
@@ -34,13 +34,13 @@ def examine(build: Build) -> Iterator[Observation]:
         yield from _launcher(launcher)
 
 
-def _missing(build: Build, subject: str, message: str, fix: str) -> Observation:
+def _missing(build: WorkflowBuild, subject: str, message: str, fix: str) -> Observation:
     if build.elsewhere:
         return Observation(subject, "warning", message, f"Perhaps nothing, since {build.elsewhere}.")
     return Observation(subject, "problem", message, fix)
 
 
-def _compiler(build: Build) -> Iterator[Observation]:
+def _compiler(build: WorkflowBuild) -> Iterator[Observation]:
     settings, found = build.settings, build.toolchain
     if found.compiler:
         yield Observation("compiler", "ok", _named(found))
@@ -55,10 +55,10 @@ def _compiler(build: Build) -> Iterator[Observation]:
     yield _flag(settings, found)
 
 
-def _likely_compilers(build: Build) -> Iterator[str]:
+def _likely_compilers(build: WorkflowBuild) -> Iterator[str]:
     with suppress(GitError):
         guess = for_command(
-            build.settings.build or "", Project(Repository(build.root)), Machine(build.root, build.setup)
+            build.settings.build or "", Project(Repository(build.root)), BuildHost(build.root, build.setup)
         )
         yield from (compiler.command for compiler in guess.compilers if compiler.works)
     yield from (name for name in _USUAL_COMPILERS if _is_on_path(name, build.toolchain))
@@ -86,7 +86,7 @@ def _flag(settings: Settings, toolchain: Toolchain) -> Observation:
     return Observation("flag", "warning", f"The compiler lacks {option}, so both sides are built without it.", fix)
 
 
-def _not_on_path(build: Build) -> list[str]:
+def _not_on_path(build: WorkflowBuild) -> list[str]:
     """The default image has the build tools. A compiler that the settings name has a row of its own."""
     command = "" if "build" in build.unknown else build.settings.build or ""
     if _SETS_ITS_OWN_PATH.search(command):

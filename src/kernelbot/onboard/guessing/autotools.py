@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from kernelbot.onboard.guessing import guards
-from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, System, assignments
 from kernelbot.onboard.guessing.guards import ON, Line, uncommented
 from kernelbot.onboard.guessing.project import Project
 
@@ -16,7 +16,7 @@ def _lines(project: Project, file: str) -> list[Line]:
     return [Line(text, {}) for text in uncommented(f"{source or project.read(file)}\n{makefile}").split("\n")]
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     declared = re.findall(r"AC_ARG_(ENABLE|WITH)\(\s*\[?([\w-]+)", found.text)
     offered = [f"--{verb.lower()}-{name}" for verb, name in declared] + re.findall(r"--enable-[\w-]+", found.text)
     option = guards.by_name([{name: ON} for name in offered], found.offloaded)
@@ -29,7 +29,7 @@ def _command(found: BuildFile) -> Command:
     words = [*([] if is_generated else ["autoreconf --install &&"]), "./configure", *option, *assignments(variables)]
     programs = " ".join(re.findall(r"(?m)^bin_PROGRAMS\s*=(.*)", found.text)).split()
     tools = ["make"] if is_generated else ["autoreconf", "make"]
-    return Command(
+    return BuildCommand(
         [*words, "&& make", *found.make_jobs], [name for name in programs if "$" not in name], found.folder, tools
     )
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kernelbot.onboard import compilers as targets
-from kernelbot.onboard.compilers import ASSUMED, FORTRAN, HIP, LANGUAGES, Compiler, Language, Machine
+from kernelbot.onboard.compilers import ASSUMED, FORTRAN, HIP, LANGUAGES, BuildHost, Compiler, Language
 from kernelbot.onboard.guessing import guards
 from kernelbot.onboard.guessing.guards import ON, Line, Options
 from kernelbot.onboard.guessing.project import Project, is_aside
@@ -24,7 +24,7 @@ _SEES_TO_MPI = re.compile(
 _TAKES_TRIPLE = re.compile(rf"-fopenmp-targets={_VARIABLE}")
 
 
-class Command(NamedTuple):
+class BuildCommand(NamedTuple):
     words: Sequence[str]  # Quoted for the shell already.
     products: Sequence[str] = ()  # Patterns for the programs that the build file declares.
     folder: str = "."  # Where the command runs, and what `products` are relative to.
@@ -35,14 +35,14 @@ class Command(NamedTuple):
 class System(NamedTuple):
     name: str  # A pattern for that of its file.
     read: Callable[[Project, str], list[Line]]  # Gives none for a file that cannot start a build.
-    command: Callable[["BuildFile"], Command]
+    command: Callable[["BuildFile"], BuildCommand]
     declares_fortran: bool = False  # Its files build Fortran only if they name that language.
 
 
 @dataclass(frozen=True)
 class BuildFile:
     project: Project
-    machine: Machine
+    machine: BuildHost
     chosen_target: str | None
     system: System
     file: str

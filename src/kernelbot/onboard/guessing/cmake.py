@@ -14,7 +14,7 @@ from msgspec import Struct
 from kernelbot.model.errors import BadInput
 from kernelbot.onboard.compilers import CXX, HIP, Compiler, program_of
 from kernelbot.onboard.guessing import guards
-from kernelbot.onboard.guessing.build_file import JOBS, BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.build_file import JOBS, BuildCommand, BuildFile, System, assignments
 from kernelbot.onboard.guessing.guards import ON, Line, Options, Syntax
 from kernelbot.onboard.guessing.project import Project
 
@@ -81,7 +81,7 @@ def _declared(text: str) -> set[str]:
     return {"".join(names) for names in _DECLARED.findall(text)}
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     build = "cmake-build" if "build" in found.project.files else "build"
     preset = choose(found)
     settled = preset.variables if preset else {}
@@ -102,7 +102,7 @@ def _command(found: BuildFile) -> Command:
     make = ["cmake", "--build", build, *(["--config", "Release"] if preset and preset.is_multi_config else [])]
     words = [shlex.join(configure), *assignments(variables, "-D"), "&&", shlex.join(make), JOBS]
     products = [f"{build}/**/{name}" for name in _products(found.text)]
-    return Command(words, products, tools=["cmake"], compilers=found.compilers)
+    return BuildCommand(words, products, tools=["cmake"], compilers=found.compilers)
 
 
 def _targets(found: BuildFile) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from kernelbot.onboard.compilers import CXX, FORTRAN, C
-from kernelbot.onboard.guessing.build_file import BuildFile, Command, System
+from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, System
 from kernelbot.onboard.guessing.guards import ON, Line, uncommented
 from kernelbot.onboard.guessing.project import Project
 
@@ -22,7 +22,7 @@ def _lines(project: Project, file: str) -> list[Line]:
     return lines
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     features = ",".join(found.switches)
     words = ["fpm", "build", *(["--features", features] if features else ["--profile", "release"])]
     for compiler in found.compilers:
@@ -30,7 +30,7 @@ def _command(found: BuildFile) -> Command:
             # fpm's release profile gives flang no optimization level.
             flags = ["-O3", *([] if found.has_own_flags else found.flags(compiler))]
             words += [f"{prefix}compiler", compiler.command, f"{prefix}flag", " ".join(flags)]
-    return Command([shlex.join(words)], ["build/*/app/*"], found.folder, ["fpm"])
+    return BuildCommand([shlex.join(words)], ["build/*/app/*"], found.folder, ["fpm"])
 
 
 SYSTEM = System(r"fpm\.toml", _lines, _command)

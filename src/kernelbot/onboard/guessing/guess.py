@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelbot.onboard.compilers import HIP, LANGUAGES, WRAPPERS, Compiler, Machine
+from kernelbot.onboard.compilers import HIP, LANGUAGES, WRAPPERS, BuildHost, Compiler
 from kernelbot.onboard.guessing import autotools, cmake, fpm, make, meson, script
 from kernelbot.onboard.guessing.build_file import BuildFile
 from kernelbot.onboard.guessing.guards import uncommented
@@ -39,7 +39,7 @@ class Guess(NamedTuple):
 
 
 def guesses(
-    project: Project, machine: Machine, target: str | None, preferred: str, *, insists: bool = False
+    project: Project, machine: BuildHost, target: str | None, preferred: str, *, insists: bool = False
 ) -> Iterator[Guess]:
     """The likeliest first. `preferred` is the folder that the user is in."""
     found = [
@@ -54,7 +54,7 @@ def guesses(
     return map(_guess, sorted(usable, key=lambda each: _rank(each, preferred)))
 
 
-def for_command(build: str, project: Project, machine: Machine) -> Guess:
+def for_command(build: str, project: Project, machine: BuildHost) -> Guess:
     """A build that the user gives has only the compilers that it, the environment or its files name."""
     words = re.findall(r"[\w./+-]+", build)
     tools = tools_of(build)

@@ -6,7 +6,7 @@ import shlex
 
 from kernelbot.onboard.compilers import CXX, FORTRAN, HIP, LANGUAGES, C, Compiler, Language
 from kernelbot.onboard.guessing import guards
-from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, System, assignments
 from kernelbot.onboard.guessing.guards import ON, Line, Options, Syntax
 from kernelbot.onboard.guessing.project import Project
 
@@ -60,7 +60,7 @@ def _assigned(lines: list[Line]) -> dict[str, str]:
     return {match[1]: match[2] for line in lines if (match := _ASSIGNMENT.fullmatch(line.text))}
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     reached = [line for line in found.lines if line.needs.items() <= found.switches.items()]
     assigned, options = _assigned(reached), found.options("1") | found.target_variables()
     variables: dict[str, str] = {}
@@ -79,7 +79,7 @@ def _command(found: BuildFile) -> Command:
     folder = [] if found.folder == "." else ["-C", shlex.quote(found.folder)]
     words = [*assignments(wrapped), "make", *folder, *found.make_jobs, *assignments(options | variables)]
     products = _products("\n".join(line.text for line in reached), assigned | options)
-    return Command(words, [posixpath.normpath(f"{found.folder}/{name}") for name in products], tools=tools)
+    return BuildCommand(words, [posixpath.normpath(f"{found.folder}/{name}") for name in products], tools=tools)
 
 
 def _flags_in(command: str) -> list[str]:

@@ -5,7 +5,7 @@ import shlex
 
 from kernelbot.onboard.compilers import CXX, FORTRAN, C
 from kernelbot.onboard.guessing import guards
-from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, System, assignments
 from kernelbot.onboard.guessing.guards import ON, Line, Options, Syntax
 from kernelbot.onboard.guessing.project import Project
 
@@ -47,7 +47,7 @@ def _held_options(text: str) -> dict[str, str]:
     return dict(re.findall(rf"(\w+)\s*=\s*{_OPTION}", text))
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     build = "meson-build" if "build" in found.project.files else "build"
     compilers = [compiler for compiler in found.compilers if compiler.language in _LANGUAGE_NAMES]
     words = assignments({compiler.language.variable: compiler.command for compiler in compilers})
@@ -63,7 +63,9 @@ def _command(found: BuildFile) -> Command:
         # Given to `setup`, they would bring in LLVM's linker wrapper, which Meson does not know for a linker.
         words += ["&& meson configure", build, *assignments(flags, "-D")]
     products = re.findall(r"\bexecutable\s*\(\s*'([\w.+-]+)'", found.text)
-    return Command([*words, "&& meson compile -C", build], [f"{build}/**/{name}" for name in products], tools=["meson"])
+    return BuildCommand(
+        [*words, "&& meson compile -C", build], [f"{build}/**/{name}" for name in products], tools=["meson"]
+    )
 
 
 def _targets(found: BuildFile) -> dict[str, str]:

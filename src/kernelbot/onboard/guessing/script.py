@@ -5,7 +5,7 @@ import re
 import shlex
 
 from kernelbot.onboard.guessing import guards
-from kernelbot.onboard.guessing.build_file import BuildFile, Command, System, assignments
+from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, System, assignments
 from kernelbot.onboard.guessing.guards import Line, uncommented
 from kernelbot.onboard.guessing.project import Project
 
@@ -27,7 +27,7 @@ def _lines(project: Project, file: str) -> list[Line]:
     return [Line(line, {}) for line in uncommented(text).splitlines()] if "." in file or text.startswith("#!") else []
 
 
-def _command(found: BuildFile) -> Command:
+def _command(found: BuildFile) -> BuildCommand:
     text = found.text
     configuration = _configuration(found)
     own_flags = found.has_own_flags or configuration is not None
@@ -44,7 +44,7 @@ def _command(found: BuildFile) -> Command:
     words = ["bash", script] if "sh" in shebang or not shebang.startswith("#!") else [f"./{script}"]
     arguments = [posixpath.relpath(configuration, folder)] if configuration else _choice(found)
     products = [name for name in re.findall(r"\s-o\s+([\w./+-]+)(?=\s|$)", text) if not name.endswith(".o")]
-    return Command([*assignments(variables), shlex.join(words + arguments)], products, folder)
+    return BuildCommand([*assignments(variables), shlex.join(words + arguments)], products, folder)
 
 
 def _choice(found: BuildFile) -> list[str]:

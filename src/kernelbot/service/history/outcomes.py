@@ -21,7 +21,7 @@ from kernelbot.pipeline.conclude import Sides, conclude
 from kernelbot.pipeline.gating.gate import Gate
 from kernelbot.report.headline import title
 from kernelbot.service.history import timeline
-from kernelbot.service.history.timeline import Entry, Tracked
+from kernelbot.service.history.timeline import MeasuredCommit, Tracked
 from kernelbot.service.store.database import Database
 from kernelbot.service.store.tables import Outcome, Point, PointDetails
 from kernelbot.settings.schema import Settings
@@ -47,7 +47,7 @@ class Harm(Struct, frozen=True):
 class Judged(NamedTuple):
     result: Result
     tracks: list[int]  # Of each pair's kernel.
-    policy_of: Entry | None  # The commit whose policy judged. None for the default policy.
+    policy_of: MeasuredCommit | None  # The commit whose policy judged. None for the default policy.
 
 
 def catch_up(database: Database, repository_id: int, key: str) -> None:
@@ -103,7 +103,7 @@ def _worse(result: Result) -> Iterator[int]:
                 yield at
 
 
-def compare(session: Session, base: Entry, head: Entry) -> Judged:
+def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Judged:
     """Under the base's policy, as a pull request is. Where that was not stored, under head's."""
     stored = ((entry, _settings(session, entry)) for entry in (base, head))
     policy_of, settings = next(((entry, found) for entry, found in stored if found), (None, Settings()))
@@ -122,7 +122,7 @@ def compare(session: Session, base: Entry, head: Entry) -> Judged:
     return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
 
 
-def _settings(session: Session, entry: Entry) -> Settings | None:
+def _settings(session: Session, entry: MeasuredCommit) -> Settings | None:
     stored = session.scalar(select(PointDetails.settings).where(PointDetails.point_id == entry.id))
     return msgspec.json.decode(stored, type=Settings) if stored else None
 
@@ -134,9 +134,10 @@ def _measured(snapshot: Snapshot, option: str) -> Measurement:
 
 
 def _without_code_gates(settings: Settings) -> Settings:
-    """No machine code is stored, so a policy that insists on reading it would fail every commit."""
+    """No machine code is stored, so that is only noted. A policy that insists on it would fail every commit."""
     chosen = settings.policy.severity
-    kept = {code: chosen[code] for code in chosen if not (kind_of(code).disassembled or code == "code-not-read")}
+    kept = {code: chosen[code] for code in chosen if not kind_of(code).disassembled}
+    kept["code-not-read"] = "off" if chosen.get("code-not-read") == "off" else "advice"
     return replace(settings, policy=replace(settings.policy, severity=kept))
 
 

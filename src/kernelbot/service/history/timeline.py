@@ -115,7 +115,7 @@ def _likeness(kernel: Kernel) -> int:
     return xxhash.xxh3_64_intdigest("\0".join(parts).encode())
 
 
-class Size(NamedTuple):
+class ImageSize(NamedTuple):
     """Stored with each point, as an array."""
 
     binary: str
@@ -127,7 +127,7 @@ class Size(NamedTuple):
 class Count(NamedTuple):
     """One image of the latest commit. If it has OpenMP kernels, they alone are counted."""
 
-    size: Size
+    size: ImageSize
     values: dict[int, int]  # By place in the line, in order: at the first, and wherever the count changed.
 
     @property
@@ -138,7 +138,7 @@ class Count(NamedTuple):
 def encoded(snapshot: Snapshot) -> str:
     every = Counter(kernel.image for kernel in snapshot.kernels)
     openmp = Counter(kernel.image for kernel in snapshot.kernels if needs_the_flag(kernel))
-    return msgspec.json.encode([Size(*image, every[image], openmp[image]) for image in sorted(every)]).decode()
+    return msgspec.json.encode([ImageSize(*image, every[image], openmp[image]) for image in sorted(every)]).decode()
 
 
 def along(stored: Sequence[str]) -> list[Count]:
@@ -158,8 +158,8 @@ def along(stored: Sequence[str]) -> list[Count]:
     return [Count(count.size, _changes(count.values)) for count in counts]
 
 
-def _decoded(stored: str) -> dict[Image, Size]:
-    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[Size])}
+def _decoded(stored: str) -> dict[Image, ImageSize]:
+    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[ImageSize])}
 
 
 @lru_cache(maxsize=1)  # Binaries are seldom renamed.
@@ -175,7 +175,7 @@ def _changes(values: dict[int, int]) -> dict[int, int]:
     return changes
 
 
-class Commit(NamedTuple):
+class PushedCommit(NamedTuple):
     sha: str
     subject: str  # A whole message will do.
     committed: float
@@ -184,7 +184,7 @@ class Commit(NamedTuple):
     settings: Settings | None = None
 
 
-class Entry(NamedTuple):
+class MeasuredCommit(NamedTuple):
     """A point without its contents. Entries sort along the branch."""
 
     position: int
@@ -208,7 +208,7 @@ class _Rewrite(NamedTuple):
 
 
 def record(
-    database: Database, config: Config, repository_id: int, key: str, commit: Commit, snapshot: Snapshot
+    database: Database, config: Config, repository_id: int, key: str, commit: PushedCommit, snapshot: Snapshot
 ) -> None:
     """Keep a commit's snapshot, in place of any that it had, and drop what is too old.
 
@@ -246,11 +246,11 @@ def record(
             return
 
 
-def line(session: Session, repository_id: int, key: str) -> list[Entry]:
+def line(session: Session, repository_id: int, key: str) -> list[MeasuredCommit]:
     """Oldest first."""
-    columns = [*(getattr(Point, name) for name in Entry._fields[:-1]), PointDetails.author]
+    columns = [*(getattr(Point, name) for name in MeasuredCommit._fields[:-1]), PointDetails.author]
     rows = session.execute(select(*columns).join(PointDetails).where(*on_line(repository_id, key)))
-    return sorted(Entry(*row) for row in rows)
+    return sorted(MeasuredCommit(*row) for row in rows)
 
 
 def on_line(repository_id: int, key: str) -> tuple[ColumnElement[bool], ...]:
@@ -261,7 +261,7 @@ def keys(session: Session, repository_id: int) -> list[str]:
     return sorted(session.scalars(select(Point.key).where(Point.repository_id == repository_id).distinct()))
 
 
-def contents(session: Session, entry: Entry) -> Tracked:
+def contents(session: Session, entry: MeasuredCommit) -> Tracked:
     """Raises NoResultFound if retention has dropped the point."""
     same = Point.id == entry.id, Point.commit == entry.commit  # SQLite may give a dropped point's id to another.
     snapshot, tracks = session.execute(select(Point.snapshot, Point.tracks).where(*same)).one()
@@ -291,15 +291,17 @@ def removed(session: Session, repository_id: int, key: str, present: Set[int]) -
     return list(reversed(found.values()))
 
 
-def _entry(commit: Commit, old: Sequence[Entry]) -> Entry:
+def _entry(commit: PushedCommit, old: Sequence[MeasuredCommit]) -> MeasuredCommit:
     """Its id is 0 unless the commit is known. A force push can make a known commit the tip again."""
     known = next((each for each in old if each.commit == commit.sha), None)
     position = max(round(commit.pushed * 1000), known.position if known else 0)
     subject, author = first_line(commit.subject), commit.author and first_line(commit.author)
-    return Entry(position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, author)
+    return MeasuredCommit(
+        position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, author
+    )
 
 
-def _for_judging(commit: Commit) -> str | None:
+def _for_judging(commit: PushedCommit) -> str | None:
     if commit.settings is None:
         return None
     kept = Settings(policy=commit.settings.policy, stabilize_option=commit.settings.stabilize_option)
@@ -307,7 +309,12 @@ def _for_judging(commit: Commit) -> str | None:
 
 
 def _rewrites(
-    session: Session, old: list[Entry], new: list[Entry], oldest: Entry, entry: Entry, snapshot: Snapshot
+    session: Session,
+    old: list[MeasuredCommit],
+    new: list[MeasuredCommit],
+    oldest: MeasuredCommit,
+    entry: MeasuredCommit,
+    snapshot: Snapshot,
 ) -> dict[str, _Rewrite]:
     """By commit. The oldest point that is kept has a step for every kernel."""
     rewrites = {}
@@ -320,8 +327,8 @@ def _rewrites(
 
 
 def _followed(
-    session: Session, old: list[Entry], new: list[Entry], entry: Entry, snapshot: Snapshot
-) -> Iterator[tuple[Entry, Tracked, Tracked]]:
+    session: Session, old: list[MeasuredCommit], new: list[MeasuredCommit], entry: MeasuredCommit, snapshot: Snapshot
+) -> Iterator[tuple[MeasuredCommit, Tracked, Tracked]]:
     """Each point from the first that the entry disturbs, until the tracks are again as they were."""
     at = new.index(entry)
     was_at = next((index for index, each in enumerate(old) if each.id == entry.id), None)
@@ -366,7 +373,7 @@ def _drop_unused_keys(session: Session, repository_id: int, since: float) -> Non
     session.execute(delete(Point).where(ours, Point.key.in_(session.scalars(unused).all())))
 
 
-def tracks_of(session: Session, line: Sequence[Entry], result: Result, at: float) -> list[int | None]:
+def tracks_of(session: Session, line: Sequence[MeasuredCommit], result: Result, at: float) -> list[int | None]:
     """The track of each kernel of a pull request's result. `at` is when its run was received.
 
     The base's kernels are sought where the branch then stood, and a kernel that it added among the latest.
@@ -383,7 +390,7 @@ def tracks_of(session: Session, line: Sequence[Entry], result: Result, at: float
     return found
 
 
-def _kernel_partners(session: Session, entry: Entry, kernels: list[Kernel | None]) -> list[int | None]:
+def _kernel_partners(session: Session, entry: MeasuredCommit, kernels: list[Kernel | None]) -> list[int | None]:
     side = Snapshot(kernels=[kernel for kernel in kernels if kernel])
     tracks = iter(inherited(contents(session, entry), side))
     return [next(tracks) if kernel else None for kernel in kernels]

@@ -26,7 +26,7 @@ from kernelbot.service.environment import state_folder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.tables import Run
-from kernelbot.service.store.tasks import Author, Build, HeadCommit
+from kernelbot.service.store.tasks import Author, BuildTask, HeadCommit
 
 _KEPT_LINES = 200
 _KEPT_LOG_BYTES = 256 << 10
@@ -46,7 +46,7 @@ class BuildFolder:
         clone = Clone.create(folder / "repository", url, server, token)
         self._clone = replace(clone, environment=clone.environment | _END_A_STALLED_FETCH)
 
-    def compare(self, task: Build) -> Result:
+    def compare(self, task: BuildTask) -> Result:
         head = self._clone.commit(task.commit)
         if task.queued_on:
             base = gate = self._clone.commit(task.queued_on)

@@ -22,7 +22,7 @@ from kernelbot.service.store import runs
 from kernelbot.service.store.database import pack, unpack
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
-from kernelbot.service.store.tasks import Build
+from kernelbot.service.store.tasks import BuildTask
 from kernelbot.settings.schema import CommentMode
 
 OVERTAKEN = "The pull request changed, so this build was cancelled."
@@ -31,13 +31,13 @@ _APPROVE = Button("Approve", "Build this commit of the fork", "approve", ("error
 _FETCH_ATTEMPTS = 3
 
 
-def current_build(session: Session, repository_id: int, task: Build) -> Run | None:
+def current_build(session: Session, repository_id: int, task: BuildTask) -> Run | None:
     """The run that stands for a pull request, if it is of this very commit and base."""
     standing = runs.builds(session, repository_id, Run.pull == task.pull, ~Run.superseded)
     return next((run for run, its_task in standing if its_task == task), None)
 
 
-def replace_builds(session: Session, claim: Claim, pull: int, task: Build | None, reason: str) -> None:
+def replace_builds(session: Session, claim: Claim, pull: int, task: BuildTask | None, reason: str) -> None:
     for run, older in runs.builds(session, claim.repository.id, Run.pull == pull, ~Run.superseded):
         # A result still stands when its pull request is reopened.
         if not older.queued_on and (task or run.state in UNFINISHED):
@@ -53,12 +53,12 @@ def comment_mode(claim: Claim, branch: str, commit: str) -> CommentMode:
         return "always"
 
 
-def is_approved(session: Session, repository_id: int, task: Build) -> bool:
+def is_approved(session: Session, repository_id: int, task: BuildTask) -> bool:
     same = (Decision.repository_id == repository_id, Decision.commit == task.commit, Decision.pull == task.pull)
     return not task.from_fork or bool(session.scalar(select(Decision.run_id).where(*same, Decision.verb == "approve")))
 
 
-def start(claim: Claim, task: Build) -> Next:
+def start(claim: Claim, task: BuildTask) -> Next:
     if task.pull is None:
         return Next("queued", stage="build")
     with claim.read() as session:
@@ -75,7 +75,7 @@ def start(claim: Claim, task: Build) -> Next:
     return Next("waiting", "It waits for someone with write access to approve the fork's commit.")
 
 
-def build(claim: Claim, task: Build) -> Next:
+def build(claim: Claim, task: BuildTask) -> Next:
     if _stored_result(claim):  # The worker died just after storing it.
         return Next("queued", stage="publish")
     try:
@@ -93,7 +93,7 @@ def build(claim: Claim, task: Build) -> Next:
         return Next("queued", stage="publish", problem=str(error)) if task.pull else Next("failed", str(error))
 
 
-def publish(claim: Claim, task: Build) -> Next:
+def publish(claim: Claim, task: BuildTask) -> Next:
     def obtain() -> Result:
         if result := _stored_result(claim):
             return result
@@ -104,12 +104,12 @@ def publish(claim: Claim, task: Build) -> Next:
     return Next()
 
 
-def close(claim: Claim, task: Build) -> None:
+def close(claim: Claim, task: BuildTask) -> None:
     if task.pull:
         publishing.conclude(claim.client, _target(claim.run, task), claim.run.problem or "", _options(claim, task))
 
 
-def _compare(claim: Claim, task: Build, folder: build_folder.BuildFolder) -> Next:
+def _compare(claim: Claim, task: BuildTask, folder: build_folder.BuildFolder) -> Next:
     result = folder.compare(task)
     report = Report(
         run_id=claim.run.id, key="", verdict=result.verdict, title=headline.title(result), result=pack(result)
@@ -125,11 +125,11 @@ def _stored_result(claim: Claim) -> Result | None:
     return unpack(packed, Result) if packed else None
 
 
-def _target(run: Run, task: Build, attempt: int = 1) -> Target:
+def _target(run: Run, task: BuildTask, attempt: int = 1) -> Target:
     # Runs on one commit are ordered by their time, since a new database would count from 1 again.
     order = targets.Attempt(int(run.created * 1e6), attempt)
     return Target(task.commit, task.pull, queued=task.queued_on is not None, run=order)
 
 
-def _options(claim: Claim, task: Build, comment: CommentMode = "never") -> Options:
+def _options(claim: Claim, task: BuildTask, comment: CommentMode = "never") -> Options:
     return claim.options(comment=comment, target=_target(claim.run, task))

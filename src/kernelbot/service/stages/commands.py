@@ -22,13 +22,13 @@ from kernelbot.service.store import runs
 from kernelbot.service.store.database import unpack
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import Decision, Report, Run
-from kernelbot.service.store.tasks import Build, Command, ListedRun, Verb
+from kernelbot.service.store.tasks import BuildTask, CommandTask, ListedRun, Verb
 
 _COMMIT = re.compile(r"\b[0-9a-f]{7,}\b")
 _HELP = "The commands are `/kernelbot accept [COMMIT] REASON`, `/kernelbot rerun` and `/kernelbot approve`."
 
 
-def carry_out(claim: Claim, command: Command) -> Next:
+def carry_out(claim: Claim, command: CommandTask) -> Next:
     """Only people with write access are answered, so that nobody else can make the App comment."""
     client = claim.client
     if command.verb != "withdraw" and not repository.can_write(client, command.by):
@@ -49,7 +49,7 @@ def carry_out(claim: Claim, command: Command) -> Next:
     return Next()
 
 
-def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _accept(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     if not (command.argument or command.commit or command.is_label):
         raise Refused(commands.NO_REASON)
     command = structs.replace(command, argument=commands.reason(claim.client, pull, command.argument))
@@ -65,19 +65,19 @@ def _accept(claim: Claim, command: Command, pull: PullRequest) -> None:
         raise Refused(commands.NOTHING_FAILS.format(pull.head.sha[:7]))
 
 
-def _withdraw(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _withdraw(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     accepting.withdraw(claim.client, Target(pull.head.sha, pull.number), _options(claim, pull))
     _copy_acceptances(claim, command, pull)
     with claim.write() as session:
         _record(session, claim, command, pull)
 
 
-def _rerun(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _rerun(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     if claim.builder is None:
         _rerun_workflows(claim, pull)
     with claim.write() as session:
         if claim.builder and not session.get(Decision, claim.run.id):
-            task = Build.of(pull)
+            task = BuildTask.of(pull)
             if not builder.is_approved(session, claim.repository.id, task):
                 raise Refused(f"This commit of the fork is not approved. Comment `/kernelbot approve {task.commit}`.")
             builder.replace_builds(session, claim, pull.number, task, "The build was started again.")
@@ -102,9 +102,9 @@ def _rerun_workflows(claim: Claim, pull: PullRequest) -> None:
         raise Refused(f"The workflow cannot be run again. {error}") from error
 
 
-def _approve(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _approve(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     """The approval must be for a commit that the person named, or that was known to be the head when they spoke."""
-    task, found = Build.of(pull), _COMMIT.search(command.commit or command.argument.lower())
+    task, found = BuildTask.of(pull), _COMMIT.search(command.commit or command.argument.lower())
     named = found[0] if found else ""
     how = f"Read {task.commit[:7]}, and comment `/kernelbot approve {task.commit}`."
     if not (claim.builder and task.from_fork):
@@ -123,11 +123,11 @@ def _approve(claim: Claim, command: Command, pull: PullRequest) -> None:
             runs.move(session, current, Next("queued", stage="start"))
 
 
-def _help(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _help(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     raise Refused(_HELP)
 
 
-_VERBS: dict[Verb, Callable[[Claim, Command, PullRequest], None]] = {
+_VERBS: dict[Verb, Callable[[Claim, CommandTask, PullRequest], None]] = {
     "accept": _accept,
     "withdraw": _withdraw,
     "rerun": _rerun,
@@ -136,7 +136,7 @@ _VERBS: dict[Verb, Callable[[Claim, Command, PullRequest], None]] = {
 }
 
 
-def _pull_of_check(claim: Claim, command: Command) -> int | None:
+def _pull_of_check(claim: Claim, command: CommandTask) -> int | None:
     """GitHub names no pull request for a check on a fork's commit, but the check remembers it."""
     found = checks.of_every_key(claim.client, command.commit or "")
     return next((check.state.pull for check in found if command.check in (None, check.run.name)), None)
@@ -148,13 +148,13 @@ def _options(claim: Claim, pull: PullRequest) -> Options:
     return structs.replace(claim.options(comment=comment), details_url=None)
 
 
-def _record(session: Session, claim: Claim, command: Command, pull: PullRequest) -> None:
+def _record(session: Session, claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     where = {"run_id": claim.run.id, "repository_id": claim.repository.id, "pull": pull.number, "commit": pull.head.sha}
     at, reason = command.at.timestamp(), command.argument or None
     session.merge(Decision(**where, verb=command.verb, by=command.by, at=at, reason=reason))
 
 
-def _copy_acceptances(claim: Claim, command: Command, pull: PullRequest) -> None:
+def _copy_acceptances(claim: Claim, command: CommandTask, pull: PullRequest) -> None:
     """The checks hold what is accepted, and the stored reports follow them."""
     for check in checks.of_every_key(claim.client, pull.head.sha):
         if check.state.verdict != "fail":

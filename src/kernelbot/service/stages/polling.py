@@ -19,7 +19,17 @@ from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import WEEK, Next
 from kernelbot.service.store.tables import UNFINISHED, KnownRepository, Run
-from kernelbot.service.store.tasks import Branches, Build, Command, Id, ListedRun, Poll, Pull, Sha, Verb
+from kernelbot.service.store.tasks import (
+    BranchesTask,
+    BuildTask,
+    CommandTask,
+    Id,
+    ListedRun,
+    PollTask,
+    PullTask,
+    Sha,
+    Verb,
+)
 
 QUEUE_BRANCHES = "refs/heads/gh-readonly-queue/"
 
@@ -37,13 +47,13 @@ class _Ref(Struct):
     object: _Object
 
 
-def poll(claim: Claim, _: Poll) -> Next:
+def poll(claim: Claim, _: PollTask) -> Next:
     """Results go into the queue before the commands that may be about them."""
     began = time.time()
     since = max((claim.repository.polled or 0) - _OVERLAP, began - WEEK)
     if claim.builder:
         with claim.write() as session:
-            runs.add(session, claim.repository.id, Branches())
+            runs.add(session, claim.repository.id, BranchesTask())
     else:
         _poll_workflow(claim)
     _poll_pulls(claim, since)
@@ -53,31 +63,31 @@ def poll(claim: Claim, _: Poll) -> Next:
     return Next()
 
 
-def pull(claim: Claim, task: Pull) -> Next:
+def pull(claim: Claim, task: PullTask) -> Next:
     now = repository.pull_request(claim.client, task.number)
     labelled = repository.label_events(claim.client, task.number, ACCEPT_LABEL) if now.state == "open" else []
     with claim.write() as session:
         if now.state != "open":
             builder.replace_builds(session, claim, now.number, None, "The pull request was closed.")
-        elif claim.builder and not builder.current_build(session, claim.repository.id, Build.of(now)):
-            builder.replace_builds(session, claim, now.number, Build.of(now), builder.OVERTAKEN)
+        elif claim.builder and not builder.current_build(session, claim.repository.id, BuildTask.of(now)):
+            builder.replace_builds(session, claim, now.number, BuildTask.of(now), builder.OVERTAKEN)
         for event in labelled:
             if event.actor and _is_new(claim, event.created_at):
                 verb: Verb = "accept" if event.event == "labeled" else "withdraw"
-                command = Command(verb, event.actor.login, event.created_at, now.number, is_label=True)
+                command = CommandTask(verb, event.actor.login, event.created_at, now.number, is_label=True)
                 runs.add(session, claim.repository.id, command, f"label {event.id}")
     return Next()
 
 
-def branches(claim: Claim, _: Branches) -> Next:
+def branches(claim: Claim, _: BranchesTask) -> Next:
     client, default = claim.client, claim.repository.default_branch
     wanted = [
-        Build(ref.object.sha, group["branch"], queued_pull(ref.ref), queued_on=group["base"])
+        BuildTask(ref.object.sha, group["branch"], queued_pull(ref.ref), queued_on=group["base"])
         for ref in client.get(f"git/matching-refs/{QUEUE_BRANCHES.removeprefix('refs/')}", list[_Ref])
         if (group := _GROUP.fullmatch(ref.ref))
     ]
     with suppress(NotFound):
-        wanted.append(Build(client.get(f"git/ref/heads/{quote(default)}", _Ref).object.sha, default))
+        wanted.append(BuildTask(client.get(f"git/ref/heads/{quote(default)}", _Ref).object.sha, default))
     with claim.write() as session:
         for run, task in runs.builds(session, claim.repository.id, Run.state.in_(UNFINISHED)):
             if task.queued_on and task not in wanted:
@@ -110,11 +120,11 @@ def _poll_pulls(claim: Claim, since: float) -> None:
             updated = datetime.fromisoformat(each.updated_at).timestamp() if each.updated_at else since
             to_build = claim.builder and updated > time.time() - WEEK
             if updated >= since or (
-                to_build and not builder.current_build(session, claim.repository.id, Build.of(each))
+                to_build and not builder.current_build(session, claim.repository.id, BuildTask.of(each))
             ):
                 numbers.add(number)
         for number in sorted(numbers):
-            runs.add(session, claim.repository.id, Pull(number))
+            runs.add(session, claim.repository.id, PullTask(number))
 
 
 def _poll_comments(claim: Claim, since: float) -> None:
@@ -149,5 +159,5 @@ def notice(session: Session, repository_id: int, pull: int, comment: ListedComme
     if not words or not comment.user or comment.updated_at not in (None, comment.created_at):
         return
     verb = cast(Verb, words.verb) if words.verb in ("accept", "rerun", "approve") else "help"
-    command = Command(verb, comment.user.login, comment.created_at, pull, argument=words.argument)
+    command = CommandTask(verb, comment.user.login, comment.created_at, pull, argument=words.argument)
     runs.add(session, repository_id, command, f"comment {comment.id}")

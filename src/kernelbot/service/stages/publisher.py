@@ -14,7 +14,7 @@ from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import Next
 from kernelbot.service.store.tables import KnownRepository
-from kernelbot.service.store.tasks import Follow, ListedRun, Workflow
+from kernelbot.service.store.tasks import FollowTask, ListedRun, WorkflowTask
 from kernelbot.settings.schema import Settings
 
 _CHECKED_EVENTS = ("pull_request", "merge_group")
@@ -28,12 +28,12 @@ def notice(session: Session, config: Config, repository: KnownRepository, run: L
     name = f"{run.id} {run.run_attempt}"
     if run.status == "completed" and (run.event in _CHECKED_EVENTS or _is_on_default_branch(repository, run)):
         # A fork's run also counts as completed while it waits for approval.
-        runs.add(session, repository.id, Workflow(run), f"workflow {name} {run.conclusion}")
+        runs.add(session, repository.id, WorkflowTask(run), f"workflow {name} {run.conclusion}")
     elif run.event in _CHECKED_EVENTS and config.follows(repository.name):
-        runs.add(session, repository.id, Follow(run), f"follow {name}")
+        runs.add(session, repository.id, FollowTask(run), f"follow {name}")
 
 
-def follow(claim: Claim, task: Follow) -> Next:
+def follow(claim: Claim, task: FollowTask) -> Next:
     """Whoever opens a check sees it ended, although the delivery that would say so may be lost."""
     client = claim.client
     run = client.get(f"actions/runs/{task.run.id}", ListedRun)
@@ -50,7 +50,7 @@ def follow(claim: Claim, task: Follow) -> Next:
     return Next("queued", stage="publish", delay=_FOLLOW_SECONDS)
 
 
-def publish(claim: Claim, task: Workflow) -> Next:
+def publish(claim: Claim, task: WorkflowTask) -> Next:
     client, run = claim.client, task.run
     if run.event not in _CHECKED_EVENTS:
         return recording.from_workflow(claim, run)
@@ -69,7 +69,7 @@ def publish(claim: Claim, task: Workflow) -> Next:
     return outcome
 
 
-def close(claim: Claim, task: Workflow | Follow) -> None:
+def close(claim: Claim, task: WorkflowTask | FollowTask) -> None:
     """Fails the checks that the run leaves without a result."""
     run = task.run
     if run.event not in _CHECKED_EVENTS:

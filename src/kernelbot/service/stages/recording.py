@@ -11,13 +11,13 @@ from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.stages.build_folder import BuildFolder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store.runs import Next
-from kernelbot.service.store.tasks import Build, HeadCommit, ListedRun
+from kernelbot.service.store.tasks import BuildTask, HeadCommit, ListedRun
 from kernelbot.settings.schema import Settings
 
 _FAILURES = ("failure", "timed_out", "startup_failure")
 
 
-def from_build(claim: Claim, task: Build, head: HeadCommit, folder: BuildFolder) -> Next:
+def from_build(claim: Claim, task: BuildTask, head: HeadCommit, folder: BuildFolder) -> Next:
     commit = _commit(claim, task.commit, head, claim.run.created)
     snapshot = folder.baseline(task.commit)
     if snapshot is None:
@@ -59,15 +59,15 @@ def _expected_keys(claim: Claim) -> list[str]:
         return list(claim.publisher.keys) or timeline.keys(session, claim.repository.id)
 
 
-def _commit(claim: Claim, sha: str, head: HeadCommit, pushed: float) -> timeline.Commit:
+def _commit(claim: Claim, sha: str, head: HeadCommit, pushed: float) -> timeline.PushedCommit:
     settings = Settings()
     with suppress(NotFound):
         settings = repository.settings_at(claim.client, sha).settings
     committed = head.timestamp.timestamp() if head.timestamp else pushed
-    return timeline.Commit(sha, head.message, committed, pushed, head.author_name, settings)
+    return timeline.PushedCommit(sha, head.message, committed, pushed, head.author_name, settings)
 
 
-def _keep(claim: Claim, key: str, commit: timeline.Commit, snapshot: Snapshot) -> None:
+def _keep(claim: Claim, key: str, commit: timeline.PushedCommit, snapshot: Snapshot) -> None:
     service = claim.service
     timeline.record(service.database, service.config, claim.repository.id, key, commit, snapshot)
     outcomes.catch_up(service.database, claim.repository.id, key)

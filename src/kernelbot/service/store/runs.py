@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session, aliased
 
 from kernelbot.model.text import plain
 from kernelbot.service.store.tables import UNFINISHED, Run, Stage, State
-from kernelbot.service.store.tasks import Build, Follow, HeadCommit, Poll, Task, Workflow, kind_of
+from kernelbot.service.store.tasks import BuildTask, FollowTask, HeadCommit, PollTask, Task, WorkflowTask, kind_of
 
 Lane = Literal["quick", "build"]
 """Builds have threads of their own, so that a command never waits behind one."""
@@ -51,10 +51,10 @@ class _About(NamedTuple):
 
 
 def _about(task: Task) -> _About:
-    if isinstance(task, Workflow | Follow):
+    if isinstance(task, WorkflowTask | FollowTask):
         run, head = task.run, task.run.head_commit or HeadCommit()
         return _About(run.head_sha, None, run.event == "push", head.subject or None, head.author_name)
-    return _About(task.commit, task.pull, task.pull is None) if isinstance(task, Build) else _About()
+    return _About(task.commit, task.pull, task.pull is None) if isinstance(task, BuildTask) else _About()
 
 
 def _insert_unless(*same: ColumnElement[bool]) -> Insert:
@@ -82,10 +82,10 @@ def task_of(run: Run) -> Task:
     return task
 
 
-def builds(session: Session, repository_id: int, *conditions: ColumnElement[bool]) -> list[tuple[Run, Build]]:
+def builds(session: Session, repository_id: int, *conditions: ColumnElement[bool]) -> list[tuple[Run, BuildTask]]:
     """Oldest first."""
-    found = select(Run).where(Run.repository_id == repository_id, Run.kind == kind_of(Build), *conditions)
-    return [(run, msgspec.json.decode(run.task, type=Build)) for run in session.scalars(found.order_by(Run.id))]
+    found = select(Run).where(Run.repository_id == repository_id, Run.kind == kind_of(BuildTask), *conditions)
+    return [(run, msgspec.json.decode(run.task, type=BuildTask)) for run in session.scalars(found.order_by(Run.id))]
 
 
 def first_due(session: Session, lane: Lane, most_builds: int) -> Run | None:
@@ -137,7 +137,7 @@ def retry(session: Session, run: Run, cause: str, *, is_fault: bool, at_once: bo
     run.attempts += 1
     run.faults += is_fault
     # The next poll is a poll's retry.
-    if run.faults < MAX_FAULTS and run.attempts < _MAX_ATTEMPTS and run.kind != kind_of(Poll):
+    if run.faults < MAX_FAULTS and run.attempts < _MAX_ATTEMPTS and run.kind != kind_of(PollTask):
         move(session, run, Next("queued", cause, delay=0 if at_once else min(2**run.attempts, _LONGEST_DELAY)))
     elif run.commit and run.stage != "close":
         move(session, run, Next("queued", stage="close", problem=f"kernelbot gave up on this run. {cause}"))

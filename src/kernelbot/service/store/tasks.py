@@ -40,23 +40,23 @@ class ListedRun(WorkflowRun, frozen=True):
     head_commit: HeadCommit | None = None
 
 
-class _Task(Struct, frozen=True, tag=str.lower, omit_defaults=True):
+class _Task(Struct, frozen=True, tag=lambda name: name.removesuffix("Task").lower(), omit_defaults=True):
     pass
 
 
-class Workflow(_Task, frozen=True):
+class WorkflowTask(_Task, frozen=True):
     """Publish a finished workflow run, or keep its snapshot."""
 
     run: ListedRun
 
 
-class Follow(_Task, frozen=True):
+class FollowTask(_Task, frozen=True):
     """Show a workflow run's checks as in progress, and watch until it ends."""
 
     run: ListedRun
 
 
-class Build(_Task, frozen=True):
+class BuildTask(_Task, frozen=True):
     commit: str
     branch: str  # The one that the change is for. Without `pull`, the commit is on it and is built alone.
     pull: int | None = None
@@ -68,7 +68,7 @@ class Build(_Task, frozen=True):
         return cls(pull.head.sha, pull.base.ref, pull.number, pull.from_fork)
 
 
-class Command(_Task, frozen=True):
+class CommandTask(_Task, frozen=True):
     verb: Verb
     by: str
     at: datetime
@@ -79,21 +79,21 @@ class Command(_Task, frozen=True):
     is_label: bool = False
 
 
-class Pull(_Task, frozen=True):
+class PullTask(_Task, frozen=True):
     """Catch up with a pull request as it is now, so that the order of deliveries cannot matter."""
 
     number: Id
 
 
-class Branches(_Task, frozen=True):
+class BranchesTask(_Task, frozen=True):
     """Catch up with the default branch and the merge queue."""
 
 
-class Poll(_Task, frozen=True):
+class PollTask(_Task, frozen=True):
     """Catch up with the whole repository."""
 
 
-Task = Workflow | Follow | Build | Command | Pull | Branches | Poll
+Task = WorkflowTask | FollowTask | BuildTask | CommandTask | PullTask | BranchesTask | PollTask
 
 
 def first_line(text: str) -> str:

@@ -7,7 +7,7 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from kernelbot.service.store.tables import Decision, Run
-from kernelbot.service.web import asking
+from kernelbot.service.web import query
 from kernelbot.service.web.runs import Summary, matching, shown_runs, summaries
 
 _ROWS = 25
@@ -21,14 +21,14 @@ class Accepted(NamedTuple):
 
 class AcceptanceList(NamedTuple):
     rows: list[Accepted]
-    page: asking.Page
+    page: query.Page
 
 
 def listing(session: Session, repository_id: int, search: str) -> AcceptanceList:
     wanted = _decisions(repository_id, "accept")
     if search:
         wanted = wanted.where(matching(search, Decision.pull, Decision.commit, Decision.by, Decision.reason))
-    page = asking.page(session.scalar(select(func.count()).select_from(wanted.order_by(None).subquery())) or 0, _ROWS)
+    page = query.page(session.scalar(select(func.count()).select_from(wanted.order_by(None).subquery())) or 0, _ROWS)
     found = session.scalars(wanted.offset(page.start).limit(page.size)).all()
     return AcceptanceList(_described(session, repository_id, found), page)
 

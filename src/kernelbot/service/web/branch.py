@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from kernelbot.service.history import timeline
-from kernelbot.service.history.timeline import Entry
+from kernelbot.service.history.timeline import MeasuredCommit
 from kernelbot.service.store.tables import Outcome, Point, Run
 from kernelbot.service.web.runs import Summary, shown_runs, summaries
 
@@ -17,13 +17,13 @@ _MERGED = re.compile(r"^Merge pull request #([0-9]{1,15}) |\(#([0-9]{1,15})\)$")
 _SHORTEST_PREFIX = 4
 
 
-class Commit(NamedTuple):
+class BranchCommit(NamedTuple):
     sha: str
     subject: str
     author: str | None
     time: float
     run: int | None  # The latest that built it, while that is kept.
-    entry: Entry | None = None  # None unless it was measured.
+    entry: MeasuredCommit | None = None  # None unless it was measured.
     outcome: Outcome | None = None  # None also for the oldest, and until a worker has compared it.
     attempt: Summary | None = None  # Says why it was not measured.
 
@@ -61,7 +61,7 @@ class Branch:
         of_line = select(Outcome).join(Point).where(*timeline.on_line(repository_id, key))
         outcomes = {each.point_id: each for each in session.scalars(of_line)}
         self.measured = [
-            Commit(it.commit, it.subject, it.author, it.committed, runs.get(it.commit), it, outcomes.get(it.id))
+            BranchCommit(it.commit, it.subject, it.author, it.committed, runs.get(it.commit), it, outcomes.get(it.id))
             for it in self.line
         ]
         kept = select(Point.commit).where(*timeline.on_line(repository_id, key))
@@ -70,44 +70,44 @@ class Branch:
         self.commits = sorted([*self.measured, *map(_unmeasured, reversed(attempts))], key=_position)
         self._places = {commit.sha: place for place, commit in enumerate(self.commits)}
 
-    def __getitem__(self, sha: str) -> Commit:
+    def __getitem__(self, sha: str) -> BranchCommit:
         return self.commits[self._places[sha]]
 
-    def starting_with(self, typed: str) -> list[Commit]:
+    def starting_with(self, typed: str) -> list[BranchCommit]:
         prefix = typed.lower()
         return [each for each in self.commits if each.sha.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX]
 
-    def before(self, commit: Commit) -> Commit | None:
+    def before(self, commit: BranchCommit) -> BranchCommit | None:
         """The nearest that was measured."""
         return _first_measured(reversed(self.commits[: self._places[commit.sha]]))
 
-    def after(self, commit: Commit) -> Commit | None:
+    def after(self, commit: BranchCommit) -> BranchCommit | None:
         """The nearest that was measured."""
         return _first_measured(self.commits[self._places[commit.sha] + 1 :])
 
-    def between(self, base: Commit, head: Commit) -> Sequence[Commit]:
+    def between(self, base: BranchCommit, head: BranchCommit) -> Sequence[BranchCommit]:
         """Those after `base`, up to and with `head`. Empty unless `base` is the older."""
         return self.commits[self._places[base.sha] + 1 : self._places[head.sha] + 1]
 
-    def skipped_before(self, commit: Commit) -> Sequence[Commit]:
+    def skipped_before(self, commit: BranchCommit) -> Sequence[BranchCommit]:
         """The commits without a snapshot whose changes first show in this one."""
         return self.between(base, commit)[:-1] if (base := self.before(commit)) else []
 
-    def unmeasured_tip(self) -> Sequence[Commit]:
+    def unmeasured_tip(self) -> Sequence[BranchCommit]:
         return self.between(self.measured[-1], self.commits[-1]) if self.measured else self.commits
 
     def uncompared(self) -> int:
         return sum(commit.outcome is None for commit in self.measured[1:])
 
 
-def _unmeasured(attempt: Summary) -> Commit:
+def _unmeasured(attempt: Summary) -> BranchCommit:
     run = attempt.run
-    return Commit(run.commit or "", run.subject or "", run.author, attempt.pushed, run.id, attempt=attempt)
+    return BranchCommit(run.commit or "", run.subject or "", run.author, attempt.pushed, run.id, attempt=attempt)
 
 
-def _position(commit: Commit) -> float:
+def _position(commit: BranchCommit) -> float:
     return commit.entry.position if commit.entry else round(commit.time * 1000)
 
 
-def _first_measured(commits: Iterable[Commit]) -> Commit | None:
+def _first_measured(commits: Iterable[BranchCommit]) -> BranchCommit | None:
     return next((commit for commit in commits if commit.entry), None)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kernelbot.model.metrics import Metric
 from kernelbot.report.table import Tone, figures
-from kernelbot.service.history.timeline import Entry
+from kernelbot.service.history.timeline import MeasuredCommit
 
 _MOST_INTERVALS = 5
 _MOST_DOTS = 100  # More would cover the line and each other.
@@ -15,7 +15,7 @@ _MOST_DOTS = 100  # More would cover the line and each other.
 class Dot(NamedTuple):
     x: float
     y: float
-    entry: Entry
+    entry: MeasuredCommit
     text: str
     tone: Tone
 
@@ -36,7 +36,7 @@ class Chart(NamedTuple):
     limit: float | None
 
 
-def chart(line: Sequence[Entry], metric: Metric, values: Mapping[int, int | None], limit: int | None) -> Chart:
+def chart(line: Sequence[MeasuredCommit], metric: Metric, values: Mapping[int, int | None], limit: int | None) -> Chart:
     """`values` are by place in the line, in order, and each holds until the next. None leaves a gap.
 
     The axis reaches `limit`, however far below it the values stay.

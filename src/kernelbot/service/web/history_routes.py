@@ -13,14 +13,14 @@ from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
 from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.store.tables import KnownRepository, Point
-from kernelbot.service.web import acceptances, addresses, asking, image_counts, kernels, regressions, runs
-from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web import acceptances, addresses, image_counts, kernels, query, regressions, runs
+from kernelbot.service.web.branch import Branch, BranchCommit
 from kernelbot.service.web.kernels import Latest
-from kernelbot.service.web.site import Site, stored_number
+from kernelbot.service.web.site import Website, stored_number
 
 _LATELY = 5  # The rows of each short list on the repository's page.
 _COMMITS = 25
-_SHOWN: dict[str, Callable[[Commit], bool]] = {
+_SHOWN: dict[str, Callable[[BranchCommit], bool]] = {
     "": lambda _: True,
     "worse": lambda commit: commit.is_worse,
     "failed": lambda commit: commit.has_failed,
@@ -28,12 +28,12 @@ _SHOWN: dict[str, Callable[[Commit], bool]] = {
 
 
 class HistoryRoutes:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Website) -> None:
         self._site = site
 
     def repository(self, owner: str, name: str) -> Response:
         repository = self._site.repository(owner, name)
-        search, show = asking.text(), asking.choice("show", ["removed"])
+        search, show = query.text(), query.choice("show", ["removed"])
         with self._site.read() as session:
             keys = timeline.keys(session, repository.id)
             branch = Branch(session, repository.id, _chosen_key(keys))
@@ -47,7 +47,7 @@ class HistoryRoutes:
                 latest=latest,
                 lately=_LATELY,
                 worse=worse,
-                setbacks=latest and regressions.of(session, repository.id, branch, latest, worse[:_LATELY]),
+                regressions=latest and regressions.of(session, repository.id, branch, latest, worse[:_LATELY]),
                 failed=failed,
                 counts=latest and image_counts.of(session, repository.id, branch),
                 cliff=image_counts.CLIFF,
@@ -70,12 +70,12 @@ class HistoryRoutes:
         )
 
     def commits(self, owner: str, name: str) -> Response:
-        repository, search, show = self._site.repository(owner, name), asking.text(), asking.choice("show", _SHOWN)
+        repository, search, show = self._site.repository(owner, name), query.text(), query.choice("show", _SHOWN)
         with self._site.read() as session:
             keys = timeline.keys(session, repository.id)
             branch = Branch(session, repository.id, _chosen_key(keys))
         found = [commit for commit in reversed(branch.commits) if _SHOWN[show](commit) and commit.matches(search)]
-        page, asked = asking.page(len(found), _COMMITS), {"key": branch.key, "show": show, "q": search}
+        page, asked = query.page(len(found), _COMMITS), {"key": branch.key, "show": show, "q": search}
         return self._render("commits.html", repository, branch, keys=keys, rows=page.of(found), page=page, asked=asked)
 
     def commit(self, owner: str, name: str, sha: str) -> Response:
@@ -100,14 +100,16 @@ class HistoryRoutes:
             branch = Branch(session, repository.id, _chosen_key(keys))
             if not branch.line:
                 return self._not_stored(repository, branch, "No commit has been measured yet.")
-            typed = asking.text("base") or branch.line[0].commit, asking.text("head") or branch.line[-1].commit
+            typed = query.text("base") or branch.line[0].commit, query.text("head") or branch.line[-1].commit
             if fault := _fault(branch, typed[0]) or _fault(branch, typed[1]):
                 return self._not_stored(repository, branch, fault)
             [base], [head] = map(branch.starting_with, typed)
             report = self._report(session, repository, base, head)
         return self._render("range.html", repository, branch, keys=keys, base=base, head=head, lately=_LATELY, **report)
 
-    def _report(self, session: Session, repository: KnownRepository, base: Commit, head: Commit) -> dict[str, object]:
+    def _report(
+        self, session: Session, repository: KnownRepository, base: BranchCommit, head: BranchCommit
+    ) -> dict[str, object]:
         assert base.entry
         assert head.entry
         judged = outcomes.compare(session, base.entry, head.entry)
@@ -119,7 +121,7 @@ class HistoryRoutes:
         return {"report": embedded(judged.result, links), "policy_of": judged.policy_of}
 
     def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str | None) -> Response:
-        typed = {side: asking.text(side) for side in ("base", "head")}
+        typed = {side: query.text(side) for side in ("base", "head")}
         return self._render("unknown_commit.html", repository, branch, fault=fault, typed=typed, status=404)
 
     def _render(self, template: str, repository: KnownRepository, branch: Branch, **values: Any) -> Response:

@@ -11,9 +11,9 @@ from kernelbot.compare.diagnoses.shipped import NEAR_THE_CAP
 from kernelbot.model.metrics import Metric
 from kernelbot.model.text import counted
 from kernelbot.service.history import timeline
-from kernelbot.service.history.timeline import Count, Size
+from kernelbot.service.history.timeline import Count, ImageSize
 from kernelbot.service.store.tables import Point, PointDetails
-from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web.branch import Branch, BranchCommit
 from kernelbot.service.web.charts import Chart, chart
 
 CLIFF = 512
@@ -22,18 +22,18 @@ _CHARTS = 4
 _CHANGES = 20
 
 
-class Change(NamedTuple):
-    commit: Commit
+class CountChange(NamedTuple):
+    commit: BranchCommit
     before: int
     after: int
 
 
 class ImageCount(NamedTuple):
-    size: Size
+    size: ImageSize
     now: int
     tone: str
     standing: str  # Against the cliff. Empty for an image without OpenMP kernels.
-    changes: list[Change]  # The latest first.
+    changes: list[CountChange]  # The latest first.
     chart: Chart | None
 
 
@@ -58,7 +58,7 @@ def _is_in_sight_of_the_cliff(count: Count) -> bool:
 
 def _described(branch: Branch, count: Count, *, is_charted: bool) -> ImageCount:
     moves = list(pairwise(count.values.items()))[-_CHANGES:]
-    changes = [Change(branch.measured[place], before, after) for (_, before), (place, after) in reversed(moves)]
+    changes = [CountChange(branch.measured[place], before, after) for (_, before), (place, after) in reversed(moves)]
     plot = _chart(branch, count) if is_charted else None
     return ImageCount(count.size, count.now, *_standing(count.size.openmp), changes, plot)
 

@@ -16,8 +16,8 @@ from kernelbot.report.inventory import weight
 from kernelbot.report.table import MISSING, Cell, Column, column, figure_columns, figures, place
 from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import Removal
-from kernelbot.service.web import asking
-from kernelbot.service.web.branch import Branch, Commit
+from kernelbot.service.web import query
+from kernelbot.service.web.branch import Branch, BranchCommit
 from kernelbot.service.web.charts import Chart, chart, tone
 
 _ROWS = 15
@@ -90,7 +90,7 @@ class Row(NamedTuple):
 class KernelList(NamedTuple):
     rows: Sequence[Row]
     columns: list[Column]  # Those that follow the name.
-    page: asking.Page
+    page: query.Page
     others: int  # The matches among the kernels that were not asked for: the removed, or the present.
 
 
@@ -104,7 +104,7 @@ def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
     if search:
         present, gone = ([row for row in rows if latest.names.finds(search, row.kernel)] for rows in (present, gone))
     wanted, others = (gone, present) if removed else (present, gone)
-    page = asking.page(len(wanted), _ROWS)
+    page = query.page(len(wanted), _ROWS)
     shown = [row.kernel for row in page.of(wanted)]
     columns = figure_columns(shown)
     if len({kernel.binary for kernel in every}) > 1:
@@ -115,15 +115,15 @@ def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
 
 
 class HistoryRow(NamedTuple):
-    commit: Commit
-    previous: Commit | None  # The commit that was measured before it.
+    commit: BranchCommit
+    previous: BranchCommit | None  # The commit that was measured before it.
     event: str
     cells: list[Cell]
 
 
 class Story(NamedTuple):
     kernel: Kernel  # As it was last seen.
-    gone: Commit | None  # The commit that removed it.
+    gone: BranchCommit | None  # The commit that removed it.
     charts: list[tuple[str, Chart]]  # Each with the last value.
     metrics: list[Metric]
     rows: list[HistoryRow]  # The latest first.

@@ -15,13 +15,13 @@ from kernelbot.service.store.tables import KnownRepository, Point
 from kernelbot.service.web import layout
 from kernelbot.service.web.history_routes import HistoryRoutes
 from kernelbot.service.web.run_routes import RunRoutes
-from kernelbot.service.web.site import Site, is_public
+from kernelbot.service.web.site import Website, is_public
 
 _log = logging.getLogger(__name__)
 
 
 def blueprint(service: Service) -> Blueprint:
-    site, routes = Site(service), Blueprint("pages", __name__)
+    site, routes = Website(service), Blueprint("pages", __name__)
     general, history, runs = _GeneralRoutes(site), HistoryRoutes(site), RunRoutes(site)
     routes.get("/")(general.index)
     routes.get("/repos/<owner>/<name>")(history.repository)
@@ -47,7 +47,7 @@ def blueprint(service: Service) -> Blueprint:
 
 
 class _GeneralRoutes:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Website) -> None:
         self._site = site
 
     def index(self) -> Response:

@@ -11,22 +11,22 @@ from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
 from kernelbot.service.history import timeline
 from kernelbot.service.store.tables import Run
-from kernelbot.service.web import acceptances, addresses, asking
+from kernelbot.service.web import acceptances, addresses, query
 from kernelbot.service.web import runs as run_list
 from kernelbot.service.web import runs as run_page
 from kernelbot.service.web.runs import summaries
-from kernelbot.service.web.site import Site
+from kernelbot.service.web.site import Website
 
 _REFRESH_SECONDS = 30
 
 
 class RunRoutes:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Website) -> None:
         self._site = site
 
     def runs(self, owner: str, name: str) -> Response:
-        repository, search = self._site.repository(owner, name), asking.text()
-        outcome, origin = asking.choice("outcome", run_list.OUTCOMES), asking.choice("for", run_list.ORIGINS)
+        repository, search = self._site.repository(owner, name), query.text()
+        outcome, origin = query.choice("outcome", run_list.OUTCOMES), query.choice("for", run_list.ORIGINS)
         with self._site.read() as session:
             listing = run_list.listing(session, repository.id, outcome, origin, search)
         return self._site.render(
@@ -40,7 +40,7 @@ class RunRoutes:
         )
 
     def acceptances(self, owner: str, name: str) -> Response:
-        repository, search = self._site.repository(owner, name), asking.text()
+        repository, search = self._site.repository(owner, name), query.text()
         with self._site.read() as session:
             listing = acceptances.listing(session, repository.id, search)
         return self._site.render(

@@ -16,10 +16,10 @@ from kernelbot.report import outline
 from kernelbot.service.store import runs
 from kernelbot.service.store.database import unpack
 from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
-from kernelbot.service.store.tasks import Build, Workflow, kind_of
-from kernelbot.service.web import asking
+from kernelbot.service.store.tasks import BuildTask, WorkflowTask, kind_of
+from kernelbot.service.web import query
 
-SHOWN_KINDS = (kind_of(Workflow), kind_of(Build))
+SHOWN_KINDS = (kind_of(WorkflowTask), kind_of(BuildTask))
 
 _STATES = {  # Each with its tone, and what it means.
     "queued": ("advice", "This run is waiting for a worker."),
@@ -77,11 +77,11 @@ def _summary(run: Run, reports: list[Report]) -> Summary:
     elif state == "running" and run.stage == "build":
         state = "building"
     task, standing = runs.task_of(run), (state, *_STATES[state])
-    if isinstance(task, Workflow):
+    if isinstance(task, WorkflowTask):
         listed = task.run
         pushed = listed.created_at.timestamp() if listed.created_at else run.created
         return Summary(run, reports, listed.head_branch, listed.id, pushed, listed.event == "merge_group", *standing)
-    assert isinstance(task, Build)
+    assert isinstance(task, BuildTask)
     return Summary(run, reports, task.branch, None, run.created, task.queued_on is not None, *standing)
 
 
@@ -114,14 +114,14 @@ ORIGINS = {
 
 class RunList(NamedTuple):
     rows: list[Summary]
-    page: asking.Page
+    page: query.Page
 
 
 def listing(session: Session, repository_id: int, outcome: str, origin: str, search: str) -> RunList:
     wanted = shown_runs(repository_id).where(OUTCOMES[outcome].condition, ORIGINS[origin].condition)
     if search:
         wanted = wanted.where(matching(search, Run.pull, Run.commit, Run.author, Run.subject))
-    page = asking.page(session.scalar(select(func.count()).select_from(wanted.order_by(None).subquery())) or 0, _ROWS)
+    page = query.page(session.scalar(select(func.count()).select_from(wanted.order_by(None).subquery())) or 0, _ROWS)
     return RunList(summaries(session, session.scalars(wanted.offset(page.start).limit(page.size)).all()), page)
 
 

@@ -20,7 +20,7 @@ from kernelbot.service.web.signin import SignIn
 _PUBLIC_FOR = 86400  # The webhook that makes a repository private can be lost, so GitHub's word does not last.
 
 
-class Site:
+class Website:
     """Every page gets its repository or its run from here, and so has the same sign-in."""
 
     def __init__(self, service: Service) -> None:

@@ -17,14 +17,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelbot.github.payloads import Account
-from kernelbot.service import chores
+from kernelbot.service import maintenance
 from kernelbot.service.config import Config
 from kernelbot.service.context import Service
 from kernelbot.service.stages import polling, publisher
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.repositories import Described, Installation
 from kernelbot.service.store.tables import Delivery, KnownRepository
-from kernelbot.service.store.tasks import Branches, Command, Id, ListedRun, Pull, Sha, Verb
+from kernelbot.service.store.tasks import BranchesTask, CommandTask, Id, ListedRun, PullTask, Sha, Verb
 
 MAX_BYTES = 25 << 20  # GitHub sends nothing larger.
 
@@ -53,7 +53,7 @@ class _InstallationWebhook(Webhook, frozen=True):
         if self.action not in ("deleted", "suspend"):
             which.append(KnownRepository.id.in_([each.id for each in self.repositories_removed]))
         repositories.remove(session, *which)
-        chores.poll_soon(session)
+        maintenance.poll_soon(session)
 
 
 class _InRepository(Webhook, frozen=True):
@@ -66,7 +66,7 @@ class _InRepository(Webhook, frozen=True):
 
     def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         """By default the event is about the repository itself."""
-        chores.poll_soon(session)
+        maintenance.poll_soon(session)
 
 
 class _WorkflowRunWebhook(_InRepository, frozen=True):
@@ -87,7 +87,7 @@ class _PullRequestWebhook(_InRepository, frozen=True):
     def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         moves = self.action in ("opened", "reopened", "synchronize", "edited", "closed")
         if (moves and config.builder(repository.name)) or self.action in ("labeled", "unlabeled"):
-            runs.add(session, repository.id, Pull(self.pull_request.number))
+            runs.add(session, repository.id, PullTask(self.pull_request.number))
 
 
 class _BranchWebhook(_InRepository, frozen=True):
@@ -96,7 +96,7 @@ class _BranchWebhook(_InRepository, frozen=True):
     def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
         is_built = self.ref == f"refs/heads/{repository.default_branch}" or self.ref.startswith(polling.QUEUE_BRANCHES)
         if is_built and config.builder(repository.name):
-            runs.add(session, repository.id, Branches())
+            runs.add(session, repository.id, BranchesTask())
 
 
 class _CommentWebhook(_InRepository, frozen=True):
@@ -129,7 +129,7 @@ class _CheckWebhook(_InRepository, frozen=True):
         verb = "rerun" if self.action == "rerequested" else self.requested_action and self.requested_action.identifier
         if verb in ("accept", "rerun", "approve") and (check := self.check_run or self.check_suite):
             at = datetime.now(UTC).replace(microsecond=0)
-            command = Command(cast(Verb, verb), self.sender.login, at, commit=check.head_sha, check=check.name)
+            command = CommandTask(cast(Verb, verb), self.sender.login, at, commit=check.head_sha, check=check.name)
             runs.add(session, repository.id, command, f"button {delivery}")
 
 

@@ -17,14 +17,14 @@ INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 ENDS = {"failure": "failed", "timed_out": "failed", "startup_failure": "failed", "cancelled": "cancelled"}
 
 
-class Kernel(msgspec.Struct, gc=False):
+class _Kernel(msgspec.Struct, gc=False):
     symbol: str
     binary: str
     target: str
 
 
-class Snapshot(msgspec.Struct):
-    kernels: list[Kernel]
+class _Snapshot(msgspec.Struct):
+    kernels: list[_Kernel]
 
 
 def upgrade() -> None:
@@ -101,7 +101,7 @@ def _count_images() -> None:
     store = sa.text("INSERT INTO details (point_id, images) VALUES (:id, :images)")
     for number in connection.scalars(sa.text("SELECT id FROM points")).all():
         packed = connection.scalar(sa.text("SELECT snapshot FROM points WHERE id = :id"), {"id": number})
-        kernels = msgspec.json.decode(zstandard.decompress(packed), type=Snapshot).kernels
+        kernels = msgspec.json.decode(zstandard.decompress(packed), type=_Snapshot).kernels
         every = Counter((each.binary, each.target) for each in kernels)
         openmp = Counter((each.binary, each.target) for each in kernels if each.symbol.startswith("__omp_offloading_"))
         sizes = [(*image, every[image], openmp[image]) for image in sorted(every)]

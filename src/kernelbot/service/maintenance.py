@@ -11,7 +11,7 @@ from kernelbot.service.history import outcomes
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.database import Database
 from kernelbot.service.store.tables import Chore, KnownRepository
-from kernelbot.service.store.tasks import Poll
+from kernelbot.service.store.tasks import PollTask
 
 POLL, TRIM, JUDGE = "poll", "trim", "judge"
 
@@ -53,4 +53,4 @@ def poll(service: Service, sleep: Sleep) -> None:
     repositories.discover(service.database, service.app, sleep)
     with service.database.write() as session:
         for repository in session.scalars(select(KnownRepository.id).where(KnownRepository.installed)).all():
-            runs.add(session, repository, Poll())
+            runs.add(session, repository, PollTask())
