@@ -34,4 +34,4 @@ def _command(found: BuildFile) -> BuildCommand:
     )
 
 
-SYSTEM = System(r"configure(\.ac)?", _lines, _command)
+SYSTEM = System("autotools", _lines, _command)

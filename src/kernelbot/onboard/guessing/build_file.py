@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from kernelbot.model.paths import BuildSystem
 from kernelbot.onboard import compilers as targets
 from kernelbot.onboard.compilers import ASSUMED, FORTRAN, HIP, LANGUAGES, BuildHost, Compiler, Language
 from kernelbot.onboard.guessing import guards
@@ -33,7 +34,7 @@ class BuildCommand(NamedTuple):
 
 
 class System(NamedTuple):
-    name: str  # A pattern for that of its file.
+    name: BuildSystem
     read: Callable[[Project, str], list[Line]]  # Gives none for a file that cannot start a build.
     command: Callable[["BuildFile"], BuildCommand]
     declares_fortran: bool = False  # Its files build Fortran only if they name that language.

@@ -145,7 +145,7 @@ def _products(text: str) -> list[str]:
     return [*programs, *(f"lib{name}.so" for name in libraries)]
 
 
-SYSTEM = System(r"CMakeLists\.txt", _lines, _command, declares_fortran=True)
+SYSTEM = System("cmake", _lines, _command, declares_fortran=True)
 
 
 class _Typed(Struct):

@@ -33,4 +33,4 @@ def _command(found: BuildFile) -> BuildCommand:
     return BuildCommand([shlex.join(words)], ["build/*/app/*"], found.folder, ["fpm"])
 
 
-SYSTEM = System(r"fpm\.toml", _lines, _command)
+SYSTEM = System("fpm", _lines, _command)

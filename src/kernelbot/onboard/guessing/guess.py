@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kernelbot.model.paths import ENTRY_FILES
 from kernelbot.onboard.compilers import HIP, LANGUAGES, WRAPPERS, BuildHost, Compiler
 from kernelbot.onboard.guessing import autotools, cmake, fpm, make, meson, script
 from kernelbot.onboard.guessing.build_file import BuildFile
@@ -46,7 +47,7 @@ def guesses(
         BuildFile(project, machine, target, system, file, insists)
         for file in sorted(project.files)
         for system in _SYSTEMS
-        if re.fullmatch(system.name, posixpath.basename(file))
+        if re.fullmatch(ENTRY_FILES[system.name], posixpath.basename(file))
     ]
     usable = [
         each for each in found if each.lines and (each.offloading or each.folder == "." or not project.offloading)

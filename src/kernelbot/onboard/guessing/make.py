@@ -121,4 +121,4 @@ def _products(text: str, variables: Options) -> list[str]:
     return [name for name in names if name not in phony and re.fullmatch(r"\w[\w./+-]*(?<!\.o)", name)]
 
 
-SYSTEM = System("GNUmakefile|[Mm]akefile", _lines, _command)
+SYSTEM = System("make", _lines, _command)

@@ -80,4 +80,4 @@ def _targets(found: BuildFile) -> dict[str, str]:
     return {name: found.target for name in names if found.chosen_target or name not in has_default}
 
 
-SYSTEM = System(r"meson\.build", _lines, _command, declares_fortran=True)
+SYSTEM = System("meson", _lines, _command, declares_fortran=True)

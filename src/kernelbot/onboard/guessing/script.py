@@ -9,7 +9,6 @@ from kernelbot.onboard.guessing.build_file import BuildCommand, BuildFile, Syste
 from kernelbot.onboard.guessing.guards import Line, uncommented
 from kernelbot.onboard.guessing.project import Project
 
-_NAME = r"(build|compile|make)([-_.][\w.-]+)?\.(ba)?sh|[\w.-]+[-_]build\.sh|build|compile"
 _FOR_AMD = re.compile(rf"{guards.FLAG.pattern}|amdflang|amdclang|hipcc|\bgfx\d")
 _FOR_ONE_CLUSTER = re.compile(r"\b(module\s+(load|swap|purge)|srun|sbatch)\b")
 _HANDS_ON = re.compile(r"\b(c?make|meson|configure)\b")  # These read the compilers from the environment.
@@ -73,4 +72,4 @@ def _runs_in_its_folder(found: BuildFile) -> bool:
     return any(word.startswith("..") or f"{found.folder}/{word}" in found.project.files for word in words)
 
 
-SYSTEM = System(_NAME, _lines, _command)
+SYSTEM = System("script", _lines, _command)
