@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from kernelbot.cli.running import running
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.model.text import plain
 from kernelbot.onboard.doctor.build import Observation
@@ -20,13 +21,14 @@ _INDENT = 21
 @click.option("--compiler", metavar="CMD", help="The GPU compiler to try. By default the one that the settings name.")
 @click.option("--setup", metavar="CMD", help="Runs first, such as `module load rocm`.")
 @click.option("--stabilize-option", metavar="OPTION", help="The LLVM option to try.")
-def doctor(**overrides: object) -> None:
-    """Check the settings, the compiler, the flag, the workflows and their container.
+@click.option("--no-run", is_flag=True, help="Do not build the project to try `run`.")
+def doctor(no_run: bool, **overrides: object) -> None:
+    """Check the settings, the compiler, the flag, the workflows and their container. Try `run`, if it is set.
 
     Run it in the project, on the machine that builds. Exits 2 if something would break a run.
     """
     states = []
-    for observation in examine(Path.cwd(), overrides):
+    for observation in examine(Path.cwd(), overrides, None if no_run else running):
         _show(observation)
         states.append(observation.state)
     sys.exit(EXIT_CODES["error"] if "problem" in states else 0)

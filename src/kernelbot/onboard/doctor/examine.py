@@ -8,8 +8,9 @@ from pathlib import Path
 
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.model.errors import BadSettings, KernelbotError
-from kernelbot.onboard.doctor import container, programs, workflows
+from kernelbot.onboard.doctor import container, programs, timing, workflows
 from kernelbot.onboard.doctor.build import Observation, WorkflowBuild, builds_of
+from kernelbot.onboard.doctor.timing import Running
 from kernelbot.onboard.guessing.guess import ASSIGNMENTS
 from kernelbot.onboard.settings_text import UNTRIED
 from kernelbot.onboard.workflows import read
@@ -22,17 +23,17 @@ _FIRST_SCRIPT = re.compile(rf"\s*{ASSIGNMENTS}(?:(?P<shell>(?:ba)?sh)\s+|(?=\./)
 _CHECKED = ("build", "binaries", "paths", "stabilize_option")
 
 
-def examine(folder: Path, overrides: Mapping[str, object]) -> Iterator[Observation]:
-    """Builds that share a fault have it said once."""
+def examine(folder: Path, overrides: Mapping[str, object], running: Running | None) -> Iterator[Observation]:
+    """Builds that share a fault have it said once. Without `running`, which surrounds a build, none is made."""
     file.override(Settings(), overrides)  # A wrong flag is no fault of the project's.
     said = set()
-    for observation in _observations(folder, overrides):
+    for observation in _observations(folder, overrides, running):
         if observation not in said:
             said.add(observation)
             yield observation
 
 
-def _observations(folder: Path, overrides: Mapping[str, object]) -> Iterator[Observation]:
+def _observations(folder: Path, overrides: Mapping[str, object], running: Running | None) -> Iterator[Observation]:
     try:
         root = Repository.at(folder).root
     except GitError:
@@ -44,12 +45,16 @@ def _observations(folder: Path, overrides: Mapping[str, object]) -> Iterator[Obs
         own = None
         yield Observation("settings", "problem", str(error))
     found = read(root)
+    sound = []
     for build in builds_of(found, root, own or Settings(), overrides):
-        if own is not None:
-            yield from _examine_settings(build)
-        yield from programs.examine(build)
+        rows = [*(() if own is None else _examine_settings(build)), *programs.examine(build)]
+        yield from rows
         yield from container.examine(build)
+        if own is not None and all(row.state != "problem" for row in rows):
+            sound.append(build)
     yield from workflows.examine(found, root)
+    for build in sound:  # Last, since it takes a whole build.
+        yield from timing.examine(build, running)
 
 
 def _examine_settings(build: WorkflowBuild) -> Iterator[Observation]:
