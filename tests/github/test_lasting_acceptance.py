@@ -13,6 +13,7 @@ from kernelbot.github.client import connect
 from kernelbot.github.publishing import Options
 from kernelbot.github.target import ACCEPT_LABEL, Target
 from kernelbot.model.result import Acceptance, Figure
+from tests.support import ROOT
 from tests.support.fake_github.routing import timestamp
 from tests.support.fake_github.server import WRITE
 from tests.support.fake_github.world import new_sha
@@ -233,3 +234,12 @@ def test_a_failing_push_takes_as_many_requests_after_300_commits_as_after_one(hu
         return len(hub.requests)
 
     assert requests_after(1) == requests_after(300) <= 15
+
+
+def test_the_comment_of_release_1_3_keeps_its_meaning(pull, client):
+    pull.comment(ACTIONS, (ROOT / "tests/stored/1.3/comment.md").read_text())
+
+    kept = comments.recorded(client, comments.listed(client, 1))["gfx90a"]
+
+    assert (kept.by, kept.reason) == ("maintainer", "It is faster.")
+    assert [acceptance.accept(failing(more), kept).verdict for more in (64, 100)] == ["warn", "fail"]

@@ -43,7 +43,7 @@ class News(Struct, frozen=True):
 def of_result(result: Result, links: Links, acceptance: Acceptance | None = None) -> News:
     """`acceptance` is the one that stands, whether or not it covers this result."""
     measured = result.verdict != "error" and not result.skipped
-    worse = sum(pair.status == "regressed" or bool(pair.origin and pair.breaches) for pair in result.pairs)
+    worse = sum(map(_is_worse, result.pairs))
     moved = any(pair.status != "unchanged" for pair in result.pairs)
     named = any(finding.pairs for finding in result.findings)
     return News(
@@ -111,6 +111,11 @@ def carried_over(result: Result, acceptance: Acceptance) -> str:
     listed = "\n".join(_listed({figure: owed[place] for figure, place in places.items() if place in owed}))
     summary = f"What was accepted at {prose(acceptance.commit[:7], 7)}"
     return listed and f"\n<details><summary>{summary}</summary>\n\n{listed}\n\n</details>\n"
+
+
+def _is_worse(pair: Pair) -> bool:
+    is_slower = pair.time is not None and pair.time.status == "slower"
+    return pair.status == "regressed" or is_slower or bool(pair.origin and pair.breaches)
 
 
 def _listed(figures: Mapping[Figure, Pair | Finding]) -> tuple[str, ...]:
