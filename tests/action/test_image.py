@@ -78,7 +78,7 @@ def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_las
         touch {cache}/planted {folder}/planted
         cat {secret} {tmp_path}/job-*/workspace/.git/config
         env
-        cd {tmp_path}/job-*/kernelbot-*/work/logs && ln -s {secret} secret.log && echo linked
+        cd {tmp_path}/job-*/kernelbot-*/work/head-logs && ln -s {secret} secret.log && echo linked
     """
     pull = project.open_pull({"build.sh": prying, **prebuilt("scratch-grows", "head")})
     inputs = {"build": "sh build.sh || true", "cache_dir": str(cache), "env": {"FFLAGS": "-O3", "DEPLOY_TOKEN": "hush"}}
@@ -90,7 +90,8 @@ def test_change_can_neither_write_the_cache_nor_see_the_runner_and_the_cache_las
     assert first.outputs["verdict"] == "fail"
     assert "found ROCm, and FFLAGS=-O3" in first.log
     assert "\nlinked\n" in first.log
-    assert first.log.count("planted': Read-only file system") == 2
+    assert f"{cache}/planted': No such file" in first.log
+    assert f"{folder}/planted': Read-only file system" in first.log
     assert [word for word in ("the runner's own", "c2VjcmV0", "hush", first.token) if word in first.log] == []
     assert [len(list((cache / shelf).iterdir())) for shelf in ("baselines", "heads")] == [1, 1]
 
@@ -190,7 +191,7 @@ def test_image_from_a_runner_with_umask_027_runs_as_a_user_whom_it_does_not_know
     assert (home / "out.json").stat().st_uid == 4242
 
 
-def test_each_base_comes_from_a_container_of_its_own_in_which_no_head_ran(hub, engine, tmp_path):
+def test_each_build_has_a_container_of_its_own_and_none_mounts_the_cache(hub, engine, tmp_path):
     traces = "cat side >>$HOME/built; echo built here: $(cat $HOME/built)"
     project = Project(hub, tmp_path / "cliff", cliff.sources(16) | {"side": "base\n"})
     pull = project.open_pull(cliff.sources(28) | {"side": "head\n"})
@@ -203,11 +204,9 @@ def test_each_base_comes_from_a_container_of_its_own_in_which_no_head_ran(hub, e
         return done.run().outputs["verdict"], sorted(re.findall("built here: (.*)", done.log))
 
     assert run() == ("fail", ["base", "base", "head", "head"])
-    assert run() == ("fail", ["head", "head head"])
+    assert run() == ("fail", ["head", "head"])
     assert run(as_shipped="never") == ("warn", ["head"])
-    writers = [words for words in docker.commands(engine) if f"{tmp_path}/cache:{tmp_path}/cache:rw" in words]
-    assert len(writers) == 2
-    assert not any("handover/head" in word for words in writers for word in words)
+    assert not any(word.startswith(f"{tmp_path}/cache:") for words in docker.commands(engine) for word in words)
 
 
 @pytest.mark.needs("gpu-flang")

@@ -94,16 +94,13 @@ def test_podmans_shell_reaps_orphans_passes_a_signal_on_and_gives_the_status(tmp
 
 def test_runners_own_choice_of_gpu_passes_in_the_action_and_in_the_service(tmp_path, monkeypatch):
     (tmp_path / "docker").symlink_to(shutil.which("true"))
-    for name, value in {"PATH": str(tmp_path), "ROCR_VISIBLE_DEVICES": "3", "HSA_XNACK": "1"}.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
 
     of_action = image.container("docker", Inputs(), ROOT, (), Site(tmp_path, os.environ, print))
     of_service = BuilderConfig("org/solver", "docker", "image").sandbox
 
     for container in (of_action, of_service):
         assert {"ROCR_VISIBLE_DEVICES", "HSA_XNACK"} <= set(container.variables)
-        assert "HIP_VISIBLE_DEVICES" not in container.variables
 
 
 def test_apptainer_mounts_nothing_of_its_own_accord():

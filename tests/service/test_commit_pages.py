@@ -27,6 +27,14 @@ def test_commit_has_the_verdict_of_its_pull_request(rig, branch, name):
     assert badge == results.of_case(name).verdict
 
 
+@pytest.mark.parametrize("severity", [{}, {"code-not-read": "fail"}])
+def test_changed_code_that_the_history_cannot_read_is_no_warning(rig, branch, severity):
+    for number in range(2):
+        snapshot = Snapshot(kernels=[kernel(fingerprint=str(number))])
+        branch.record(number, snapshot, settings=Settings(policy=Policy(severity=severity)))
+    assert re.findall(r'(?s)<h1.*?class="badge (\w+)"', rig.web.get(f"{HOME}/commits/{sha(1)}").text) == ["pass"]
+
+
 def test_commit_has_its_author_its_report_and_says_that_the_code_was_not_read(rig, database, branch):
     base, head = (scan([path]) for path in case("if-clause"))
     branch.push(0, base)

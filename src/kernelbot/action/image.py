@@ -36,7 +36,7 @@ def container(
         runtime,
         images.build(runtime, inputs.image or DEFAULT_BASE, context, site),
         toolchain=tuple(folders),
-        variables=tuple(name for name in dict.fromkeys(variables) if name in site.environment),
+        variables=tuple(dict.fromkeys(variables)),
         packages=inputs.packages,
     )
 

@@ -22,6 +22,8 @@ REPOSITORY_NAME = r"^[\w.-]{1,100}/[\w.-]{1,100}$"
 
 ContainerChoice = Literal["none", "docker", "podman", "apptainer"]
 _OF_A_CONTAINER = ("image", "packages", "toolchain", "variables")
+_COMMANDS = ("setup", "prepare", "run", "launcher")
+_OF_THE_SERVICE = re.compile(r"KERNELBOT_\w*|PGPASSWORD")
 _Count = Annotated[int, Meta(ge=1)]
 
 
@@ -47,17 +49,29 @@ class BuilderConfig(_Table, frozen=True):
     toolchain: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     setup: str | None = None
+    prepare: str | None = None
+    prepare_secret: tuple[str, ...] = ()  # The names of the worker's variables that only `prepare` gets.
+    run: str | None = None
     launcher: str | None = None
     timeout: str | None = None
     parallel: bool | None = None
     submodules: tuple[str, ...] = ()  # Private repositories of the same owner that may be fetched.
 
     @property
+    def commands(self) -> dict[str, str | None]:
+        return {name: getattr(self, name) for name in _COMMANDS}
+
+    @property
+    def overrides(self) -> dict[str, object]:
+        """What replaces the repository's settings."""
+        return {**self.commands, "timeout": self.timeout, "parallel": self.parallel}
+
+    @property
     def sandbox(self) -> Container | None:
         if self.container == "none":
             return None
         toolchain = tuple(map(Path, self.toolchain))
-        variables = tuple(name for name in dict.fromkeys((*self.variables, *GPU_VARIABLES)) if name in os.environ)
+        variables = tuple(dict.fromkeys((*self.variables, *GPU_VARIABLES)))
         return Container(self.container, self.image or "", toolchain, variables, self.packages)
 
 
@@ -136,6 +150,14 @@ def _folder(text: str) -> str:
     return expanded
 
 
+def _secret(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # It is not quoted, since it may be the secret itself.
+        raise BadSettings("It takes names of variables, in capitals. Put the secret in the workers' environment.")
+    if _OF_THE_SERVICE.fullmatch(name):
+        raise BadSettings(f"{name} is the service's own, and no build gets it. Give `prepare` a credential of its own.")
+    return name
+
+
 def _key(text: str) -> str:
     return Target("").with_key(text).key
 
@@ -153,6 +175,7 @@ _CHECKER = Checker(
         "builder": _builder,
         "builder.packages": textual(packages.name),
         "builder.timeout": textual(_duration),
-        **dict.fromkeys(("builder.setup", "builder.launcher"), command),
+        "builder.prepare-secret": textual(_secret),
+        **{f"builder.{name}": command for name in _COMMANDS},
     },
 )

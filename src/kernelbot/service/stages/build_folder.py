@@ -12,16 +12,18 @@ from pathlib import Path
 from msgspec import structs
 
 from kernelbot.builds import cache
+from kernelbot.builds.secrets import Secrets
 from kernelbot.builds.shell.job import Stopped
 from kernelbot.git.clone import Clone
 from kernelbot.git.folders import remove
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.request import Request, credentials_named
 from kernelbot.pipeline.sandbox import host
 from kernelbot.pipeline.sandbox.site import Site, inert
 from kernelbot.service.config import BuilderConfig
+from kernelbot.service.context import Service
 from kernelbot.service.environment import state_folder
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
@@ -38,10 +40,14 @@ class BuildFolder:
         service, repository = claim.service, claim.repository
         self._builder = builder
         self._said: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._site = Site(folder / "site", os.environ, self._said.append, builder.sandbox, claim.cancel)
+        # One repository's credential must not reach the build of another.
+        withheld = {name for each in service.config.builders for name in each.prepare_secret}
+        environment = {name: value for name, value in os.environ.items() if name not in withheld}
+        self._site = Site(folder / "site", environment, self._said.append, builder.sandbox, claim.cancel)
         self._cache = Path(service.config.cache_dir or cache.default_folder() / "service") / str(repository.id)
         server = service.environment.server_url
         token = service.app.reading_token(repository, builder.submodules, claim.sleep)
+        self._secrets = secrets_of(service) | Secrets(frozenset([token]))
         url = repository.clone_url or f"{server}/{repository.name}.git"
         clone = Clone.create(folder / "repository", url, server, token)
         self._clone = replace(clone, environment=clone.environment | _END_A_STALLED_FETCH)
@@ -53,7 +59,7 @@ class BuildFolder:
         else:
             gate = self._clone.tip(task.branch)
             base = self._clone.merge_base(gate, head)
-        request = structs.replace(self._request(base, head, gate), change=f"#{task.pull}")
+        request = structs.replace(self._request(base, head, gate, from_fork=task.from_fork), change=f"#{task.pull}")
         return host.compare(request, self._site, own_branch=not task.from_fork)
 
     def baseline(self, commit: str) -> Snapshot | None:
@@ -65,21 +71,35 @@ class BuildFolder:
         return HeadCommit(inert(subject), datetime.fromtimestamp(int(seconds), UTC), Author(inert(author)))
 
     def log(self) -> str:
-        lines = list(self._said)
+        """Masked, since anyone may read a public repository's."""
+        parts = ["\n".join(self._said)]
         for path in self._site.logs():
             with path.open("rb") as file:
-                left_out = file.seek(max(path.stat().st_size - _KEPT_LOG_BYTES, 0))
-                lines += ["", f"== {inert(path.name)}" + (f", less its first {left_out:,} bytes" if left_out else "")]
-                lines += map(inert, file.read(_KEPT_LOG_BYTES).decode(errors="replace").splitlines())
-        return "\n".join(lines)
+                if file.seek(max(path.stat().st_size - _KEPT_LOG_BYTES, 0)):
+                    file.readline(_KEPT_LOG_BYTES // 2)  # Half a secret could not be masked.
+                left_out = f", less its first {file.tell():,} bytes" if file.tell() else ""
+                parts.append(f"\n== {path.name}{left_out}\n{file.read(_KEPT_LOG_BYTES).decode(errors='replace')}")
+        return self._secrets.mask("\n".join(map(inert, "\n".join(parts).splitlines())))
 
-    def _request(self, base: str, head: str | None = None, gate: str | None = None) -> Request:
+    def _request(
+        self, base: str, head: str | None = None, gate: str | None = None, *, from_fork: bool = False
+    ) -> Request:
         for error in (error for commit in (base, head) if commit for error in self._clone.submodules(commit)):
             self._said.append(inert(f"A submodule is missing. {error}"))
-        builder, repository = self._builder, self._clone.repository.root
-        overrides = {name: getattr(builder, name) for name in ("setup", "launcher", "timeout", "parallel")}
-        overrides["work_dir"] = str(self._site.folder / "checkouts")
-        return Request(repository, base, head, gate, overrides=overrides, cache=self._cache)
+        names, repository = self._builder.prepare_secret, self._clone.repository.root
+        credentials = dict.fromkeys(names, "") if from_fork else credentials_named(names, os.environ)
+        overrides = self._builder.overrides | {"work_dir": str(self._site.folder / "checkouts")}
+        return Request(repository, base, head, gate, overrides=overrides, cache=self._cache, credentials=credentials)
+
+
+def secrets_of(service: Service) -> Secrets:
+    """The service's own and the operator's. Any word of a command can be a password, so its lines count too."""
+    builders, own = service.config.builders, service.environment
+    commands = [command for each in builders for command in each.commands.values() if command]
+    named = (os.environ.get(name) for each in builders for name in each.prepare_secret)
+    lines = (line for command in commands for line in command.splitlines() if len(line.split()) > 1)
+    values = filter(None, [own.private_key, own.webhook_secret, own.client_secret, *named, *lines])
+    return Secrets.of(os.environ, commands, values)
 
 
 @contextmanager

@@ -90,7 +90,8 @@ def build(claim: Claim, task: BuildTask) -> Next:
         may_pass = isinstance(error, GitError) and claim.run.faults + 1 < _FETCH_ATTEMPTS
         if may_pass or isinstance(error, GitHubError):
             raise
-        return Next("queued", stage="publish", problem=str(error)) if task.pull else Next("failed", str(error))
+        problem = build_folder.secrets_of(claim.service).mask(str(error))
+        return Next("queued", stage="publish", problem=problem) if task.pull else Next("failed", problem)
 
 
 def publish(claim: Claim, task: BuildTask) -> Next:

@@ -7,6 +7,7 @@ from flask import abort, request
 from sqlalchemy import select
 from werkzeug import Response
 
+from kernelbot.builds.secrets import Secrets
 from kernelbot.report.html import embedded
 from kernelbot.report.links import Links
 from kernelbot.service.history import timeline
@@ -80,7 +81,8 @@ class RunRoutes:
         with self._site.read() as session:
             [summary] = summaries(session, [run])
             text = session.scalar(select(Run.log).where(Run.id == run.id))
-        return self._site.render("log.html", repository, summary=summary, text=text)
+        # Releases before 1.3 stored it as it was.
+        return self._site.render("log.html", repository, summary=summary, text=text and Secrets().mask(text))
 
     def result(self, number: str) -> Response:
         _, run = self._site.run(number)
