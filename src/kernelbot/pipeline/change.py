@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.builds import products
+from kernelbot.builds import copies, products
 from kernelbot.builds.recipe import Measurement
 from kernelbot.builds.stabilize import COMMENT
 from kernelbot.compare.matching.binaries import pair_by_path
@@ -52,7 +52,13 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
     files = _BuildFiles(plan)
     missing = () if head.failure else files.missing_binaries(base, head)
     runtime = runtime_kernels.edited(plan.workspace.store, plan.change.files, new, head.snapshot)
-    return replace(known, flag_changes=files.flag_changes(), missing_binaries=missing, runtime_sources=runtime)
+    return replace(
+        known,
+        flag_changes=files.flag_changes(),
+        missing_binaries=missing,
+        runtime_sources=runtime,
+        read_elsewhere=copies.read_elsewhere(plan.workspace.store, plan.change.files, head),
+    )
 
 
 def edits(plan: Plan, base: Measurement) -> dict[str, FileEdit]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from kernelbot.compare.profile import Profile
 from kernelbot.model.result import Repair
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
-from kernelbot.timing.profiles import read_profile
 
 
 class Gate(NamedTuple):
@@ -32,4 +31,8 @@ def profile_named_by(config: Path | None, settings: Settings) -> Path | None:
 
 def on_disk(settings: Settings, profile: Path | None) -> Gate:
     """For binaries that come with no commit."""
-    return Gate(settings, read_profile(profile) if profile else None)
+    if profile is None:
+        return Gate(settings)
+    from kernelbot.timing.profiles import read_profile  # Most runs of `diff` can start without it.
+
+    return Gate(settings, read_profile(profile))
