@@ -12,7 +12,7 @@ KEY = "\n".join(["-----BEGIN OPENSSH PRIVATE KEY-----", *KEY_LINES, "-----END OP
 
 @pytest.mark.parametrize(
     "name",
-    ["DEPLOY_KEY", "GITHUB_TOKEN", "db_pass", "MYSQL_PWD", "NPM_AUTH", "SLACK_WEBHOOK_URL", "LicenseSecret", "KEY_2"],
+    ["DEPLOY_KEY", "GITHUB_TOKEN", "db_pass", "MYSQL_PWD", "NPM_AUTH", "SLACK_WEBHOOK_URL", "LicenseSecret", "KEY"],
 )
 def test_value_of_a_variable_that_looks_secret(name):
     assert Secrets.of({name: "open sesame"}).mask("error: open sesame was refused") == "error: *** was refused"

@@ -4,12 +4,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from kernelbot.pipeline.measuring.bench import bench_for, measure
 
 from kernelbot.binary.objects import Archive
 from kernelbot.builds import stabilize
 from kernelbot.builds.progress import Progress
-from kernelbot.pipeline.plan import plan
+from kernelbot.pipeline.compare import looping
+from kernelbot.pipeline.jobs import Build, Probe
 from kernelbot.pipeline.request import request_from
 from tests.support import case_repository
 
@@ -26,12 +26,12 @@ def has_line_tables(measurement):
 def test_build_with_line_tables_never_stands_in_for_the_gated_one(tmp_path, treatment):
     case_repository(tmp_path / "project", "scratch-grows")
     flags = {"build": "sh build.sh", "binaries": ["app"], "stabilize_option": "-openmp-opt-disable"}
-    with plan(request_from(tmp_path / "project", "main", **flags)) as planned:
-        bench, gated = bench_for(planned, tmp_path, Progress(), None), planned.base._replace(treatment=treatment)
-        with_lines = measure(gated._replace(line_tables=True), bench)
+    with looping(request_from(tmp_path / "project", "main", **flags), Progress()) as loop:
+        loop.need(Probe("base"))
+        with_lines = loop.need(Build("base", treatment, line_tables=True))
         assert has_line_tables(with_lines)
         assert with_lines.flag == ("applied" if treatment == "flagged" else "off")
-        assert not has_line_tables(measure(gated, bench))
+        assert not has_line_tables(loop.need(Build("base", treatment)))
 
 
 @pytest.mark.parametrize(("compiler", "source"), [("gpu-flang", "a.f90"), ("gpu-clang", "a.c")])

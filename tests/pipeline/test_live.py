@@ -87,8 +87,9 @@ def test_runtime_call_in_a_kernel(tmp_path, name, call, kernel, line):
 
 
 def test_fix_for_a_base_that_does_not_link_can_merge(tmp_path):
-    fixed, broken = case_repository(tmp_path, "runtime-modulo")
-    result = compare(tmp_path, *BUILD, "--stabilize", "off", "--head", fixed, "--exact-base", base=broken)
+    _, broken = case_repository(tmp_path, "runtime-modulo")
+    git(tmp_path, "revert", "--no-edit", broken)
+    result = compare(tmp_path, *BUILD, "--stabilize", "off", base=broken)
     assert (result["verdict"], result["exit"]) == ("warn", 0)
     assert "base-build-failed" in codes(result)
 

@@ -20,7 +20,7 @@ from kernelbot.builds.progress import Progress, clock
 from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.builds.record import Recorder
 from kernelbot.builds.shell.commands import Commands, StepResult
-from kernelbot.builds.shipped import Links
+from kernelbot.builds.shipped import DeviceLinks
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Checkout, Workspace
@@ -127,13 +127,14 @@ class Builder:
         if failure:
             explained = sources.placed(logs.explain(failure, step.log, sources.locate, step.secrets))
             built = Measurement(failure=_tidied(logs.blamed(explained, root), root))
-        links = Links(built.snapshot, whole, root, option)
+        links = DeviceLinks(built.snapshot, whole, root, option)
         built = replace(
             built,
             logged=logged,
             serialized=logs.serialized_loops(step.log, sources.locate, step.secrets),
             project_flag=links.project_flag(),
             outside=record.outside(whole, root),
+            read_elsewhere=provenance.read_elsewhere(whole, checkout),
         )
         if recipe.treatment != "flagged":
             return replace(built, flag="off" if recipe.treatment == "off" else "not-applied")

@@ -29,8 +29,7 @@ MAX_TREE_BYTES = 10 << 30
 
 _ENTRY_FORMAT = 3
 _MAX_INFLATED_BYTES = 1 << 30
-_KEY = re.compile(r"[0-9a-f]{40,64}-[0-9a-f]{32}")
-_ENTRY_NAME = re.compile(rf"{_KEY.pattern}(\.[0-9a-f]{{16}})?")  # With that ending, it is being written.
+_ENTRY_NAME = re.compile(r"[0-9a-f]{40,64}-[0-9a-f]{32}(\.[0-9a-f]{16})?")  # With that ending, it is being written.
 
 
 def default_folder() -> Path:
@@ -84,7 +83,9 @@ class Shelf:
         """None also for a damaged entry. One whose code objects or tree are gone or altered comes without them."""
         if not (measurement := self._read(name)):
             return None
-        self.touch(name)
+        for folder in self._folders:
+            with suppress(OSError):  # It may be mounted read-only.
+                os.utime(folder / name)
         code, tree = self.code_folder / name, self.tree_folder / name
         return replace(
             measurement,
@@ -106,12 +107,6 @@ class Shelf:
         others = filter(None, (self._read(path.name) for path, _ in entries(self.folder) if path.name.startswith(tree)))
         differences = (differing(other.variables, toolchain.variables) for other in others if other.variables)
         return min(differences, key=len, default=[])
-
-    def touch(self, pattern: str) -> None:
-        """Marks entries as used just now."""
-        for path in (path for folder in self._folders for path in folder.glob(pattern)):
-            with suppress(OSError):  # It may be mounted read-only.
-                os.utime(path)
 
     def drop(self, name: str) -> None:
         for folder in self._folders:
@@ -151,15 +146,6 @@ class Cache:
         self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2, MAX_TREE_BYTES // 2)
         self.checkouts = folder / "checkouts"
 
-    def file_heads(self, left: Shelf, tree: str) -> None:
-        """Takes in what a run left for `tree`. The build could write there, so the caller names the tree."""
-        with suppress(OSError):
-            for path in left.folder.glob("*-first"):
-                head = left.get(path.name) if _is_plain_file(path, MAX_HEAD_BYTES) else None
-                if head and head.usable and _KEY.fullmatch(head.key) and head.key.startswith(f"{tree}-"):
-                    has_code = head.code_objects and _is_plain_file(Path(head.code_objects), MAX_CODE_BYTES)
-                    self.heads.put(head.key, head if has_code else replace(head, code_objects=None))
-
     def promote(self, key: str) -> bool:
         """Raises OSError."""
         if self.baselines.get(key) or not (head := self.heads.get(key)):
@@ -196,7 +182,3 @@ def _trim(folder: Path, capacity: int) -> None:
         used += status.st_size
         if used > capacity:
             path.unlink(missing_ok=True)
-
-
-def _is_plain_file(path: Path, most_bytes: int) -> bool:
-    return path.resolve() == path and path.is_file() and path.stat().st_size <= most_bytes

@@ -16,11 +16,10 @@ SideName = Literal["base", "head"]
 Treatment = Literal["flagged", "withheld", "off"]
 """What is done with the stabilizing option. It is withheld from both sides when either's compiler refuses it."""
 
-Take = Literal["first", "completing", "refreshing", "confirming"]
+Take = Literal["first", "refreshing", "confirming"]
 """Why a side is measured. Only the first take may come from the cache.
 
-A cached base is built again to complete it where it lacks kernels that head has, and to refresh it where kernels moved
-that the change does not reach. `confirm` builds both sides again.
+A cached base that is in doubt is built again to refresh it. `confirm` builds both sides again.
 """
 
 
@@ -55,6 +54,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     project_flag: bool | None = None  # Whether the project's own links pass the option. None without their record.
     shipped: Snapshot | None = None  # Linked again without the flag, where the project lacks it and the build allows.
     outside: dict[str, str] | None = None  # Digests of the files outside the checkout that the compilers read.
+    read_elsewhere: dict[str, str] = {}  # For files of the commit that no compiler read, the outside copy that one did.
     variables: Variables = ()  # Those of its toolchain.
     tree: str | None = None  # The path of the built checkout's archive.
     tree_root: str | None = None  # Where it was built, and so where it has to run.
@@ -64,7 +64,6 @@ class Measurement(Struct, frozen=True, kw_only=True):
     blanks: tuple[str, ...] = ()  # The empty files that a wildcard passed over.
     incremental: bool = False  # It was built in a kept checkout, and may never become a baseline.
     # In the cache.
-    key: str = ""
     cached: bool = False
     code_digest: str | None = None
     complete: bool = False  # Two builds gave kernels in the same binaries, so it lacks none by accident.

@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile(rf"(?:.*[_.-])?{_SECRET_WORD}(?:[_.-].*|\d+)?", re.VER
 # These say where a secret is, or hold a key that unlocks nothing.
 _HARMLESS_NAME = re.compile(
     r"""(?:.*[_.-])?(?:FILE|PATH|DIR|SOCK|USER|USERNAME|HOST|TYPE|METHOD|(?:CACHE|PUBLIC|SORT|INPUT|KERNELBOT)[_-]KEY)
-      | GIT_CONFIG_KEY_\d+ | -*KEY""",
+      | GIT_CONFIG_KEY_\d+ | --key""",
     re.VERBOSE | re.IGNORECASE,
 )
 _HARMLESS_VALUE = re.compile(r".{,3}|\d{,5}|true|false|none|null|auto|gfx\w{3,5}([:,;].*)?|\$.*|\*+", re.IGNORECASE)

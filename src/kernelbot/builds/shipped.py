@@ -17,7 +17,7 @@ from kernelbot.model.record import Link, Record
 from kernelbot.model.snapshot import Binary, Kernel, Snapshot, needs_the_flag
 
 
-class Links:
+class DeviceLinks:
     """For each binary with OpenMP kernels, the links that may have made it."""
 
     def __init__(self, snapshot: Snapshot, record: Record, root: Path, option: str) -> None:

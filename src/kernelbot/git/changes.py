@@ -50,15 +50,6 @@ def affect_kernels(changed: Sequence[FileChange], patterns: Sequence[str]) -> bo
     return paths.affects_kernels(patterns, names) or any(change.is_submodule for change in changed)
 
 
-def is_opaque(store: Repository, change: FileChange) -> bool:
-    """Whether it has no lines to read, as a prebuilt library has none."""
-    if change.is_submodule:
-        return True
-    if not (change.base_path and change.head_path):
-        return False
-    return store.git("diff", "--numstat", change.base_object, change.head_object).startswith("-")
-
-
 def edits(store: Repository, changed: Sequence[FileChange], files: set[str]) -> Edits:
     """What became of `files` of the base."""
     return {
