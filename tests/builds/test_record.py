@@ -191,14 +191,6 @@ def test_commands_that_parallel_jobs_wrote_into_each_other_are_told_apart(tmp_pa
         assert sorted(record.reassembled(mixed)) == sorted(log.splitlines()[-1] for log in logs)
 
 
-def test_copy_that_is_read_in_place_of_the_commits_file(building):
-    (installed := building.folder / "installed").mkdir()
-    (installed / "size.h").write_text(HEADER.replace("99", "9"))
-    (building.root / "stdint.h").write_text("typedef int namesake;\n")
-    built = building.build(f"mkdir b; cp f.c b; cd b; {CLANG} -shared -I{installed} f.c -o ../app")
-    assert built.read_elsewhere == {"size.h": f"{installed}/size.h"}
-
-
 def test_library_installed_in_the_users_checkout_is_no_stray(building):
     (building.root / ".gitignore").write_text("installed\n")
     (building.root / "installed").mkdir()

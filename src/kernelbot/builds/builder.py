@@ -134,7 +134,6 @@ class Builder:
             serialized=logs.serialized_loops(step.log, sources.locate, step.secrets),
             project_flag=links.project_flag(),
             outside=record.outside(whole, root),
-            read_elsewhere=provenance.read_elsewhere(whole, checkout),
         )
         if recipe.treatment != "flagged":
             return replace(built, flag="off" if recipe.treatment == "off" else "not-applied")

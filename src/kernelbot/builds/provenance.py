@@ -36,14 +36,6 @@ def check(snapshot: Snapshot, record: Record, checkout: Checkout, user: Path, bu
         )
 
 
-def read_elsewhere(record: Record, checkout: Checkout) -> dict[str, str]:
-    """The commit's files that no compiler read, each with the copy outside the checkout that one read instead."""
-    read, inside = record.files, f"{checkout.root}/"
-    outside = {Path(path).name: path for path in sorted(read) if not path.startswith(inside)}
-    namesakes = ((file, outside.get(file.rpartition("/")[2])) for file in checkout.files if inside + file not in read)
-    return {file: copy for file, copy in namesakes if copy and _is_a_copy(Path(copy), checkout.root / file)}
-
-
 def paths_under(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
     pattern = re.compile(rf"{re.escape(str(folder))}(?:/[\w./+-]*)?(?![\w.+-])")
     return (Path(path) for text in texts for path in pattern.findall(text))
@@ -56,15 +48,6 @@ def _by_record(record: Record, checkout: Checkout, user: Path) -> set[Path]:
     own_modules = {Path(module).name for job in record.compilations for module in job.modules}
     hiding = {path for path in read if path.name in own_modules and path.is_relative_to(user)}
     return hiding | (read & {user / file for file in checkout.files})
-
-
-def _is_a_copy(one: Path, other: Path) -> bool:
-    """Of another version, perhaps. Many a project has a `config.h` or a `math.h` of its own."""
-    try:
-        these, those = (set(path.read_bytes().split(b"\n")) - {b"", b"#endif", b"#else"} for path in (one, other))
-    except OSError:
-        return False
-    return 2 * len(these & those) >= max(len(these), len(those), 1)
 
 
 def _by_mention(snapshot: Snapshot, user: Path, command: str, log: Path) -> set[Path]:

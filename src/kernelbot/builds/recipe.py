@@ -1,11 +1,10 @@
 """How one side is built, and what that gave."""
 
-import hashlib
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
+from xxhash import xxh3_128_hexdigest
 
-from kernelbot.builds.shell.environment import Variables
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Diagnostic, Failure, FlagState
 from kernelbot.model.snapshot import Snapshot
@@ -54,8 +53,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     project_flag: bool | None = None  # Whether the project's own links pass the option. None without their record.
     shipped: Snapshot | None = None  # Linked again without the flag, where the project lacks it and the build allows.
     outside: dict[str, str] | None = None  # Digests of the files outside the checkout that the compilers read.
-    read_elsewhere: dict[str, str] = {}  # For files of the commit that no compiler read, the outside copy that one did.
-    variables: Variables = ()  # Those of its toolchain.
+    variables: tuple[tuple[str, str], ...] = ()  # As in its `Toolchain`.
     tree: str | None = None  # The path of the built checkout's archive.
     tree_root: str | None = None  # Where it was built, and so where it has to run.
     tree_digest: str | None = None
@@ -84,7 +82,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     @property
     def checksum(self) -> str:
         """Of the kernels' counters."""
-        return hashlib.sha256(repr([counters(kernel) for kernel in self.snapshot.kernels]).encode()).hexdigest()
+        return xxh3_128_hexdigest(repr([counters(kernel) for kernel in self.snapshot.kernels]).encode())
 
     def has_another_compiler_than(self, other: "Measurement") -> bool:
         """A device library brings the line of its own compiler, which comes and goes with what the kernels call."""

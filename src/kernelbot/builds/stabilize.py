@@ -4,10 +4,13 @@ import re
 import shlex
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from kernelbot.git.repository import Repository
 from kernelbot.model.result import FlagState, Paste
 from kernelbot.model.snapshot import MARK_PREFIX, Snapshot, needs_the_flag
+
+if TYPE_CHECKING:  # `diff` needs no git, and starts faster without it.
+    from kernelbot.git.repository import Repository
 
 FLAGS_VARIABLE = "KERNELBOT_LINK_FLAGS"
 
@@ -75,7 +78,7 @@ def option_names(option: str) -> list[str]:
     return [part.lstrip("-").partition("=")[0] for part in option.split()]
 
 
-def to_paste(option: str, binary: str, build: str, repository: Repository, commit: str) -> Paste:
+def to_paste(option: str, binary: str, build: str, repository: "Repository", commit: str) -> Paste:
     """For the link of `binary`. A setting for all targets would also reach host compilers, which reject the flag."""
     words = option_flags(option)
     flags = " ".join(words)

@@ -21,7 +21,7 @@ _GRACE_SECONDS = 3
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?(\d+)(?: on cluster \S+|;\S+)?$", re.MULTILINE)
 
 
-class Running(NamedTuple):
+class StartedScript(NamedTuple):
     name: str
     session: int
     launcher: str
@@ -29,7 +29,7 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def afterwards(job: Running) -> Iterator[None]:
+def afterwards(job: StartedScript) -> Iterator[None]:
     """Ends the job after the block, and also if this process is killed inside it."""
     command = shlex.join([sys.executable, "-P", "-m", __name__, *map(str, job)])
     watcher = None
@@ -50,13 +50,13 @@ def afterwards(job: Running) -> Iterator[None]:
             watcher.communicate(b"\n")
 
 
-def _end(job: Running) -> None:
+def _end(job: StartedScript) -> None:
     _end_processes(job)
     if job.launcher and job.folder / f"{job.name}.status" not in job.folder.iterdir():
         _cancel_batch_job(job)
 
 
-def _end_processes(job: Running) -> None:
+def _end_processes(job: StartedScript) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
         signalled: set[int] = set()  # Each only once, so that it can clean up.
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -70,7 +70,7 @@ def _end_processes(job: Running) -> None:
             time.sleep(0.02)
 
 
-def _processes(job: Running) -> Iterator[int]:
+def _processes(job: StartedScript) -> Iterator[int]:
     """Ninja's children leave the process group and a daemon leaves the session, but both keep the environment."""
     variable = f"{JOB_VARIABLE}={job.name}".encode()
     for process in (path for path in Path("/proc").iterdir() if path.name.isdecimal()):
@@ -80,7 +80,7 @@ def _processes(job: Running) -> Iterator[int]:
                 yield int(process.name)
 
 
-def _cancel_batch_job(job: Running) -> None:
+def _cancel_batch_job(job: StartedScript) -> None:
     """A job outlives `sbatch --wait`. It bears the script's name, unless the launcher chose another."""
     output = (job.folder / f"{job.name}.launcher").read_text(errors="replace")
     if "sbatch" not in job.launcher and "Submitted batch job" not in output:
@@ -92,5 +92,5 @@ def _cancel_batch_job(job: Running) -> None:
 
 if __name__ == "__main__":
     _, name, leader, launcher, folder = sys.argv
-    _end(Running(name, int(leader), launcher, Path(folder)))
+    _end(StartedScript(name, int(leader), launcher, Path(folder)))
     remove(Path(folder))

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import AnyStr, Literal, NamedTuple
 
 from kernelbot.builds.shell import ending
-from kernelbot.builds.shell.ending import Running
+from kernelbot.builds.shell.ending import StartedScript
 from kernelbot.builds.shell.environment import without_secrets
 from kernelbot.model.errors import KernelbotError
 
@@ -55,7 +55,7 @@ class Job:
         """`watch` is called a few times a second, with whether the script has started."""
         process = self._start()
         try:
-            with ending.afterwards(Running(self.name, process.pid, self.launcher or "", self.folder)):
+            with ending.afterwards(StartedScript(self.name, process.pid, self.launcher or "", self.folder)):
                 return self._wait(process, watch, stop or threading.Event())
         finally:
             process.poll()
