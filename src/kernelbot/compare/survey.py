@@ -10,9 +10,12 @@ from msgspec import Struct, field
 from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.compare.policy import terms
 from kernelbot.model.findings import KINDS
+from kernelbot.model.harm import by_harm
 from kernelbot.model.result import Comparison, Finding, Pair, as_judged, count_kernels
 from kernelbot.model.snapshot import Binary, Image, Kernel
 from kernelbot.settings.schema import Policy
+
+_measured = attrgetter(*(name for name in Kernel.__struct_fields__ if name not in ("symbol", "binary", "file", "line")))
 
 
 class ImagePairs(Struct):
@@ -46,11 +49,11 @@ class Survey:
 
     @cached_property
     def differing(self) -> list[tuple[int, Kernel, Kernel]]:
-        """Of `judged`, the position, base and head where the two are not the same in every way. In a library, few."""
+        """Of `judged`, the position, base and head where the two differ in more than name and place."""
         return [
             (at, pair.base, pair.head)
             for at, pair in enumerate(self.judged)
-            if pair.base and pair.head and (pair.base != pair.head or pair.code)
+            if pair.base and pair.head and (pair.code or _measured(pair.base) != _measured(pair.head))
         ]
 
     @cached_property
@@ -62,6 +65,12 @@ class Survey:
             for at, base, head in self.differing
             if self.pairs[at].base and (self.pairs[at].code or traits(base) != traits(head))
         ]
+
+    @cached_property
+    def breaking(self) -> list[int]:
+        """The pairs that break the policy with no excuse but that they are cold or no slower, the worst first."""
+        found = (at for at, pair in enumerate(self.pairs) if pair.breaches and pair.waiver in (None, "cold", "timed"))
+        return sorted(found, key=lambda at: by_harm(self.judged[at]))
 
     def count(self, positions: Iterable[int]) -> int:
         """Of the kernels in these pairs."""

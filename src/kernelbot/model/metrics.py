@@ -67,4 +67,4 @@ counters: Callable[[Kernel], tuple[int | None, ...]] = attrgetter(*(metric.key f
 def counters_moved(base: Kernel | None, head: Kernel | None) -> bool:
     if base is None or head is None or counters(base) == counters(head):
         return False
-    return any(metric.moved(base, head) for metric in COUNTERS)
+    return any(old != new and None not in (old, new) for old, new in zip(counters(base), counters(head), strict=True))

@@ -7,7 +7,6 @@ from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, arrays_in_scratch
 from kernelbot.compare.diagnoses.phrases import (
     amount,
-    breaking,
     kernel_at,
     kernel_names,
     kernels_at,
@@ -32,7 +31,7 @@ _GATED = [metric for metric in METRICS.values() if metric.allowance is not None]
 @diagnosis("over-budget")
 def over_budget(survey: Survey) -> Iterator[Note]:
     """An added kernel breaks an absolute limit."""
-    if positions := [at for at in breaking(survey) if survey.judged[at].base is None]:
+    if positions := [at for at in survey.breaking if survey.judged[at].base is None]:
         pair = survey.pairs[positions[0]]
         head, budget = pair.kernel, policy.terms(survey.policy, pair.kernel).budget
         excess = listed(

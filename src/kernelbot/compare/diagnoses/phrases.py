@@ -120,12 +120,6 @@ def severity_of(survey: Survey, positions: Iterable[int]) -> Severity:
     return "fail" if any(policy.blocks(survey.pairs[at]) for at in positions) else "warn"
 
 
-def breaking(survey: Survey) -> list[int]:
-    """The pairs that break the policy with no excuse but that they are cold or no slower, the worst first."""
-    pairs = enumerate(survey.pairs)
-    return worst_first(survey, (at for at, pair in pairs if pair.breaches and pair.waiver in (None, "cold", "timed")))
-
-
 def excuse(pair: Pair) -> str | None:
     """Why its breaches only warn."""
     if pair.waiver == "timed" and pair.time:

@@ -10,7 +10,6 @@ from kernelbot.compare.diagnoses.advice import growths, spilled_bytes
 from kernelbot.compare.diagnoses.phrases import (
     MOST_EXPLAINED,
     all_cleared,
-    breaking,
     evidence,
     excuse,
     kernel_at,
@@ -33,7 +32,7 @@ _RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own fun
 
 
 def _unexplained(survey: Survey) -> list[int]:
-    return [at for at in breaking(survey) if survey.judged[at].base and not survey.pairs[at].explained_by]
+    return [at for at in survey.breaking if survey.judged[at].base and not survey.pairs[at].explained_by]
 
 
 @diagnosis("regression")

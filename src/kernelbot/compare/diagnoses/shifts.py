@@ -105,9 +105,9 @@ def rise(metric: Metric, pair: Pair) -> int:
 
 def _shift(survey: Survey, matched: list[int]) -> tuple[Metric, int, list[int]] | None:
     moved = _moved(survey, matched)
-    if len(moved) < FEWEST_SHIFTED:
-        return None
     enough = max(FEWEST_SHIFTED, sum(not survey.pairs[at].edited for at in matched) // 2 + 1)
+    if len(moved) < enough:
+        return None
     found = []
     for metric in _SHIFTING:
         steps = {at: step for at in moved if (step := rise(metric, survey.pairs[at]))}
@@ -182,7 +182,8 @@ def _moved(survey: Survey, positions: list[int]) -> list[int]:
     return [
         at
         for at in positions
-        if counters_moved(pairs[at].base, pairs[at].head) and pairs[at].waiver not in ("ignored", "unstable")
+        if pairs[at].status != "unchanged" and pairs[at].waiver not in ("ignored", "unstable")
+        if counters_moved(pairs[at].base, pairs[at].head)
         if survey.judged[at].base and not pairs[at].explained_by
     ]
 
