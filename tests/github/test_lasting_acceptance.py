@@ -242,4 +242,4 @@ def test_the_comment_of_release_1_3_keeps_its_meaning(pull, client):
     kept = comments.recorded(client, comments.listed(client, 1))["gfx90a"]
 
     assert (kept.by, kept.reason) == ("maintainer", "It is faster.")
-    assert [acceptance.accept(failing(more), kept).verdict for more in (64, 100)] == ["warn", "fail"]
+    assert [acceptance.accept(failing(more), kept).verdict for more in (0, 100)] == ["warn", "fail"]

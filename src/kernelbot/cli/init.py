@@ -21,7 +21,7 @@ from kernelbot.onboard import advice, trial
 from kernelbot.onboard.compilers import NAME, USUAL, BuildHost
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.onboard.proposal import ACTION, InitOptions, Proposal
-from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.trial import TrialBuild
 from kernelbot.onboard.writing import Writer
 from kernelbot.settings.schema import SETTINGS_FILE
 
@@ -90,7 +90,7 @@ def init(tries: bool, force: bool, **given: Any) -> None:
         _say([advice.NEXT])
 
 
-def _try(proposal: Proposal, own_settings: str | None) -> Trial:
+def _try(proposal: Proposal, own_settings: str | None) -> TrialBuild:
     if not proposal.guess.build:
         raise BadSettings(advice.NO_BUILD)
     if not proposal.project.repository.has("HEAD"):
@@ -108,7 +108,7 @@ def _try(proposal: Proposal, own_settings: str | None) -> Trial:
     return tried
 
 
-def _describe(proposal: Proposal, tried: Trial | None) -> None:
+def _describe(proposal: Proposal, tried: TrialBuild | None) -> None:
     guess = proposal.guess
     compilers = ", ".join(f"{each.command} ({each.reason})" for each in guess.compilers if each.program or not tried)
     click.echo()

@@ -13,8 +13,8 @@ from kernelbot.onboard import workflows
 from kernelbot.onboard.compilers import ASSUMED
 from kernelbot.onboard.proposal import Proposal
 from kernelbot.onboard.runner import LOADS_MODULES
-from kernelbot.onboard.trial import Trial
-from kernelbot.onboard.writing import Outcome
+from kernelbot.onboard.trial import TrialBuild
+from kernelbot.onboard.writing import FileOutcome
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE
 
@@ -42,7 +42,7 @@ NEXT = (
 _TIMING = f"If the runner has a GPU, set `run` in {SETTINGS_FILE} to a short case. Both builds are then timed too."
 
 
-def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]:
+def on_failure(proposal: Proposal, trial: TrialBuild, *, kept: bool) -> Iterator[str]:
     """Why the trial gave no kernels, and what to pass. An indented paragraph is a line to quote as it is."""
     guess, search, failure = proposal.guess, trial.search, trial.built.failure or trial.built.logged
     if failure and not trial.log.exists():
@@ -79,7 +79,7 @@ def on_failure(proposal: Proposal, trial: Trial, *, kept: bool) -> Iterator[str]
     yield "FC, CC, CXX or HIPCXX names another compiler, --target another GPU, and --setup 'module load …' runs first."
 
 
-def on_writing(proposal: Proposal, trial: Trial | None, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+def on_writing(proposal: Proposal, trial: TrialBuild | None, outcomes: Mapping[str, FileOutcome]) -> Iterator[str]:
     if "Kept" in outcomes.values() and "Updated" not in outcomes.values():
         yield "The files that were kept differ from what init would write. --force replaces them."
     if trial:
@@ -109,7 +109,7 @@ def on_the_action(proposal: Proposal, *, tried: bool) -> Iterator[str]:
         yield _PLACEHOLDER
 
 
-def _on_success(proposal: Proposal, trial: Trial) -> Iterator[str]:
+def _on_success(proposal: Proposal, trial: TrialBuild) -> Iterator[str]:
     built, options = trial.built, proposal.options
     targets = sorted({kernel.target for kernel in built.snapshot.kernels})
     another = " --target chooses another GPU." if not options.target and proposal.can_choose_the_target() else ""
@@ -137,7 +137,7 @@ def _on_this_shell(setup: str) -> Iterator[str]:
         yield f"The trial had {names} from this shell. If the build needs that, export it in `setup`."
 
 
-def _on_own_settings(proposal: Proposal, trial: Trial) -> Iterator[str]:
+def _on_own_settings(proposal: Proposal, trial: TrialBuild) -> Iterator[str]:
     own = file.load(proposal.project.repository.root / SETTINGS_FILE)
     found = {"binaries": trial.search.patterns, "compiler": proposal.settings((), tried=True).compiler}
     if lacking := [key for key in found if found[key] and not getattr(own, key)]:
@@ -145,7 +145,7 @@ def _on_own_settings(proposal: Proposal, trial: Trial) -> Iterator[str]:
         yield from (f"    {key} = {json.dumps(found[key], ensure_ascii=False)}" for key in lacking)
 
 
-def _on_the_runner(proposal: Proposal, trial: Trial | None) -> Iterator[str]:
+def _on_the_runner(proposal: Proposal, trial: TrialBuild | None) -> Iterator[str]:
     container, toolchain, obstacle = proposal.runner(trial)
     if obstacle and container != "none":
         yield (

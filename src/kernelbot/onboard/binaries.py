@@ -29,7 +29,7 @@ _LIBRARY_VERSION = re.compile(r"\.so(\.\d+)+$")
 
 
 @dataclass
-class Search:
+class BinaryFinder:
     """`read` takes the place of the builder's, since only the checkout can tell and it does not outlast the build."""
 
     patterns: tuple[str, ...] = ()  # Those that the user gave, or else those found.

@@ -19,7 +19,7 @@ from kernelbot.onboard.guessing import guess as guessing
 from kernelbot.onboard.guessing.guess import Guess
 from kernelbot.onboard.guessing.project import Project
 from kernelbot.onboard.runner import Needs, Runner
-from kernelbot.onboard.trial import Trial
+from kernelbot.onboard.trial import TrialBuild
 from kernelbot.onboard.workflows import is_placeholder
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
@@ -90,7 +90,7 @@ class Proposal:
     def settings_to_try(self) -> str:
         return self._settings_text(self.settings(self.options.binaries, tried=True), is_a_guess=False)
 
-    def runner(self, trial: Trial | None) -> Runner:
+    def runner(self, trial: TrialBuild | None) -> Runner:
         guess = self.guess
         tools = [path for tool in guess.tools if (path := self.machine.which(tool))]
         needs = Needs(
@@ -98,10 +98,10 @@ class Proposal:
         )
         return runner.choose(needs, self.options.container, tried=trial is not None)
 
-    def binaries(self, trial: Trial | None) -> tuple[str, ...]:
+    def binaries(self, trial: TrialBuild | None) -> tuple[str, ...]:
         return trial.search.patterns if trial else self.options.binaries or self.guess.binaries
 
-    def files(self, trial: Trial | None) -> dict[str, str]:
+    def files(self, trial: TrialBuild | None) -> dict[str, str]:
         """By their paths in the repository."""
         tried, chosen = trial is not None, self.runner(trial)
         is_a_guess = not (tried or (self.options.build and self.options.binaries))
@@ -121,7 +121,7 @@ class Proposal:
         machine = BuildHost(self.machine.folder) if self.machine.setup else self.machine
         return Proposal(self.project, machine, InitOptions(action=self.action))
 
-    def updated(self, name: str, text: str, trial: Trial | None = None) -> str:
+    def updated(self, name: str, text: str, trial: TrialBuild | None = None) -> str:
         """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
         if name != SETTINGS_FILE and self.action:
             return _with_action(text, self._actions_in_use if self.options.action else [], self.action)

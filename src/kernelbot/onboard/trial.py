@@ -10,7 +10,7 @@ from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement
 from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.folders import scratch_folder
-from kernelbot.onboard.binaries import Search
+from kernelbot.onboard.binaries import BinaryFinder
 from kernelbot.pipeline.compare import build_alone
 from kernelbot.pipeline.loop import Loop
 from kernelbot.pipeline.plan import plan
@@ -19,9 +19,9 @@ from kernelbot.pipeline.tasks import InProcess
 from kernelbot.settings.schema import SETTINGS_FILE
 
 
-class Trial(NamedTuple):
+class TrialBuild(NamedTuple):
     built: Measurement
-    search: Search
+    search: BinaryFinder
     log: Path
 
     @property
@@ -29,10 +29,10 @@ class Trial(NamedTuple):
         return bool(self.built.snapshot.kernels)
 
 
-def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progress) -> Trial:
+def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progress) -> TrialBuild:
     """`settings` is the file to try. Without `binaries`, they are looked for."""
     refuse_privileged_event(os.environ)
-    search, logs = Search(binaries), log_folder(None, afresh=True)
+    search, logs = BinaryFinder(binaries), log_folder(None, afresh=True)
     with scratch_folder(None) as scratch:
         (config := scratch / SETTINGS_FILE).write_bytes(settings)
         # A plan must name binaries. This pattern matches none.
@@ -41,4 +41,4 @@ def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progre
             here = InProcess.of(planned, logs, progress)
             searching = replace(here, builder=replace(here.builder, read=search.read))
             built = build_alone(Loop(planned, searching, progress), "head")
-    return Trial(built, search, logs / "head.log")
+    return TrialBuild(built, search, logs / "head.log")

@@ -8,7 +8,7 @@ from typing import Literal
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import KernelbotError
 
-Outcome = Literal["Wrote", "Replaced", "Updated", "Unchanged", "Kept"]
+FileOutcome = Literal["Wrote", "Replaced", "Updated", "Unchanged", "Kept"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Writer:
         existing = self.read(name)
         return existing is not None and not (self.force or (self.tries and self.is_disposable(name, existing)))
 
-    def write(self, name: str, text: str, update: Callable[[str, str], str]) -> Outcome:
+    def write(self, name: str, text: str, update: Callable[[str, str], str]) -> FileOutcome:
         """`update` makes the one change that a file gets although it is kept."""
         existing = self.read(name)
         if existing == text:
