@@ -24,6 +24,9 @@ APART float between(float v) { return v / more[(int)v]; }
 KERNEL neighbour(float *x) { x[THREAD] = between(x[THREAD]); }
 #endif
 KERNEL calls(float *x) { x[THREAD] = middle(x[THREAD]); }
+struct Shape { __device__ virtual float area(float v) { return v * FACTOR; } };
+__device__ Shape shape;
+KERNEL calls_virtual(float *x, Shape *any) { x[THREAD] = any->area(x[THREAD]); }
 KERNEL reads(float *x) { x[THREAD] *= table[THREAD]; }
 KERNEL alone(float *x) { x[THREAD] *= 3; }
 KERNEL traps(volatile float *x) { while (x[THREAD] < 1) x[0] = 2; __builtin_trap(); }
@@ -53,13 +56,13 @@ def test_code_that_only_moved_is_equal(scans):
 def test_a_change_in_a_callee_shows_in_its_callers_alone(scans):
     base, head = scans["base"], scans["callee"]
     assert all(base["calls", target].fingerprint == head["calls", target].fingerprint for target in TARGETS)
-    assert answers(base, head) == {(name, name == "calls") for name, _ in base}
+    assert answers(base, head) == {(name, name.startswith("calls")) for name, _ in base}
 
 
 @pytest.mark.parametrize("head", ["base", "moved", "callee"])
 def test_an_old_scan_knows_only_the_kernels_that_refer_to_nothing(scans, head):
     old = {key: replace(kernel, tree_fingerprint=None, always_traps=False) for key, kernel in scans["base"].items()}
-    unknown = ("calls", "reads", "traps_in_callee")
+    unknown = ("calls", "calls_virtual", "reads", "traps_in_callee")
     assert answers(old, scans[head]) == {(name, None if name in unknown else False) for name, _ in old}
     assert code_differs(old["checks", "gfx942"], scans[head]["alone", "gfx942"])
 

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.machine_code import found_in, inspected, judged
 
@@ -120,6 +121,9 @@ def test_a_temporary_is_told_from_what_the_runtime_allocates_for_itself(tmp_path
         found = found_in(judged(comparison, edited=edited))
         allocating = [symbol for symbol, codes in found.items() if "device-heap" in codes]
         assert ["with_temporary" in symbol for symbol in allocating] == [True, True]
+    # A reduction also ends no-loop mode, which explains no allocation.
+    pairs = [replace(pair, base=replace(pair.base, execution_mode="no-loop")) for pair in comparison.pairs]
+    assert "device-heap" in [finding.code for finding in judged(replace(comparison, pairs=pairs)).findings]
 
 
 @pytest.mark.needs("capped-clang")

@@ -3,6 +3,7 @@
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
@@ -70,6 +71,18 @@ def new_decompressor() -> "ZstdDecompressor":
     return zstandard.ZstdDecompressor(max_window_size=problems.INFLATED_IMAGE.most)
 
 
+def read_ahead(images: Iterator[Span]) -> Iterator[Span]:
+    """The other core inflates the next images while the caller reads this one."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
+        coming = deque(pool.submit(next, images, None) for _ in range(2))
+        while image := coming.popleft().result():
+            coming.append(pool.submit(next, images, None))
+            yield image
+
+
 class Compressed:
     """A compressed bundle. It is inflated one image at a time, since the whole can take gigabytes."""
 
@@ -86,7 +99,7 @@ class Compressed:
         self.length = _SIZES[version].size  # It gains the stream's once that is read: version 1 does not state it.
 
     def images(self) -> Iterator[Span]:
-        yield from self._inflate()
+        yield from read_ahead(self._inflate())
         if self._total not in ([], [self.length]):
             raise self._corrupt("does not have its stated length")
         self._span.part(0, self.length, "a compressed bundle").release()

@@ -156,7 +156,7 @@ class Layout:
         """The entries of the table of functions at `address`, or else where the GOT's entry there points."""
         if self.code(address, 1):
             return []
-        places = self._function_pointers
+        places = self.function_pointers
         if places:
             start, end = self._variable_around(address)
             places = places[bisect_left(places, start) : bisect_left(places, end)]
@@ -178,7 +178,8 @@ class Layout:
         return found
 
     @cached_property
-    def _function_pointers(self) -> list[int]:
+    def function_pointers(self) -> list[int]:
+        """The places that point to code, in order."""
         texts = [range(start, start + text.size) for start, text in self.texts]
         return sorted(place for text in texts for place, target in self.relocated.items() if target in text)
 
@@ -237,12 +238,17 @@ class CallGraph:
             addresses.append(address)
         return routines, addresses
 
-    def fingerprint(self, start: int, size: int) -> str:
-        """Equal wherever the tree lies. For code that refers to nothing, it is the digest of its bytes."""
+    def fingerprint(self, start: int, size: int, open_calls: bool = False) -> str:
+        """Equal wherever the tree lies. For code that refers to nothing, it is the digest of its bytes.
+
+        With `open_calls`, as through a pointer that it is passed, it may call any function that a table points to.
+        """
         (_, own, called), *others = self._walk(start, size)
         digest = xxh3_64(own.code)
         if others:
             digest.update(repr([called, *((self._digest(at), callees) for at, _, callees in others)]).encode())
+        if open_calls:
+            digest.update(self._tables_fingerprint)
         return digest.hexdigest()
 
     def always_traps(self, start: int, size: int) -> bool:
@@ -276,6 +282,11 @@ class CallGraph:
                 if positions.setdefault(target, len(addresses)) == len(addresses):
                     addresses.append(target)
             yield address, function, tuple(dict.fromkeys(positions[target] for target in function.targets))
+
+    @cached_property
+    def _tables_fingerprint(self) -> bytes:
+        functions = {self.layout.relocated[place] for place in self.layout.function_pointers}
+        return "".join(sorted(self.fingerprint(address, self.size_at(address)) for address in functions)).encode()
 
     def _name(self, address: int) -> str:
         """The optimizer's private copy of an exported function has no symbol, and often the same code."""

@@ -141,7 +141,7 @@ class Reader:
                     if size and mode == "generic-spmd":
                         one_thread = code.uses_one_thread(offset, size)
                 if size and size > LONGEST_STUB and self._fingerprints:
-                    identity = code.identity(offset, size)
+                    identity = code.identity(offset, size, bool(record.dynamic_stack))
             vgpr, sgpr, wave_size = record.vgpr, record.sgpr, record.wave_size
             key = (
                 rsrc1, vgpr if rsrc1 is None else 0, sgpr if sgpr is None or sgpr > FREE_SGPRS else 0,
@@ -276,7 +276,7 @@ class _Code:
                 return True
         return False if calls.has_word(code, encoding.barrier) else None
 
-    def identity(self, offset: int, size: int) -> _Identity:
+    def identity(self, offset: int, size: int, open_calls: bool) -> _Identity:
         """Most fingerprints recur, and on both sides, so they are interned."""
         if self._by_gcc:
             whole = self._by_gcc.of(self._graph.layout.address_at(offset))
@@ -286,11 +286,11 @@ class _Code:
         if not self._encoding:
             return _Identity(own)
         ends = code[-4:] == self._encoding.end or calls.has_word(bytes(code), self._encoding.end)
-        if ends and not self._encoding.reference.search(code):
+        if ends and not open_calls and not self._encoding.reference.search(code):
             return _Identity(own, own)
         start = self._graph.layout.address_at(offset)
         always_traps = not ends and self._graph.always_traps(start, size)
-        return _Identity(own, sys.intern(self._graph.fingerprint(start, size)), always_traps)
+        return _Identity(own, sys.intern(self._graph.fingerprint(start, size, open_calls)), always_traps)
 
 
 def _note_mode(modes: dict[str, int], variable: str, value: memoryview) -> None:

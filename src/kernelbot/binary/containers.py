@@ -1,7 +1,6 @@
 """Finds the code objects in a file. Containers are known by content and walked by their declared sizes."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache, partial
 from struct import Struct
@@ -48,9 +47,7 @@ def recognises(head: bytes) -> bool:
 class Walk:
     """One pass over one file. It yields each code object, and a reason for each part that has no figures."""
 
-    def __init__(self, read_ahead: bool = True) -> None:
-        """`read_ahead` saves time where each code object takes work, and costs the memory of two more."""
-        self._ahead: Callable[[Iterator[Span]], Iterator[Span]] = _read_ahead if read_ahead else iter
+    def __init__(self) -> None:
         self._inflated = 0
         # A fresh window of 128 MB takes longer to map than to fill, so the bundles at one depth take turns with one.
         self._decompressor = cache(lambda depth: bundles.new_decompressor())
@@ -77,8 +74,7 @@ class Walk:
     def packed(self, archive: kpack.KpackFile, entries: Sequence[kpack.Entry], depth: int = 1) -> Iterator[Found]:
         located = archive.located(entries)
         self._count_inflated(sum(size for _, size in located))
-        images = archive.images(located)
-        for image in self._ahead(images) if archive.is_compressed else images:
+        for image in archive.images(located):
             yield from self._image(image, depth)
 
     def host(self, library: Elf) -> Iterator[Found]:
@@ -153,7 +149,7 @@ class Walk:
     def _compressed(self, span: Span, depth: int) -> Generator[Found, None, int]:
         bundle = bundles.Compressed(span, partial(self._decompressor, depth))
         self._count_inflated(bundle.inflated_size)
-        for image in self._ahead(bundle.images()):
+        for image in bundle.images():
             yield from self._image(image, depth)
         return bundle.length
 
@@ -196,18 +192,6 @@ _CONTAINERS: dict[bytes, _Reader] = {
     bundles.COMPRESSED_MAGIC: Walk._compressed,
     _OFFLOAD_MAGIC: Walk._offload_binary,
 }
-
-
-def _read_ahead(images: Iterator[Span]) -> Iterator[Span]:
-    """The other core inflates the next images while the caller reads this one."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        # With only one task waiting, the thread would not get the GIL to start it until the caller was done.
-        coming = deque(pool.submit(next, images, None) for _ in range(2))
-        while image := coming.popleft().result():
-            coming.append(pool.submit(next, images, None))
-            yield image
 
 
 def _code_object_at(candidate: Span) -> Elf | None:

@@ -54,26 +54,26 @@ def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Location]
         for entry in unit.iter_DIEs():
             start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
             if start and (name := entries.pop(start.value, None)):
-                in_file, on_line = holder(entry, "DW_AT_decl_file"), holder(entry, "DW_AT_decl_line")
+                in_file, on_line = _holder(entry, "DW_AT_decl_file"), _holder(entry, "DW_AT_decl_line")
                 if in_file and on_line:
-                    file_name = file_names(in_file.cu)[in_file.attributes["DW_AT_decl_file"].value]
+                    file_name = _file_names(in_file.cu)[in_file.attributes["DW_AT_decl_file"].value]
                     yield name, (file_name, on_line.attributes["DW_AT_decl_line"].value)
             if not entries:
                 return
 
 
-def holder(entry: Any, attribute: str) -> Any:
+def _holder(entry: Any, attribute: str) -> Any:
     """A definition leaves out what equals its declaration's."""
     if attribute in entry.attributes:
         return entry
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
         if link in entry.attributes:
-            return holder(entry.get_DIE_from_attribute(link), attribute)
+            return _holder(entry.get_DIE_from_attribute(link), attribute)
     return None
 
 
 @lru_cache(maxsize=1)
-def file_names(unit: Any) -> list[str]:
+def _file_names(unit: Any) -> list[str]:
     """By their numbers in a unit's line table."""
     program = unit.dwarfinfo.line_program_for_CU(unit)
     folders, unused = list(program["include_directory"]), []

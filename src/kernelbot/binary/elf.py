@@ -15,7 +15,6 @@ PROGBITS, SYMTAB, RELA, NOTE, NOBITS, DYNSYM = 1, 2, 4, 7, 8, 11
 ALLOCATED, EXECUTABLE = 2, 4
 UNTYPED, OBJECT, FUNCTION, VERSION_2_KERNEL = 0, 1, 2, 10  # Of a symbol.
 VERSION_2_HEADER = 256  # It stands before the code of such a kernel.
-ABSOLUTE = 0xFFF1
 
 SYMBOL = Struct("<IBxHQQ")  # Name, binding and type, section, value, size.
 _HEADER = Struct("<7xBB7xHH12xQQI4xHHHH")

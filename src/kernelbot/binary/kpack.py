@@ -106,14 +106,10 @@ class KpackFile:
         self._data.release()
         return located
 
-    @property
-    def is_compressed(self) -> bool:
-        return self._table.compression_scheme != _PLAIN
-
     def images(self, located: Sequence[tuple[Span, int]]) -> Iterator[Span]:
-        if not self.is_compressed:
+        if self._table.compression_scheme == _PLAIN:
             return (span for span, _ in located)
-        return (_inflate(frame, size) for frame, size in located)
+        return bundles.read_ahead(_inflate(frame, size) for frame, size in located)
 
     def _blobs(self) -> list[Span]:
         return [self._data.part(blob.offset, blob.size, "a code object") for blob in self._table.blobs]

@@ -91,24 +91,15 @@ def read(span: Span, sources: Sequence[Source], reader: Reader, reached: Callabl
     return Contents(binary, kernels, unmeasured)
 
 
-def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:
-    names = host.registered(linked) if (linked := host_of(span)) else ()
-    if not names:
-        return ()
-    # A target that only the binary's HIP code was built for is not missing the OpenMP kernels.
-    with_openmp = {kernel.target for kernel in kernels if kernel.symbol.startswith("__omp_offloading_")}
-    return names if all(kernel.target in with_openmp for kernel in kernels) else ()
-
-
 class Sources:
     """Gives out each code object of an archive once, so ask for libraries before archives."""
 
     def __init__(self) -> None:
         self._given: set[tuple[Path, str]] = set()  # An archive's real path, and a library in it.
 
-    def of(self, path: Path, span: Span, read_ahead: bool = True) -> list[Source]:
+    def of(self, path: Path, span: Span) -> list[Source]:
         """Empty if all of the file's code objects went to others."""
-        walk = Walk(read_ahead)
+        walk = Walk()
         if kpack.is_archive(span):
             archive, real = kpack.KpackFile(span), path.resolve()
             left = [entry for entry in archive.entries if (real, entry.library) not in self._given]
@@ -129,7 +120,7 @@ def code_objects(path: Path) -> Iterator[Elf]:
     """Those of one binary, one at a time and in the order of its scan. Raises BadInput."""
     with blaming(path):
         file = load(path)
-        sources = Sources().of(path, file, read_ahead=False)
+        sources = Sources().of(path, file)
     for source in sources:
         with blaming(source.path):
             for found in source.found:
@@ -137,6 +128,15 @@ def code_objects(path: Path) -> Iterator[Elf]:
                     yield found
                     found.span.release()
                     file.release()  # One compressed bundle can take hundreds of megabytes.
+
+
+def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:
+    names = host.registered(linked) if (linked := host_of(span)) else ()
+    if not names:
+        return ()
+    # A target that only the binary's HIP code was built for is not missing the OpenMP kernels.
+    with_openmp = {kernel.target for kernel in kernels if kernel.symbol.startswith("__omp_offloading_")}
+    return names if all(kernel.target in with_openmp for kernel in kernels) else ()
 
 
 def _packed(reference: kpack.Reference, library: Path) -> dict[Path, tuple[kpack.KpackFile, list[kpack.Entry]]]:

@@ -1,4 +1,4 @@
-"""From paths to a snapshot."""
+"""From paths to a snapshot: binaries, the files of folders, and saved scans."""
 
 import codecs
 import os
@@ -74,6 +74,38 @@ def scan(
     return Snapshot(binaries=tuple(part.binary for part in named), kernels=kernels, regions=tuple(regions))
 
 
+def files_in(folder: Path) -> list[str]:
+    """Relative and sorted. Links are followed, and a file that is also reached without one goes by its own name."""
+    top = folder.resolve()
+    # A link up the tree would bring in the folder's neighbours.
+    seen = {str(path) for path in (top, *top.parents)}
+    links: deque[str] = deque()
+
+    def walk(prefix: str, real_folder: str) -> Iterator[str]:
+        with blaming(folder / prefix), os.scandir(real_folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.is_symlink():
+                links.append(prefix + entry.name)
+            elif entry.name != ".git":
+                yield from visit(prefix + entry.name, entry)
+
+    def visit(name: str, real: os.DirEntry[str] | Path) -> Iterator[str]:
+        if os.fspath(real) not in seen:
+            seen.add(os.fspath(real))
+            if real.is_dir():
+                yield from walk(f"{name}/", os.fspath(real))
+            elif real.is_file():
+                yield name
+
+    files = list(walk("", str(top)))
+    while links:
+        link = links.popleft()
+        with blaming(folder / link):
+            files += visit(link, Path(os.path.realpath(folder / link)))
+    return sorted(files)
+
+
 def _files(argument: Path, root: Path | None) -> list[_File]:
     with blaming(argument):
         if not argument.is_dir():
@@ -126,7 +158,7 @@ def _read(
             own = sources.of(file.path, span)
             return reading.read(span, own, reader, reached) if own else None
         if file.folder is None and span.head(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
-            return corrected(documents.decode(span.head(span.size), Snapshot, str(file.path)))
+            return _corrected(documents.decode(span.head(span.size), Snapshot, str(file.path)))
         _refuse_other(span, file)
         return None
 
@@ -184,39 +216,8 @@ def _renamed(part: Contents, name: str) -> Contents:
     return Contents(replace(part.binary, path=name), [replace(kernel, binary=name) for kernel in part.kernels], None)
 
 
-def files_in(folder: Path) -> list[str]:
-    """Relative and sorted. Links are followed, and a file that is also reached without one goes by its own name."""
-    top = folder.resolve()
-    # A link up the tree would bring in the folder's neighbours.
-    seen = {str(path) for path in (top, *top.parents)}
-    links: deque[str] = deque()
-
-    def walk(prefix: str, real_folder: str) -> Iterator[str]:
-        with blaming(folder / prefix), os.scandir(real_folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.is_symlink():
-                links.append(prefix + entry.name)
-            elif entry.name != ".git":
-                yield from visit(prefix + entry.name, entry)
-
-    def visit(name: str, real: os.DirEntry[str] | Path) -> Iterator[str]:
-        if os.fspath(real) not in seen:
-            seen.add(os.fspath(real))
-            if real.is_dir():
-                yield from walk(f"{name}/", os.fspath(real))
-            elif real.is_file():
-                yield name
-
-    files = list(walk("", str(top)))
-    while links:
-        link = links.popleft()
-        with blaming(folder / link):
-            files += visit(link, Path(os.path.realpath(folder / link)))
-    return sorted(files)
-
-
-def corrected(saved: Snapshot) -> Snapshot:
+def _corrected(saved: Snapshot) -> Snapshot:
+    """Release 1.0 misread some binaries. Its scans are put right, so that each still equals its own."""
     if any(kernel.hidden_arguments or kernel.tree_fingerprint for kernel in saved.kernels):  # Of later releases.
         return saved
     by_gcc = {binary.path for binary in saved.binaries if codeobject.is_gcc(binary.compilers)}

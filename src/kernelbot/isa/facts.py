@@ -49,6 +49,36 @@ def tally(listing: str, dialect: Dialect) -> Tally:
     return Tally(+counts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
 
 
+def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> Facts:
+    counts = sum((tally.counts for tally in tallies), Counter[str]())
+    own, *callees = functions_of(kernel, dialect, tree, tallies)
+    heaviest = set(sorted(callees, key=lambda one: (one.deepest, one.frame, one.code_size))[-_MOST_FUNCTIONS:])
+    listed = [callee for callee in callees if callee in heaviest][:_MOST_FUNCTIONS]
+    both = list(zip(tree, tallies, strict=True))
+    by_llvm = kernel.scratch is not None  # What GCC optimized can look like LLVM's `-O0`.
+    return Facts(
+        functions=(own, *listed),
+        more_functions=len(callees) - len(listed),
+        code_size=sum(len(routine.code) for routine in tree),
+        unoptimized_size=sum(len(routine.code) for routine, tally in both if tally.unoptimized and by_llvm),
+        allocates=_allocates(kernel, tree, tallies),
+        open_calls=bool(kernel.dynamic_stack) and any(tally.counts["calls"] and not one.callees for one, tally in both),
+        **{name: count for name, count in counts.items() if name in Facts.__struct_fields__},
+    )
+
+
+def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[Function]:
+    frames = _frames(kernel, dialect, tree, tallies)
+    deepest = _deepest_chain(tree, frames)
+    spills = [min(tally.stack.spilled, frame) for tally, frame in zip(tallies, frames, strict=True)]
+    if kernel.vgpr_spills is not None:  # The metadata counts those of the kernel's own function.
+        spills[0] = min(spills[0], 4 * kernel.vgpr_spills)
+    return [
+        Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
+        for at, routine in enumerate(tree)
+    ]
+
+
 def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -> bool:
     in_memory = counts["flat_stores"] or use.reached
     long = counts["long"] > 2 * counts["short"] and not counts["tuned"]
@@ -112,36 +142,6 @@ def _is_waterfall(body: str) -> bool:
     if body.count("\n") > _LONGEST_WATERFALL or "branch" in body:
         return False
     return "\tv_readfirstlane" in body and "_eq_" in body and bool(spellings.LANES_DONE.search(body))
-
-
-def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> Facts:
-    counts = sum((tally.counts for tally in tallies), Counter[str]())
-    own, *callees = functions_of(kernel, dialect, tree, tallies)
-    heaviest = set(sorted(callees, key=lambda one: (one.deepest, one.frame, one.code_size))[-_MOST_FUNCTIONS:])
-    listed = [callee for callee in callees if callee in heaviest][:_MOST_FUNCTIONS]
-    both = list(zip(tree, tallies, strict=True))
-    by_llvm = kernel.scratch is not None  # What GCC optimized can look like LLVM's `-O0`.
-    return Facts(
-        functions=(own, *listed),
-        more_functions=len(callees) - len(listed),
-        code_size=sum(len(routine.code) for routine in tree),
-        unoptimized_size=sum(len(routine.code) for routine, tally in both if tally.unoptimized and by_llvm),
-        allocates=_allocates(kernel, tree, tallies),
-        open_calls=bool(kernel.dynamic_stack) and any(tally.counts["calls"] and not one.callees for one, tally in both),
-        **{name: count for name, count in counts.items() if name in Facts.__struct_fields__},
-    )
-
-
-def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> list[Function]:
-    frames = _frames(kernel, dialect, tree, tallies)
-    deepest = _deepest_chain(tree, frames)
-    spills = [min(tally.stack.spilled, frame) for tally, frame in zip(tallies, frames, strict=True)]
-    if kernel.vgpr_spills is not None:  # The metadata counts those of the kernel's own function.
-        spills[0] = min(spills[0], 4 * kernel.vgpr_spills)
-    return [
-        Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
-        for at, routine in enumerate(tree)
-    ]
 
 
 def _allocates(kernel: Kernel, tree: Sequence[Routine], tallies: Sequence[Tally]) -> bool:

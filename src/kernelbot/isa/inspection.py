@@ -138,12 +138,11 @@ def _fetch(
 
 def _trees(objects: CodeObjects, kernel_at: KernelAt, positions: list[int]) -> dict[int, Tree]:
     alike: dict[Hashable, Tree] = {}  # Many instances of a template compile to the same code.
-    trees = {}
-    for found in locate(objects, kernel_at, sorted(positions)):
-        if tree := found.tree():
-            trees[found.position] = alike.setdefault((tree.machine, *tree.routines), tree)
-        del found  # It holds its code object, while the next ones are inflated.
-    return trees
+    return {
+        found.position: alike.setdefault((tree.machine, *tree.routines), tree)
+        for found in locate(objects, kernel_at, sorted(positions))
+        if (tree := found.tree())
+    }
 
 
 def _within(budget: int, positions: Iterable[int], costs: _Costs) -> Iterator[int]:

@@ -88,5 +88,5 @@ def _lies_at(kernel: Kernel, address: int, stated_size: int, graph: CallGraph) -
     if kernel.fingerprint != xxh3_64_hexdigest(graph.layout.code(address, size)):
         return False
     return kernel.tree_fingerprint in (None, kernel.fingerprint) or (
-        kernel.tree_fingerprint == graph.fingerprint(address, size)
+        kernel.tree_fingerprint == graph.fingerprint(address, size, bool(kernel.dynamic_stack))
     )

@@ -10,8 +10,8 @@ from kernelbot.model.snapshot import LONGEST_STUB
 from kernelbot.model.text import counted
 
 # These bring code of their own into a kernel, with its calls, its atomics and its flat pointers.
-LIBRARIES = ("device-heap", "host-call")
-RUNTIME = ("runtime", "execution-mode", *LIBRARIES)
+_LIBRARIES = ("device-heap", "host-call")
+_RUNTIME = ("runtime", "execution-mode", *_LIBRARIES)
 
 _SMALLEST_BODY = 48  # Bytes.
 _MUCH_ARITHMETIC = 8
@@ -25,10 +25,6 @@ _NOT_THE_USERS = re.compile(
     r"__(?:kmpc|omp|ockl|ocml|llvm|assert)_|_Fortran|_ZN4ompx|.*(?:omp_par|omp_outlined|_omp_fn)"
 )
 _COPY_SUFFIX = re.compile(r"\.(?:internalized|llvm\.\d+|specialized\.\d+|\d+)$")
-
-
-def arithmetic(facts: Facts) -> int:
-    return facts.half + facts.single + facts.double + facts.matrix
 
 
 @symptom(
@@ -73,20 +69,16 @@ def code_vanished(change: Change) -> Sign | None:
         return None
     # A simpler formula still reads its inputs, and an author who rewrites a kernel leaves it at work.
     unread = base.loaded_bytes > 0 and head.loaded_bytes * 4 <= base.loaded_bytes
-    may_be_rewritten = change.is_rewritten or (change.pair.edited_itself is None and arithmetic(head) > 0)
+    may_be_rewritten = change.is_rewritten or (change.pair.edited_itself is None and _arithmetic(head) > 0)
     unmeant = change.imposed or (unread and not (head.loads and may_be_rewritten))
-    if unmeant and arithmetic(base) >= max(_MUCH_ARITHMETIC, 10 * arithmetic(head)) and after * 5 <= before * 4:
+    if unmeant and _arithmetic(base) >= max(_MUCH_ARITHMETIC, 10 * _arithmetic(head)) and after * 5 <= before * 4:
         return Sign(
-            f"lost its arithmetic: {arithmetic(base):,} → {counted(arithmetic(head), 'floating-point operation')}, "
+            f"lost its arithmetic: {_arithmetic(base):,} → {counted(_arithmetic(head), 'floating-point operation')}, "
             f"and {base.loads:,} → {counted(head.loads, 'load')}",
             "If you did not remove that work, the compiler did. Look for an index past the end of an array, "
             "a variable that is read before it is set, or a condition that is now always false.",
         )
     return None
-
-
-def _writes(facts: Facts) -> int:
-    return facts.stores + facts.atomics + facts.swap_loops
 
 
 @symptom("matrix-lost", "lost matrix instructions", follows=("code-vanished",))
@@ -102,12 +94,12 @@ def matrix_lost(change: Change) -> Sign | None:
 
 
 @symptom(
-    "code-grew", "larger code", follows=(*RUNTIME, "callee-regressed", "precise-math", "narrow-access", "matrix-lost")
+    "code-grew", "larger code", follows=(*_RUNTIME, "callee-regressed", "precise-math", "narrow-access", "matrix-lost")
 )
 def code_grew(change: Change) -> Sign | None:
     """A new formula alone can make a small kernel four times as large, so new work must grow it far more."""
     base, head = change.base, change.head
-    same_work = arithmetic(head) <= arithmetic(base) and head.loads <= base.loads and _writes(head) <= _writes(base)
+    same_work = _arithmetic(head) <= _arithmetic(base) and head.loads <= base.loads and _writes(head) <= _writes(base)
     factor, least = _GROWTH_WITH_NEW_WORK, _LEAST_GROWTH_WITH_NEW_WORK
     if same_work or change.imposed:
         factor, least = _GROWTH, _LEAST_GROWTH
@@ -120,7 +112,7 @@ def code_grew(change: Change) -> Sign | None:
             f"{grown} all for integer work",
             f"Look for a division or a remainder that is new, or that is now in {wide}: each is a long sequence.",
         )
-    more = {"floating-point operations": (arithmetic(base), arithmetic(head)), "loads": (base.loads, head.loads)}
+    more = {"floating-point operations": (_arithmetic(base), _arithmetic(head)), "loads": (base.loads, head.loads)}
     counts = listed(f"{old:,} → {new:,} {noun}" for noun, (old, new) in more.items() if new > old)
     return Sign(
         f"{grown} with {counts}" if counts else grown.removesuffix(","),
@@ -133,7 +125,7 @@ def code_grew(change: Change) -> Sign | None:
     "double precision",
     dropped=r"-(?:f|cl-)single-precision-constant",
     added=r"-fdefault-real-8|-freal-4-real-8|-r8",
-    follows=(*LIBRARIES, "matrix-lost"),
+    follows=(*_LIBRARIES, "matrix-lost"),
 )
 def double_precision(change: Change) -> Sign | None:
     """Single-precision operations went and double ones came, on the same data."""
@@ -169,7 +161,7 @@ def double_precision(change: Change) -> Sign | None:
     r"|no-hip-fp32-correctly-rounded-divide-sqrt|gpu-approx-transcendentals|openmp-target-fast)",
     added=r"-f(?:no-(?:fast-math|unsafe-math-optimizations|approx-func|reciprocal-math)|fp-model=(?:precise|strict)"
     r"|hip-fp32-correctly-rounded-divide-sqrt)",
-    follows=(*LIBRARIES, "double-precision"),
+    follows=(*_LIBRARIES, "double-precision"),
 )
 def precise_math(change: Change) -> Sign | None:
     """Logarithms and the like hold approximate reciprocals too, so an edit must have left the rest as it was."""
@@ -178,13 +170,13 @@ def precise_math(change: Change) -> Sign | None:
     if lost <= 0 or gained <= 0:
         return None
     same_work = (head.special, head.loaded_bytes) == (base.special, base.loaded_bytes)
-    longer = arithmetic(head) - arithmetic(base) >= _PRECISE_COST * gained
+    longer = _arithmetic(head) - _arithmetic(base) >= _PRECISE_COST * gained
     # One approximate reciprocal serves all the divisions by one value, so more may come than went.
     if not (change.imposed or change.flags or (same_work and longer and lost <= gained)):
         return None
     return Sign(
         f"now has {counted(gained, 'more precise division or square root', 'more precise divisions or square roots')}"
-        f" in place of {counted(lost, 'fast one')}, and {arithmetic(base):,} → {arithmetic(head):,} operations",
+        f" in place of {counted(lost, 'fast one')}, and {_arithmetic(base):,} → {_arithmetic(head):,} operations",
         change.in_language(
             fortran="If the last bits do not matter here, compile it with `-ffast-math` or `-fapprox-func`.",
             openmp="If the last bits do not matter here, compile it with `-ffast-math` or `-fapprox-func`.",
@@ -198,7 +190,7 @@ def precise_math(change: Change) -> Sign | None:
     "compare-and-swap loops",
     dropped=r"-munsafe-fp-atomics|-fatomic-ignore-denormal-mode|-fno-atomic-(?:fine-grained|remote)-memory",
     added=r"-mno-unsafe-fp-atomics|-fno-atomic-ignore-denormal-mode|-fatomic-(?:fine-grained|remote)-memory",
-    follows=RUNTIME,
+    follows=_RUNTIME,
 )
 def atomic_emulated(change: Change) -> Sign | None:
     base, head = change.base, change.head
@@ -214,7 +206,7 @@ def atomic_emulated(change: Change) -> Sign | None:
     return Sign(f"now has {counted(gained, 'compare-and-swap loop')} in place of {counted(lost, 'native atomic')}", fix)
 
 
-@symptom("system-scope", "cache flushes", follows=RUNTIME)
+@symptom("system-scope", "cache flushes", follows=_RUNTIME)
 def system_scope(change: Change) -> Sign | None:
     base, head = change.base, change.head
     # OpenMP orders an atomic by putting a fence beside it.
@@ -235,7 +227,7 @@ def system_scope(change: Change) -> Sign | None:
     )
 
 
-@symptom("flat-access", "flat accesses", follows=(*RUNTIME, "call-not-inlined"))
+@symptom("flat-access", "flat accesses", follows=(*_RUNTIME, "call-not-inlined"))
 def flat_access(change: Change) -> Sign | None:
     """A function that is called gets flat pointers anyway, so new functions do not count."""
     base, head = change.base, change.head
@@ -243,7 +235,7 @@ def flat_access(change: Change) -> Sign | None:
     if gained <= 0 or len(head.functions) > len(base.functions):
         return None
     # Fetching the pointers takes accesses that are not flat, and so may hide those that went.
-    same_work = lost == 0 and arithmetic(head) == arithmetic(base) > 0
+    same_work = lost == 0 and _arithmetic(head) == _arithmetic(base) > 0
     hidden = not base.flat and head.stores <= base.stores and (same_work or head.flat_stores > 0)
     matters = gained * 4 >= base.direct + base.flat or (change.imposed and not base.flat)
     # Where most accesses were flat already, new ones are flat too, and only those that were swapped say anything.
@@ -266,7 +258,7 @@ def flat_access(change: Change) -> Sign | None:
     "narrow-access",
     "narrow loads",
     added=r"-fno-(?:slp-vectorize|unroll-loops|strict-aliasing)|-O[1sz]",
-    follows=(*RUNTIME, "call-not-inlined", "matrix-lost", "flat-access"),
+    follows=(*_RUNTIME, "call-not-inlined", "matrix-lost", "flat-access"),
 )
 def narrow_access(change: Change) -> Sign | None:
     """The same bytes take far more loads. A harmless branch can split one wide load in three."""
@@ -287,8 +279,11 @@ def narrow_access(change: Change) -> Sign | None:
     )
 
 
-@symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays", follows=("execution-mode",))
+@symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays")
 def device_heap(change: Change) -> Sign | None:
+    mode = change.kernel.execution_mode or ""
+    if mode.startswith("generic") and mode != change.was.execution_mode:  # That brings the runtime's own.
+        return None
     by_argument = change.was.uses_heap is False and change.kernel.uses_heap
     by_code = change.head.allocates and not (change.gained_runtime and change.pair.edited is False)
     if change.base.allocates or not (by_code or by_argument):
@@ -329,7 +324,7 @@ def host_call(change: Change) -> Sign | None:
     "calls that were inlined",
     dropped=r".*-amdgpu-(?:early-inline-all|function-calls=(?:false|0)).*|.*-inline-threshold.*|-finline-functions",
     added=r"-fno-inline(?:-functions)?|-O[1sz]|-fgpu-rdc",
-    follows=RUNTIME,
+    follows=_RUNTIME,
 )
 def call_not_inlined(change: Change) -> Sign | None:
     """Work moved out of the functions that the base had, into one that it did not call."""
@@ -361,21 +356,7 @@ def call_not_inlined(change: Change) -> Sign | None:
     )
 
 
-def _identity(function: Function) -> str:
-    return symbols.stable_name(_COPY_SUFFIX.sub("", function.name))
-
-
-def _was_moved(change: Change, new: list[Function]) -> bool:
-    """A new helper that does new work leaves its callers as large as they were."""
-    base, head = change.base, change.head
-    moved = sum(function.work for function in new)
-    left = base.work - (head.work - moved)
-    if change.imposed:
-        return left > 0 or bool(change.flags)
-    return moved > 0 and left * 2 >= moved and arithmetic(head) <= arithmetic(base)
-
-
-@symptom("waterfall-loop", "waterfall loops", follows=RUNTIME)
+@symptom("waterfall-loop", "waterfall loops", follows=_RUNTIME)
 def waterfall_loop(change: Change) -> Sign | None:
     """A new array that each lane indexes for itself may bring such a loop too, though nothing was uniform."""
     base, head = change.base, change.head
@@ -389,3 +370,25 @@ def waterfall_loop(change: Change) -> Sign | None:
             "same in all lanes. If it is, pass it through `__builtin_amdgcn_readfirstlane`.",
         ),
     )
+
+
+def _arithmetic(facts: Facts) -> int:
+    return facts.half + facts.single + facts.double + facts.matrix
+
+
+def _writes(facts: Facts) -> int:
+    return facts.stores + facts.atomics + facts.swap_loops
+
+
+def _identity(function: Function) -> str:
+    return symbols.stable_name(_COPY_SUFFIX.sub("", function.name))
+
+
+def _was_moved(change: Change, new: list[Function]) -> bool:
+    """A new helper that does new work leaves its callers as large as they were."""
+    base, head = change.base, change.head
+    moved = sum(function.work for function in new)
+    left = base.work - (head.work - moved)
+    if change.imposed:
+        return left > 0 or bool(change.flags)
+    return moved > 0 and left * 2 >= moved and _arithmetic(head) <= _arithmetic(base)

@@ -1,4 +1,7 @@
-"""Turns the signs in single kernels into findings: one for each cause, however many kernels and targets it has."""
+"""Turns the signs in single kernels into findings: one for each cause, however many kernels and targets it has.
+
+It also says in which kernels no sign could be looked for.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -20,7 +23,10 @@ from kernelbot.model.text import code, counted
 Language = Literal["fortran", "openmp", "hip"]
 
 _UNREAD = Facts()
+_MOST_CAUSES = 3  # For one symptom. The last finding takes the rest.
+_MOST_FOR_A_COMPILER = 3  # Warnings. Its further symptoms are advice.
 
+# For each obstacle to reading, the reason and the advice.
 _WORDS: dict[Obstacle, tuple[str, str]] = {
     "no-disassembler": (
         "no `llvm-objdump` was found",
@@ -44,6 +50,8 @@ _WORDS: dict[Obstacle, tuple[str, str]] = {
 
 
 class Change(NamedTuple):
+    """One kernel's change, as a symptom sees it."""
+
     pair: Pair
     was: Kernel
     flags: tuple[FlagChange, ...]  # The changes to the build that are known to give the symptom.
@@ -97,61 +105,21 @@ class Sign(NamedTuple):
     meant: bool = False  # It looks like work that the author added, so it is only advice.
 
 
-class Hit(NamedTuple):
+Detector = Callable[[Change], Sign | None]
+
+
+class _Hit(NamedTuple):
     position: int
     change: Change
     sign: Sign
 
 
-class Culprit(NamedTuple):
+class _Culprit(NamedTuple):
     """At most one of these is set. With none, the cause is not known."""
 
     flags: tuple[FlagChange, ...] = ()
     edit: Edit | None = None
     own_lines: tuple[str | None, int | None] | None = None
-
-
-def by_culprit(hits: Sequence[Hit], flag_changes: tuple[FlagChange, ...]) -> dict[Culprit, list[Hit]]:
-    """In the order of the hits. Of the edits that reach a kernel, the one that reaches most of the others is taken."""
-    reach = Counter(edit for hit in hits for edit in hit.change.pair.edited_through)
-    grouped = defaultdict(list)
-    for hit in hits:
-        pair = hit.change.pair
-        if hit.change.flags or pair.edited is False:
-            culprit = Culprit(flags=hit.change.flags or flag_changes)
-        elif pair.edited_through and not pair.edited_itself:
-            culprit = Culprit(edit=max(pair.edited_through, key=reach.__getitem__))
-        else:
-            culprit = Culprit(own_lines=(pair.kernel.file, pair.kernel.line) if pair.edited else None)
-        grouped[culprit].append(hit)
-    return grouped
-
-
-def cause(culprit: Culprit, hits: Sequence[Hit]) -> str:
-    its, it = ("Their", "them") if len({hit.change.kernel.symbol for hit in hits}) > 1 else ("Its", "it")
-    if culprit.edit:
-        edits = dict.fromkeys([culprit.edit, *hits[0].change.pair.edited_through])
-        return f"The change reaches {it} through {listed(map(edit_at, edits), most=2)}."
-    unedited = all(hit.change.pair.edited is False for hit in hits)
-    return sentences(f"{its} source is unchanged." if unedited else None, flags_changed(culprit.flags))
-
-
-def fix(culprit: Culprit, first: Hit) -> str:
-    if not culprit.flags:
-        return first.sign.fix
-    dropped, added = (listed(code(one.flag) for one in culprit.flags if one.dropped is way) for way in (True, False))
-    undo = f"pass {dropped} again" if dropped else f"drop {added}"
-    if dropped and added:
-        undo = f"pass {dropped} in place of {added}"
-    if first.change.flags:
-        return f"Unless that was meant, {undo}."
-    return f"To see whether the flags are the cause, {undo}. {first.sign.fix}"
-
-
-Detector = Callable[[Change], Sign | None]
-
-_MOST_CAUSES = 3  # For one symptom. The last finding takes the rest.
-_MOST_FOR_A_COMPILER = 3  # Warnings. Its further symptoms are advice.
 
 
 class _Symptom(NamedTuple):
@@ -194,121 +162,6 @@ def symptom(
     return register
 
 
-def _notes(symptom: _Symptom, survey: Survey) -> Iterator[Note]:
-    hits = _hits(symptom, survey)
-    sharing = cache(partial(_sharing, survey=survey))
-    for meant in (False, True):
-        groups = by_culprit([hit for hit in hits if hit.sign.meant is meant], survey.comparison.flag_changes)
-        told = [(culprit, its) for culprit, its in groups.items() if not _is_told(symptom, sharing(culprit))]
-        if len(told) > _MOST_CAUSES:
-            told[_MOST_CAUSES - 1 :] = [(Culprit(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
-        for culprit, its_hits in told:
-            note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, sharing(culprit)))
-            yield note._replace(severity="advice") if meant or _is_one_too_many(symptom, survey) else note
-
-
-def _hits(symptom: _Symptom, survey: Survey) -> list[Hit]:
-    """The kernels that show it, the hottest and the largest first."""
-    hits = []
-    added = cache(partial(_added_size, survey))
-    flags = symptom.flags_among(survey.comparison.flag_changes)
-    for at in survey.recoded:
-        pair = survey.pairs[at]
-        assert pair.base
-        assert pair.head
-        # Most of a large library is past the budget, and then only these traits can show anything.
-        if not (pair.code or pair.head.calls_host or pair.head.uses_heap or pair.head.is_stub):
-            continue
-        change = Change(pair, pair.base, flags, 0 if pair.edited is False else added(pair.kernel.image))
-        # Next to no code, or code that was not optimized, all code looks strange.
-        if change.base.unoptimized_size * 4 > change.base.code_size or pair.base.is_stub:
-            continue
-        if not (sign := symptom.detect(change)):
-            continue
-        if not survey.ignores(at) and not _is_explained(symptom, change, survey):
-            hits.append(Hit(at, change, sign))
-    return sorted(hits, key=lambda hit: (-(hit.change.pair.share or 0), -hit.change.base.code_size))
-
-
-def _added_size(survey: Survey, image: Image) -> int:
-    return sum(survey.pairs[at].kernel.code_size or 0 for at in survey.images[image].added)
-
-
-def _fails(symptom: _Symptom, survey: Survey) -> bool:
-    """Then nothing stands in for it."""
-    return survey.policy.severity.get(symptom.code) == "fail"
-
-
-def _is_explained(symptom: _Symptom, change: Change, survey: Survey) -> bool:
-    def shows(code: str) -> bool:
-        if code == "execution-mode":
-            modes = {change.was.execution_mode, change.kernel.execution_mode}
-            return len(modes - {None}) > 1
-        if code == "runtime":
-            return change.gained_runtime
-        if code not in _SYMPTOMS:
-            return change.pair.explained_by == code
-        return survey.policy.severity.get(code) != "off" and bool(_SYMPTOMS[code].detect(change))
-
-    return not _fails(symptom, survey) and any(map(shows, symptom.follows))
-
-
-def _sharing(culprit: Culprit, survey: Survey) -> dict[str, list[Hit]]:
-    """The symptoms that one change of flags warns of, in the order of their kinds."""
-    found = {}
-    for name in filter(_SYMPTOMS.__contains__, KINDS) if culprit.flags else ():
-        if survey.policy.severity.get(name, KINDS[name].severity) == "warn":
-            hits = [hit for hit in _hits(_SYMPTOMS[name], survey) if not hit.sign.meant]
-            if its_hits := by_culprit(hits, survey.comparison.flag_changes).get(culprit):
-                found[name] = its_hits
-    # The symptom that the flags are known for goes first.
-    return dict(sorted(found.items(), key=lambda item: not item[1][0].change.flags))
-
-
-def _is_told(symptom: _Symptom, sharing: dict[str, list[Hit]]) -> bool:
-    return symptom.code in list(sharing)[1:]
-
-
-def _other_symptoms(symptom: _Symptom, sharing: dict[str, list[Hit]]) -> dict[str, list[Hit]]:
-    return {code: hits for code, hits in sharing.items() if code != symptom.code} if symptom.code in sharing else {}
-
-
-def _is_one_too_many(symptom: _Symptom, survey: Survey) -> bool:
-    """A new compiler is one cause, whatever it does to a library."""
-    compilers = [({*base.compilers}, {*head.compilers}) for base, head in survey.binaries if base]
-    if _fails(symptom, survey) or not any(old - new and new - old for old, new in compilers):
-        return False
-    return sum(one.code in _SYMPTOMS and one.severity == "warn" for one in survey.findings) >= _MOST_FOR_A_COMPILER
-
-
-def _note(symptom: _Symptom, culprit: Culprit, hits: Sequence[Hit], others: dict[str, list[Hit]]) -> Note:
-    first, kernel = hits[0], hits[0].change.kernel
-    targets = dict.fromkeys(hit.change.kernel.target for hit in hits if hit.change.kernel.symbol == kernel.symbol)
-    more = dict.fromkeys(hit.change.kernel.symbol for hit in hits if hit.change.kernel.symbol != kernel.symbol)
-    parts = [f"On {kernel.target}, {kernel_at(first.change.pair)} {first.sign.seen}."]
-    if len(targets) > 1:
-        parts.append(f"The same shows on {listed(list(targets)[1:])}.")
-    if more:
-        parts.append(f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more)}.")
-    parts.append(cause(culprit, hits))
-    if others:
-        effects = (
-            f"{_SYMPTOMS[code].noun} in {kernel_names(hit.change.kernel.symbol for hit in its_hits)}"
-            for code, its_hits in others.items()
-        )
-        parts.append(f"With that also came {listed(effects)}.")
-    every = [*hits, *(hit for its_hits in others.values() for hit in its_hits)]
-    where = culprit.edit or kernel
-    return Note(
-        sentences(*parts),
-        fix(culprit, first),
-        subject=symptom.noun,
-        pairs=tuple(dict.fromkeys(hit.position for hit in every)),
-        file=where.file,
-        line=where.line,
-    )
-
-
 @diagnosis("code-not-read")
 def code_not_read(survey: Survey) -> Iterator[Note]:
     """The counters still gate, but a finding that must fail cannot pass for not having been looked for."""
@@ -338,6 +191,158 @@ def code_not_read(survey: Survey) -> Iterator[Note]:
         subject="not read",
         pairs=tuple(positions),
         severity="fail" if gates else "advice" if all(map(_has_equal_fingerprints, pairs)) else None,
+    )
+
+
+def _notes(symptom: _Symptom, survey: Survey) -> Iterator[Note]:
+    hits = _hits(symptom, survey)
+    sharing = cache(partial(_sharing, survey=survey))
+    for meant in (False, True):
+        groups = _by_culprit([hit for hit in hits if hit.sign.meant is meant], survey.comparison.flag_changes)
+        told = [(culprit, its) for culprit, its in groups.items() if not _is_told(symptom, sharing(culprit))]
+        if len(told) > _MOST_CAUSES:
+            told[_MOST_CAUSES - 1 :] = [(_Culprit(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
+        for culprit, its_hits in told:
+            note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, sharing(culprit)))
+            yield note._replace(severity="advice") if meant or _is_one_too_many(symptom, survey) else note
+
+
+def _hits(symptom: _Symptom, survey: Survey) -> list[_Hit]:
+    """The kernels that show it, the hottest and the largest first."""
+    hits = []
+    added = cache(partial(_added_size, survey))
+    flags = symptom.flags_among(survey.comparison.flag_changes)
+    for at in survey.recoded:
+        pair = survey.pairs[at]
+        assert pair.base
+        assert pair.head
+        # Most of a large library is past the budget, and then only these traits can show anything.
+        if not (pair.code or pair.head.calls_host or pair.head.uses_heap or pair.head.is_stub):
+            continue
+        change = Change(pair, pair.base, flags, 0 if pair.edited is False else added(pair.kernel.image))
+        # Next to no code, or code that was not optimized, all code looks strange.
+        if change.base.unoptimized_size * 4 > change.base.code_size or pair.base.is_stub:
+            continue
+        if not (sign := symptom.detect(change)):
+            continue
+        if not survey.ignores(at) and not _is_explained(symptom, change, survey):
+            hits.append(_Hit(at, change, sign))
+    return sorted(hits, key=lambda hit: (-(hit.change.pair.share or 0), -hit.change.base.code_size))
+
+
+def _by_culprit(hits: Sequence[_Hit], flag_changes: tuple[FlagChange, ...]) -> dict[_Culprit, list[_Hit]]:
+    """In the order of the hits. Of the edits that reach a kernel, the one that reaches most of the others is taken."""
+    reach = Counter(edit for hit in hits for edit in hit.change.pair.edited_through)
+    grouped = defaultdict(list)
+    for hit in hits:
+        pair = hit.change.pair
+        if hit.change.flags or pair.edited is False:
+            culprit = _Culprit(flags=hit.change.flags or flag_changes)
+        elif pair.edited_through and not pair.edited_itself:
+            culprit = _Culprit(edit=max(pair.edited_through, key=reach.__getitem__))
+        else:
+            culprit = _Culprit(own_lines=(pair.kernel.file, pair.kernel.line) if pair.edited else None)
+        grouped[culprit].append(hit)
+    return grouped
+
+
+def _cause(culprit: _Culprit, hits: Sequence[_Hit]) -> str:
+    its, it = ("Their", "them") if len({hit.change.kernel.symbol for hit in hits}) > 1 else ("Its", "it")
+    if culprit.edit:
+        edits = dict.fromkeys([culprit.edit, *hits[0].change.pair.edited_through])
+        return f"The change reaches {it} through {listed(map(edit_at, edits), most=2)}."
+    unedited = all(hit.change.pair.edited is False for hit in hits)
+    return sentences(f"{its} source is unchanged." if unedited else None, flags_changed(culprit.flags))
+
+
+def _fix(culprit: _Culprit, first: _Hit) -> str:
+    if not culprit.flags:
+        return first.sign.fix
+    dropped, added = (listed(code(one.flag) for one in culprit.flags if one.dropped is way) for way in (True, False))
+    undo = f"pass {dropped} again" if dropped else f"drop {added}"
+    if dropped and added:
+        undo = f"pass {dropped} in place of {added}"
+    if first.change.flags:
+        return f"Unless that was meant, {undo}."
+    return f"To see whether the flags are the cause, {undo}. {first.sign.fix}"
+
+
+def _added_size(survey: Survey, image: Image) -> int:
+    return sum(survey.pairs[at].kernel.code_size or 0 for at in survey.images[image].added)
+
+
+def _fails(symptom: _Symptom, survey: Survey) -> bool:
+    """Then nothing stands in for it."""
+    return survey.policy.severity.get(symptom.code) == "fail"
+
+
+def _is_explained(symptom: _Symptom, change: Change, survey: Survey) -> bool:
+    def shows(code: str) -> bool:
+        if code == "execution-mode":
+            modes = {change.was.execution_mode, change.kernel.execution_mode}
+            return len(modes - {None}) > 1
+        if code == "runtime":
+            return change.gained_runtime
+        if code not in _SYMPTOMS:
+            return change.pair.explained_by == code
+        return survey.policy.severity.get(code) != "off" and bool(_SYMPTOMS[code].detect(change))
+
+    return not _fails(symptom, survey) and any(map(shows, symptom.follows))
+
+
+def _sharing(culprit: _Culprit, survey: Survey) -> dict[str, list[_Hit]]:
+    """The symptoms that one change of flags warns of, in the order of their kinds."""
+    found = {}
+    for name in filter(_SYMPTOMS.__contains__, KINDS) if culprit.flags else ():
+        if survey.policy.severity.get(name, KINDS[name].severity) == "warn":
+            hits = [hit for hit in _hits(_SYMPTOMS[name], survey) if not hit.sign.meant]
+            if its_hits := _by_culprit(hits, survey.comparison.flag_changes).get(culprit):
+                found[name] = its_hits
+    # The symptom that the flags are known for goes first.
+    return dict(sorted(found.items(), key=lambda item: not item[1][0].change.flags))
+
+
+def _is_told(symptom: _Symptom, sharing: dict[str, list[_Hit]]) -> bool:
+    return symptom.code in list(sharing)[1:]
+
+
+def _other_symptoms(symptom: _Symptom, sharing: dict[str, list[_Hit]]) -> dict[str, list[_Hit]]:
+    return {code: hits for code, hits in sharing.items() if code != symptom.code} if symptom.code in sharing else {}
+
+
+def _is_one_too_many(symptom: _Symptom, survey: Survey) -> bool:
+    """A new compiler is one cause, whatever it does to a library."""
+    compilers = [({*base.compilers}, {*head.compilers}) for base, head in survey.binaries if base]
+    if _fails(symptom, survey) or not any(old - new and new - old for old, new in compilers):
+        return False
+    return sum(one.code in _SYMPTOMS and one.severity == "warn" for one in survey.findings) >= _MOST_FOR_A_COMPILER
+
+
+def _note(symptom: _Symptom, culprit: _Culprit, hits: Sequence[_Hit], others: dict[str, list[_Hit]]) -> Note:
+    first, kernel = hits[0], hits[0].change.kernel
+    targets = dict.fromkeys(hit.change.kernel.target for hit in hits if hit.change.kernel.symbol == kernel.symbol)
+    more = dict.fromkeys(hit.change.kernel.symbol for hit in hits if hit.change.kernel.symbol != kernel.symbol)
+    parts = [f"On {kernel.target}, {kernel_at(first.change.pair)} {first.sign.seen}."]
+    if len(targets) > 1:
+        parts.append(f"The same shows on {listed(list(targets)[1:])}.")
+    if more:
+        parts.append(f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more)}.")
+    parts.append(_cause(culprit, hits))
+    if others:
+        effects = (
+            f"{_SYMPTOMS[code].noun} in {kernel_names(hit.change.kernel.symbol for hit in its_hits)}"
+            for code, its_hits in others.items()
+        )
+        parts.append(f"With that also came {listed(effects)}.")
+    every = [*hits, *(hit for its_hits in others.values() for hit in its_hits)]
+    where = culprit.edit or kernel
+    return Note(
+        sentences(*parts),
+        _fix(culprit, first),
+        subject=symptom.noun,
+        pairs=tuple(dict.fromkeys(hit.position for hit in every)),
+        file=where.file,
+        line=where.line,
     )
 
 
