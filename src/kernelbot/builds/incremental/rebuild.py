@@ -20,6 +20,7 @@ from kernelbot.builds.products import Leftovers
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.builds.shell import environment
+from kernelbot.builds.shell.job import Stopped
 from kernelbot.git.folders import disk_use, files_under
 from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Blob, Checkout, Workspace
@@ -168,7 +169,7 @@ class Rebuild:
         """Until `kept` is saved again, the saved state says that the checkout is not sound."""
         try:
             return self.run(kept.checkout, kept.leftovers, earlier)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Stopped):
             # The build has had time to tidy up. A batch job may still be ending.
             if not self.recipe.settings.launcher:
                 kept.save()
