@@ -45,6 +45,16 @@ def hip(count: int) -> Project:
     return files, symbols
 
 
+def table(count: int) -> Project:
+    """One statement, continued over 200 lines for each file that the other projects have."""
+    rows = "".join(f"{n}.1, {n}.2, {n}.3, {n}.4, &\n" for n in range(200 * count))
+    helper = "function f(x)\nf = 2*x\nend function\n"
+    region = "!$omp target ! @@step\nx = f(values(1))\n!$omp end target\n"
+    step = f"subroutine step(x)\nuse util\n{region * KERNELS_A_FILE}end\n"
+    values = f"real, parameter :: values(*) = [ &\n{rows}0.]\n"
+    return {"util.f90": f"module util\n{values}contains\n{helper}end\n", "step.f90": step}, []
+
+
 def measure(name: str, project: Callable[[int], Project], count: int) -> None:
     files, symbols = project(count)
     with tempfile.TemporaryDirectory() as folder:
@@ -63,6 +73,6 @@ def measure(name: str, project: Callable[[int], Project], count: int) -> None:
 
 if __name__ == "__main__":
     print("| Project | Mapping one side | Pairing | Graph, uncompressed |\n|---|---|---|---|")
-    for language, make in (("Fortran", fortran), ("HIP", hip)):
+    for language, make in (("Fortran", fortran), ("HIP", hip), ("A Fortran table", table)):
         for files in (FILES // 10, FILES):
             measure(language, make, files)

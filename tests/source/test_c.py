@@ -135,6 +135,9 @@ def test_functor_of_an_instance_counts_where_the_code_changed(tmp_path):
     [
         ("w[TILE]", "w[n]", [(None, "w[TILE]", "w[n]", "at run time")]),
         ("Real w[TILE]", "constexpr int k = 1 << 3; Real u[k][2], w[TILE]", [(None, None, "u[k][2]", 16)]),
+        ("Real w[TILE]", "const int p = 2, q = p + 1; Real u[p * q], w[TILE]", [(None, None, "u[p*q]", 6)]),
+        ("Real w[TILE]", "const int p = 2 * n; Real u[p], w[TILE]", [(None, None, "u[p]", "at run time")]),
+        ("Real w[TILE]", "auto f = [] { int u[7]; }; Real w[TILE]", [(None, None, "u[7]", 7)]),
         ("t[4]", "t[util::order + 2]", [("util::eos", "t[4]", "t[util::order+2]", 5)]),
         ("Real w[TILE]", "__shared__ Real s[64]; static const int k[2] = {1, 2}; Real w[TILE]", []),
         ("int n)", "int n, float given[3])", []),
@@ -144,6 +147,14 @@ def test_private_arrays(tmp_path, old, new, expected):
     [pair] = pairs_after(tmp_path, PROJECT, old, new, symbols=[STEP])
     assert pair.edited
     assert arrays(pair) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"), [("Real", 4), ("const double", 8), ("unsigned long int", 8), ("Index", 4), ("Cell", None)]
+)
+def test_size_of_an_element(tmp_path, kind, size):
+    [pair] = pairs_after(tmp_path, PROJECT, "Real w[TILE]", f"{kind} w[9]", symbols=[STEP])
+    assert [array.element_size for array in pair.arrays] == [size]
 
 
 OPENMP = {

@@ -1,5 +1,8 @@
 """An edit is none only if it lies in a branch of an `#if` that the recorded commands cannot have taken."""
 
+import os
+
+import msgspec
 import pytest
 
 from kernelbot.compare.matching.match import match
@@ -70,3 +73,21 @@ def test_block_that_only_moved_is_an_edit(tmp_path):
 
 def test_damaged_record_proves_no_macro_undefined(tmp_path):
     assert edited(tmp_path, "#ifdef NEVER\n*x = 1;\n#endif", "#ifdef NEVER\n*x = 2;\n#endif", is_damaged=True) is None
+
+
+def test_edit_behind_a_link_or_a_name_that_is_not_utf8_is_seen(tmp_path):
+    def side(name, value):
+        root, header = tmp_path / name / "checkout", os.fsdecode(b"\xe9.def")
+        root.mkdir(parents=True)
+        (root / "a.hip").write_text(KERNEL.format("*x = N;"))
+        (root / "values").write_text(f"#define N {value}\n")
+        (root / header).symlink_to("values")
+        job = Compilation("clang", str(root), ("/no/clang", "-triple", "amdgcn"), str(root / "a.hip"))
+        sources = Sources(
+            Checkout(root, ["a.hip", "values", header]), record=Record((job,), frozenset([str(root / header)]))
+        )
+        built = sources.mapped(snapshot([kernel("_Z4fillPi", tree_fingerprint=str(value))]))
+        return msgspec.json.decode(msgspec.json.encode(built), type=type(built))
+
+    base = side("base", 1)
+    assert [match(base, head, {})[0].edited for head in (side("same", 1), side("head", 2))] == [False, True]

@@ -145,6 +145,16 @@ def test_kernel_that_a_flag_changed_beside_an_edit_elsewhere_is_unknown(tmp_path
     assert (found["checked"], found["by_pasting"], found["untouched"]) == (None, None, False)
 
 
+@pytest.mark.needs("gpu-hip")
+@pytest.mark.parametrize("afterwards", ["true", "rm body.def"])
+def test_edit_to_what_generates_an_included_file(tmp_path, afterwards):
+    script = f"cp body.txt body.def && {HIP} && {afterwards}"
+    files = KERNELS | {"body.txt": KERNELS["body.def"], "build.sh": script}
+    del files["body.def"]
+    found = edits(compared(tmp_path, files, "21", "121"))
+    assert (found["by_def"], found["untouched"]) == (True, False)
+
+
 def region(name, clauses, statement):
     directive = f"#pragma omp target teams distribute parallel for {clauses}"
     return f"void {name}(float *x, int n) {{\n{directive}\nfor (int i = 0; i < n; i++) {statement}\n}}\n"

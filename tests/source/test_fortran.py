@@ -214,6 +214,25 @@ def test_private_arrays(tmp_path, replacements, expected):
     assert arrays(pair) == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "size"), [("real(wp)", 8), ("complex(kind=wp)", 16), ("integer*2", 2), ("real(real32)", 4), ("real", None)]
+)
+def test_size_of_an_element(tmp_path, kind, size):
+    [pair] = pairs_after(tmp_path, PROJECT, "real(wp) :: x, t(4)", f"real(wp) :: x\n{kind} :: t(5)")
+    assert [array.element_size for array in pair.arrays] == [size]
+
+
+def test_statement_may_be_continued_over_any_number_of_lines(tmp_path):
+    [pair] = pairs_after(tmp_path, PROJECT, "half = 16", "half = &\n" + "& &\n" * 60_000 + "32")
+    assert pair.edited_through == (Edit("kinds::half", "kinds.f90", 2, "parameter", was="16", value="32"),)
+
+
+def test_what_only_a_conditional_names_or_holds_counts_where_the_code_changed(tmp_path):
+    files = {"flow.F90": KERNEL.format("use util", "#ifdef A\nx = f(x) + 1\n#endif"), "util.f90": module_with(2)}
+    assert named(tmp_path / "callee", files, "2*x", "9*x") == ["maybe util::f"]
+    assert named(tmp_path / "own", files, "+ 1", "+ 2") == ["maybe itself"]
+
+
 def test_old_arrays_are_listed_only_where_scratch_grew(tmp_path):
     [pair] = pairs_after(tmp_path, PROJECT, "w(1_ip)", "w(m)", figures={"scratch": 264})
     assert arrays(pair) == [(None, "w(nw)", "w(nw)", 32), (None, "v(0:order)", "v(0:order)", 4)]
@@ -264,6 +283,7 @@ def test_twin_of_a_module_that_is_not_built_does_not_count(tmp_path, built, more
         ),
         ("use mine, only: f", {"mine.f90": "module mine\nuse util\nend\n", "util.f90": module_with(2)}, "util::f"),
         ('real :: f, x\n#include "f.h"', {"f.h": "f(x) = 2*x\n"}, "step::f"),
+        ('real :: f, x\n#define F "f.def"\n#include F', {"f.def": "f(x) = 2*x\n"}, "step::f"),
         ("use util, g => f", {"util.f90": module_with(2)}, None),
     ],
 )

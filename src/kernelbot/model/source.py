@@ -87,7 +87,7 @@ class TextBranch(Struct, frozen=True, array_like=True):
 class CompilerEvidence(Struct, frozen=True):
     """What one build's compilers read and generated. Paths in the checkout are relative to its top."""
 
-    texts: dict[str, int]  # The digest of each file in the checkout that was read, or could have been.
+    texts: dict[str, int]  # The digest of each file that was read or is tracked, build files and documents aside.
     branches: dict[str, tuple[TextBranch, ...]]  # Of those that were read.
     generated: frozenset[str]  # Those that git does not track.
     build_files: int  # One digest of them all.

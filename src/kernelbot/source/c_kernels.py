@@ -24,17 +24,18 @@ _MOST_NAMESAKES = 4  # Of a member whose class is not known.
 _MOST_EXPANDED = 500_000  # Characters for one file, so that macros which multiply still end.
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|hip|cu)$", re.IGNORECASE)
 _KERNEL_MARK = re.compile(r"\b_*global_*\b|[A-Z]_(GLOBAL|KERNEL)\b")  # The macro may be another project's.
+_DEVICE_MARK = re.compile(r"device|DEVICE|constexpr|_(LAMBDA|FUNCTION|INLINE|HD)\b")
 _LAMBDA = re.compile(r"::(?:'lambda\d*'|\$_\d+)")
 _ARGUMENT_NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*\b(?!::|')")
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _MENTION = re.compile(r"(\.|->|::|) ?(?:template )?([A-Za-z_]\w*+(?: ?:: ?\w++)*+)")
-_CONSTANT = re.compile(r"const(expr)?\s[\w\s:<>]*?(\w+)\s*=\s*([^;,]+)")
 _TEMPLATE_PARAMETER = re.compile(r"[<,](?:\s*[\w:.]+\s)+\s*(\w+)\s*(?=[,=>])")
-_LOCAL = re.compile(r"(?:\b(?!return\b|else\b)\w+\s+|[\w>][*&]+\s+|[>,]\s*[*&]+|>\s+(?=\w+\s*[=;{]))(\w+)\s*[=;,:()[{]")
+_AFTER_A_TYPE = r" (?:(?<=\w )(?<!return )(?<!else )[*&]*|(?<=[\w>][*&] )|(?<=[>,] )[*&]+|(?<=> )(?=\w+ ?[=;{]))"
+_LOCAL = re.compile(_AFTER_A_TYPE + r"(\w++) ?[=;,:()[{]")
 _INCLUDE_LINE = re.compile(r"#\s*include[^\n]*")
 _PRIVATE = re.compile(r"(?:private|reduction) *\(([^)]*)\)")
-_MAY_DECLARE_AN_ARRAY = re.compile(rf"(?<=[;{{}}])(?:\s*#.*)*\s*((?:[\w:]+(?:{ANGLES})?[\s*]+)+\w+\s*[\[,=][^;]*)")
+_DECLARATION = re.compile(rf"(?<=[;{{}}])(?:\s*#.*)*+\s*+(?=((?:[\w:]++(?:{ANGLES})?[\s*]++)+\w+\s*[\[,=][^;]*))")
 _NOT_PER_CALL = re.compile(r"\b(static|extern|typedef|constexpr|__shared__|__constant__|shared)\b")
 _ELEMENT_SIZES = {"char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "long": 8, "size_t": 8, "double": 8}
 _KINDS: dict[str, EditKind] = {
@@ -44,6 +45,9 @@ _KINDS: dict[str, EditKind] = {
     "variable": "variable",
     "include": "macro",
 }
+
+_Mention = tuple[str, str]  # A name after its qualifier, a sign such as `->`, or nothing.
+_Mentions = dict[_Mention, None]  # In order.
 
 
 class CKernels:
@@ -121,6 +125,8 @@ class CKernels:
         if "LAMBDA" not in function.text and not re.search(r"\]\s*[\w({]", function.text):
             return []
         text, above = self._definitions.tokens(function), function.line_at(0) - 1
+        spans = list(_lambda_spans(text))
+        marked = [span for span in spans if _DEVICE_MARK.search(" ".join(text.tokens[slice(*span)]).partition("{")[0])]
         return [
             Node(
                 f"{function.qualified}::lambda",
@@ -128,7 +134,7 @@ class CKernels:
                 SourceLine(function.file, above + text.lines[start]),
                 partial(self._definitions.excerpt, function, start, end),
             )
-            for start, end in _lambda_spans(text)
+            for start, end in marked or spans
         ]
 
 
@@ -284,8 +290,9 @@ class _Definitions:
         self._index = index
         self.node = cache(self._make_node)
         self.tokens = cache(lambda function: CText(function.text))
-        self._locals = cache(lambda function: set(_LOCAL.findall(function.text)))
+        self._variables = cache(lambda function: self.tokens(function).variables())
         self._words_of_class = cache(self._read_words_of_class)
+        self._arrays = cache(lambda function: list(self._read_arrays(function)))
         self._fragment = cache(self._make_fragment)
 
     def whole(self, entity: Entity) -> Content:
@@ -295,9 +302,7 @@ class _Definitions:
         content = self._content(entity, text.split("\n"), entity.line)
         if entity.kind in ("function", "include"):
             content.arrays = [array for _, array in self._arrays(entity)]
-        # Operators, constructors and destructors are used without being named.
-        unnamed = (one for one in entity.members if _is_function(one) and one.name in (OPERATOR, entity.name))
-        content.may_use += map(self.node, unnamed)
+        content.may_use += map(self.node, filter(_is_called_without_a_name, entity.members))
         return content
 
     def region(self, function: Entity, line: int) -> Content:
@@ -322,8 +327,8 @@ class _Definitions:
         value = None
         if entity.kind in ("parameter", "alias") and "=" in entity.text:
             value = _spelt(entity.text.rpartition("=")[2]).strip("{}")
-        elif typedef := re.fullmatch(rf"typedef\s(.*)\b{re.escape(entity.name)}\s*", entity.text, re.DOTALL):
-            value = _spelt(typedef[1])
+        elif entity.kind == "alias" and entity.text.startswith("typedef") and "(" not in entity.text:
+            value = _spelt(entity.text.removeprefix("typedef").rpartition(entity.name)[0])
         origin, content = SourceLine(entity.file, entity.line), partial(self.whole, entity)
         name = entity.name if entity.kind == "include" else entity.qualified
         return Node(name, _KINDS.get(entity.kind, "function"), origin, content, value, partial(self._lookup, entity))
@@ -333,52 +338,59 @@ class _Definitions:
         return Entity("include", file.rpartition("/")[2], scope, file, 1, f";{self._index.code(file).text}")
 
     def _content(self, entity: Entity, lines: list[str], line: int) -> Content:
-        text = "\n".join(lines)
-        certain = "\n".join(unconditional(lines)) if "#" in text else text
-        content = Content(checksum([text]), unconditional=checksum([certain]))
+        source = "\n".join(lines)
+        text = " ".join(source.split())
+        certain = " ".join(" ".join(unconditional(lines)).split()) if "#" in text else text
+        content = Content(checksum([text]), unconditional=None if certain == text else checksum([certain]))
+        for directive in (" ".join(found.split()) for found in _INCLUDE_LINE.findall(source)):
+            fragments = [self._fragment(file, entity.scope) for file in self._index.included_by(directive, entity.file)]
+            content.link(list(map(self.node, fragments)), certain=directive in certain)
+
         mentions = _mentions(text)
-        own_sure = _mentions(certain) if len(certain) < len(text) else mentions
-        words = {name for _, name in mentions}
-        macros = self._index.macros_named.keys() & (words | {entity.macro})
+        macros = self._index.macros_named.keys() & {entity.macro, *(name for _, name in mentions)}
         governors = self._index.macros(entity.file).governors(line)
         expansion = expand(macros, governors, partial(self._index.macros_for, entity.file))
         expansion.add_to(content)
-        for directive in _INCLUDE_LINE.findall(text):
-            files = self._index.included_by(" ".join(directive.split()), entity.file)
-            content.link(
-                [self.node(self._fragment(file, entity.scope)) for file in files], certain=directive in certain
-            )
 
-        def code(macros: Sequence[Macro]) -> str:
-            return ";".join(_without_parameters(macro) for macro in macros if macro.node.name != entity.macro)
-
-        sure = own_sure | _mentions(code(expansion.certain))
-        doubtful = mentions | _mentions(code(expansion.doubtful))
-        own = self._locals(entity) if entity.kind == "function" else {entity.name}
-        scope = (*entity.scope, entity.name) if entity.kind == "class" else entity.scope
-        words.update(scope, self._words_of_class(entity.file, scope[-1]) if scope else ())
-        for before, name in sure | doubtful:
-            if self._index.defines(name) and (before or name not in own):
-                found = self._index.meanings(entity.file, scope, before, name)
-                # A member is known by its class, where that is named. Otherwise only a rare name tells which it is.
-                known = [one for one in found if not self._index.is_member(one) or one.scope[-1] in words]
-                near = [one for one in found if one.file == entity.file or not _COMPILED.search(one.file)]
-                choices = known or (near if before and len(found) <= _MOST_NAMESAKES else [])
-                # A prototype is among them for its default arguments, and is no rival of its body.
-                for _, alike in groupby(choices, lambda one: one.kind == "prototype"):
-                    content.link(list(map(self.node, alike)), certain=bool(known) and (before, name) in sure)
+        sure = (mentions if certain == text else _mentions(certain)) | _mentions_of(expansion.certain, entity)
+        own = set(_LOCAL.findall(text)) if _is_function(entity) else {entity.name}
+        for mention, choices, is_known in self._meanings(
+            entity, sure | mentions | _mentions_of(expansion.doubtful, entity), own
+        ):
+            # A prototype is among them for its default arguments, and is no rival of its body.
+            for _, alike in groupby(choices, lambda one: one.kind == "prototype"):
+                content.link(list(map(self.node, alike)), certain=is_known and mention in sure)
         if entity.owner and _is_function(entity) and "static" not in entity.text[: entity.name_at]:
             content.uses.append(self.node(entity.owner))
         return content
+
+    def _meanings(
+        self, user: Entity, mentions: _Mentions, own: set[str]
+    ) -> Iterator[tuple[_Mention, list[Entity], bool]]:
+        """A member is known by its class, where that is named. Otherwise only a rare name tells which it may be."""
+        scope = (*user.scope, user.name) if user.kind == "class" else user.scope
+        words = {
+            *scope,
+            *(name for _, name in mentions),
+            *(self._words_of_class(user.file, scope[-1]) if scope else ()),
+        }
+        for before, name in mentions:
+            if self._index.defines(name) and (before or name not in own):
+                found = self._index.meanings(user.file, scope, before, name)
+                if known := [one for one in found if not self._index.is_member(one) or one.scope[-1] in words]:
+                    yield (before, name), known, True
+                elif before and len(found) <= _MOST_NAMESAKES:
+                    near = [one for one in found if one.file == user.file or not _COMPILED.search(one.file)]
+                    yield (before, name), near, False
 
     def _read_words_of_class(self, file: str, name: str) -> set[str]:
         """Among them are its bases and the types of its fields."""
         classes = filter(_is_class, self._index.seen_from(file, name))
         return {word for one in classes for word in _WORD.findall(one.text)}
 
-    def _arrays(self, function: Entity) -> Iterator[tuple[int, ArrayFound]]:
+    def _read_arrays(self, function: Entity) -> Iterator[tuple[int, ArrayFound]]:
         lookup = partial(self._lookup, function)
-        for statement in _MAY_DECLARE_AN_ARRAY.finditer(function.text) if "[" in function.text else ():
+        for statement in _DECLARATION.finditer(function.text) if "[" in function.text else ():
             if "[" not in statement[1] or _NOT_PER_CALL.search(statement[1].partition("=")[0]):
                 continue
             for name, declaration in declarations(CText(statement[1]).tokens):
@@ -396,19 +408,18 @@ class _Definitions:
         if entity.kind == "function":
             if name in _TEMPLATE_PARAMETER.findall(entity.text, 0, entity.name_at):
                 return []
-            if name in self._locals(entity):
+            if name in self._variables(entity):
                 return [self._local(entity, name)]
         return list(map(self.node, self._index.meanings(entity.file, entity.scope, "", name)))
 
     def _local(self, function: Entity, name: str) -> Node:
         """A `const` that takes its value from a variable is a variable."""
-        constants = {found[2]: found for found in _CONSTANT.finditer(function.text)}
-        variables, declared = self._locals(function) - constants.keys(), constants.get(name)
-        value = (
-            _spelt(declared[3])
-            if declared and (declared[1] or variables.isdisjoint(_WORD.findall(declared[3])))
-            else None
+        variables = self._variables(function)
+        kind, _, given = variables[name].text.partition(" = ")
+        is_constant = "constexpr" in kind or all(
+            " = " in variables[word].text for word in given.split() if word in variables
         )
+        value = _spelt(given) if given and is_constant else None
         content, lookup = partial(Content, checksum([name, value or ""])), partial(self._lookup, function)
         return Node(name, "parameter" if value else "variable", None, content, value, lookup)
 
@@ -421,9 +432,14 @@ def _is_class(entity: Entity) -> bool:
     return entity.kind == "class"
 
 
-def _mentions(text: str) -> dict[tuple[str, str], None]:
-    """The names in some code, each after its qualifier, a sign such as `->`, or nothing."""
-    mentions: dict[tuple[str, str], None] = {}
+def _is_called_without_a_name(member: Entity) -> bool:
+    """An operator, or a constructor for the device. Those for the host would lead through the whole project."""
+    is_constructor = member.scope[-1:] == (member.name,) and _DEVICE_MARK.search(member.text, 0, member.name_at)
+    return _is_function(member) and (member.name == OPERATOR or bool(is_constructor))
+
+
+def _mentions(text: str) -> _Mentions:
+    mentions: _Mentions = {}
     for sign, path in dict.fromkeys(_MENTION.findall(text)):
         if "::" in path:
             parts = path.replace(" ", "").split("::")
@@ -431,6 +447,12 @@ def _mentions(text: str) -> dict[tuple[str, str], None]:
         else:
             mentions[sign, path] = None
     return mentions
+
+
+def _mentions_of(macros: Sequence[Macro], user: Entity) -> _Mentions:
+    """A macro that defines the user has been expanded already."""
+    others = (macro for macro in macros if macro.node.name != user.macro)
+    return {mention: None for macro in others for mention in _mentions(macro.text) if mention[1] in macro.names}
 
 
 def _count(parameters: str) -> int:
@@ -450,12 +472,6 @@ def _element_size(kind: str, lookup: Callable[[str], Sequence[Node]]) -> int | N
         name = aliases[0].value or ""
     words = {*kind.split(), *name.split()}
     return _ELEMENT_SIZES.get(next((word for word in ("long", "short") if word in words and name == "int"), name))
-
-
-def _without_parameters(macro: Macro) -> str:
-    if not macro.parameters:
-        return macro.text
-    return _WORD.sub(lambda word: word[0] if word[0] in macro.names else "0", macro.text)
 
 
 def _closure(files: Sequence[str], following: Callable[[str], Sequence[str]]) -> dict[str, None]:

@@ -30,12 +30,12 @@ def _nested(opening: str, closing: str, other: str = "") -> str:
     """A pattern for brackets, to a depth that headings seldom pass."""
     pattern = "(?!)"
     for _ in range(5):
-        pattern = rf"{opening}(?:[^{opening}{closing}()]++|{pattern}{other})*+{closing}"
+        pattern = rf"{opening}(?:[^{opening}{closing}()]++|{other}{pattern})*+{closing}"
     return pattern
 
 
 PARENTHESES = _nested(r"\(", r"\)")
-ANGLES = _nested("<", ">", f"|{PARENTHESES}")
+ANGLES = _nested("<", ">", f"<=|{PARENTHESES}|")
 
 _NOT_CODE = re.compile(r"""/(?:/.*|\*(?s:.*?)\*/)|"(?:(?<=R")(\w*)\((?s:.*?)\)\1|(?:\\.|[^"\\\n])*)"|'\\?.'""")
 _DIRECTIVE = re.compile(r"#[^\n]*(?:(?<=\\)\n[^\n]*)*")

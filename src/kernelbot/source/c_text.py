@@ -48,6 +48,11 @@ class CText:
     def scopes(self) -> list[tuple[_Scope, ...]]:
         return list(_block_scopes(self.tokens))
 
+    def variables(self) -> dict[str, Declaration]:
+        """The first declaration of each name, in any block."""
+        blocks = {id(block): block for blocks in self.scopes for block in blocks[-1:]}
+        return {name: found[0] for block in reversed(blocks.values()) for name, found in block.items() if found}
+
     def region(self, line: int) -> Extent | None:
         start = bisect_left(self.lines, line)
         if self.lines[start : start + 1] != [line]:

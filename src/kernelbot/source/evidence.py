@@ -15,7 +15,7 @@ from kernelbot.model.record import Compilation, Record
 from kernelbot.model.snapshot import Kernel, needs_the_flag
 from kernelbot.model.source import CompilerEvidence, TextBranch
 from kernelbot.source.bitcode import call_tree_digests
-from kernelbot.source.files import Files, is_source
+from kernelbot.source.files import Files, is_source, storable
 
 _MOST_READ = 1 << 26  # A larger file is data, and is known by its size.
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|ifn?def|elif|elifn?def|else|endif)\b((?:\\\n|.)*)", re.MULTILINE)
@@ -30,42 +30,35 @@ _PREDEFINED = re.compile(r"_|(linux|unix|true)$")
 
 
 def compiler_evidence(files: Files, record: Record, kernels: Sequence[Kernel]) -> CompilerEvidence | None:
+    """Of a build whose tree is still on disk, and whose kernels have been given their files."""
     if not (record.compilations or record.links):
         return None
-    # A module file repeats what its source says, and the other files that are gone were the driver's own.
-    read = {file for file in files.compiled if not file.endswith(".mod") and (files.root / file).is_file()}
     temporary = {one.source for one in record.compilations if "ir" in one.values("-x")}
-    outside = [path for path in sorted(record.files - temporary) if not files.inside(path)]
+    paths = sorted(record.files - temporary)
+    # A module file only repeats what its source says.
+    read = {file for file in map(files.inside, paths) if file and not file.endswith(".mod")}
     is_whole = (
         not record.is_damaged
         and all(one.reads is not None for one in record.compilations if one.compiler == "flang" and one.is_device)
         and all(kernel.file in read for kernel in kernels if kernel.file)
     )
-    # A compiler cache may have hidden a source. Where more is missing, any file may have been read or linked.
-    could_be_read = filter(
-        is_source if is_whole and all(kernel.file for kernel in kernels) else _may_be_compiled, files.tracked
-    )
+    # A compiler cache hides what it serves, and a generator's input is in no record.
+    could_be_read = filter(_may_be_compiled, files.tracked)
     device = [one for one in record.compilations if one.is_device]
     macros = _KnownMacros(device if is_whole else [])
-
-    def digest(path: Path, *, was_read: bool = True) -> int:
-        content = _content(path)
-        if was_read:
-            macros.learn(content)
-        return xxh3_64_intdigest(content.replace(os.fsencode(files.root), b""))
-
-    texts = {file: digest(files.root / file, was_read=file in read) for file in sorted({*read, *could_be_read})}
-    others = {path: digest(Path(path)) for path in outside} | {
-        one.arguments[0]: _size(one.arguments[0]) for one in device
-    }
-    build_files = sorted(file for file in files.tracked if BUILD_FILE.fullmatch(file))
+    outside = {one.arguments[0]: _size(one.arguments[0]) for one in device}
+    for path in paths:
+        macros.learn(content := _content(files, path))
+        if not files.inside(path):
+            outside[path] = xxh3_64_intdigest(content)
+    build_files = sorted(filter(BUILD_FILE.fullmatch, files.tracked))
     return CompilerEvidence(
-        texts=texts,
-        branches={file: _branches(files.read(file).replace(str(files.root), ""), macros) for file in sorted(read)},
-        generated=frozenset(read - files.tracked),
-        build_files=_digest_of(f"{file} {digest(files.root / file, was_read=False)}" for file in build_files),
+        texts={storable(file): xxh3_64_intdigest(_content(files, file)) for file in sorted({*read, *could_be_read})},
+        branches={storable(file): _branches(_content(files, file), macros) for file in sorted(read)},
+        generated=frozenset(map(storable, read - files.tracked)),
+        build_files=xxh3_64_intdigest(b"\0".join(_content(files, file) for file in build_files)),
         options=_options(files, device, record),
-        outside={f"{_digest_of([path]):x}": number for path, number in others.items()},
+        outside={f"{_digest_of([path]):x}": digest for path, digest in outside.items()},
         bitcode=_bitcode(files, record) if any(map(needs_the_flag, kernels)) else {},
     )
 
@@ -107,18 +100,19 @@ class _KnownMacros:
 @dataclass
 class _Branch:
     may_be_compiled: bool
-    texts: list[str] = field(default_factory=list)  # The conditions that lead to it, its place, and its own lines.
+    lines: list[str] = field(default_factory=list)  # The conditions that lead to it, its place, and its own lines.
     is_last: bool = False  # Its condition or an earlier one holds, so no later branch of the `#if` is taken.
     conditions: tuple[str, ...] = ()
 
 
-def _branches(source: str, macros: _KnownMacros) -> tuple[TextBranch, ...]:
+def _branches(content: bytes, macros: _KnownMacros) -> tuple[TextBranch, ...]:
     """In the order in which they open, the file itself first."""
+    source = content.decode("utf-8-sig", errors="backslashreplace")
     branches = [_Branch(may_be_compiled=True)]
     around, at = branches.copy(), 0
     for line in _CONDITIONAL.finditer(source):
         word, rest = line.groups()
-        around[-1].texts.append(source[at : line.start()].strip())
+        around[-1].lines += _lines(source[at : line.start()])
         at = line.end()
         if len(around) == 1 and not word.startswith("if"):
             around = []
@@ -129,28 +123,32 @@ def _branches(source: str, macros: _KnownMacros) -> tuple[TextBranch, ...]:
             condition = f"{'!' if 'ndef' in word else ''}defined {rest}" if word.endswith("def") else rest
             holds = word == "else" or macros.holds(condition)
             conditions = (*(before or outer).conditions[-32:], line[0].strip())
-            place = str(sum(map(len, outer.texts)))
+            place = str(len(outer.lines))
             may_be_compiled = outer.may_be_compiled and not is_passed and holds is not False
             around.append(_Branch(may_be_compiled, [*conditions, place], is_passed or bool(holds), conditions))
             branches.append(around[-1])
     if len(around) != 1:  # Some of those lines are in comments.
         return (TextBranch(_digest_of([source]), may_be_compiled=True),)
-    branches[0].texts.append(source[at:].strip())
-    return tuple(TextBranch(_digest_of("\n".join(one.texts).split()), one.may_be_compiled) for one in branches)
+    branches[0].lines += _lines(source[at:])
+    return tuple(TextBranch(_digest_of(one.lines), one.may_be_compiled) for one in branches)
+
+
+def _lines(text: str) -> Iterator[str]:
+    return filter(None, map(str.rstrip, text.split("\n")))
 
 
 def _options(files: Files, compilations: Sequence[Compilation], record: Record) -> dict[str, int]:
     commands = defaultdict(set)
     for one in compilations:
         folders = (files.inside(str(Path(one.folder, folder))) or "" for folder in one.values("-I"))
-        commands[files.inside(one.source) or one.source].add(" ".join([*_lasting(one.arguments), *folders]))
+        commands[storable(files.inside(one.source) or one.source)].add(" ".join([*_lasting(one.arguments), *folders]))
     commands[""] = {word for link in record.links for word in _lasting(link.arguments) if word.startswith("-")}
     return {source: _digest_of(sorted(lines)) for source, lines in commands.items()}
 
 
 def _lasting(arguments: Sequence[str]) -> Iterator[str]:
-    """Paths and a unit's identifier differ from one checkout to the next."""
-    return (word for word in arguments if "/" not in word and not word.startswith("-cuid="))
+    """Paths, a unit's identifier and strings such as a version differ from one checkout to the next."""
+    return (word for word in arguments if not re.search(r'[/"]|^-cuid=', word))
 
 
 def _bitcode(files: Files, record: Record) -> dict[str, dict[str, int]]:
@@ -173,11 +171,13 @@ def _name_and_value(definition: str) -> tuple[str, str]:
     return name.partition("(")[0], value if equals else "1"
 
 
-def _content(path: Path) -> bytes:
+def _content(files: Files, name: str) -> bytes:
+    """Without the checkout's own path, which generated files may hold."""
+    path = files.root / (files.inside(name) or name)
     with suppress(OSError):
         if path.is_file():
             size = path.stat().st_size
-            return path.read_bytes() if size <= _MOST_READ else b"%d bytes" % size
+            return path.read_bytes().replace(os.fsencode(files.root), b"") if size <= _MOST_READ else b"%d" % size
     return b""
 
 
@@ -188,4 +188,4 @@ def _size(path: str) -> int:
 
 
 def _digest_of(texts: Iterable[str]) -> int:
-    return xxh3_64_intdigest(" ".join(texts).encode(errors="replace"))
+    return xxh3_64_intdigest(os.fsencode("\n".join(texts)))

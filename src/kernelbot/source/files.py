@@ -164,6 +164,11 @@ def is_source(file: str) -> bool:
     return bool(FORTRAN_NAME.search(file) or C_NAME.search(file))
 
 
+def storable(file: str) -> str:
+    """JSON cannot carry a name that is not UTF-8."""
+    return os.fsencode(file).decode(errors="backslashreplace")
+
+
 def is_fixed_form(file: str, source: str) -> bool:
     return bool(_FIXED_FORM_NAME.search(file)) and not _FREE_FORM_SIGN.search(source)
 

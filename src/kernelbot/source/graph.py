@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from kernelbot.model.source import Definition, EditKind, PrivateArray, SourceGraph, name_checksum
-from kernelbot.source.files import Files, is_source
+from kernelbot.source.files import Files, is_source, storable
 
 _LONGEST_VALUE = 60
 _MOST_CHOICES = 32  # A name with more meanings says nothing.
@@ -132,7 +132,9 @@ def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: C
             )
         )
     names = frozenset(map(name_checksum, defined()))
-    tracked = {file: number for file, number in files.checksums.items() if file in files.tracked and is_source(file)}
+    tracked = {
+        storable(file): number for file, number in files.checksums.items() if file in files.tracked and is_source(file)
+    }
     return SourceGraph(definitions, kernels, tracked, names)
 
 

@@ -29,8 +29,6 @@ _COMPUTED_INCLUDE = re.compile(r"# *include +(\w+)")
 _LASTING_PRAGMA = re.compile(r"(clang (fp|optimize|attribute)|GCC optimize|STDC|pack|float_control|omp begin)\b")
 _OPENING = ("if", "ifdef", "ifndef", "for", "call", "block")
 _CLOSING = ("endif", "endfor", "endcall", "endblock")
-
-
 _RANGE = re.compile(r"range *(\(.*)\)")
 _LONGEST_LIST = 10_000
 
@@ -197,6 +195,14 @@ def expand(names: Iterable[str], governors: Iterable[Macro], named: Callable[[st
     return expansion
 
 
+def loop_values(
+    loops: Sequence[Macro], copies: int, named: Callable[[str], Sequence[Macro]]
+) -> list[tuple[Node, ...]] | None:
+    """For each copy, a node for its item of each list. None unless the lists are literal and account for every copy."""
+    lists = [_items(loop, named) for loop in loops]
+    return list(product(*lists)) if math.prod(map(len, lists)) == copies else None
+
+
 def _up_to_enddef(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     depth = 1
     for line, text in lines:
@@ -207,14 +213,6 @@ def _up_to_enddef(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]
             depth -= 1
         if not depth:
             return
-
-
-def loop_values(
-    loops: Sequence[Macro], copies: int, named: Callable[[str], Sequence[Macro]]
-) -> list[tuple[Node, ...]] | None:
-    """For each copy, a node for its item of each list. None unless the lists are literal and account for every copy."""
-    lists = [_items(loop, named) for loop in loops]
-    return list(product(*lists)) if math.prod(map(len, lists)) == copies else None
 
 
 def _items(loop: Macro, named: Callable[[str], Sequence[Macro]]) -> list[Node]:

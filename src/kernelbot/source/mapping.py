@@ -154,14 +154,6 @@ class Sources:
         return files
 
 
-def _plain_name(symbol: str) -> str:
-    """The procedure's own name, without scopes, template arguments and parameters."""
-    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
-    while count:
-        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
-    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]
-
-
 class _Scanners:
     """From kernels and their places to the graph of all that their source uses."""
 
@@ -203,3 +195,11 @@ class _Scanners:
     def _c(self) -> CKernels:
         self._c_kernels = self._c_kernels or CKernels(self._files)
         return self._c_kernels
+
+
+def _plain_name(symbol: str) -> str:
+    """The procedure's own name, without scopes, template arguments and parameters."""
+    name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]| #\d+", "", name)
+    return re.split(r"[: ]", re.sub(r"( const| volatile| &+)+$", "", name))[-1]

@@ -27,10 +27,13 @@ class Trace(NamedTuple):
     kept_arrays: tuple[Array, ...] = ()  # Those of known size that the kernel and its edited functions had before.
 
 
+_NOT_EDITED = Trace(False, False)
 _NOTHING_FOUND = Trace(None, False)
 
 
 class EditTracer:
+    """Sets the kernels of two snapshots against each other."""
+
     def __init__(self, base: Snapshot, head: Snapshot) -> None:
         self.has_sources = bool(base.graph and head.graph)
         self._regions = [{(one.file, one.line): one.statements for one in side.regions} for side in (base, head)]
@@ -41,29 +44,33 @@ class EditTracer:
     def trace(self, base: Kernel, head: Kernel) -> Trace:
         builds = self._builds
         if builds and builds.read_the_same_text(head):
-            return Trace(False, False)
+            return _NOT_EDITED
         # An edit to a clause may change the launch alone, so one that a scanner is sure of needs no other proof.
-        if (certain := self._scanned(base, head, doubtful=False)).edited:
+        certain = self._scanned(base, head, doubtful=False)
+        if certain.edited and (not builds or builds.has_changed(head.file, *(edit.file for edit in certain.through))):
             return certain
         if has_other_arguments(base, head):
             # The launch that chooses them is host code, and a flag may choose them too.
             return Trace(bool(self._graphs and self._graphs.has_edits) or None, False)
         moved = counters(base) != counters(head) or base.code_size != head.code_size
-        bitcode_differs = builds.bitcode_differs(base, head) if builds else None
-        if bitcode_differs is False or (not moved and code_differs(base, head) is False):
-            return Trace(False, False)
-        if needs_the_flag(head):
-            differs = bool(bitcode_differs)  # Its machine code also moves with its neighbours.
-        else:
-            differs = bool(code_differs(base, head)) and (
-                moved or base.line == head.line
-            )  # An `assert` holds its line.
+        differs = self._was_generated_differently(base, head, moved=moved)
+        if differs is False:
+            return _NOT_EDITED
         if builds and not builds.were_built_alike:
             return Trace(None)
-        is_proved = bool(builds and builds.has_edits and differs)
+        is_proved = bool(differs and builds and builds.has_edits)
         if (is_proved or moved) and (possible := self._scanned(base, head, doubtful=True)).edited:
             return possible
         return Trace(is_proved or None)
+
+    def _was_generated_differently(self, base: Kernel, head: Kernel, *, moved: bool) -> bool | None:
+        differs = code_differs(base, head)
+        if differs is False and not moved:
+            return False
+        if needs_the_flag(head):  # Its machine code also moves with its neighbours.
+            return self._builds.bitcode_differs(base, head) if self._builds else None
+        # An `assert` holds its own line number.
+        return True if differs and (moved or base.line == head.line) else None
 
     def _scanned(self, base: Kernel, head: Kernel, *, doubtful: bool) -> Trace:
         if self._graphs and (roots := self._graphs.roots(base, head)):
@@ -83,18 +90,22 @@ class _Builds:
         self._base, self._head = base, head
         self._changed = set(filter(self._differs, base.texts.keys() | head.texts.keys()))
         self._sources = base.options.keys() & head.options.keys() - {""}
+        self._read_the_same_outside = _agree(base.outside, head.outside)
         self.were_built_alike = (
-            bool(self._sources) and _agree(base.options, head.options) and _agree(base.outside, head.outside)
+            bool(self._sources) and self._read_the_same_outside and _agree(base.options, head.options)
         )
-        # A build file can change a generated source as a flag would.
-        is_written = bool(self._changed - base.generated - head.generated)
-        self.has_edits = is_written or (bool(self._changed) and base.build_files == head.build_files)
+        # A flag can choose which files are read, and a build file can change a generated one as a flag would.
+        rewritten = self._changed & base.texts.keys() & head.texts.keys()
+        self.has_edits = bool(rewritten if base.build_files == head.build_files else rewritten - head.generated)
 
     def read_the_same_text(self, kernel: Kernel) -> bool:
         """A kernel whose source was not read comes from a compiler that left no record, or from a built library."""
         sides = self._base, self._head
         was_compiled = all(kernel.file in side.branches for side in sides) if kernel.file else bool(self._sources)
-        return was_compiled and not self._changed
+        return was_compiled and not self._changed and self._read_the_same_outside
+
+    def has_changed(self, *files: str | None) -> bool:
+        return not self._changed.isdisjoint(files)
 
     def bitcode_differs(self, base: Kernel, head: Kernel) -> bool | None:
         old, new = (
