@@ -113,7 +113,12 @@ def test_timing_is_offered_until_it_is_on(tmp_path):
     assert "set `run`" in kernelbot("init", cwd=tmp_path).stdout
     assert '# run = "' in (tmp_path / ".kernelbot.toml").read_text()
     assert "set `run`" not in kernelbot("init", "--force", "--run=./case 'a b'", cwd=tmp_path).stdout
-    assert settings(tmp_path).run == "./case 'a b'"
+    with (tmp_path / ".kernelbot.toml").open("a") as text:
+        text.write("[policy]\n")
+    kernelbot("init", "--force", "--binaries=app", cwd=tmp_path)
+
+    assert (settings(tmp_path).run, settings(tmp_path).binaries) == ("./case 'a b'", ("app",))
+    assert 'as globs.\nbinaries = ["app"]\n' in (tmp_path / ".kernelbot.toml").read_text()
 
 
 def test_workflow_follows_the_default_branch(tmp_path):

@@ -49,12 +49,78 @@ class Draft(Struct, frozen=True):
         return ID_PREFIX + hashlib.sha256(msgspec.json.encode(timeless)).hexdigest()[:32]
 
 
+class Check(NamedTuple):
+    """A check run of ours, as GitHub holds it."""
+
+    run: CheckRun
+    state: CheckState
+
+    @property
+    def key(self) -> str:
+        return key_of(self.run.name)
+
+    @property
+    def url(self) -> str:
+        return self.run.html_url or ""
+
+    @property
+    def output(self) -> CheckOutput:
+        return self.run.output or CheckOutput()
+
+
 def bodies(name: str, draft: Draft) -> Iterator[Body]:
     """The whole draft, and then ever plainer ones for when GitHub rejects it. All have its conclusion and its id."""
     same, last = {"name": name, "external_id": draft.external_id}, None
     for each in _plainer_and_plainer(draft):
         if each != last:
             yield same | _body(last := each)
+
+
+def key_of(check_name: str) -> str:
+    return check_name.removeprefix(CHECK_NAME).removeprefix(" / ")
+
+
+def latest(client: Client, target: Target) -> Check | None:
+    return _latest(client, target.commit, check_name=target.check_name).get(target.check_name)
+
+
+def of_every_key(client: Client, commit: str) -> list[Check]:
+    return list(_latest(client, commit).values())
+
+
+def on_past_heads(client: Client, number: int, check_name: str) -> Iterator[list[CheckState]]:
+    """What our checks of that name hold on each commit of a pull request, newest first."""
+    for head in repository.past_heads(client, number, check_name):
+        yield [_check(run).state for run in head.check_runs if _is_ours(client, run)]
+
+
+def written_by_a_workflow(client: Client, commit: str) -> bool:
+    runs = client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs")
+    return any(_is_marked(run) and run.app and f"{run.app.slug}[bot]" == ACTIONS_LOGIN for run in runs)
+
+
+def left_to_an_app(client: Client, commit: str) -> bool:
+    """The service writes this commit's checks, and hears the same comments and labels as a workflow."""
+    runs = [run for run in client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs") if _is_marked(run)]
+    return bool(runs) and not any(_is_ours(client, run) for run in runs)
+
+
+def write(client: Client, target: Target, decide: Callable[[Check | None], Draft | None]) -> tuple[Check | None, bool]:
+    """Write what `decide` makes of the latest check, if anything. Gives the check that stands, and if it is that."""
+
+    def step() -> tuple[Check | None, bool]:
+        check = latest(client, target)
+        draft = decide(check)
+        if draft is None:
+            return check, False
+        if check and check.run.external_id == draft.external_id:
+            return check, True
+        run = _send(client, target, check, draft)
+        if run.app and run.app.slug:
+            client.login = client.login or f"{run.app.slug}[bot]"
+        return Check(run, draft.state), True
+
+    return client.persist(step)
 
 
 def _plainer_and_plainer(draft: Draft) -> Iterator[Draft]:
@@ -106,72 +172,6 @@ def _annotation(note: Annotation) -> Body:
         "title": note.title,
         "message": note.message,
     }
-
-
-class Check(NamedTuple):
-    """A check run of ours, as GitHub holds it."""
-
-    run: CheckRun
-    state: CheckState
-
-    @property
-    def key(self) -> str:
-        return key_of(self.run.name)
-
-    @property
-    def url(self) -> str:
-        return self.run.html_url or ""
-
-    @property
-    def output(self) -> CheckOutput:
-        return self.run.output or CheckOutput()
-
-
-def key_of(check_name: str) -> str:
-    return check_name.removeprefix(CHECK_NAME).removeprefix(" / ")
-
-
-def latest(client: Client, target: Target) -> Check | None:
-    return _latest(client, target.commit, check_name=target.check_name).get(target.check_name)
-
-
-def of_every_key(client: Client, commit: str) -> list[Check]:
-    return list(_latest(client, commit).values())
-
-
-def on_past_heads(client: Client, number: int, check_name: str) -> Iterator[list[CheckState]]:
-    """What our checks of that name hold on each commit of a pull request, newest first."""
-    for head in repository.past_heads(client, number, check_name):
-        yield [_check(run).state for run in head.check_runs if _is_ours(client, run)]
-
-
-def written_by_a_workflow(client: Client, commit: str) -> bool:
-    runs = client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs")
-    return any(_is_marked(run) and run.app and f"{run.app.slug}[bot]" == ACTIONS_LOGIN for run in runs)
-
-
-def left_to_an_app(client: Client, commit: str) -> bool:
-    """The service writes this commit's checks, and hears the same comments and labels as a workflow."""
-    runs = [run for run in client.pages(f"commits/{commit}/check-runs", CheckRun, "check_runs") if _is_marked(run)]
-    return bool(runs) and not any(_is_ours(client, run) for run in runs)
-
-
-def write(client: Client, target: Target, decide: Callable[[Check | None], Draft | None]) -> tuple[Check | None, bool]:
-    """Write what `decide` makes of the latest check, if anything. Gives the check that stands, and if it is that."""
-
-    def step() -> tuple[Check | None, bool]:
-        check = latest(client, target)
-        draft = decide(check)
-        if draft is None:
-            return check, False
-        if check and check.run.external_id == draft.external_id:
-            return check, True
-        run = _send(client, target, check, draft)
-        if run.app and run.app.slug:
-            client.login = client.login or f"{run.app.slug}[bot]"
-        return Check(run, draft.state), True
-
-    return client.persist(step)
 
 
 def _latest(client: Client, commit: str, **filters: str) -> dict[str, Check]:

@@ -211,11 +211,6 @@ class Worker:
             )
 
 
-def _described(to: Next) -> str:
-    state = f"on to {to.stage}" if to.stage else to.state
-    return f"{state}. {to.note or to.problem or ''}".strip()
-
-
 def perform(claim: Claim) -> Next:
     task = runs.task_of(claim.run)
     if claim.run.stage == "close":
@@ -235,6 +230,11 @@ def perform(claim: Claim) -> Next:
             return polling.branches(claim, task)
         case PollTask():
             return polling.poll(claim, task)
+
+
+def _described(to: Next) -> str:
+    state = f"on to {to.stage}" if to.stage else to.state
+    return f"{state}. {to.note or to.problem or ''}".strip()
 
 
 def _close(claim: Claim, task: Task) -> Next:

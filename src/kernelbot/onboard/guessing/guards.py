@@ -74,25 +74,9 @@ def read(project: Project, file: str, syntax: Syntax) -> list[Line]:
     return list(with_includes(file, {}, 0))
 
 
-def _guarded(source: str, outer: Options, syntax: Syntax) -> Iterator[Line]:
-    open_conditions = [outer]
-    for text in uncommented(source).splitlines():
-        if match := _starts(syntax.opening, text):
-            open_conditions.append(syntax.meeting(match[1]))
-        elif (match := _starts(syntax.alternative, text)) and open_conditions[1:]:
-            open_conditions[-1] = syntax.meeting(match[1] or "")
-        elif _starts(syntax.closing, text) and open_conditions[1:]:
-            open_conditions.pop()
-        yield Line(text, {name: value for condition in open_conditions for name, value in condition.items()})
-
-
 def only(lines: Iterable[Line], is_settable: Callable[[str], bool]) -> list[Line]:
     """Forgets the conditions on variables that are the build's own."""
     return [Line(text, {name: needs[name] for name in filter(is_settable, needs)}) for text, needs in lines]
-
-
-def _starts(pattern: str, text: str) -> re.Match[str] | None:
-    return re.match(pattern, text.strip(), re.IGNORECASE)
 
 
 def choose(lines: Sequence[Line], flag: re.Pattern[str], offloading: Mapping[str, Language]) -> dict[str, str]:
@@ -123,6 +107,22 @@ def by_name(conditions: Iterable[Options], languages: Collection[Language]) -> d
             continue
         ranked += [(signs.index(word), name, value) for word in words if word in signs]
     return {name: value for _, name, value in sorted(ranked)[:1]}
+
+
+def _guarded(source: str, outer: Options, syntax: Syntax) -> Iterator[Line]:
+    open_conditions = [outer]
+    for text in uncommented(source).splitlines():
+        if match := _starts(syntax.opening, text):
+            open_conditions.append(syntax.meeting(match[1]))
+        elif (match := _starts(syntax.alternative, text)) and open_conditions[1:]:
+            open_conditions[-1] = syntax.meeting(match[1] or "")
+        elif _starts(syntax.closing, text) and open_conditions[1:]:
+            open_conditions.pop()
+        yield Line(text, {name: value for condition in open_conditions for name, value in condition.items()})
+
+
+def _starts(pattern: str, text: str) -> re.Match[str] | None:
+    return re.match(pattern, text.strip(), re.IGNORECASE)
 
 
 def _words(text: str) -> list[str]:

@@ -123,19 +123,6 @@ class LinkWalk:
         return None
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    """Empty for a file, or a folder that the build could not read either."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        return sorted(entries, key=lambda entry: entry.name)
-    return []
-
-
-def _is_a_home(path: Path) -> bool:
-    with suppress(KeyError):
-        return Path(pwd.getpwuid(path.stat().st_uid).pw_dir).resolve() == path
-    return False
-
-
 def with_links(container: Container, site: Site, cache: Path | None = None, workspace: Path | None = None) -> Container:
     if missing := [folder for folder in container.toolchain if not folder.exists()]:
         raise BadSettings(f"{missing[0]}, in `toolchain`, is not on this machine. Correct its path.")
@@ -160,6 +147,19 @@ def with_links(container: Container, site: Site, cache: Path | None = None, work
     }
     folders = (folder if folder in aliases else folder.resolve() for folder in container.toolchain)
     return container._replace(toolchain=tuple(dict.fromkeys(folders)), linked=real | again)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Empty for a file, or a folder that the build could not read either."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return sorted(entries, key=lambda entry: entry.name)
+    return []
+
+
+def _is_a_home(path: Path) -> bool:
+    with suppress(KeyError):
+        return Path(pwd.getpwuid(path.stat().st_uid).pw_dir).resolve() == path
+    return False
 
 
 def _stand_in(folder: Path, redirected: Mapping[str, Path], stand_in: Path) -> dict[Path, Path]:

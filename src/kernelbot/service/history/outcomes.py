@@ -78,6 +78,25 @@ def harm_of(outcome: Outcome) -> Harm | None:
     return msgspec.json.decode(outcome.harm, type=Harm) if outcome.harm else None
 
 
+def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Judged:
+    """Under the base's policy, as a pull request is. Where that was not stored, under head's."""
+    stored = ((entry, _settings(session, entry)) for entry in (base, head))
+    policy_of, settings = next(((entry, found) for entry, found in stored if found), (None, Settings()))
+    old, new, option = timeline.contents(session, base), timeline.contents(session, head), settings.stabilize_option
+    before, after = _measured(old.snapshot, option), _measured(new.snapshot, option)
+    known = Comparison(
+        base=Side(base.commit[:7], base.commit),
+        head=Side(head.commit[:7], head.commit),
+        stabilize=Stabilize(option if "applied" in (before.flag, after.flag) else None, before.flag, after.flag),
+        reproduce=f"kernelbot compare --base {base.commit[:12]} --head {head.commit[:12]}",
+        pairs=[],
+    )
+    # With no environment, no disassembler is looked for on the server's PATH.
+    result = conclude(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
+    tracks = _by_kernel(old) | _by_kernel(new)
+    return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
+
+
 def _outcome(point_id: int, judged: Judged) -> Outcome:
     result, harm = judged.result, None
     worse, pairs = set(_worse(result)), as_judged(result.pairs)
@@ -101,25 +120,6 @@ def _worse(result: Result) -> Iterator[int]:
         for at in finding.pairs if finding.severity != "advice" else ():
             if result.pairs[at].head and (has_headline or result.pairs[at].breaches):
                 yield at
-
-
-def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Judged:
-    """Under the base's policy, as a pull request is. Where that was not stored, under head's."""
-    stored = ((entry, _settings(session, entry)) for entry in (base, head))
-    policy_of, settings = next(((entry, found) for entry, found in stored if found), (None, Settings()))
-    old, new, option = timeline.contents(session, base), timeline.contents(session, head), settings.stabilize_option
-    before, after = _measured(old.snapshot, option), _measured(new.snapshot, option)
-    known = Comparison(
-        base=Side(base.commit[:7], base.commit),
-        head=Side(head.commit[:7], head.commit),
-        stabilize=Stabilize(option if "applied" in (before.flag, after.flag) else None, before.flag, after.flag),
-        reproduce=f"kernelbot compare --base {base.commit[:12]} --head {head.commit[:12]}",
-        pairs=[],
-    )
-    # With no environment, no disassembler is looked for on the server's PATH.
-    result = conclude(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
-    tracks = _by_kernel(old) | _by_kernel(new)
-    return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
 
 
 def _settings(session: Session, entry: MeasuredCommit) -> Settings | None:

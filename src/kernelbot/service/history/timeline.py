@@ -60,6 +60,58 @@ class Tracked(NamedTuple):
 NOTHING = Tracked(Snapshot(kernels=[]), Tracks([], []))
 
 
+class ImageSize(NamedTuple):
+    """Stored with each point, as an array."""
+
+    binary: str
+    target: str
+    kernels: int
+    openmp: int  # Those of them that count towards the cliff.
+
+
+class Count(NamedTuple):
+    """One image of the latest commit. If it has OpenMP kernels, they alone are counted."""
+
+    size: ImageSize
+    values: dict[int, int]  # By place in the line, in order: at the first, and wherever the count changed.
+
+    @property
+    def now(self) -> int:
+        return self.size.openmp or self.size.kernels
+
+
+class PushedCommit(NamedTuple):
+    sha: str
+    subject: str  # A whole message will do.
+    committed: float
+    pushed: float  # When it was the branch's tip. This orders the line, since a commit's own date can be anything.
+    author: str | None = None
+    settings: Settings | None = None
+
+
+class MeasuredCommit(NamedTuple):
+    """A point without its contents. Entries sort along the branch."""
+
+    position: int
+    committed: float
+    commit: str
+    id: int
+    recorded: float
+    subject: str
+    author: str | None
+
+
+class Removal(NamedTuple):
+    track: int
+    kernel: Kernel  # As it was at its last step.
+    commit: str
+
+
+class _Rewrite(NamedTuple):
+    tracks: Tracks
+    steps: dict[int, Kernel | None]
+
+
 def follow(before: Tracked, snapshot: Snapshot, wishes: Sequence[int | None]) -> Tracked:
     """A kernel with no past gets the number that it wishes for, if that is free, so that links to it stay good."""
     numbers = inherited(before, snapshot)
@@ -95,46 +147,6 @@ def steps(before: Tracked, after: Tracked) -> dict[int, Kernel | None]:
     return dict.fromkeys(old.keys() - new.keys()) | moved
 
 
-def _moved(old: Kernel, new: Kernel) -> bool:
-    if counters(old) != counters(new):
-        return True
-    return old.symbol != new.symbol and symbols.stable_name(old.symbol) != symbols.stable_name(new.symbol)
-
-
-def _absent(before: Tracked, present: set[int]) -> Iterator[Absent]:
-    for track, kernel in before.kernels().items():
-        if track not in present:
-            yield Absent(track, _likeness(kernel), 1)
-    for absent in before.tracks.absent:
-        if absent.track not in present and absent.commits < LONGEST_ABSENCE:
-            yield Absent(absent.track, absent.likeness, absent.commits + 1)
-
-
-def _likeness(kernel: Kernel) -> int:
-    parts = stable_path(kernel.binary), kernel.target, symbols.stable_name(kernel.symbol), kernel.fingerprint or ""
-    return xxhash.xxh3_64_intdigest("\0".join(parts).encode())
-
-
-class ImageSize(NamedTuple):
-    """Stored with each point, as an array."""
-
-    binary: str
-    target: str
-    kernels: int
-    openmp: int  # Those of them that count towards the cliff.
-
-
-class Count(NamedTuple):
-    """One image of the latest commit. If it has OpenMP kernels, they alone are counted."""
-
-    size: ImageSize
-    values: dict[int, int]  # By place in the line, in order: at the first, and wherever the count changed.
-
-    @property
-    def now(self) -> int:
-        return self.size.openmp or self.size.kernels
-
-
 def encoded(snapshot: Snapshot) -> str:
     every = Counter(kernel.image for kernel in snapshot.kernels)
     openmp = Counter(kernel.image for kernel in snapshot.kernels if needs_the_flag(kernel))
@@ -156,55 +168,6 @@ def along(stored: Sequence[str]) -> list[Count]:
             size = sizes.get(Image(paths[count.size.binary], count.size.target))
             count.values[place] = 0 if size is None else size.openmp if count.size.openmp else size.kernels
     return [Count(count.size, _changes(count.values)) for count in counts]
-
-
-def _decoded(stored: str) -> dict[Image, ImageSize]:
-    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[ImageSize])}
-
-
-@lru_cache(maxsize=1)  # Binaries are seldom renamed.
-def _partners(later: frozenset[str], earlier: frozenset[str]) -> dict[str, str]:
-    return pair_by_path(later, earlier)
-
-
-def _changes(values: dict[int, int]) -> dict[int, int]:
-    changes, last = {}, None
-    for place, value in sorted(values.items()):
-        if value != last:
-            changes[place] = last = value
-    return changes
-
-
-class PushedCommit(NamedTuple):
-    sha: str
-    subject: str  # A whole message will do.
-    committed: float
-    pushed: float  # When it was the branch's tip. This orders the line, since a commit's own date can be anything.
-    author: str | None = None
-    settings: Settings | None = None
-
-
-class MeasuredCommit(NamedTuple):
-    """A point without its contents. Entries sort along the branch."""
-
-    position: int
-    committed: float
-    commit: str
-    id: int
-    recorded: float
-    subject: str
-    author: str | None
-
-
-class Removal(NamedTuple):
-    track: int
-    kernel: Kernel  # As it was at its last step.
-    commit: str
-
-
-class _Rewrite(NamedTuple):
-    tracks: Tracks
-    steps: dict[int, Kernel | None]
 
 
 def record(
@@ -291,6 +254,60 @@ def removed(session: Session, repository_id: int, key: str, present: Set[int]) -
     return list(reversed(found.values()))
 
 
+def tracks_of(session: Session, line: Sequence[MeasuredCommit], result: Result, at: float) -> list[int | None]:
+    """The track of each kernel of a pull request's result. `at` is when its run was received.
+
+    The base's kernels are sought where the branch then stood, and a kernel that it added among the latest.
+    """
+    if not line or len(result.pairs) > MAX_KERNELS:
+        return [None] * len(result.pairs)
+    earlier = [entry for entry in line if entry.position <= at * 1000] or [line[0]]
+    base = next((entry for entry in line if entry.commit == result.base.commit), earlier[-1])
+    found = _kernel_partners(session, base, [pair.base for pair in result.pairs])
+    if None in found and base != line[-1]:
+        merged = _kernel_partners(session, line[-1], [pair.head for pair in result.pairs])
+        taken = set(found)
+        found = [old or (None if new in taken else new) for old, new in zip(found, merged, strict=True)]
+    return found
+
+
+def _moved(old: Kernel, new: Kernel) -> bool:
+    if counters(old) != counters(new):
+        return True
+    return old.symbol != new.symbol and symbols.stable_name(old.symbol) != symbols.stable_name(new.symbol)
+
+
+def _absent(before: Tracked, present: set[int]) -> Iterator[Absent]:
+    for track, kernel in before.kernels().items():
+        if track not in present:
+            yield Absent(track, _likeness(kernel), 1)
+    for absent in before.tracks.absent:
+        if absent.track not in present and absent.commits < LONGEST_ABSENCE:
+            yield Absent(absent.track, absent.likeness, absent.commits + 1)
+
+
+def _likeness(kernel: Kernel) -> int:
+    parts = stable_path(kernel.binary), kernel.target, symbols.stable_name(kernel.symbol), kernel.fingerprint or ""
+    return xxhash.xxh3_64_intdigest("\0".join(parts).encode())
+
+
+def _decoded(stored: str) -> dict[Image, ImageSize]:
+    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[ImageSize])}
+
+
+@lru_cache(maxsize=1)  # Binaries are seldom renamed.
+def _partners(later: frozenset[str], earlier: frozenset[str]) -> dict[str, str]:
+    return pair_by_path(later, earlier)
+
+
+def _changes(values: dict[int, int]) -> dict[int, int]:
+    changes, last = {}, None
+    for place, value in sorted(values.items()):
+        if value != last:
+            changes[place] = last = value
+    return changes
+
+
 def _entry(commit: PushedCommit, old: Sequence[MeasuredCommit]) -> MeasuredCommit:
     """Its id is 0 unless the commit is known. A force push can make a known commit the tip again."""
     known = next((each for each in old if each.commit == commit.sha), None)
@@ -371,23 +388,6 @@ def _drop_unused_keys(session: Session, repository_id: int, since: float) -> Non
     ours = Point.repository_id == repository_id
     unused = select(Point.key).where(ours).group_by(Point.key).having(func.max(Point.recorded) < since)
     session.execute(delete(Point).where(ours, Point.key.in_(session.scalars(unused).all())))
-
-
-def tracks_of(session: Session, line: Sequence[MeasuredCommit], result: Result, at: float) -> list[int | None]:
-    """The track of each kernel of a pull request's result. `at` is when its run was received.
-
-    The base's kernels are sought where the branch then stood, and a kernel that it added among the latest.
-    """
-    if not line or len(result.pairs) > MAX_KERNELS:
-        return [None] * len(result.pairs)
-    earlier = [entry for entry in line if entry.position <= at * 1000] or [line[0]]
-    base = next((entry for entry in line if entry.commit == result.base.commit), earlier[-1])
-    found = _kernel_partners(session, base, [pair.base for pair in result.pairs])
-    if None in found and base != line[-1]:
-        merged = _kernel_partners(session, line[-1], [pair.head for pair in result.pairs])
-        taken = set(found)
-        found = [old or (None if new in taken else new) for old, new in zip(found, merged, strict=True)]
-    return found
 
 
 def _kernel_partners(session: Session, entry: MeasuredCommit, kernels: list[Kernel | None]) -> list[int | None]:

@@ -47,6 +47,15 @@ class _Ref(Struct):
     object: _Object
 
 
+class ListedComment(Struct, frozen=True):
+    id: Id
+    created_at: datetime
+    body: str | None = None
+    user: Account | None = None
+    updated_at: datetime | None = None
+    html_url: str = ""
+
+
 def poll(claim: Claim, _: PollTask) -> Next:
     """Results go into the queue before the commands that may be about them."""
     began = time.time()
@@ -100,6 +109,16 @@ def branches(claim: Claim, _: BranchesTask) -> Next:
     return Next()
 
 
+def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
+    """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
+    words = commands.parse(comment.body or "")
+    if not words or not comment.user or comment.updated_at not in (None, comment.created_at):
+        return
+    verb = cast(Verb, words.verb) if words.verb in ("accept", "rerun", "approve") else "help"
+    command = CommandTask(verb, comment.user.login, comment.created_at, pull, argument=words.argument)
+    runs.add(session, repository_id, command, f"comment {comment.id}")
+
+
 def _poll_workflow(claim: Claim) -> None:
     """The list goes by when a run was created, which may be long before it ends or is run again."""
     path, listed = f"actions/workflows/{quote(claim.publisher.workflow)}/runs", []
@@ -142,22 +161,3 @@ def _is_new(claim: Claim, at: datetime) -> bool:
 
 def _timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-class ListedComment(Struct, frozen=True):
-    id: Id
-    created_at: datetime
-    body: str | None = None
-    user: Account | None = None
-    updated_at: datetime | None = None
-    html_url: str = ""
-
-
-def notice(session: Session, repository_id: int, pull: int, comment: ListedComment) -> None:
-    """Queues the command that a comment begins with. An edited comment may no longer be its author's word."""
-    words = commands.parse(comment.body or "")
-    if not words or not comment.user or comment.updated_at not in (None, comment.created_at):
-        return
-    verb = cast(Verb, words.verb) if words.verb in ("accept", "rerun", "approve") else "help"
-    command = CommandTask(verb, comment.user.login, comment.created_at, pull, argument=words.argument)
-    runs.add(session, repository_id, command, f"comment {comment.id}")

@@ -37,31 +37,6 @@ class Names(NamedTuple):
         return any(_holds(text, pieces) for text in (shown.lower(), source.lower(), *self.spellings[kernel.symbol]))
 
 
-def names_of(kernels: Iterable[Kernel]) -> Names:
-    """What tells an instance apart depends on its siblings, so pass them all, and not only those in view."""
-    return _names(frozenset(kernel.symbol for kernel in kernels))
-
-
-@lru_cache(maxsize=4)  # The names of a library of templates take seconds, and few commits change them.
-def _names(symbols: frozenset[str]) -> Names:
-    short = {symbol: plain(name) for symbol, name in short_names(sorted(symbols)).items()}
-    return Names(short, {symbol: _spellings(symbol) for symbol in symbols})
-
-
-def _spellings(symbol: str) -> tuple[str, ...]:
-    whole = readable(symbol)
-    return "".join(split(whole)).lower(), whole.lower(), symbol.lower()
-
-
-def _holds(text: str, pieces: list[str]) -> bool:
-    at = 0
-    for piece in pieces:
-        if (found := text.find(piece, at)) < 0:
-            return False
-        at = found + len(piece)
-    return True
-
-
 class Latest(NamedTuple):
     kernels: dict[int, Kernel]  # By track.
     removed: list[Removal]  # The latest first.
@@ -94,6 +69,26 @@ class KernelList(NamedTuple):
     others: int  # The matches among the kernels that were not asked for: the removed, or the present.
 
 
+class HistoryRow(NamedTuple):
+    commit: BranchCommit
+    previous: BranchCommit | None  # The commit that was measured before it.
+    event: str
+    cells: list[Cell]
+
+
+class Story(NamedTuple):
+    kernel: Kernel  # As it was last seen.
+    gone: BranchCommit | None  # The commit that removed it.
+    charts: list[tuple[str, Chart]]  # Each with the last value.
+    metrics: list[Metric]
+    rows: list[HistoryRow]  # The latest first.
+
+
+def names_of(kernels: Iterable[Kernel]) -> Names:
+    """What tells an instance apart depends on its siblings, so pass them all, and not only those in view."""
+    return _names(frozenset(kernel.symbol for kernel in kernels))
+
+
 def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
     """The present kernels with the worst first, or the removed ones with the latest first."""
     weigh = weight("worst")
@@ -112,21 +107,6 @@ def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
     if len({kernel.target for kernel in every}) > 1:
         columns.append(column("Target", "text", (kernel.target for kernel in shown)))
     return KernelList(page.of(wanted), columns, page, len(others))
-
-
-class HistoryRow(NamedTuple):
-    commit: BranchCommit
-    previous: BranchCommit | None  # The commit that was measured before it.
-    event: str
-    cells: list[Cell]
-
-
-class Story(NamedTuple):
-    kernel: Kernel  # As it was last seen.
-    gone: BranchCommit | None  # The commit that removed it.
-    charts: list[tuple[str, Chart]]  # Each with the last value.
-    metrics: list[Metric]
-    rows: list[HistoryRow]  # The latest first.
 
 
 def story(branch: Branch, steps: Mapping[int, Kernel | None], now: Kernel | None) -> Story | None:
@@ -153,6 +133,26 @@ def story(branch: Branch, steps: Mapping[int, Kernel | None], now: Kernel | None
 
     gone = None if before else rows[-1].commit
     return Story(kernel, gone, list(map(plot, _CHARTED)), metrics, rows[::-1])
+
+
+@lru_cache(maxsize=4)  # The names of a library of templates take seconds, and few commits change them.
+def _names(symbols: frozenset[str]) -> Names:
+    short = {symbol: plain(name) for symbol, name in short_names(sorted(symbols)).items()}
+    return Names(short, {symbol: _spellings(symbol) for symbol in symbols})
+
+
+def _spellings(symbol: str) -> tuple[str, ...]:
+    whole = readable(symbol)
+    return "".join(split(whole)).lower(), whole.lower(), symbol.lower()
+
+
+def _holds(text: str, pieces: list[str]) -> bool:
+    at = 0
+    for piece in pieces:
+        if (found := text.find(piece, at)) < 0:
+            return False
+        at = found + len(piece)
+    return True
 
 
 def _event(before: Kernel | None, after: Kernel | None, arrival: str) -> str:

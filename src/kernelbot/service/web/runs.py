@@ -57,34 +57,6 @@ class Summary(NamedTuple):
         return self.run.state in UNFINISHED
 
 
-def shown_runs(repository_id: int) -> Select[Run]:
-    """The latest first."""
-    return select(Run).where(Run.repository_id == repository_id, Run.kind.in_(SHOWN_KINDS)).order_by(Run.id.desc())
-
-
-def summaries(session: Session, found: Sequence[Run]) -> list[Summary]:
-    reports = defaultdict(list)
-    checked = [run.id for run in found if not run.is_push]
-    for report in session.scalars(select(Report).where(Report.run_id.in_(checked)).order_by(Report.key)):
-        reports[report.run_id].append(report)
-    return [_summary(run, reports[run.id]) for run in found]
-
-
-def _summary(run: Run, reports: list[Report]) -> Summary:
-    state: str = run.state
-    if state == "done" and run.is_push:
-        state = "recorded"
-    elif state == "running" and run.stage == "build":
-        state = "building"
-    task, standing = runs.task_of(run), (state, *_STATES[state])
-    if isinstance(task, WorkflowTask):
-        listed = task.run
-        pushed = listed.created_at.timestamp() if listed.created_at else run.created
-        return Summary(run, reports, listed.head_branch, listed.id, pushed, listed.event == "merge_group", *standing)
-    assert isinstance(task, BuildTask)
-    return Summary(run, reports, task.branch, None, run.created, task.queued_on is not None, *standing)
-
-
 class Filter(NamedTuple):
     label: str
     condition: ColumnElement[bool]
@@ -115,6 +87,19 @@ ORIGINS = {
 class RunList(NamedTuple):
     rows: list[Summary]
     page: query.Page
+
+
+def shown_runs(repository_id: int) -> Select[Run]:
+    """The latest first."""
+    return select(Run).where(Run.repository_id == repository_id, Run.kind.in_(SHOWN_KINDS)).order_by(Run.id.desc())
+
+
+def summaries(session: Session, found: Sequence[Run]) -> list[Summary]:
+    reports = defaultdict(list)
+    checked = [run.id for run in found if not run.is_push]
+    for report in session.scalars(select(Report).where(Report.run_id.in_(checked)).order_by(Report.key)):
+        reports[report.run_id].append(report)
+    return [_summary(run, reports[run.id]) for run in found]
 
 
 def listing(session: Session, repository_id: int, outcome: str, origin: str, search: str) -> RunList:
@@ -175,3 +160,18 @@ def how_to_accept(summary: Summary, successor: Run | None) -> str:
     if successor:
         return "Only the result of a pull request's latest commit can be accepted."
     return outline.how_to_accept(summary.run.commit)
+
+
+def _summary(run: Run, reports: list[Report]) -> Summary:
+    state: str = run.state
+    if state == "done" and run.is_push:
+        state = "recorded"
+    elif state == "running" and run.stage == "build":
+        state = "building"
+    task, standing = runs.task_of(run), (state, *_STATES[state])
+    if isinstance(task, WorkflowTask):
+        listed = task.run
+        pushed = listed.created_at.timestamp() if listed.created_at else run.created
+        return Summary(run, reports, listed.head_branch, listed.id, pushed, listed.event == "merge_group", *standing)
+    assert isinstance(task, BuildTask)
+    return Summary(run, reports, task.branch, None, run.created, task.queued_on is not None, *standing)
