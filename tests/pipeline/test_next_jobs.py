@@ -127,6 +127,10 @@ ROWS = {
     "head ships worse": Row(
         "probe base, head, base, inspect, head off, base off", {"base": FEW, "head": MANY, "head off": MANY_PLAIN}
     ),
+    "change drops the flag": Row(
+        "probe base, head, base, inspect, head off",
+        {"base": replace(MANY, project_flag=True), "head": MANY, "head off": MANY_PLAIN},
+    ),
     "both were linked again": Row(
         "probe base, head, base, inspect",
         {"base": replace(FEW, shipped=FEW_PLAIN.snapshot), "head": replace(MANY, shipped=MANY_PLAIN.snapshot)},

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from kernelbot.builds import copies, products
 from kernelbot.builds.recipe import Measurement
-from kernelbot.builds.stabilize import COMMENT
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.git import changes
 from kernelbot.model.edits import FileEdit
@@ -22,6 +21,7 @@ from kernelbot.source import runtime_kernels
 
 _MOST_FILES = 200
 _MOST_FLAGS = 50
+_COMMENT = re.compile(r"(^|\s)(#|//|!).*")
 
 
 class _File(NamedTuple):
@@ -114,7 +114,7 @@ class _BuildFiles:
 
 
 def _lines(data: bytes) -> list[str]:
-    return [COMMENT.sub("", line) for line in data.decode(errors="replace").split("\n")]
+    return [_COMMENT.sub("", line) for line in data.decode(errors="replace").split("\n")]
 
 
 def _flags(lines: list[str]) -> Iterator[tuple[str, int]]:

@@ -278,9 +278,16 @@ class Evidence:
             return False
         return bool(result.base.project_flag) or any(map(_adds_to_its_image, result.pairs))
 
+    def ships_as_built(self, side: SideName) -> bool:
+        """Whether its build already tells how it ships."""
+        built = self.base if side == "base" else self.head
+        return bool(built and (built.project_flag or built.shipped))
+
     def shipped(self, side: SideName) -> Measurement | None:
-        """Linked again without the flag where the build allowed that, or else built so. None until then."""
+        """Linked again without the flag where the build allowed that, or else built so. None until it is."""
         stabilized = self.measured(self.base_job if side == "base" else self.head_job)
+        if stabilized.project_flag:  # Its own value wins over kernelbot's.
+            return stabilized
         if stabilized.shipped:
             return Measurement(snapshot=stabilized.shipped, flag="off")
         return self.measured(job) if (job := self.build(side, "off")) in self.done else None

@@ -129,10 +129,10 @@ def _as_shipped(known: Evidence) -> Needs:
         return
 
     def needs_base() -> bool:
-        return is_worse(known.cost_of_shipping, known.settings.policy) and not (known.base and known.base.shipped)
+        return is_worse(known.cost_of_shipping, known.settings.policy) and not known.ships_as_built("base")
 
     base = known.build("base", "off")
-    if not known.head.shipped:
+    if not known.ships_as_built("head"):
         head = known.build("head", "off", why="Head is also built as the project ships it.")
         yield from _head_then_base(known, head, base, needs_base)
     elif needs_base():
