@@ -1,16 +1,21 @@
 """What `explain --base` leads with, and what it sets against the source."""
 
+import os
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from tests.support import ROOT, SOURCES, commit, kernelbot
 from tests.support.explained import explained
 from tests.support.projects import settings
+from tests.support.timing import launching, tracer_on_path
 
 pytestmark = pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip")
 
 CAUSES = ROOT / "tests/causes/cases"
+STENCIL = "_Z7stencilPVKdPd"
 SETTINGS = {"build": "sh build.sh", "binaries": ["app"], "stabilize": "off"}
 
 
@@ -144,3 +149,16 @@ def test_head_that_does_not_build_is_an_error_with_the_compilers_words(tmp_path)
 
     assert (done.returncode, done.stdout) == (2, "")
     assert "kernels.hip:1:1: error" in done.stderr
+
+
+def test_offered_command_holds_no_secret_and_times_both_commits(tmp_path):
+    project, run = repository(tmp_path, SOURCES / "hip-occupancy"), "TOKEN=hunter2; " + launching({STENCIL: 500})
+    tracer = tracer_on_path(tmp_path / "bin")
+    printed = kernelbot("compare", "--base=HEAD~", "--run", run, cwd=project, env=tracer).stdout
+    command = f"{shlex.quote(sys.executable)} -m {printed.splitlines()[-1].strip()} --target gfx90a"
+
+    said = subprocess.check_output(command, shell=True, cwd=project, env=os.environ | tracer | {"RUN": run}, text=True)
+
+    assert "hunter2" not in printed + said
+    assert "`stencil` is no slower than the policy allows: 5.00 → 5.00 ms" in said
+    assert "Time in each run" in said
