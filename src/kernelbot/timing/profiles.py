@@ -139,6 +139,8 @@ def _kernel_times(reader: TraceReader, path: Path, name: str) -> Iterator[tuple[
     if not traces.is_database(path, name):
         with traces.text_of(path, name) as file:
             header = traces.header_of(file, lambda header: _is_statistics(header) or traces.is_trace(header))
+            if header is None and path.stat().st_size > MAX_BYTES:
+                raise BadInput(f"{name} is larger than {MAX_BYTES >> 20} MiB, and is no trace. {_NEXT_STEP}")
             if header is None:
                 raise BadInput(f"{name} has no `Name` and `TotalDurationNs` columns, and is no trace. {_NEXT_STEP}")
             if _is_statistics(header):

@@ -31,7 +31,7 @@ _LEAST_SECONDS, _BYTES_A_SECOND = 10, 1_000_000
 
 # A batch ends at whichever comes first, which bounds the memory.
 _BATCH_LAUNCHES, _BATCH_SHAPES = 1_000_000, 20_000
-_MOST_TITLE_LINES = 100
+_MOST_TITLE_LINES, _LONGEST_HEADER = 100, 8192
 _MOST_AGENTS = 1000
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(?:\.kd| \[clone \.kd\]| \(\.kd\))$")
@@ -237,7 +237,7 @@ def is_database(path: Path, name: str) -> bool:
 
 def header_of(file: TextIO, fits: Callable[[Header], bool]) -> Header | None:
     """Reads up to the end of the first line that fits, past any title."""
-    for number, line in enumerate(islice(_lines(file), _MOST_TITLE_LINES), 1):
+    for number, line in enumerate(islice(_lines(file, _LONGEST_HEADER), _MOST_TITLE_LINES), 1):
         for delimiter in ",;\t":
             header = Header(number, delimiter, columns_of(next(csv.reader([line], delimiter=delimiter), [])))
             if fits(header):
@@ -333,8 +333,8 @@ def _columns_in(database: "Connection", view: str) -> set[str]:
     return {column for _, column, *_ in database.execute(f"PRAGMA table_info({view})")}
 
 
-def _lines(file: TextIO) -> Iterator[str]:
-    return iter(partial(file.readline, MAX_BYTES), "")
+def _lines(file: TextIO, longest: int = MAX_BYTES) -> Iterator[str]:
+    return iter(partial(file.readline, longest), "")
 
 
 def _ends_a_line(path: Path) -> bool:
