@@ -191,6 +191,19 @@ def test_commands_that_parallel_jobs_wrote_into_each_other_are_told_apart(tmp_pa
         assert sorted(record.reassembled(mixed)) == sorted(log.splitlines()[-1] for log in logs)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        f"CC_PRINT_OPTIONS_FILE=/dev/null {CLANG} -c f.c; gpu-clang -xc -c /dev/null; {CLANG} -shared f.o -o app",
+        f"touch ../../node.h; {CLANG} -include $PWD/../../node.h -shared f.c -o app; rm ../../node.h",
+    ],
+    ids=["as-from-a-compiler-cache", "header-of-another-machine"],
+)
+def test_record_that_lacks_a_part_gives_no_digests(building, build):
+    built = building.build(build)
+    assert (built.failure, built.outside) == (None, None)
+
+
 def test_library_installed_in_the_users_checkout_is_no_stray(building):
     (building.root / ".gitignore").write_text("installed\n")
     (building.root / "installed").mkdir()

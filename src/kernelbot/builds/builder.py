@@ -133,7 +133,7 @@ class Builder:
             logged=logged,
             serialized=logs.serialized_loops(step.log, sources.locate, step.secrets),
             project_flag=links.project_flag(),
-            outside=record.outside(whole, root),
+            outside=record.outside(whole, root) if record.accounts_for(whole, built.snapshot, root) else None,
         )
         if recipe.treatment != "flagged":
             return replace(built, flag="off" if recipe.treatment == "off" else "not-applied")

@@ -52,7 +52,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     refused: bool = False  # The linker was given the option, and did not know it.
     project_flag: bool | None = None  # Whether the project's own links pass the option. None without their record.
     shipped: Snapshot | None = None  # Linked again without the flag, where the project lacks it and the build allows.
-    outside: dict[str, str] | None = None  # Digests of the files outside the checkout that the compilers read.
+    outside: dict[str, str] | None = None  # Digests of what the compilers read outside the checkout, if all is known.
     variables: tuple[tuple[str, str], ...] = ()  # As in its `Toolchain`.
     tree: str | None = None  # The path of the built checkout's archive.
     tree_root: str | None = None  # Where it was built, and so where it has to run.

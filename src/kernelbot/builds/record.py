@@ -21,6 +21,7 @@ from kernelbot.builds import stabilize
 from kernelbot.builds.secrets import Secrets
 from kernelbot.git.workspace import Checkout
 from kernelbot.model.record import Compilation, Link, Record, option_values
+from kernelbot.model.snapshot import Snapshot
 
 FOLDER = ".git/kernelbot"
 """In the checkout, since a compiler that runs in a container of its own may see nothing else."""
@@ -109,14 +110,20 @@ def merged(earlier: Record, latest: Record) -> Record:
     )
 
 
-def outside(record: Record, root: Path) -> dict[str, str] | None:
-    """The digests of what the compilers read outside the checkout. None where they left no record."""
-    if not (record.compilations or record.links):
-        return None
+def outside(record: Record, root: Path) -> dict[str, str]:
+    """The digests of what the compilers read outside the checkout, but for their temporary files."""
     read = record.files.union(*(link.libraries for link in record.links))
     # JSON cannot carry a name that is not UTF-8. Such a file reads as changed ever after, which only costs a build.
     found = digests(sorted(path for path in read if not path.startswith(f"{root.parent}/")))
     return {os.fsencode(path).decode(errors="replace"): digest for path, digest in found.items() if digest}
+
+
+def accounts_for(record: Record, snapshot: Snapshot, root: Path) -> bool:
+    """Whether `outside` can be trusted. ccache may have hidden a source, and a launcher's machine its headers."""
+    read = {path.rpartition("/")[2] for path in record.files}  # By name, since a build may compile a copy.
+    sources = {kernel.file.rpartition("/")[2] for kernel in snapshot.kernels if kernel.file}
+    is_seen_here = all(Path(path).exists() for path in record.headers if not path.startswith(f"{root.parent}/"))
+    return bool(record.compilations) and not record.is_damaged and sources <= read and is_seen_here
 
 
 def digests(paths: Iterable[str]) -> dict[str, str]:
@@ -222,8 +229,8 @@ class _Reader:
         found: set[str] = set()
         for line in set(_lines(self._folder / "headers")):
             places = ["/"] if line.startswith("/") else [each for each in folders if self._exists(f"{each}/{line}")]
-            existing = {path for folder in places if self._exists(path := self._path(folder, line))}
-            found |= {path for path in existing if path.startswith(f"{self._root}/")} or existing
+            paths = {self._path(folder, line) for folder in places}
+            found |= {path for path in paths if path.startswith(f"{self._root}/")} or paths
         return frozenset(found)
 
     def _of_flang(self, folder: str, command: list[str]) -> Compilation:

@@ -186,7 +186,7 @@ class Rebuild:
             unproven=frozenset(),
             record=replace(whole, device_bitcode=()),
             digests=kept.digests(whole),
-            outside=built.outside or {},
+            outside=record.outside(whole, kept.root),
             binaries=tuple(binary.path for binary in built.snapshot.binaries),
             serialized=built.serialized,
         )
