@@ -14,8 +14,6 @@ if TYPE_CHECKING:  # `diff` needs no git, and starts faster without it.
 
 FLAGS_VARIABLE = "KERNELBOT_LINK_FLAGS"
 
-COMMENT = re.compile(r"(^|\s)(#|//|!).*")
-
 # The drivers of flang and clang edit their own command lines by these, under any build system or wrapper.
 _VARIABLES = ("FCC_OVERRIDE_OPTIONS", "CCC_OVERRIDE_OPTIONS")
 # The file that shows each build system, and the program that a build command runs for it.
