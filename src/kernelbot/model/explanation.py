@@ -55,7 +55,7 @@ class DeclaredArray(Struct, frozen=True):
     line: int
     declaration: str  # The text of that line.
     elements: int | None
-    size: int | None  # In bytes, where the declaration spells out the type.
+    size: int | None  # In bytes, where the size of its type is known.
     sized_at_run_time: bool
 
 

@@ -198,8 +198,10 @@ def _why_no_facts(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) ->
 def _edits(pair: Pair) -> Iterator[str]:
     if pair.edited is False:
         yield "The change does not reach this kernel's source."
-    elif pair.edited_itself or (pair.edited and not pair.edited_through):
+    elif pair.edited_itself:
         yield "The change edits this kernel."
+    elif pair.edited and not pair.edited_through:
+        yield "The change reaches this kernel's source."
     for edit in pair.edited_through[:_MOST_LISTED]:
         values = f", {code(edit.was)} → {code(edit.value)}" if edit.was and edit.value else ""
         yield f"The change reaches it through {code(edit.name)} ({place(edit.file, edit.line)}){values}."
