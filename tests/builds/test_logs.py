@@ -8,7 +8,7 @@ from kernelbot.builds import logs
 from kernelbot.builds.secrets import Secrets
 from kernelbot.git.workspace import Checkout
 from kernelbot.model.result import Failure
-from kernelbot.source.mapping import Sources
+from kernelbot.source.mapping import SourceMapper
 
 UNKNOWN = Failure("unknown", "the build exited with status 1")
 NOISE = "seq 500; echo 'old.c:1:1: warning: out of memory is not handled'"
@@ -19,7 +19,7 @@ def run(folder, file, source, command):
     (folder / "src").mkdir()
     (folder / "src" / file).write_text(source)
     subprocess.run(f"({NOISE}; {command} {file}; {NOISE}) >../log 2>&1", shell=True, cwd=folder / "src", check=True)
-    return folder / "log", Sources(Checkout(folder, [f"src/{file}"])).locate, Secrets()
+    return folder / "log", SourceMapper(Checkout(folder, [f"src/{file}"])).locate, Secrets()
 
 
 @pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "clang-22")

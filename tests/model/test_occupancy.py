@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kernelbot.binary.scan import scan
 from kernelbot.model.metrics import LDS, SCRATCH, SGPR, VGPR
-from kernelbot.model.occupancy import occupancy, savings, staircase
+from kernelbot.model.occupancy import occupancy, occupancy_steps, savings
 from tests.support.containers import CONTAINERS
 from tests.support.occupancy_sweep import sweep
 
@@ -35,7 +35,7 @@ def test_occupancy_equals_the_remarks_of_clang(configuration, tmp_path):
 def test_a_missing_figure_leaves_occupancy_unknown(unknown):
     assert occupancy(kernel(**unknown)) is None
     assert savings(kernel(**unknown), 8) == {}
-    assert staircase(kernel(**unknown), VGPR) == []
+    assert occupancy_steps(kernel(**unknown), VGPR) == []
 
 
 def test_agprs_are_not_counted_twice():
@@ -60,9 +60,9 @@ def test_savings_name_every_limiting_resource(figures, waves, expected):
 
 
 def test_the_staircase_holds_the_other_resources():
-    assert staircase(kernel(lds=16384), VGPR) == [(128, 4), (168, 3), (256, 2), (512, 1)]
-    assert staircase(kernel(target="gfx906"), SGPR) == [(80, 10), (88, 9), (100, 8), (112, 7)]
-    assert staircase(kernel(target="gfx1100", wave_size=32), SGPR) == staircase(kernel(), SCRATCH) == []
+    assert occupancy_steps(kernel(lds=16384), VGPR) == [(128, 4), (168, 3), (256, 2), (512, 1)]
+    assert occupancy_steps(kernel(target="gfx906"), SGPR) == [(80, 10), (88, 9), (100, 8), (112, 7)]
+    assert occupancy_steps(kernel(target="gfx1100", wave_size=32), SGPR) == occupancy_steps(kernel(), SCRATCH) == []
 
 
 @given(
@@ -85,4 +85,6 @@ def test_savings_are_enough_and_no_more(**figures):
     for metric in cuts:
         assert occupancy(replace(after, **{metric.key: metric.of(after) + 1})) < waves
     for metric in (VGPR, LDS):
-        assert next(step.waves for step in staircase(before, metric) if metric.of(before) <= step.up_to) == waves - 1
+        assert (
+            next(step.waves for step in occupancy_steps(before, metric) if metric.of(before) <= step.up_to) == waves - 1
+        )

@@ -12,11 +12,11 @@ from kernelbot.model.code import Reading, Unread
 from kernelbot.model.result import Failure
 from kernelbot.model.timing import Activity, RunFailure, RunSummary
 from kernelbot.pipeline import change
-from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.jobs import Build, Evidence, Inspect, Inspection, Probe, Recall, Run, Trial
+from kernelbot.pipeline.jobs import Build, Inspect, Inspection, Outcomes, Probe, Recall, TimedRun, Trial
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.schedule import next_jobs
+from kernelbot.pipeline.sides import Sides, compare_sides
 from tests.support import cliff, commit
 from tests.support.projects import BASE, REGRESSED, settings
 
@@ -171,7 +171,7 @@ def name_of(job):
         case Build():
             unusual = [word for word in (job.treatment, job.take) if word not in ("flagged", "first")]
             words = [job.role, *unusual, *(["retry"] if job.retry else [])]
-        case Run():
+        case TimedRun():
             words = ["try", "run"] if job.number is None else ["run", job.build.role]
         case _:
             words = [type(job).__name__.lower()]
@@ -182,9 +182,9 @@ def outcome_of(job, row, known):
     if isinstance(job, Inspect):
         base, head = known.done[job.base], known.done[job.head]
         base = known.done.get(Build(job.base.role, job.base.treatment, job.base.take, retry=True), base)
-        result = conclude(Sides(change.comparison(known.plan), base, head, edits={}), known.plan.gate)
+        result = compare_sides(Sides(change.comparison(known.plan), base, head, edits={}), known.plan.gate)
         return Inspection(replace(result, reading=row.gives.get("reading")), row.gives.get("outside", ()))
-    usual = {Trial: None, Recall: None, Probe: Toolchain("flang", "flang 23", True), Build: GOOD, Run: ran(1)}
+    usual = {Trial: None, Recall: None, Probe: Toolchain("flang", "flang 23", True), Build: GOOD, TimedRun: ran(1)}
     outcome = row.gives.get(name_of(job), usual[type(job)])
     return outcome(job) if callable(outcome) else outcome
 
@@ -200,6 +200,6 @@ def test_jobs(tmp_path, name):
     with plan(request, tmp_path if row.sandboxed else None) as planned:
         while jobs := next_jobs(planned, done):
             steps.append(" & ".join(map(name_of, jobs)))
-            done |= {job: outcome_of(job, row, Evidence(planned, done)) for job in jobs}
+            done |= {job: outcome_of(job, row, Outcomes(planned, done)) for job in jobs}
 
     assert ", ".join(steps) == row.jobs

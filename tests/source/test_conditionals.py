@@ -7,8 +7,8 @@ import pytest
 
 from kernelbot.compare.matching.match import match
 from kernelbot.git.workspace import Checkout
-from kernelbot.model.record import Compilation, Record
-from kernelbot.source.mapping import Sources
+from kernelbot.model.record import Compilation, CompilerRecord
+from kernelbot.source.mapping import SourceMapper
 from tests.support.kernels import kernel, snapshot
 
 KERNEL = "__global__ void fill(int *x) {{\n{}\n}}\n"
@@ -21,8 +21,8 @@ def built(folder, body, flags, header="", is_damaged=False):
     (folder / "system.h").write_text(header)
     arguments = ("/no/clang", "-cc1", "-triple", "amdgcn-amd-amdhsa", *flags.split())
     job = Compilation("clang", str(root), arguments, str(root / "a.hip"))
-    record = Record((job,), frozenset([str(folder / "system.h")]), is_damaged=is_damaged)
-    return Sources(Checkout(root, ["a.hip"]), record=record).mapped(snapshot([kernel("_Z4fillPi")]))
+    record = CompilerRecord((job,), frozenset([str(folder / "system.h")]), is_damaged=is_damaged)
+    return SourceMapper(Checkout(root, ["a.hip"]), record=record).mapped(snapshot([kernel("_Z4fillPi")]))
 
 
 def edited(folder, before, after, **how):
@@ -83,8 +83,8 @@ def test_edit_behind_a_link_or_a_name_that_is_not_utf8_is_seen(tmp_path):
         (root / "values").write_text(f"#define N {value}\n")
         (root / header).symlink_to("values")
         job = Compilation("clang", str(root), ("/no/clang", "-triple", "amdgcn"), str(root / "a.hip"))
-        sources = Sources(
-            Checkout(root, ["a.hip", "values", header]), record=Record((job,), frozenset([str(root / header)]))
+        sources = SourceMapper(
+            Checkout(root, ["a.hip", "values", header]), record=CompilerRecord((job,), frozenset([str(root / header)]))
         )
         built = sources.mapped(snapshot([kernel("_Z4fillPi", tree_fingerprint=str(value))]))
         return msgspec.json.decode(msgspec.json.encode(built), type=type(built))

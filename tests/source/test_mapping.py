@@ -9,7 +9,7 @@ from kernelbot.git import changes
 from kernelbot.git.repository import Repository
 from kernelbot.git.workspace import Checkout
 from kernelbot.model.edits import follow
-from kernelbot.source.mapping import Sources
+from kernelbot.source.mapping import SourceMapper
 from tests.support import SOURCES, case, commit
 
 FLANG = "gpu-flang -O1 -fopenmp --offload-arch=gfx90a -fPIC -shared -o app"
@@ -34,7 +34,7 @@ def places(folder, tracked, command, generated=None):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     subprocess.run(command, shell=True, cwd=folder, check=True)
-    snapshot = Sources(Checkout(folder, list(tracked))).mapped(scan([folder / "app"], root=folder))
+    snapshot = SourceMapper(Checkout(folder, list(tracked))).mapped(scan([folder / "app"], root=folder))
     ends = {(region.file, region.line): region.last_line for region in snapshot.regions}
     return sorted((kernel.file, kernel.line, ends.get((kernel.file, kernel.line))) for kernel in snapshot.kernels)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kernelbot.binary.scan import scan
 from kernelbot.compare.matching.match import match
 from kernelbot.git.workspace import Checkout
-from kernelbot.source.mapping import Sources
+from kernelbot.source.mapping import SourceMapper
 from tests.support.kernels import kernel, snapshot
 
 _TAG = re.compile(r"@@(\w+)")
@@ -26,7 +26,7 @@ def mapped(folder, files, build=None, symbols=(), untracked=None):
         built = scan([folder / "app"], root=folder)
     else:
         built = snapshot([*map(kernel, symbols), *_regions(folder, files)])
-    return Sources(Checkout(folder, list(files))).mapped(built)
+    return SourceMapper(Checkout(folder, list(files))).mapped(built)
 
 
 def _regions(folder, files):

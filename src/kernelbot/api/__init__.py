@@ -20,11 +20,9 @@ from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline import compare as comparing
 from kernelbot.pipeline import diff as diffing
-from kernelbot.pipeline.gating import gate
+from kernelbot.pipeline import gate
 from kernelbot.pipeline.request import request_from
 from kernelbot.report.formats import FORMATS, rendered
-from kernelbot.settings.file import load
-from kernelbot.settings.schema import Settings
 
 __all__ = ["KernelbotError", "ResultDict", "ScanDict", "compare", "diff", "render", "scan"]
 
@@ -57,7 +55,7 @@ def diff(
         raise BadInput("Only one side's runs are given. Give both `base_runs` and `head_runs`.")
     runs = (Path(base_runs), Path(head_runs)) if base_runs and head_runs else None
     file = Path(config) if config else gate.settings_file_above(Path.cwd())
-    settings = load(file) if file else Settings()
+    settings = gate.settings_in(file)
     judged_by = gate.on_disk(settings, gate.profile_named_by(file, settings))
     result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file, runs=runs)
     if problems := diffing.problems(result):

@@ -7,7 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from kernelbot.bisect.search import Graph, Search, Span, graph, span
+from kernelbot.bisect.search import CommitRange, Graph, Search, commit_range, graph
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement
 from kernelbot.compare.judge import judge
@@ -21,11 +21,11 @@ from kernelbot.model.text import code, counted, plain
 from kernelbot.pipeline import change
 from kernelbot.pipeline.baselines import Baselines
 from kernelbot.pipeline.compare import build_alone, compare_in, looping
-from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.jobs import Build, Evidence, Job, Probe, Recall
-from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.jobs import Build, Job, Outcomes, Probe, Recall
+from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.plan import Plan, with_head
 from kernelbot.pipeline.request import Request
+from kernelbot.pipeline.sides import Sides, compare_sides
 from kernelbot.report import inventory
 from kernelbot.settings.schema import Policy
 
@@ -36,19 +36,19 @@ _TOLD: dict[Outcome, str] = {"pass": "passes", "fail": "fails", "skip": "is skip
 class Judge:
     """Compares one commit after another with the good one, which is measured once."""
 
-    loop: Loop  # From the good commit to the bad one. It keeps the jobs that were done for the good one.
+    loop: JobLoop  # From the good commit to the bad one. It keeps the jobs that were done for the good one.
     name: str | None
     request: Request
     good: Measurement
-    _unbuilt: list[Evidence] = field(default_factory=list)
+    _unbuilt: list[Outcomes] = field(default_factory=list)
 
     @classmethod
-    def begin(cls, loop: Loop, name: str | None) -> Self:
+    def begin(cls, loop: JobLoop, name: str | None) -> Self:
         """Raises KernelbotError unless the good commit builds and passes."""
         plan, good = loop.plan, build_alone(loop, "base")
         if good.failure:
             raise _unbuilt_good(good.failure)
-        known = Evidence(plan, loop.done)
+        known = Outcomes(plan, loop.done)
         # It is as fresh as the commits that follow, also for the run that resumes this one.
         Baselines(known, loop.progress).vouch_for(known.build("base"), plan.change.name)
         if found := failures(_against_itself(good, plan), plan.gate.settings.policy, name):
@@ -59,14 +59,14 @@ class Judge:
         whole, request = self.loop, replace(self.request, head=commit, bisected_against=self.good.checksum)
         try:
             plan = with_head(whole.plan, request)
-            is_the_same_base = not plan.settlement.from_head
-            loop = Loop(plan, whole.execute, whole.progress, whole.done if is_the_same_base else {})
+            is_the_same_base = not plan.effective.from_head
+            loop = JobLoop(plan, whole.execute, whole.progress, whole.done if is_the_same_base else {})
             result = compare_in(loop)
         except BadSettings as error:  # Those of this commit, since the good one's have worked.
             return Step(commit, "skip", str(error).removesuffix(".")), None
         if result.base.failure:  # Under another treatment.
             raise _unbuilt_good(result.base.failure)
-        known = Evidence(plan, loop.done)
+        known = Outcomes(plan, loop.done)
         for job, outcome in loop.done.items():
             if is_the_same_base and _is_of_the_good(job):
                 whole.done[job] = outcome
@@ -101,13 +101,13 @@ def _is_of_the_good(job: Job) -> bool:
 
 def _against_itself(good: Measurement, plan: Plan) -> Result:
     """What the gate finds where nothing has changed."""
-    return conclude(Sides(change.comparison(plan), good, good, edits={}), plan.gate)
+    return compare_sides(Sides(change.comparison(plan), good, good, edits={}), plan.gate)
 
 
 def bisect(request: Request, name: str | None, progress: Progress) -> Bisection:
     """The request's base is the good commit, and its head the bad one. With `name`, only those kernels count."""
     user = Repository.at(request.repository)
-    ends = span(request, user)
+    ends = commit_range(request, user)
     for note in ends.notes:
         progress.note(note)
     with looping(ends.request, progress) as loop:
@@ -122,7 +122,7 @@ def bisect(request: Request, name: str | None, progress: Progress) -> Bisection:
 @dataclass
 class _Searching:
     user: Repository
-    ends: Span
+    ends: CommitRange
     graph: Graph
     name: str | None
     progress: Progress

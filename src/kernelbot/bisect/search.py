@@ -73,14 +73,14 @@ class Graph:
         ]
 
 
-class Span(NamedTuple):
+class CommitRange(NamedTuple):
     good: str
     bad: str
     request: Request  # It names commits alone, since a branch may move during a search of days.
     notes: list[str]
 
 
-def span(request: Request, user: Repository) -> Span:
+def commit_range(request: Request, user: Repository) -> CommitRange:
     """The request's base is the good commit, and its head the bad one."""
     named, bad = user.commit(request.base), user.commit(request.head or "HEAD")
     good, notes = base_commit(request, user), []
@@ -94,7 +94,7 @@ def span(request: Request, user: Repository) -> Span:
         notes += [f"The good commit has no `{SETTINGS_FILE}`, so that of {origin} judges."] if origin else []
     gate = user.commit(request.gate) if request.gate else named
     fixed = replace(request, base=good, head=bad, gate=gate, exact_base=True, change=f"bisect {good}..{bad}")
-    return Span(good, bad, fixed, notes)
+    return CommitRange(good, bad, fixed, notes)
 
 
 def graph(plan: Plan, progress: Progress) -> Graph:

@@ -25,11 +25,11 @@ from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Checkout, Workspace
 from kernelbot.model.errors import BadInput, KernelbotError
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.model.text import counted
-from kernelbot.source.mapping import Sources
+from kernelbot.source.mapping import SourceMapper
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Builder:
 
     def _from_nothing(self, commands: Commands) -> Measurement:
         with self._checkout(commands.recipe) as checkout:
-            return self._build_in(commands, checkout, products.clear(commands.recipe, checkout), Record())[0]
+            return self._build_in(commands, checkout, products.clear(commands.recipe, checkout), CompilerRecord())[0]
 
     @contextmanager
     def _checkout(self, recipe: Recipe) -> Iterator[Checkout]:
@@ -94,8 +94,8 @@ class Builder:
                 yield checkout
 
     def _build_in(
-        self, commands: Commands, checkout: Checkout, leftovers: Leftovers, earlier: Record
-    ) -> tuple[Measurement, Record]:
+        self, commands: Commands, checkout: Checkout, leftovers: Leftovers, earlier: CompilerRecord
+    ) -> tuple[Measurement, CompilerRecord]:
         """`earlier` is the record of what was built in this checkout before. Gives that of this build alone."""
         recipe, root, option = commands.recipe, checkout.root, commands.recipe.settings.stabilize_option
         is_relinked = recipe.treatment == "flagged" and recipe.settings.as_shipped != "never" and not recipe.line_tables
@@ -111,10 +111,10 @@ class Builder:
         return self._with_tree(built, root, Path(recipe.keep_tree)) if recipe.keep_tree else built, latest
 
     def _measured(
-        self, recipe: Recipe, checkout: Checkout, leftovers: Leftovers, whole: Record, step: StepResult
+        self, recipe: Recipe, checkout: Checkout, leftovers: Leftovers, whole: CompilerRecord, step: StepResult
     ) -> Measurement:
         root, option = checkout.root, recipe.settings.stabilize_option
-        sources, failure, built = Sources(checkout, record=whole), step.failure, Measurement()
+        sources, failure, built = SourceMapper(checkout, record=whole), step.failure, Measurement()
         logged = None if failure else _tidied(logs.hidden_error(step.log, sources.locate, step.secrets), root)
         try:
             if failure is None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from kernelbot.builds import stabilize
 from kernelbot.builds.secrets import Secrets
 from kernelbot.builds.shell.environment import Variables, dumped, dumping, steering, without_secrets
-from kernelbot.builds.shell.job import Ending, Job, evaluated
+from kernelbot.builds.shell.job import Ending, Script, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
 from kernelbot.settings.schema import Settings
@@ -94,7 +94,7 @@ class _Shell(NamedTuple):
     secrets: Secrets
 
     def run(self, script: str) -> tuple[bool, str]:
-        job = Job(script, self.cwd, self.scratch, _LIMIT_SECONDS, environment=self.environment)
+        job = Script(script, self.cwd, self.scratch, _LIMIT_SECONDS, environment=self.environment)
         return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
 
     def after(self, setup: str | None) -> "_Shell":

@@ -15,7 +15,7 @@ from kernelbot.builds.shell.commands import StepResult
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.model.snapshot import Snapshot, needs_the_flag
 from kernelbot.source.files import INODE_MASK, is_source
 
@@ -23,7 +23,9 @@ from kernelbot.source.files import INODE_MASK, is_source
 _OFFLOAD = re.compile(rb"omp|concurrent|#\s*:?\s*(include|def)", re.IGNORECASE)
 
 
-def check(snapshot: Snapshot, record: Record, checkout: Checkout, user: Path, build: str, step: StepResult) -> None:
+def check(
+    snapshot: Snapshot, record: CompilerRecord, checkout: Checkout, user: Path, build: str, step: StepResult
+) -> None:
     """Raises BadInput. `user` is the user's own checkout, and `build` the command that `step` ran."""
     strays = _by_record(record, checkout, user) or _by_file_id(snapshot, checkout, user)
     if not (strays or record.compilations):
@@ -41,7 +43,7 @@ def paths_under(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
     return (Path(path) for text in texts for path in pattern.findall(text))
 
 
-def _by_record(record: Record, checkout: Checkout, user: Path) -> set[Path]:
+def _by_record(record: CompilerRecord, checkout: Checkout, user: Path) -> set[Path]:
     """What the commit lacks is no stray: a library or a compiler may be installed in the user's checkout."""
     read = {Path(os.path.realpath(path)) for path in record.files if not path.startswith(f"{checkout.root}/")}
     # A module from the user's own build would hide the one that this build makes.

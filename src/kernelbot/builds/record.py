@@ -20,7 +20,7 @@ import xxhash
 from kernelbot.builds import stabilize
 from kernelbot.builds.secrets import Secrets
 from kernelbot.git.workspace import Checkout
-from kernelbot.model.record import Compilation, Link, Record, option_values
+from kernelbot.model.record import Compilation, CompilerRecord, Link, option_values
 from kernelbot.model.snapshot import Snapshot
 
 FOLDER = ".git/kernelbot"
@@ -80,7 +80,7 @@ class Recorder:
             "fi"
         )
 
-    def read(self, secrets: Secrets) -> Record:
+    def read(self, secrets: Secrets) -> CompilerRecord:
         """What was recorded since `install`."""
         return _Reader(self.checkout, self.folder, secrets).record()
 
@@ -95,12 +95,12 @@ def is_of_a_configure_check(path: str) -> bool:
     return bool(_CONFIGURE_CHECK.search(path))
 
 
-def merged(earlier: Record, latest: Record) -> Record:
+def merged(earlier: CompilerRecord, latest: CompilerRecord) -> CompilerRecord:
     """The record of a whole tree, after a build that remade only a part of it."""
     sources = {job.source for job in latest.compilations}
     outputs = {job.output for job in latest.compilations} | {link.output for link in latest.links}
     standing = (job for job in earlier.compilations if job.source not in sources and job.output not in outputs)
-    return Record(
+    return CompilerRecord(
         (*standing, *latest.compilations),
         earlier.headers | latest.headers,
         (*(link for link in earlier.links if link.output not in outputs), *latest.links),
@@ -110,7 +110,7 @@ def merged(earlier: Record, latest: Record) -> Record:
     )
 
 
-def outside(record: Record, root: Path) -> dict[str, str]:
+def outside(record: CompilerRecord, root: Path) -> dict[str, str]:
     """The digests of what the compilers read outside the checkout, but for their temporary files."""
     read = record.files.union(*(link.libraries for link in record.links))
     # JSON cannot carry a name that is not UTF-8. Such a file reads as changed ever after, which only costs a build.
@@ -118,7 +118,7 @@ def outside(record: Record, root: Path) -> dict[str, str]:
     return {os.fsencode(path).decode(errors="replace"): digest for path, digest in found.items() if digest}
 
 
-def accounts_for(record: Record, snapshot: Snapshot, root: Path) -> bool:
+def accounts_for(record: CompilerRecord, snapshot: Snapshot, root: Path) -> bool:
     """Whether `outside` can be trusted. ccache may have hidden a source, and a launcher's machine its headers."""
     read = {path.rpartition("/")[2] for path in record.files}  # By name, since a build may compile a copy.
     sources = {kernel.file.rpartition("/")[2] for kernel in snapshot.kernels if kernel.file}
@@ -181,7 +181,7 @@ class _Reader:
         self._templates: dict[str, tuple[str, ...]] = {}
         self._path, self._exists, self._fortran = cache(self._resolve), cache(os.path.isfile), cache(_fortran_file)
 
-    def record(self) -> Record:
+    def record(self) -> CompilerRecord:
         logged = list(self._logged(self._folder / "commands"))
         of_clang = [self._of_clang(command) for command in logged if command[1:2] == ["-cc1"]]
         of_flang = [self._of_flang(folder, command) for _, folder, command in self._noted("flang")]
@@ -190,7 +190,7 @@ class _Reader:
         headers = self._headers({job.folder for job in of_clang}).union(bitcode, self._read_by_any)
         links = [self._link(*noted) for noted in self._noted("link")]
         links = links or [Link(self._masked(command)) for command in logged if _is_device_link(command)]
-        return Record(
+        return CompilerRecord(
             jobs,
             headers,
             tuple(link for link in links if not is_of_a_configure_check(link.output or "")),

@@ -13,14 +13,14 @@ from kernelbot.binary.scan import scan
 from kernelbot.builds import stabilize
 from kernelbot.model.errors import BadInput
 from kernelbot.model.metrics import counters
-from kernelbot.model.record import Link, Record
+from kernelbot.model.record import CompilerRecord, Link
 from kernelbot.model.snapshot import Binary, Kernel, Snapshot, needs_the_flag
 
 
 class DeviceLinks:
     """For each binary with OpenMP kernels, the links that may have made it."""
 
-    def __init__(self, snapshot: Snapshot, record: Record, root: Path, option: str) -> None:
+    def __init__(self, snapshot: Snapshot, record: CompilerRecord, root: Path, option: str) -> None:
         self._snapshot, self._option = snapshot, option
         symbols = defaultdict(set)
         for kernel in filter(needs_the_flag, snapshot.kernels):
@@ -69,7 +69,7 @@ class DeviceLinks:
         return (found, kernels) if is_whole and stabilize.mark(self._option) not in found.marks else None
 
 
-def _makers(binary: Path, symbols: set[str], record: Record) -> list[Link]:
+def _makers(binary: Path, symbols: set[str], record: CompilerRecord) -> list[Link]:
     """A build may copy, rename or strip what it has linked, and its kernels keep their names."""
     holding = [link for link in record.links if link.output is None or symbols <= link.kernels]
     return [link for link in holding if link.output == str(binary.resolve())][-1:] or holding

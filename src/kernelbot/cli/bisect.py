@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from kernelbot.bisect import command
+from kernelbot.bisect.formats import FORMATS, rendered
 from kernelbot.cli.building import begin, build_options
 from kernelbot.cli.output import chosen_format, output_options_for, width, write_as
 from kernelbot.cli.running import running, workflow_commands_stopped
 from kernelbot.model.result import EXIT_CODES
-from kernelbot.report.bisection import FORMATS, rendered
 
 
 @click.command()

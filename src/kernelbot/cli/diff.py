@@ -11,9 +11,8 @@ from kernelbot.cli.output import chosen_format, discard, output_options, progres
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import EXIT_CODES
 from kernelbot.pipeline import diff as pipeline
-from kernelbot.pipeline.gating import gate
-from kernelbot.settings import file
-from kernelbot.settings.schema import SETTINGS_FILE, Settings
+from kernelbot.pipeline import gate
+from kernelbot.settings.schema import SETTINGS_FILE
 
 _PATH = click.Path(readable=False, path_type=Path)
 
@@ -60,7 +59,7 @@ def diff(
         output, [Path(base), Path(head), config, profile, *_traces_at(output, [profile, *(runs or ())])]
     )
     try:
-        settings = file.load(config) if config else Settings()
+        settings = gate.settings_in(config)
     except BadSettings:
         discard(output)
         raise

@@ -8,7 +8,7 @@ from typing import get_args
 import click
 
 from kernelbot.model.errors import BadSettings
-from kernelbot.pipeline.gating.gate import settings_file_above
+from kernelbot.pipeline.gate import settings_file_above
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE, CommentMode
 

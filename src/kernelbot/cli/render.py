@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from kernelbot.bisect import formats
 from kernelbot.cli.output import chosen_format, output_options, refuse_to_overwrite, width, write_as, write_result
 from kernelbot.model import documents
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Result
-from kernelbot.report import bisection
 
 
 @click.command()
@@ -24,8 +24,8 @@ def render(result: Path, format: str | None, output: Path | None) -> None:
     if isinstance(document, Result):
         write_result(document, format, output)
     else:
-        format = chosen_format(format, output, bisection.FORMATS)
-        write_as(format, bisection.rendered(document, format, width()), output)
+        format = chosen_format(format, output, formats.FORMATS)
+        write_as(format, formats.rendered(document, format, width()), output)
 
 
 def _read(path: Path) -> bytes:

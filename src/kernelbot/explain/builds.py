@@ -30,16 +30,15 @@ from kernelbot.model.result import Failure, Result
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import code, plain
-from kernelbot.pipeline import diff
+from kernelbot.pipeline import diff, gate
 from kernelbot.pipeline.compare import compare_in, looping
-from kernelbot.pipeline.gating import gate
-from kernelbot.pipeline.jobs import Evidence
-from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.jobs import Outcomes
+from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.request import Request
 from kernelbot.report import times
 from kernelbot.report.table import figures
 from kernelbot.settings.schema import Settings
-from kernelbot.source.mapping import Sources
+from kernelbot.source.mapping import SourceMapper
 
 # The builds that these add only bear on the verdict.
 _ONE_BUILD_EACH = {"as_shipped": "never", "confirm": False}
@@ -85,7 +84,7 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
         result = compare_in(loop)
         if failure := result.head.failure:
             raise KernelbotError(_failed(failure))
-        known = Evidence(loop.plan, loop.done).settled()
+        known = Outcomes(loop.plan, loop.done).settled()
         if not known.head.snapshot.kernels:
             raise KernelbotError("the build of head holds no kernel. `kernelbot compare` says what became of them.")
         choice = choosing.of_a_change(result, query)
@@ -149,7 +148,7 @@ def _build_of_binary(path: Path, kernels: list[Kernel]) -> CodeSource:
         if not found.checkout.files:
             return KernelSource(found, kernel, None)
         copies = _copies(kernel, kernels)
-        mapped = Sources(found.checkout, use_debug_information=False).mapped(Snapshot(kernels=copies))
+        mapped = SourceMapper(found.checkout, use_debug_information=False).mapped(Snapshot(kernels=copies))
         placed = mapped.kernels[copies.index(kernel)]
         if placed.file and found.lines(placed.file) is None:
             return KernelSource(found, kernel, None)
@@ -167,7 +166,7 @@ def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:
     return [other for other in alike if other.image == kernel.image]
 
 
-def _side(loop: Loop, known: Evidence, side: SideName, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
+def _side(loop: JobLoop, known: Outcomes, side: SideName, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
     """The gated build stands in where the one with line tables is of no use."""
     recipe, gated = known.plan.recipe(side), known.measured(known.head_job if side == "head" else known.base_job)
     lined = loop.need(dataclasses.replace(known.build(side), line_tables=True))
@@ -177,7 +176,7 @@ def _side(loop: Loop, known: Evidence, side: SideName, kernels: list[Kernel], ch
     return _Side(_build(known, gated, sources, _without_lines(side, lined)), {one: one for one in kernels}, [])
 
 
-def _build(known: Evidence, measured: Measurement, sources: SourceTree, no_lines: str) -> CodeSource:
+def _build(known: Outcomes, measured: Measurement, sources: SourceTree, no_lines: str) -> CodeSource:
     toolchain = known.toolchain("head")
     return CodeSource(
         Archive(Path(measured.code_objects or os.devnull)),

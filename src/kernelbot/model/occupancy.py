@@ -18,7 +18,7 @@ _LARGEST_WORKGROUP = 1024
 _BARRIERS_PER_CU = 16
 
 
-class Step(NamedTuple):
+class OccupancyStep(NamedTuple):
     up_to: int
     waves: int
 
@@ -45,12 +45,12 @@ def vgpr_limit(kernel: Kernel) -> int | None:
     return _most_for(kernel, VGPR, _divide_up(kernel.max_workgroup, kernel.wave_size * simds))
 
 
-def staircase(kernel: Kernel, metric: Metric) -> list[Step]:
+def occupancy_steps(kernel: Kernel, metric: Metric) -> list[OccupancyStep]:
     """Occupancy as one resource grows and the others stay. Empty if unknown, or if the resource never limits."""
-    kernel, steps = _unpadded(kernel), [Step(-1, 0)]
+    kernel, steps = _unpadded(kernel), [OccupancyStep(-1, 0)]
     while (amount := steps[-1].up_to + 1) in _amounts(kernel, metric):
         waves = min(_allowed(_using(kernel, metric, amount)))
-        steps.append(Step(_most_for(kernel, metric, waves), waves))
+        steps.append(OccupancyStep(_most_for(kernel, metric, waves), waves))
     return steps[1:]
 
 

@@ -36,7 +36,7 @@ class Link(Struct, frozen=True):
     shipped: str | None = None  # The same link's output without the stabilizing flag.
 
 
-class Record(Struct, frozen=True):
+class CompilerRecord(Struct, frozen=True):
     """GCC, Cray's Fortran and a hit in a compiler cache leave nothing here."""
 
     compilations: tuple[Compilation, ...] = ()

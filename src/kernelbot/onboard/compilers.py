@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from kernelbot.action import image
 from kernelbot.builds.probe import environment_after
-from kernelbot.builds.shell.job import Ending, Job, evaluated
+from kernelbot.builds.shell.job import Ending, Script, evaluated
 from kernelbot.git.folders import scratch_folder
 from kernelbot.model.errors import BadSettings
 
@@ -196,7 +196,7 @@ class BuildHost:
 
     def _run(self, command: str, scratch: Path) -> tuple[bool, str]:
         lines = [f"{{ {evaluated(self.setup)}\n}} >/dev/null 2>&1", f"cd {shlex.quote(str(scratch))}", command]
-        job = Job("\n".join(lines), self.folder, scratch, _LIMIT_SECONDS)
+        job = Script("\n".join(lines), self.folder, scratch, _LIMIT_SECONDS)
         return job.run() == Ending("exited", 0), job.log.read_text(errors="replace")
 
 

@@ -12,7 +12,7 @@ from kernelbot.builds.shell.environment import refuse_privileged_event
 from kernelbot.git.folders import scratch_folder
 from kernelbot.onboard.binaries import BinaryFinder
 from kernelbot.pipeline.compare import build_alone
-from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.plan import plan
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.tasks import InProcess
@@ -40,5 +40,5 @@ def run(root: Path, settings: bytes, binaries: tuple[str, ...], progress: Progre
         with plan(request) as planned:
             here = InProcess.of(planned, logs, progress)
             searching = replace(here, builder=replace(here.builder, read=search.read))
-            built = build_alone(Loop(planned, searching, progress), "head")
+            built = build_alone(JobLoop(planned, searching, progress), "head")
     return TrialBuild(built, search, logs / "head.log")

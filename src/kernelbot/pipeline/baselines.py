@@ -12,13 +12,13 @@ from kernelbot.builds.cache import Cache, Shelf
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement
 from kernelbot.builds.shell import environment
-from kernelbot.pipeline.jobs import Build, Evidence
+from kernelbot.pipeline.jobs import Build, Outcomes
 
 
 class Baselines:
-    def __init__(self, known: Evidence, progress: Progress) -> None:
+    def __init__(self, known: Outcomes, progress: Progress) -> None:
         self._known, self._progress, plan = known, progress, known.plan
-        is_heads_word = plan.sandboxed and plan.settlement.from_head  # The base is built to head's orders.
+        is_heads_word = plan.sandboxed and plan.effective.from_head  # The base is built to head's orders.
         self._cache = Cache(plan.request.cache) if plan.request.cache and not is_heads_word else None
 
     def get(self, job: Build) -> Measurement | None:

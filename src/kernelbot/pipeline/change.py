@@ -15,7 +15,7 @@ from kernelbot.git import changes
 from kernelbot.model.edits import FileEdit
 from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
 from kernelbot.model.result import Comparison, FlagChange, Repair, Side, Stabilize
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.plan import Plan
 from kernelbot.source import runtime_kernels
 
@@ -41,7 +41,7 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
         base=Side(old[:7], old),
         head=Side(new[:7], new) if request.head else working_tree,
         stabilize=Stabilize(option, base="unknown", head="unknown", required=settings.stabilize == "require"),
-        settings_edited=plan.settlement.edited,
+        settings_edited=plan.effective.edited,
         reproduce=request.reproduce(plan.workspace.user, old, new, target),
         repairs=plan.gate.repairs,
         unmatched_paths=plan.unmatched_paths,
@@ -69,7 +69,7 @@ def edits(plan: Plan, base: Measurement) -> dict[str, FileEdit]:
 
 def gate(plan: Plan, base: Measurement) -> Gate:
     """One pattern of `binaries` that matches nothing stops every change. Dropping it needs no other build."""
-    dropped = [pattern for pattern in base.unmatched if pattern not in plan.settlement.head.binaries]
+    dropped = [pattern for pattern in base.unmatched if pattern not in plan.effective.head.binaries]
     repairs = tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
     return plan.gate._replace(repairs=plan.gate.repairs + repairs)
 

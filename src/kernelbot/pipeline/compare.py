@@ -21,13 +21,12 @@ from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.model.timing import RunFailure, Timing
 from kernelbot.pipeline import change
 from kernelbot.pipeline.baselines import Baselines
-from kernelbot.pipeline.conclude import Sides, pair
-from kernelbot.pipeline.conclude import conclude as compare_sides
-from kernelbot.pipeline.jobs import Done, Evidence, of_moved_images
-from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.jobs import Done, Outcomes, of_moved_images
+from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.plan import Plan, plan
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.schedule import next_jobs, next_jobs_of_one_side
+from kernelbot.pipeline.sides import Sides, compare_sides, pair
 from kernelbot.pipeline.tasks import InProcess
 
 
@@ -38,18 +37,18 @@ def compare(request: Request, progress: Progress) -> Result:
 
 
 @contextmanager
-def looping(request: Request, progress: Progress) -> Iterator[Loop]:
+def looping(request: Request, progress: Progress) -> Iterator[JobLoop]:
     """A loop whose tasks are done in this process. What they leave lasts as long as the context."""
     refuse_privileged_event(os.environ)
     logs = log_folder(request.logs, afresh=True)
     with plan(request) as planned:
-        yield Loop(planned, InProcess.of(planned, logs, progress), progress)
+        yield JobLoop(planned, InProcess.of(planned, logs, progress), progress)
 
 
-def compare_in(loop: Loop) -> Result:
+def compare_in(loop: JobLoop) -> Result:
     loop.run(next_jobs)
     result = conclude(loop.plan, loop.done)
-    known = Evidence(loop.plan, loop.done).settled()
+    known = Outcomes(loop.plan, loop.done).settled()
     if result.skipped:
         loop.progress.note("The change touches none of `paths`, so nothing is built.")
     elif not known.unfit_settings and known.both_built:
@@ -57,10 +56,10 @@ def compare_in(loop: Loop) -> Result:
     return result
 
 
-def build_alone(loop: Loop, side: SideName) -> Measurement:
+def build_alone(loop: JobLoop, side: SideName) -> Measurement:
     """Under the treatment that its own compiler calls for."""
     loop.run(partial(next_jobs_of_one_side, side))
-    known = Evidence(loop.plan, loop.done)
+    known = Outcomes(loop.plan, loop.done)
     _require_the_flag(known)
     Baselines(known, loop.progress).vouch_for(known.build(side))
     return known.measured(known.build(side))
@@ -68,7 +67,7 @@ def build_alone(loop: Loop, side: SideName) -> Measurement:
 
 def conclude(plan: Plan, done: Done) -> Result:
     """Once `next_jobs` is empty. Raises BadSettings."""
-    known = Evidence(plan, done).settled()
+    known = Outcomes(plan, done).settled()
     plan, policy = known.plan, known.settings.policy
     if known.unfit_settings or plan.is_skipped:
         unbuilt = change.comparison(plan)
@@ -86,7 +85,7 @@ def conclude(plan: Plan, done: Done) -> Result:
     return result if whole == result else judge(whole, policy)
 
 
-def _require_the_flag(known: Evidence) -> None:
+def _require_the_flag(known: Outcomes) -> None:
     if known.lacks_required_flag:
         side = min(known.refusers)
         compiler = known.toolchain(side).identity or f"The compiler of the {side}"
@@ -100,7 +99,7 @@ def _sides(plan: Plan, base: Measurement, head: Measurement) -> Sides:
     return Sides(change.comparison(plan, base, head), base, head, edits=change.edits(plan, base))
 
 
-def _shipped(known: Evidence) -> Shipped | None:
+def _shipped(known: Outcomes) -> Shipped | None:
     if not (known.asks_how_it_ships and (head := known.shipped("head"))):
         return None
     if head.failure:
@@ -122,7 +121,7 @@ def _paste(plan: Plan, result: Result) -> Paste | None:
     return stabilize.to_paste(settings.stabilize_option, binary, settings.build or "", store, plan.head.commit)
 
 
-def _timing(known: Evidence) -> Timing | None:
+def _timing(known: Outcomes) -> Timing | None:
     timing, trial = known.timing, known.done.get(known.trial_run)
     if known.plan.has_identical_sides:
         return Timing(identical=True) if known.settings.run else None

@@ -14,8 +14,8 @@ from kernelbot.builds.recipe import Measurement
 from kernelbot.model.errors import BadInput
 from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
 from kernelbot.model.timing import Timing
-from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.sides import Sides, compare_sides
 
 Meter = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
 """Given an activity, it shows the bytes that are done and their total."""
@@ -37,7 +37,7 @@ def diff(
     before, after = _read(base, option, meter("Reading the base")), _read(head, option, meter("Reading head"))
     flags = before.flag, after.flag
     known = replace(known, stabilize=Stabilize(option if "applied" in flags else None, *flags))
-    return conclude(Sides(known, before, after, objects.scanned_at(base), objects.scanned_at(head)), gate)
+    return compare_sides(Sides(known, before, after, objects.scanned_at(base), objects.scanned_at(head)), gate)
 
 
 def of_paths(

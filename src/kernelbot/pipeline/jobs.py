@@ -18,7 +18,7 @@ from kernelbot.model.metrics import counters
 from kernelbot.model.result import Failure, Pair, Result
 from kernelbot.model.snapshot import needs_the_flag
 from kernelbot.model.timing import MOST_RUNS, ROUND, RunFailure, RunSummary, Timing
-from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken
+from kernelbot.pipeline.effective_settings import OWN_COMMANDS, Broken
 from kernelbot.pipeline.plan import Plan, Role
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
@@ -74,7 +74,7 @@ class Inspect(Job):
 
 
 @dataclass(frozen=True)
-class Run(Job):
+class TimedRun(Job):
     """Times one run of a build. It gives a `RunSummary` or a `RunFailure`."""
 
     build: Build
@@ -93,7 +93,7 @@ Done = Mapping[Job, Outcome]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Outcomes:
     """Each answer needs the jobs that `next_jobs` asks for before it puts that question."""
 
     plan: Plan
@@ -224,11 +224,11 @@ class Evidence:
     def suspect_settings(self) -> list[str]:
         """Those that the change edits, and that could be to blame for a build that went wrong."""
         if self.lacks_required_flag:
-            return list(filter(self.plan.settlement.is_new, FLAG_SETTINGS))
+            return list(filter(self.plan.effective.is_new, FLAG_SETTINGS))
         suspects, _ = _fault(self.measured(self.build("head")), self.settings)
         if self.base and self.base.failure:  # Head built, so the launcher and the flag do work.
             suspects += _SUSPECTS.get(self.base.failure.cause, ())
-        return list(filter(self.plan.settlement.is_new, suspects))
+        return list(filter(self.plan.effective.is_new, suspects))
 
     @property
     def target_job(self) -> Build | None:
@@ -248,13 +248,13 @@ class Evidence:
         names, problem = _fault(target, self.settings)
         return {name: problem for name in self.suspect_settings if name in names}
 
-    def settled(self) -> "Evidence":
+    def settled(self) -> "Outcomes":
         """Under the gate that holds once every job is done."""
         is_built = not (self.unfit_settings or self.plan.is_skipped)
         return self.mended().settled() if is_built and self.broken_settings else self
 
-    def mended(self) -> "Evidence":
-        return Evidence(self.plan.mended(self.broken_settings), self.done)
+    def mended(self) -> "Outcomes":
+        return Outcomes(self.plan.mended(self.broken_settings), self.done)
 
     # The comparison.
 
@@ -304,21 +304,21 @@ class Evidence:
         """Whether its tree has to outlast the build."""
         if job.line_tables or job.role == "target" or (job.treatment == "off") != (self.settings.stabilize == "off"):
             return False
-        return bool(self.settings.run or (job.role == "head" and self.plan.settlement.head.run))
+        return bool(self.settings.run or (job.role == "head" and self.plan.effective.head.run))
 
-    def run(self, number: int) -> Run:
+    def run(self, number: int) -> TimedRun:
         side = ROUND[number % len(ROUND)]
         why = f"Timing the {side}: run {number // 2 + 1} of at most {MOST_RUNS}."
-        return Run(
+        return TimedRun(
             self.base_job if side == "base" else self.head_job, number, mended=self.plan.mended_settings, why=why
         )
 
     @property
-    def trial_run(self) -> Run:
-        return Run(self.head_job, None, mended=self.plan.mended_settings, why="The `run` of this change is tried.")
+    def trial_run(self) -> TimedRun:
+        return TimedRun(self.head_job, None, mended=self.plan.mended_settings, why="The `run` of this change is tried.")
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[TimedRun]:
         """Those that are done, in their order."""
         return list(takewhile(self.done.__contains__, map(self.run, count())))
 
@@ -350,14 +350,14 @@ class Evidence:
         return replace(second, failure=replace(second.failure, repeated=_gist(first.failure) == _gist(second.failure)))
 
     def _flag_required_in_vain(self, head: Measurement) -> Failure | None:
-        settlement = self.plan.settlement
-        is_newly_required = settlement.head.stabilize == "require" and settlement.is_new("stabilize")
+        effective = self.plan.effective
+        is_newly_required = effective.head.stabilize == "require" and effective.is_new("stabilize")
         if (
             is_newly_required
             and head.flag in ("unsupported", "not-applied")
-            and not settlement.is_new("stabilize_option")
+            and not effective.is_new("stabilize_option")
         ):
-            return unfit(required_in_vain(settlement.head))
+            return unfit(required_in_vain(effective.head))
         return None
 
     def _blank_program(self, head: Measurement) -> Failure | None:

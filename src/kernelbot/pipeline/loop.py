@@ -19,13 +19,13 @@ from kernelbot.pipeline.baselines import Baselines
 from kernelbot.pipeline.jobs import (
     Build,
     Done,
-    Evidence,
     Inspect,
     Job,
     Outcome,
+    Outcomes,
     Probe,
     Recall,
-    Run,
+    TimedRun,
     Trial,
     required_in_vain,
 )
@@ -39,7 +39,7 @@ Executor = Callable[[Task, threading.Event], Outcome]
 _LONGEST_WAIT_FOR_THE_GPU = 3600  # Seconds.
 
 
-class Loop:
+class JobLoop:
     def __init__(self, plan: Plan, execute: Executor, progress: Progress, done: Done | None = None) -> None:
         self.plan, self.execute, self.progress = plan, execute, progress
         self.done: dict[Job, Outcome] = dict(done or {})
@@ -68,7 +68,7 @@ class Loop:
         return self.done[job]
 
     def _do(self, job: Job, stop: threading.Event) -> Outcome:
-        known = Evidence(self.plan, dict(self.done))
+        known = Outcomes(self.plan, dict(self.done))
         while known.plan.mended_settings < job.mended:
             known = known.mended()
         if job.why:
@@ -91,18 +91,18 @@ class Loop:
                 plan, toolchain = known.plan, known.toolchain("head")
                 facts = change.gate(plan, base), change.comparison(plan, base, head), change.edits(plan, base)
                 return execute(Inspecting(plan.head, toolchain, base, head, *facts))
-            case Run():
+            case TimedRun():
                 return self._time(job, known, stop)
 
     def _try(self, job: Trial, execute: Callable[[Task], Outcome]) -> str | None:
-        own = self.plan.settlement.head
+        own = self.plan.effective.head
         if job.setting == "launcher":
             problem: str | None = execute(Launching(self.plan.head._replace(settings=replace(own, timeout="10m"))))
             return problem
         toolchain = execute(self._probing(self.plan.head._replace(settings=own), None))
         return required_in_vain(own) if toolchain.takes_option is False else None
 
-    def _probe(self, job: Probe, known: Evidence, execute: Callable[[Task], Outcome]) -> Toolchain:
+    def _probe(self, job: Probe, known: Outcomes, execute: Callable[[Task], Outcome]) -> Toolchain:
         of_base = known.done.get(known.probe("base"))
         found: Toolchain = execute(self._probing(known.plan.recipe(job.role), of_base))
         if found.problem and not (of_base and of_base.problem == found.problem):
@@ -113,7 +113,7 @@ class Loop:
         """A probe gets only the names of the credentials, to keep them from `setup`."""
         return Probing(recipe, known, dict.fromkeys(self.plan.request.credentials, ""))
 
-    def _build(self, job: Build, known: Evidence, execute: Callable[[Task], Outcome]) -> Measurement:
+    def _build(self, job: Build, known: Outcomes, execute: Callable[[Task], Outcome]) -> Measurement:
         baselines, plan = Baselines(known, self.progress), known.plan
         if cached := baselines.get(job):
             return cached
@@ -124,8 +124,8 @@ class Loop:
         baselines.put(job, built)
         return built
 
-    def _time(self, job: Run, known: Evidence, stop: threading.Event) -> RunSummary | RunFailure:
-        command = known.plan.settlement.head.run if job.number is None else known.settings.run
+    def _time(self, job: TimedRun, known: Outcomes, stop: threading.Event) -> RunSummary | RunFailure:
+        command = known.plan.effective.head.run if job.number is None else known.settings.run
         built = replace(known.measured(job.build), snapshot=Snapshot(kernels=[]), shipped=None)
         waiting = partial(self.progress.note, "Another job is timing on this GPU, so this one waits.")
         try:

@@ -17,9 +17,16 @@ from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import Workspace
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.paths import DOCUMENT
-from kernelbot.pipeline.gating import checks
-from kernelbot.pipeline.gating.gate import Gate
-from kernelbot.pipeline.gating.settlement import OWN_COMMANDS, Broken, Settlement, settle
+from kernelbot.pipeline.effective_settings import (
+    CHECKED,
+    OWN_COMMANDS,
+    Broken,
+    EffectiveSettings,
+    effective_settings,
+    made_work_folder,
+    problems_with,
+)
+from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.request import Request
 from kernelbot.settings import paths
 from kernelbot.settings.schema import Settings, seconds
@@ -48,7 +55,7 @@ class Changeset(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Plan:
     request: Request
-    settlement: Settlement
+    effective: EffectiveSettings
     workspace: Workspace
     revisions: Mapping[Role, Revision]
     change: Changeset
@@ -59,17 +66,17 @@ class Plan:
 
     @property
     def gate(self) -> Gate:
-        return self.settlement.gate
+        return self.effective.gate
 
     @cached_property
     def base(self) -> Recipe:
-        return self._recipe("base", "base", self.settlement.base)
+        return self._recipe("base", "base", self.effective.base)
 
     @cached_property
     def head(self) -> Recipe:
         """A shorter time limit is tried by keeping to it."""
-        recipe, timeout = self._recipe("head", "head", self.settlement.head), self.settlement.head.timeout
-        is_shorter = self.settlement.is_new("timeout") and seconds(timeout) < seconds(recipe.settings.timeout)
+        recipe, timeout = self._recipe("head", "head", self.effective.head), self.effective.head.timeout
+        is_shorter = self.effective.is_new("timeout") and seconds(timeout) < seconds(recipe.settings.timeout)
         return recipe._replace(settings=replace(recipe.settings, timeout=timeout)) if is_shorter else recipe
 
     def recipe(self, role: Role) -> Recipe:
@@ -79,7 +86,7 @@ class Plan:
     def is_skipped(self) -> bool:
         """The change touches none of `paths`."""
         patterns = self.gate.settings.paths if self.request.heeds_paths else ()
-        if not patterns or self.settlement.edited or self.gate.repairs or self.unmatched_paths:
+        if not patterns or self.effective.edited or self.gate.repairs or self.unmatched_paths:
             return False
         return not changes.affect_kernels(self.change.files, patterns)
 
@@ -89,11 +96,11 @@ class Plan:
 
     def mended(self, broken: Broken) -> "Plan":
         names = self.mended_settings.union(broken)
-        return dataclasses.replace(self, settlement=self.settlement.mended(broken), mended_settings=names)
+        return dataclasses.replace(self, effective=self.effective.mended(broken), mended_settings=names)
 
     def credentials(self, recipe: Recipe) -> dict[str, str]:
         """They are empty for a `prepare` that the change wrote."""
-        is_the_gates = recipe.settings.prepare == self.gate.settings.prepare and not self.settlement.from_head
+        is_the_gates = recipe.settings.prepare == self.gate.settings.prepare and not self.effective.from_head
         trusted = self.request.gives("prepare") or is_the_gates
         return {name: value if trusted else "" for name, value in self.request.credentials.items()}
 
@@ -101,7 +108,7 @@ class Plan:
         settings = replace(self.gate.settings, **{name: getattr(own, name) for name in OWN_COMMANDS})
         settings = replace(settings, build=settings.build or self.gate.settings.build)
         # A side's own patterns only ever add to what is read, so ones that cannot work are left out.
-        own_binaries = () if checks.problems(own, self.workspace.user, ("binaries",)) else own.binaries
+        own_binaries = () if problems_with(own, self.workspace.user, ("binaries",)) else own.binaries
         return Recipe(side, *self.revisions[role], settings, own_binaries)
 
 
@@ -110,15 +117,15 @@ def plan(request: Request, sandbox_folder: Path | None = None) -> Iterator[Plan]
     """It lasts as long as its workspace, which holds the working tree's commit. Runs none of the project's code."""
     user = Repository.at(request.repository)
     base = base_commit(request, user)
-    settlement = _workable(request, user, base, runs_head=sandbox_folder is None)
-    with scratch_folder(sandbox_folder or work_folder(request, settlement.gate.settings, user)) as folder:
-        yield _planned(request, settlement, Workspace(user, folder), base, sandboxed=sandbox_folder is not None)
+    effective = _workable(request, user, base, runs_head=sandbox_folder is None)
+    with scratch_folder(sandbox_folder or work_folder(request, effective.gate.settings, user)) as folder:
+        yield _planned(request, effective, Workspace(user, folder), base, sandboxed=sandbox_folder is not None)
 
 
 def with_head(plan: Plan, request: Request) -> Plan:
     """In the same workspace, for a request that has the same base."""
-    settlement = _workable(request, plan.workspace.user, plan.base.commit, runs_head=not plan.sandboxed)
-    return _planned(request, settlement, plan.workspace, plan.base.commit, sandboxed=plan.sandboxed)
+    effective = _workable(request, plan.workspace.user, plan.base.commit, runs_head=not plan.sandboxed)
+    return _planned(request, effective, plan.workspace, plan.base.commit, sandboxed=plan.sandboxed)
 
 
 def base_commit(request: Request, user: Repository) -> str:
@@ -140,35 +147,37 @@ def base_commit(request: Request, user: Repository) -> str:
 
 def work_folder(request: Request, settings: Settings, user: Repository) -> Path | None:
     """Where the checkouts go. None is the temporary folder."""
-    return Path(request.overrides["work_dir"]) if request.gives("work_dir") else checks.work_folder(settings, user)
+    return Path(request.overrides["work_dir"]) if request.gives("work_dir") else made_work_folder(settings, user)
 
 
-def _workable(request: Request, user: Repository, base: str, *, runs_head: bool) -> Settlement:
+def _workable(request: Request, user: Repository, base: str, *, runs_head: bool) -> EffectiveSettings:
     """Refuses a gate that no build could pass, unless the change mends it."""
-    settlement = settle(request, user, base, runs_head=runs_head)
-    checked = [name for name in checks.CHECKED if name != "work_dir" or not request.gives(name)]
-    problems = checks.problems(settlement.gate.settings, user, checked)
-    if problems and settlement.changed_by_head(problems) == list(problems):
-        settlement = settlement.mended(problems)
-        problems = checks.problems(settlement.gate.settings, user, checked)
-    if problems and settlement.head_problem and not settlement.gate.settings.build:
-        raise BadSettings(settlement.head_problem)  # The first settings file has a fault, and there is no other.
+    effective = effective_settings(request, user, base, runs_head=runs_head)
+    checked = [name for name in CHECKED if name != "work_dir" or not request.gives(name)]
+    problems = problems_with(effective.gate.settings, user, checked)
+    if problems and effective.changed_by_head(problems) == list(problems):
+        effective = effective.mended(problems)
+        problems = problems_with(effective.gate.settings, user, checked)
+    if problems and effective.head_problem and not effective.gate.settings.build:
+        raise BadSettings(effective.head_problem)  # The first settings file has a fault, and there is no other.
     if problems:
         raise BadSettings(next(iter(problems.values())))
-    return settlement
+    return effective
 
 
-def _planned(request: Request, settlement: Settlement, workspace: Workspace, base: str, *, sandboxed: bool) -> Plan:
+def _planned(
+    request: Request, effective: EffectiveSettings, workspace: Workspace, base: str, *, sandboxed: bool
+) -> Plan:
     store, head = workspace.store, workspace.commit(request.head)
-    commits: dict[Role, str] = {"head": head, "base": base, "target": settlement.gate.commit or base}
+    commits: dict[Role, str] = {"head": head, "base": base, "target": effective.gate.commit or base}
     files = list(changes.changes(store, base, head))
-    problems = checks.problems(settlement.head, workspace.user, filter(settlement.is_new, checks.CHECKED))
-    unmatched = settlement.gate.settings.paths
+    problems = problems_with(effective.head, workspace.user, filter(effective.is_new, CHECKED))
+    unmatched = effective.gate.settings.paths
     for commit in dict.fromkeys(commits.values()):  # A branch that is behind may lack what only the target has yet.
         unmatched = unmatched and paths.unmatched(unmatched, list(submodules.tracked_files(store, commit)))
     return Plan(
         request,
-        settlement,
+        effective,
         workspace,
         {role: Revision(commit, store.tree(commit)) for role, commit in commits.items()},
         Changeset(
@@ -177,7 +186,7 @@ def _planned(request: Request, settlement: Settlement, workspace: Workspace, bas
             is_opaque=any(file.is_submodule for file in files) or _edits_a_binary_file(store, base, head),
         ),
         unmatched,
-        settlement.head_problem or next(iter(problems.values()), None),
+        effective.head_problem or next(iter(problems.values()), None),
         sandboxed,
     )
 

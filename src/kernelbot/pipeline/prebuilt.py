@@ -6,7 +6,7 @@ from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadSettings
 from kernelbot.model.result import Comparison, Result, Side
 from kernelbot.pipeline import diff
-from kernelbot.pipeline.gating.settlement import settle
+from kernelbot.pipeline.effective_settings import effective_settings
 from kernelbot.pipeline.request import Request
 
 
@@ -15,7 +15,7 @@ def compare(base: Path, head: Path, runs: tuple[Path, Path] | None, request: Req
     assert request.head
     if base.resolve() == head.resolve():
         raise BadSettings(f"The inputs `base` and `head` are both {head}. Keep each side's build in its own place.")
-    settled = settle(request, Repository(request.repository), request.base, runs_head=False)
+    settled = effective_settings(request, Repository(request.repository), request.base, runs_head=False)
     if settled.head_problem:
         raise BadSettings(settled.head_problem)
     base_side, head_side = (Side(commit[:7], commit) for commit in (request.base, request.head))

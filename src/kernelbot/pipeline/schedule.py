@@ -12,7 +12,7 @@ from kernelbot.compare.timing import wants_round
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Result
 from kernelbot.model.timing import ROUND
-from kernelbot.pipeline.jobs import FLAG_SETTINGS, Build, Done, Evidence, Job, Trial
+from kernelbot.pipeline.jobs import FLAG_SETTINGS, Build, Done, Job, Outcomes, Trial
 from kernelbot.pipeline.plan import Plan
 
 Needs = Iterator[list[Job]]
@@ -20,12 +20,12 @@ Needs = Iterator[list[Job]]
 
 def next_jobs(plan: Plan, done: Done) -> list[Job]:
     """Empty when there is enough to conclude."""
-    return _first_missing(_comparison(Evidence(plan, done)), done)
+    return _first_missing(_comparison(Outcomes(plan, done)), done)
 
 
 def next_jobs_of_one_side(side: SideName, plan: Plan, done: Done) -> list[Job]:
     """For a baseline or a trial, under the treatment that the side's own compiler calls for."""
-    return _first_missing(_one_side(Evidence(plan, done), side), done)
+    return _first_missing(_one_side(Outcomes(plan, done), side), done)
 
 
 def _first_missing(needs: Needs, done: Done) -> list[Job]:
@@ -33,7 +33,7 @@ def _first_missing(needs: Needs, done: Done) -> list[Job]:
     return next(filter(None, missing), [])
 
 
-def _comparison(known: Evidence) -> Needs:
+def _comparison(known: Outcomes) -> Needs:
     yield from _trials(known)
     if known.unfit_settings or known.plan.is_skipped:
         return
@@ -56,22 +56,22 @@ def _comparison(known: Evidence) -> Needs:
         yield from _timing(known)
 
 
-def _one_side(known: Evidence, side: SideName) -> Needs:
+def _one_side(known: Outcomes, side: SideName) -> Needs:
     yield from _compilers(known, side)
     if not known.lacks_required_flag:
         yield from _with_retry(known, known.build(side))
 
 
-def _trials(known: Evidence) -> Needs:
+def _trials(known: Outcomes) -> Needs:
     """Of the settings that the change would make the gate. Its `binaries` and `timeout` are tried by its build."""
-    own, is_new = known.plan.settlement.head, known.plan.settlement.is_new
+    own, is_new = known.plan.effective.head, known.plan.effective.is_new
     if not known.unfit_settings and (is_new("launcher") or (is_new("work_dir") and own.launcher)):
         yield [Trial("launcher", why="The launcher that this change sets is tried.")]
     if not known.unfit_settings and own.stabilize == "require" and any(map(is_new, FLAG_SETTINGS)):
         yield [Trial("stabilize")]
 
 
-def _compilers(known: Evidence, *sides: SideName) -> Needs:
+def _compilers(known: Outcomes, *sides: SideName) -> Needs:
     """A compiler that cannot be probed is spared the build that it would refuse, if the cache remembers as much."""
     for side in sides:
         yield [known.probe(side)]
@@ -80,27 +80,27 @@ def _compilers(known: Evidence, *sides: SideName) -> Needs:
         yield [known.recall]
 
 
-def _first_builds(known: Evidence) -> Needs:
+def _first_builds(known: Outcomes) -> Needs:
     is_hearsay = known.plan.sandboxed and known.refusers == {"head"} and known.toolchain("base").takes_option is None
     if is_hearsay and known.plan.request.cache:  # The cache learns of a refusal only where head's code has not run.
         yield [known.build("base", "flagged")]
     yield from _head_then_base(known, known.build("head"), known.build("base"))
 
 
-def _head_then_base(known: Evidence, head: Build, base: Build, needs_base: Callable[[], bool] = lambda: True) -> Needs:
+def _head_then_base(known: Outcomes, head: Build, base: Build, needs_base: Callable[[], bool] = lambda: True) -> Needs:
     """Head comes first, since the base is of no use where head fails."""
     yield [head, base] if known.settings.parallel and head not in known.done else [head]
     if known.measured(head).usable and needs_base():
         yield from _with_retry(known, base)
 
 
-def _with_retry(known: Evidence, job: Build) -> Needs:
+def _with_retry(known: Outcomes, job: Build) -> Needs:
     yield [job]
     if retry := known.retry(job):
         yield [retry]
 
 
-def _fresh_base(known: Evidence) -> Needs:
+def _fresh_base(known: Outcomes) -> Needs:
     """No key can hold all that went into a cached base."""
     first, again = known.build("base"), known.build("base", take="refreshing")
     if known.base_job == first and known.both_built and known.measured(first).cached:
@@ -113,7 +113,7 @@ def _fresh_base(known: Evidence) -> Needs:
             yield [known.build("head", take="refreshing", why="Head's kept objects may be as stale as the base was.")]
 
 
-def _confirmation(known: Evidence) -> Needs:
+def _confirmation(known: Outcomes) -> Needs:
     if not known.settings.confirm:
         return
     if any(pair.status == "regressed" and not pair.waiver for pair in known.inspection.result.pairs):
@@ -123,7 +123,7 @@ def _confirmation(known: Evidence) -> Needs:
         yield [known.second_builds] if known.second_builds else []
 
 
-def _as_shipped(known: Evidence) -> Needs:
+def _as_shipped(known: Outcomes) -> Needs:
     """A project that does not pass the flag can fall off the cliff that kernelbot's builds avoid."""
     if not known.asks_how_it_ships:
         return
@@ -139,7 +139,7 @@ def _as_shipped(known: Evidence) -> Needs:
         yield from _with_retry(known, base)
 
 
-def _timing(known: Evidence) -> Needs:
+def _timing(known: Outcomes) -> Needs:
     """Whole rounds, for as long as an answer is unsure. A `run` that the change edits is tried on head."""
     result = known.inspection.result
     if known.plan.has_identical_sides or result.verdict == "error":
@@ -149,11 +149,11 @@ def _timing(known: Evidence) -> Needs:
         turn = made % len(ROUND)
         if turn or wants_round(result.pairs, timing, known.settings.policy):
             yield [known.run(made)]
-    if known.plan.settlement.head.run and known.plan.settlement.is_new("run"):
+    if known.plan.effective.head.run and known.plan.effective.is_new("run"):
         yield [known.trial_run]
 
 
-def _doubt(known: Evidence, base: Measurement) -> str | None:
+def _doubt(known: Outcomes, base: Measurement) -> str | None:
     """Why a base from the cache is not to be believed."""
     (result, changed_outside), head, change = known.inspection, known.head, known.plan.change
     if changed_outside:
@@ -175,7 +175,7 @@ def _doubt(known: Evidence, base: Measurement) -> str | None:
     return None
 
 
-def _may_be_from_another_compiler(known: Evidence, base: Measurement) -> bool:
+def _may_be_from_another_compiler(known: Outcomes, base: Measurement) -> bool:
     head, identities = known.head, {known.toolchain(side).identity for side in ("base", "head")}
     if not (head.snapshot.kernels and base.snapshot.kernels) or (all(identities) and len(identities) > 1):
         return False  # There is nothing to compare, or head changes the compiler on purpose.

@@ -24,10 +24,10 @@ from kernelbot.git.workspace import Workspace
 from kernelbot.model.edits import FileEdit
 from kernelbot.model.result import Comparison
 from kernelbot.model.timing import RunFailure, RunSummary
-from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.jobs import Inspection, Outcome
 from kernelbot.pipeline.plan import Plan, work_folder
+from kernelbot.pipeline.sides import Sides, compare_sides
 from kernelbot.settings.schema import seconds
 from kernelbot.timing.running import Case, run_once
 
@@ -88,7 +88,7 @@ class Inspecting(_Task, frozen=True):
         sides = Sides(self.known, self.base, self.head, base_code, head_code, self.edits, compiler, environment)
         then = self.base.outside or {} if self.base.cached else {}
         now = record.digests(then)
-        return Inspection(conclude(sides, self.gate), tuple(path for path in then if now.get(path) != then[path]))
+        return Inspection(compare_sides(sides, self.gate), tuple(path for path in then if now.get(path) != then[path]))
 
 
 class Running(_Task, frozen=True):

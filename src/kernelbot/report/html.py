@@ -15,7 +15,6 @@ from markupsafe import Markup
 from kernelbot.model.result import Result
 from kernelbot.model.text import plain
 from kernelbot.report import times
-from kernelbot.report.bisection import Answer
 from kernelbot.report.explorer import of_result, of_scan, prose
 from kernelbot.report.headline import around_lead, title
 from kernelbot.report.inventory import Inventory
@@ -74,10 +73,9 @@ def html_scan(report: Inventory) -> str:
     )
 
 
-def html_bisection(said: Answer, result: Result | None) -> str:
-    if result is None:
-        return page("bisect.html", title=said.heading, said=said, result=None)
-    return str(_result(result, NO_LINKS, "bisect.html", bare=False, title=said.heading, said=said).body)
+def page_around(result: Result, template: str, **values: object) -> str:
+    """From a template that extends `result.html`."""
+    return str(_result(result, NO_LINKS, template, bare=False, **values).body)
 
 
 def _result(result: Result, links: Links, template: str = "result.html", *, bare: bool, **more: object) -> Embedded:

@@ -23,7 +23,7 @@ from kernelbot.model.metrics import (
     VGPR_SPILLS,
     Metric,
 )
-from kernelbot.model.occupancy import Step, savings, staircase
+from kernelbot.model.occupancy import OccupancyStep, occupancy_steps, savings
 from kernelbot.model.result import Finding, Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, place, plain
@@ -89,7 +89,7 @@ class FactSection(NamedTuple):
 
 
 class OccupancyChart(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[OccupancyStep, ...]
     advice: str
 
 
@@ -259,7 +259,7 @@ _savings = lru_cache(maxsize=8192)(savings)
 
 @lru_cache(maxsize=8192)
 def _occupancy_chart(kernel: Kernel, figure: Metric, more_waves: int) -> OccupancyChart | None:
-    steps = tuple(staircase(kernel, figure))
+    steps = tuple(occupancy_steps(kernel, figure))
     if kernel.occupancy is None or not steps:
         return None
     waves = kernel.occupancy + more_waves

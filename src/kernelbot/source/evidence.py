@@ -11,7 +11,7 @@ from pathlib import Path
 from xxhash import xxh3_64_intdigest
 
 from kernelbot.model.paths import BUILD_FILE, DOCUMENT
-from kernelbot.model.record import Compilation, Record
+from kernelbot.model.record import Compilation, CompilerRecord
 from kernelbot.model.snapshot import Kernel, needs_the_flag
 from kernelbot.model.source import CompilerEvidence, TextBranch
 from kernelbot.source.bitcode import call_tree_digests
@@ -29,7 +29,7 @@ _FOREIGN = frozenset({
 _PREDEFINED = re.compile(r"_|(linux|unix|true)$")
 
 
-def compiler_evidence(files: Files, record: Record, kernels: Sequence[Kernel]) -> CompilerEvidence | None:
+def compiler_evidence(files: Files, record: CompilerRecord, kernels: Sequence[Kernel]) -> CompilerEvidence | None:
     """Of a build whose tree is still on disk, and whose kernels have been given their files."""
     if not (record.compilations or record.links):
         return None
@@ -137,7 +137,7 @@ def _lines(text: str) -> Iterator[str]:
     return filter(None, map(str.rstrip, text.split("\n")))
 
 
-def _options(files: Files, compilations: Sequence[Compilation], record: Record) -> dict[str, int]:
+def _options(files: Files, compilations: Sequence[Compilation], record: CompilerRecord) -> dict[str, int]:
     commands = defaultdict(set)
     for one in compilations:
         folders = (files.inside(str(Path(one.folder, folder))) or "" for folder in one.values("-I"))
@@ -151,7 +151,7 @@ def _lasting(arguments: Sequence[str]) -> Iterator[str]:
     return (word for word in arguments if not re.search(r'[/"]|^-cuid=', word))
 
 
-def _bitcode(files: Files, record: Record) -> dict[str, dict[str, int]]:
+def _bitcode(files: Files, record: CompilerRecord) -> dict[str, dict[str, int]]:
     """Only the compiler's own release is sure to read its bitcode. A program in the checkout is never run."""
     programs = [job.arguments[0] for jobs in (record.compilations, record.links) for job in jobs if job.arguments]
     beside = (

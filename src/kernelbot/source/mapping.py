@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kernelbot.git.workspace import Checkout
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.source import Region, SourceGraph
@@ -38,13 +38,15 @@ class _Place(NamedTuple):
     extent: Extent | None
 
 
-class Sources:
+class SourceMapper:
     """Reads a file only when a kernel leads to it. A kernel whose place is in doubt gets none."""
 
-    def __init__(self, checkout: Checkout, *, record: Record | None = None, use_debug_information: bool = True) -> None:
+    def __init__(
+        self, checkout: Checkout, *, record: CompilerRecord | None = None, use_debug_information: bool = True
+    ) -> None:
         """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
         self._use_debug_information = use_debug_information
-        self._record = record or Record()
+        self._record = record or CompilerRecord()
         self._files = Files(checkout, self._record.files)
         self._scanners = _Scanners(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.

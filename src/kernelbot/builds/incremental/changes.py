@@ -13,13 +13,13 @@ from kernelbot.git.folders import files_under
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import COMPILED, Blob
 from kernelbot.model.paths import BUILD_FILE, DOCUMENT
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 from kernelbot.source.files import is_source
 
 
 class Dependencies:
-    def __init__(self, record: Record, root: Path) -> None:
+    def __init__(self, record: CompilerRecord, root: Path) -> None:
         self._record, self._root = record, root
         self.files = self._relative(record.files)
         self.modules = self._relative(module for job in record.compilations for module in job.modules)

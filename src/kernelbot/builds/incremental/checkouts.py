@@ -20,7 +20,7 @@ from kernelbot.builds import trees
 from kernelbot.builds.probe import Toolchain
 from kernelbot.git.folders import locked, remove
 from kernelbot.git.workspace import Blob
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Diagnostic
 
 MOST_CHECKOUTS = 8
@@ -53,7 +53,7 @@ class CheckoutState(Struct, frozen=True, kw_only=True):
     files: dict[str, GivenFile] = {}
     unproven: frozenset[str] = frozenset()  # Those that changed since the last build that succeeded.
     # Of that build.
-    record: Record = Record()
+    record: CompilerRecord = CompilerRecord()
     digests: dict[str, str] = {}  # Of the record's files in the checkout.
     outside: dict[str, str] = {}
     binaries: tuple[str, ...] = ()

@@ -24,7 +24,7 @@ from kernelbot.builds.shell.job import Stopped
 from kernelbot.git.folders import disk_use, files_under
 from kernelbot.git.repository import GitError
 from kernelbot.git.workspace import Blob, Checkout, Workspace
-from kernelbot.model.record import Record
+from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Diagnostic
 from kernelbot.model.text import counted
 
@@ -43,7 +43,9 @@ class Rebuild:
     recipe: Recipe
     toolchain: Toolchain
     progress: Progress
-    run: Callable[[Checkout, Leftovers, Record], tuple[Measurement, Record]]  # Builds, and reads the binaries.
+    run: Callable[
+        [Checkout, Leftovers, CompilerRecord], tuple[Measurement, CompilerRecord]
+    ]  # Builds, and reads the binaries.
     from_nothing: Callable[[], Measurement]  # Does so in a checkout that is not kept.
 
     def measurement(self) -> Measurement:
@@ -85,7 +87,7 @@ class Rebuild:
             toolchain=self.toolchain._replace(problem=None, program=None, search_paths=()),
         )
         kept = KeptCheckout.create(self.workspace, self.recipe, slot.emptied(self.slots.work_folder), self._wanted, new)
-        return self._recorded(kept, *self._run(kept, Record()))
+        return self._recorded(kept, *self._run(kept, CompilerRecord()))
 
     def _other_toolchain(self) -> str | None:
         """How this run differs from the last one of the same commands."""
@@ -165,7 +167,7 @@ class Rebuild:
             kept.save()
         return built
 
-    def _run(self, kept: "KeptCheckout", earlier: Record) -> tuple[Measurement, Record]:
+    def _run(self, kept: "KeptCheckout", earlier: CompilerRecord) -> tuple[Measurement, CompilerRecord]:
         """Until `kept` is saved again, the saved state says that the checkout is not sound."""
         try:
             return self.run(kept.checkout, kept.leftovers, earlier)
@@ -175,7 +177,7 @@ class Rebuild:
                 kept.save()
             raise
 
-    def _recorded(self, kept: "KeptCheckout", built: Measurement, whole: Record) -> Measurement:
+    def _recorded(self, kept: "KeptCheckout", built: Measurement, whole: CompilerRecord) -> Measurement:
         known = kept.state
         earlier = (warning for warning in known.serialized if warning.file not in known.unproven)
         built = replace(built, serialized=tuple(dict.fromkeys((*earlier, *built.serialized))), incremental=True)
@@ -214,7 +216,7 @@ class _Followed:
         self._due = self._first.readers(self._unread)
         self._outdated = {path: stamp(kept.root / path) for path in self._first.generated_from(self._unread)}
 
-    def overlooked(self, latest: Record, told: set[str]) -> set[str]:
+    def overlooked(self, latest: CompilerRecord, told: set[str]) -> set[str]:
         """The sources that this run should have compiled, and those that they reach. Raises _Unfit."""
         root, given = self._kept.root, self._kept.state.files
         before, now = Dependencies(self.record, root), Dependencies(latest, root)
@@ -282,7 +284,7 @@ class KeptCheckout:
         with suppress(OSError):  # The next run then starts afresh.
             self.state.save(self.folder)
 
-    def digests(self, whole: Record) -> dict[str, str]:
+    def digests(self, whole: CompilerRecord) -> dict[str, str]:
         inside = (path for path in Dependencies(whole, self.root).files if not path.startswith("/"))
         return {path: record.digest(self.root / path) for path in inside}
 

@@ -16,7 +16,7 @@ from kernelbot.builds.progress import Progress, clock
 from kernelbot.builds.recipe import Recipe
 from kernelbot.builds.secrets import Secrets
 from kernelbot.builds.shell.environment import dumped, dumping, without_secrets
-from kernelbot.builds.shell.job import Ending, Job, evaluated
+from kernelbot.builds.shell.job import Ending, Script, evaluated
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Failure
 from kernelbot.settings.schema import seconds
@@ -106,7 +106,7 @@ class Shell:
         dump = folder / "environment"
         lines = [f"trap {shlex.quote(dumping(dump))} EXIT", evaluated(opening), dumping(dump), script]
         environment = without_secrets(os.environ, self.withheld) | dict(credentials or {})
-        job = Job("\n".join(lines), root, folder, seconds(self.limit), launcher, environment)
+        job = Script("\n".join(lines), root, folder, seconds(self.limit), launcher, environment)
         try:
             ending, secrets = self._logged(job, name, secrets, dump)
             failure = _failure(ending, name, self.limit)
@@ -117,7 +117,7 @@ class Shell:
             job.remove_files()
             dump.unlink(missing_ok=True)
 
-    def _logged(self, job: Job, name: str, secrets: Secrets, dump: Path) -> tuple[Ending, Secrets]:
+    def _logged(self, job: Script, name: str, secrets: Secrets, dump: Path) -> tuple[Ending, Secrets]:
         heading = f"{log_folder.HEADING}{name} of {self.heading} in {job.cwd}\n"
         try:
             job.log.touch()
@@ -132,7 +132,7 @@ class Shell:
                 f"{where} cannot be written: {error.strerror}. Make room, or pass another --logs or --work-dir."
             ) from error
 
-    def _watched(self, job: Job, copy: "_MaskedCopy", dump: Path) -> Ending:
+    def _watched(self, job: Script, copy: "_MaskedCopy", dump: Path) -> Ending:
         began = time.monotonic()
 
         def watch(started: bool) -> None:

@@ -36,7 +36,7 @@ class Ending(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class Script:
     """The script reports through files in `folder`, since a batch system passes on neither output nor status."""
 
     script: str

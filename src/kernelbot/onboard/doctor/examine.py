@@ -14,7 +14,7 @@ from kernelbot.onboard.doctor.timing import Running
 from kernelbot.onboard.guessing.guess import ASSIGNMENTS
 from kernelbot.onboard.settings_text import UNTRIED
 from kernelbot.onboard.workflows import read
-from kernelbot.pipeline.gating import checks
+from kernelbot.pipeline import effective_settings
 from kernelbot.settings import file
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 from kernelbot.timing.profiles import read_profile
@@ -78,7 +78,7 @@ def _problems(build: WorkflowBuild) -> Iterator[Observation]:
             exists = (build.root / SETTINGS_FILE).exists()
             message = f"{SETTINGS_FILE} has no `{name}`." if exists else f"There is no {SETTINGS_FILE}."
             yield Observation("settings", "problem", message, "Run `kernelbot init --try`.")
-    for message in checks.problems(settings, repository, checked).values():
+    for message in effective_settings.problems_with(settings, repository, checked).values():
         yield Observation("settings", "problem", message)
     if settings.build and "build" in checked:
         yield from _of_the_command(settings.build, build)

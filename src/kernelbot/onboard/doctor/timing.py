@@ -10,7 +10,7 @@ from kernelbot.model.text import counted
 from kernelbot.model.timing import TRACE_VARIABLE, RunFailure, RunSummary
 from kernelbot.onboard.doctor.build import Observation, WorkflowBuild
 from kernelbot.pipeline.compare import build_alone, looping
-from kernelbot.pipeline.jobs import Evidence
+from kernelbot.pipeline.jobs import Outcomes
 from kernelbot.pipeline.request import Request
 from kernelbot.timing.running import Case, run_once
 
@@ -69,7 +69,7 @@ def _tried(build: WorkflowBuild, progress: Progress) -> Observation:
         if failure := build_alone(loop, "head").failure:
             message = f"`run` could not be tried, since {failure.summary}."
             return Observation("timing", "problem", message, "Run `kernelbot init --try` for the reason.")
-        outcome: RunSummary | RunFailure = loop.need(Evidence(loop.plan, loop.done).trial_run)
+        outcome: RunSummary | RunFailure = loop.need(Outcomes(loop.plan, loop.done).trial_run)
     if isinstance(outcome, RunFailure):
         return _failed(outcome)
     launches = counted(sum(kernel.launches for kernel in outcome.kernels), "launch", "launches")

@@ -22,9 +22,9 @@ from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.pipeline.baselines import Baselines
 from kernelbot.pipeline.compare import build_alone, compare_in
-from kernelbot.pipeline.gating.settlement import settle
-from kernelbot.pipeline.jobs import Evidence, Outcome, Probe
-from kernelbot.pipeline.loop import Loop
+from kernelbot.pipeline.effective_settings import effective_settings
+from kernelbot.pipeline.jobs import Outcome, Outcomes, Probe
+from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.plan import plan, work_folder
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import containers, protocol
@@ -46,21 +46,21 @@ def compare(request: Request, site: Site, *, own_branch: bool = False) -> Result
     with _looping(request, site) as loop:
         result = compare_in(loop)
         if own_branch and result.pairs:  # Only a head from the repository itself may become a baseline.
-            Baselines(Evidence(loop.plan, loop.done).settled(), loop.progress).keep_heads()
+            Baselines(Outcomes(loop.plan, loop.done).settled(), loop.progress).keep_heads()
         return result
 
 
 def store_baseline(request: Request, site: Site, *, promote: bool) -> Snapshot | None:
     """None where nothing was stored. `promote` lets an earlier head with the same tree stand in for the build."""
     request, user = replace(request, head=request.base), Repository.at(request.repository)
-    settings = settle(request, user, user.commit(request.base), runs_head=False).gate.settings
+    settings = effective_settings(request, user, user.commit(request.base), runs_head=False).gate.settings
     if not (settings.build and settings.binaries):
         site.say("No baseline is stored without `build` and `binaries`.")
         return None
     with _looping(request, site) as loop:
         if promote:
             loop.need(Probe("base"))
-            Baselines(Evidence(loop.plan, loop.done), loop.progress).promote()
+            Baselines(Outcomes(loop.plan, loop.done), loop.progress).promote()
         base = build_alone(loop, "base")
     if base.failure:
         for line in base.failure.log:
@@ -70,7 +70,7 @@ def store_baseline(request: Request, site: Site, *, promote: bool) -> Snapshot |
 
 
 @contextmanager
-def _looping(request: Request, site: Site) -> Iterator[Loop]:
+def _looping(request: Request, site: Site) -> Iterator[JobLoop]:
     refuse_privileged_event(site.environment)
     _made(site.folder)
     environment = {name: value for name, value in site.environment.items() if name not in request.credentials}
@@ -81,7 +81,7 @@ def _looping(request: Request, site: Site) -> Iterator[Loop]:
         site = dataclasses.replace(site, container=with_packages(linked, site))
         request = replace(request, overrides=request.overrides | {"work_dir": containers.HOME})
     with plan(replace(request, exact_base=True), site.folder) as planned:
-        yield Loop(planned, _Sandbox(request, site), _Notes(site))
+        yield JobLoop(planned, _Sandbox(request, site), _Notes(site))
 
 
 class _Notes(Progress):

@@ -17,8 +17,8 @@ from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.result import Comparison, Finding, Result, Side, Stabilize, as_judged
 from kernelbot.model.snapshot import Kernel, Snapshot
-from kernelbot.pipeline.conclude import Sides, conclude
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.sides import Sides, compare_sides
 from kernelbot.report.headline import title
 from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import MeasuredCommit, Tracked
@@ -92,7 +92,7 @@ def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Jud
         pairs=[],
     )
     # With no environment, no disassembler is looked for on the server's PATH.
-    result = conclude(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
+    result = compare_sides(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
     tracks = _by_kernel(old) | _by_kernel(new)
     return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
 

@@ -25,6 +25,14 @@ def settings_file_above(folder: Path) -> Path | None:
     return None
 
 
+def settings_in(config: Path | None) -> Settings:
+    if config is None:
+        return Settings()
+    from kernelbot.settings.file import load  # `diff` starts sooner without its checker.
+
+    return load(config)
+
+
 def profile_named_by(config: Path | None, settings: Settings) -> Path | None:
     return config.parent / settings.profile if config and settings.profile else None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from click import style
 
 from kernelbot.model.bisection import Bisection, Commit
+from kernelbot.model.result import Result
 from kernelbot.model.text import code, counted, plain
 from kernelbot.report import formats
 from kernelbot.report.markdown import prose
@@ -32,12 +33,18 @@ def rendered(bisection: Bisection, format: str, width: int) -> Iterable[bytes]:
     if format == "json":
         return [json_of(bisection) + b"\n"]
     if format == "html":
-        from kernelbot.report.html import html_bisection  # Importing jinja2 is slow.
-
-        return [html_bisection(said, result).encode()]
+        return [_html(said, result).encode()]
     blocks = _markdown(said) if format == "markdown" else _terminal(said, width)
     text = "\n\n".join(filter(None, blocks)) + "\n"
     return [text.encode(), *([b"\n", *formats.rendered(result, format, width)] if result else [])]
+
+
+def _html(said: Answer, result: Result | None) -> str:
+    from kernelbot.report import html  # Importing jinja2 is slow.
+
+    if result is None:
+        return html.page("bisect:bisect.html", title=said.heading, said=said, result=None)
+    return html.page_around(result, "bisect:bisect.html", title=said.heading, said=said)
 
 
 def answer(bisection: Bisection) -> Answer:

@@ -1,21 +1,27 @@
-"""Whose settings apply to what. A change cannot loosen its own gate, yet it can mend a broken one."""
+"""Whose settings apply to what, and whether they can work. A change cannot loosen its gate, yet it can mend it."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kernelbot.builds import provenance
 from kernelbot.compare.profile import Profile
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadInput, BadSettings
 from kernelbot.model.result import Repair
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.request import Request
+from kernelbot.settings import paths
 from kernelbot.settings.file import load, override, parse, read, salvage
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 from kernelbot.timing.profiles import committed_profile, read_profile
+
+CHECKED = ("build", "binaries", "paths", "stabilize_option", "work_dir")
 
 Broken = Mapping[str, str]
 """What is wrong with each setting, by its field."""
@@ -26,7 +32,87 @@ _HOW_TO_BUILD = (*OWN_COMMANDS, "launcher", "work_dir", "timeout", "binaries")
 _MENDABLE = tuple(name for name in Settings.__struct_fields__ if name not in ("policy", "profile"))
 
 
-class Settlement(NamedTuple):
+def problems_with(settings: Settings, user: Repository, names: Iterable[str] = CHECKED) -> dict[str, str]:
+    """By the field of each setting that is wrong."""
+    found = {}
+    for name in names:
+        try:
+            _CHECKS[name](settings, user)
+        except BadSettings as error:
+            found[name] = str(error)
+    return found
+
+
+def made_work_folder(settings: Settings, user: Repository) -> Path | None:
+    """Makes it. None is the temporary folder."""
+    if not settings.work_dir:
+        return None
+    text = os.path.expanduser(os.path.expandvars(settings.work_dir))  # noqa: PTH111
+    if "$" in text:
+        raise BadSettings(
+            f"`work-dir` is `{settings.work_dir}`, which names a variable that is not set. Pass --work-dir."
+        )
+    folder = user.root / text
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadSettings(f"{folder} cannot be made or written: {error.strerror}. Set another `work-dir`.") from error
+    return folder
+
+
+def _unset(key: str, example: str) -> BadSettings:
+    return BadSettings(
+        f'`{key}` is not set. Pass --{key}, or write {key} = "{example}" in {SETTINGS_FILE}; '
+        "`kernelbot init` writes that file."
+    )
+
+
+def _build(settings: Settings, user: Repository) -> None:
+    if not settings.build:
+        raise _unset("build", "make")
+    for path in provenance.paths_under(user.root, [settings.build]):
+        if user.ask("ls-files", "--", path):
+            raise BadSettings(
+                f"`build` names {path}, which is in your own checkout, so both sides would be built from the same "
+                "files. Use a relative path, or `$PWD` in single quotes."
+            )
+
+
+def _binaries(settings: Settings, user: Repository) -> None:
+    if not settings.binaries:
+        raise _unset("binaries", "build/app")
+    for pattern in (each for typed in settings.binaries for each in paths.alternatives(typed) or [typed]):
+        if not pattern.strip() or pattern.startswith(("/", "~")) or ".." in Path(pattern).parts:
+            raise BadSettings(
+                f"`binaries` cannot be `{pattern}`. Each side is built in a checkout of its own, "
+                "so give a path inside the repository, such as `build/app`."
+            )
+
+
+def _paths(settings: Settings, user: Repository) -> None:
+    paths.affects_kernels(settings.paths, ())
+
+
+def _stabilize_option(settings: Settings, user: Repository) -> None:
+    option = settings.stabilize_option
+    if not option.strip() or not all(word.startswith("-") for word in option.split()) or "-Xoffload" in option:
+        raise BadSettings(
+            f"`stabilize-option` cannot be `{option}`. Give the LLVM option alone, as `-name=value`, "
+            "without `-Xoffload-linker` or `-mllvm`."
+        )
+
+
+_CHECKS: dict[str, Callable[[Settings, Repository], object]] = {
+    "build": _build,
+    "binaries": _binaries,
+    "paths": _paths,
+    "stabilize_option": _stabilize_option,
+    "work_dir": made_work_folder,
+}
+
+
+class EffectiveSettings(NamedTuple):
     """Each side's own settings, with the request's laid over them."""
 
     gate: Gate
@@ -43,7 +129,7 @@ class Settlement(NamedTuple):
         """Whether merging would give the gate another value. A branch that is merely behind would not."""
         return getattr(self.head, name) not in (getattr(self.gate.settings, name), getattr(self.base, name))
 
-    def mended(self, broken: Broken) -> "Settlement":
+    def mended(self, broken: Broken) -> "EffectiveSettings":
         """With head's values for the settings that fail on the target branch's own commit."""
         settings, values = self.gate.settings, {name: getattr(self.head, name) for name in broken}
         shared = {name: value for name, value in values.items() if getattr(self.base, name) == getattr(settings, name)}
@@ -69,7 +155,7 @@ class _Version(NamedTuple):
         return committed_profile(self.user, self.commit, name)
 
 
-def settle(request: Request, user: Repository, base_commit: str, *, runs_head: bool) -> Settlement:
+def effective_settings(request: Request, user: Repository, base_commit: str, *, runs_head: bool) -> EffectiveSettings:
     """Unless this process `runs_head`'s code anyway, head's settings cannot have a file of the machine read."""
     target_name = request.gate or request.base
     target, base = _Version(user, user.commit(target_name)), _Version(user, base_commit)
@@ -79,7 +165,7 @@ def settle(request: Request, user: Repository, base_commit: str, *, runs_head: b
     if request.config:
         settings = override(load(request.config), request.overrides)
         profile = _given_profile(request) or (read_profile(user.root / settings.profile) if settings.profile else None)
-        return Settlement(Gate(settings, profile, target.commit), settings, settings, edited=edited)
+        return EffectiveSettings(Gate(settings, profile, target.commit), settings, settings, edited=edited)
 
     head_file, head_problem = _unless_broken(head_data)
     if head_file and not runs_head and Path(head_file.profile or "").is_absolute():
@@ -107,7 +193,7 @@ def settle(request: Request, user: Repository, base_commit: str, *, runs_head: b
         head_problem = head_problem or _new_profile_problem(base, of_base, head, of_head)
     gate = Gate(of_gate, profile, target.commit, tuple(Repair(*problem) for problem in problems.items()))
     from_head = bool(mended) or (target_data is None and head_file is not None)
-    return Settlement(gate, of_base, of_head, head_problem, edited, from_head)
+    return EffectiveSettings(gate, of_base, of_head, head_problem, edited, from_head)
 
 
 def _unless_broken(data: bytes | None) -> tuple[Settings | None, str | None]:

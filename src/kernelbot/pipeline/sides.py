@@ -16,7 +16,7 @@ from kernelbot.compare.matching.match import match
 from kernelbot.model.edits import Edits
 from kernelbot.model.result import Comparison, Pair, Result, Side
 from kernelbot.model.snapshot import needs_the_flag
-from kernelbot.pipeline.gating.gate import Gate
+from kernelbot.pipeline.gate import Gate
 
 
 class Sides(NamedTuple):
@@ -30,7 +30,7 @@ class Sides(NamedTuple):
     environment: Mapping[str, str] = os.environ
 
 
-def conclude(sides: Sides, gate: Gate) -> Result:
+def compare_sides(sides: Sides, gate: Gate) -> Result:
     known, pairs, reading = sides.known, pair(sides, gate), None
     if pairs and not sides.base.failure:
         disassembler = isa.find_disassembler(sides.compiler, sides.environment)

@@ -1,1 +1,0 @@
-"""Whose settings judge a change, and whether they work."""
