@@ -71,13 +71,13 @@ def test_dynamic_stack_allocation(tmp_path):
 def test_imperfect_nest_is_reported_once(tmp_path):
     words = "Some `do concurent` loops are not perfectly-nested. These will be serialized."
     warning = f'warning: loc("../src/a.f90":4:3): {words}'
-    [loop] = logs.serialized_loops(*run(tmp_path, "a.f90", f"{warning}\n" * 2, "cat"))
+    [loop] = logs.loop_warnings(*run(tmp_path, "a.f90", f"{warning}\n" * 2, "cat"))
     assert (loop.file, loop.line, loop.message[:4]) == ("src/a.f90", 4, "Some")
 
 
 @pytest.mark.needs("gpu-flang")
 def test_loops_serialized_for_want_of_openmp(tmp_path):
-    [loop] = logs.serialized_loops(*run(tmp_path, "a.f90", "end", "gpu-flang -c -fdo-concurrent-to-openmp=device"))
+    [loop] = logs.loop_warnings(*run(tmp_path, "a.f90", "end", "gpu-flang -c -fdo-concurrent-to-openmp=device"))
     assert "will be serialized" in loop.message
 
 

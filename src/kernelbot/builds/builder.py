@@ -131,7 +131,7 @@ class Builder:
         built = replace(
             built,
             logged=logged,
-            serialized=logs.serialized_loops(step.log, sources.locate, step.secrets),
+            serialized=logs.loop_warnings(step.log, sources.locate, step.secrets),
             project_flag=links.project_flag(),
             outside=record.outside(whole, root) if record.accounts_for(whole, built.snapshot, root) else None,
         )

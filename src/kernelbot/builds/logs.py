@@ -16,6 +16,7 @@ from kernelbot.source.fortran import Fortran
 Locate = Callable[[str], str | None]
 """From a path as a compiler printed it to the repository's path."""
 
+NOT_UNROLLED = "loop not unrolled"
 DISK_FULL = "the disk was full"
 
 _EXCERPT_LINES = 8
@@ -30,7 +31,10 @@ _DEVICE_LINK = re.compile(r"__omp_offloading_|amdgcn|\bgfx\d|\.lto\.")
 _FOLLOWS_ON = re.compile(r"\s|>>>|\d\.\t|Stack dump|.*\b(error|ERROR|Error|note|undefined)\b")
 _CHATTER = re.compile(r"\s*#\d+ 0x|0\.\tProgram arguments|.*(linker|lld) command failed|.*error: '\w+' failed$")
 # The first wording is that of AMD's compilers, which spell the loop and the outcome in more than one way.
-_SERIALIZED = re.compile(r"Some `do concur+ent` loops are not perfectly.nested.*|[^.:]*`do concurrent`.*serialized.*")
+_LOOP_WARNING = re.compile(
+    r"Some `do concur+ent` loops are not perfectly.nested.*|[^.:]*`do concurrent`.*serialized.*"
+    rf"|{NOT_UNROLLED}: the optimizer was unable to perform the requested transformation"
+)
 # clang and GCC quote source behind a bar. flang and Cray print it bare, above a line of carets.
 _QUOTED = re.compile(r"\s*(\d+|\+\+\+)? \|( |$)")
 _CARETS = re.compile(r"\s*[~^ ]*\^[~^ ]*")
@@ -158,12 +162,12 @@ def last_line(log: Path, secrets: Secrets) -> str:
     return ("", *_shown(_tail(log, is_growing=True), secrets))[-1]
 
 
-def serialized_loops(log: Path, locate: Locate, secrets: Secrets) -> tuple[Diagnostic, ...]:
-    """Each once, although the host and the device pass both warn."""
+def loop_warnings(log: Path, locate: Locate, secrets: Secrets) -> tuple[Diagnostic, ...]:
+    """Of loops that were serialized or not unrolled. Each once, although the host and the device pass both warn."""
     found = {
         Diagnostic(*_place(line, locate), secrets.mask(match[0].strip())[:_LINE_WIDTH]): None
         for line in evidence(log)
-        if "`do concur" in line and (match := _SERIALIZED.search(line))
+        if ("`do concur" in line or NOT_UNROLLED in line) and (match := _LOOP_WARNING.search(line))
     }
     return tuple(islice(found, _MAX_DIAGNOSTICS))
 

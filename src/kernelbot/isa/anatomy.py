@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelbot.binary.calls import Layout, Routine
-from kernelbot.isa import stack
 from kernelbot.isa.disassembler import NotListed, listings
-from kernelbot.isa.facts import functions_of, tally
+from kernelbot.isa.facts import functions_of, spills_in, tally
 from kernelbot.isa.flow import Flow
-from kernelbot.isa.instructions import instructions_in
 from kernelbot.isa.liveness import Pressure, ValueOrigin, origins, pressures
 from kernelbot.isa.locating import Located
-from kernelbot.isa.spellings import Dialect
 from kernelbot.model.code import Function
 
 MOST_BYTES = 8 << 20
@@ -45,7 +42,8 @@ class Body(NamedTuple):
 def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) -> list[Body]:
     """The kernel's own function first. Raises NotListed and Unreadable."""
     kernel, machine = found.kernel, found.machine
-    routines, addresses = found.graph.placed_tree(found.address, kernel.code_size or 0)
+    tree, addresses = found.placed_tree()
+    routines = tree.routines
     if sum(len(routine.code) for routine in routines) > MOST_BYTES:
         raise NotListed("budget")
 
@@ -55,12 +53,12 @@ def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) 
         return [next(texts) if code else "" for code in codes]
 
     texts = listed([routine.code for routine in routines])
-    tallies = [tally(text, machine.dialect) for text in texts]
+    flows = [Flow(text, its.long_branches) for text, its in zip(texts, tree.references, strict=True)]
+    tallies = [tally(text, flow, machine.dialect) for text, flow in zip(texts, flows, strict=True)]
     if not all(each.understood for each in tallies):
         raise NotListed("unknown-target")
     functions = functions_of(kernel, machine.dialect, routines, tallies)
-    flows = [_flow(found, *each) for each in zip(addresses, routines, texts, strict=True)]
-    callees = [_callees(*each, addresses) for each in zip(addresses, routines, flows, strict=True)]
+    callees = [tree.callees(at, flow) for at, flow in enumerate(flows)]
     copied = _originals(routines, texts, found.graph.layout, listed)
     return [
         Body(
@@ -70,30 +68,10 @@ def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) 
             routines[at].callees,
             flows[at],
             pressure,
-            _spills(texts[at], machine.dialect, flows[at]) if functions[at].spill_bytes else {},
+            spills_in(texts[at], flows[at], machine.dialect) if functions[at].spill_bytes else {},
         )
         for at, pressure in enumerate(pressures(flows, callees, machine.processor))
     ]
-
-
-def _flow(found: Located, address: int, routine: Routine, listing: str) -> Flow:
-    targets = found.graph.targets(address, len(routine.code))
-    return Flow(instructions_in(listing), {offset: target - address for offset, target in targets.items()})
-
-
-def _callees(address: int, routine: Routine, flow: Flow, addresses: list[int]) -> dict[int, int]:
-    """The function that each call goes to, where that is known."""
-    if len(routine.callees) == 1:  # Its address may have been moved to another register on the way.
-        return dict.fromkeys(flow.calls, routine.callees[0])
-    positions = {addresses[callee] - address: callee for callee in routine.callees}
-    return {call: positions[target] for call, target in flow.calls.items() if target in positions}
-
-
-def _spills(listing: str, dialect: Dialect, flow: Flow) -> dict[int, range]:
-    accesses = list(stack.accesses(listing, dialect))
-    slots = stack.spill_slots(accesses)
-    positions = {instruction.position: at for at, instruction in enumerate(flow.instructions)}
-    return {positions[access.position]: access.slots for access in accesses if slots.intersection(access.slots)}
 
 
 def _originals(

@@ -1,16 +1,19 @@
 """From the listings of a call tree's functions to counts of what it does.
 
-A listing has millions of lines, so each is touched once, by one regular expression. Only a function whose mnemonics
-call for it gets a closer look.
+A listing has millions of lines, so they are counted by their mnemonics. Only a function whose mnemonics call for it
+gets a closer look.
 """
 
 import re
-from collections import Counter
+from bisect import bisect_right
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from kernelbot.binary.calls import Routine
 from kernelbot.isa import spellings, stack
+from kernelbot.isa.flow import Flow, Loop
 from kernelbot.isa.spellings import Dialect
 from kernelbot.isa.stack import StackUse
 from kernelbot.model.code import Facts, Function
@@ -18,40 +21,53 @@ from kernelbot.model.snapshot import Kernel, needs_the_flag
 
 _MNEMONIC = re.compile(r"\n\t([\w.]+)")
 _SECOND_HALF = re.compile(r":: (\w+)")
-# A branch counts words from the next instruction, in 16 bits without a sign, so one that goes back has 5 digits.
-_BRANCH = re.compile(r"\ts_(c?branch\w*) (\d{5}) +// ([0-9A-F]{12}):")
 _PRECISE_ROOT = re.compile(rf"{spellings.PRECISE_ROOT}\b")
 _FENCE = re.compile(r"(?:buffer|global)_(?:wb|inv|gl)")
 _LONGEST_WATERFALL = 100  # Lines. One around a call also sets up the arguments.
 
+_MATH = ("half", "single", "double", "matrix", "comparisons")
 _MOST_FUNCTIONS = 24
+
+
+class Part(NamedTuple):
+    """One loop of a function, or the code outside its loops."""
+
+    counts: Counter[str]  # Without those of the inner loops.
+    inner: tuple[int, ...]  # Positions in `Tally.parts`.
+    calls: tuple[int | None, ...]  # As `Flow.calls` gives them.
 
 
 class Tally(NamedTuple):
     counts: Counter[str]  # Under the names of `Facts`, and some more.
+    parts: list[Part]  # The code outside the loops comes first.
     stack: StackUse
     unoptimized: bool
     understood: bool  # The disassembler knew nearly every instruction.
 
 
-def tally(listing: str, dialect: Dialect) -> Tally:
-    mnemonics = Counter(_MNEMONIC.findall(listing) + _SECOND_HALF.findall(listing))
+def tally(listing: str, flow: Flow, dialect: Dialect) -> Tally:
+    mnemonics = _mnemonics(listing)
     use = stack.use_in(listing, dialect, mnemonics)
-    counts: Counter[str] = Counter()
-    for mnemonic, times in (mnemonics - use.buffer_accesses).items():
-        for name, amount in spellings.meaning(mnemonic).items():
-            counts[name] += amount * times
-    _count_arithmetic(listing, counts)
+    counts = _counts(listing, mnemonics - use.buffer_accesses)
     if counts["memory_atomics"] or any(map(_FENCE.match, mnemonics)):
         _count_scopes(listing, dialect, counts)
-    _count_loops(listing, counts)
+    loops = _own_loops(flow, counts)
+    parts = list(_parts(listing, flow, dialect, loops, counts, use))
+    counts["math_loops"] = sum(any(part.counts[name] > 0 for name in _MATH) for part in parts[1:])
     unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
-    return Tally(+counts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
+    return Tally(+counts, parts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
 
 
-def facts_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tallies: Sequence[Tally]) -> Facts:
+def spills_in(listing: str, flow: Flow, dialect: Dialect) -> dict[int, range]:
+    """The slots that an instruction spills to, or reloads from, by its position."""
+    accesses = list(stack.accesses(listing, dialect))
+    slots = stack.spill_slots(accesses)
+    return {flow.position_in(listing, one.position): one.slots for one in accesses if slots.intersection(one.slots)}
+
+
+def facts_of(kernel: Kernel, tree: Sequence[Routine], tallies: Sequence[Tally], functions: Sequence[Function]) -> Facts:
     counts = sum((tally.counts for tally in tallies), Counter[str]())
-    own, *callees = functions_of(kernel, dialect, tree, tallies)
+    own, *callees = functions
     heaviest = set(sorted(callees, key=lambda one: (one.deepest, one.frame, one.code_size))[-_MOST_FUNCTIONS:])
     listed = [callee for callee in callees if callee in heaviest][:_MOST_FUNCTIONS]
     both = list(zip(tree, tallies, strict=True))
@@ -79,6 +95,20 @@ def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tall
     ]
 
 
+def _mnemonics(listing: str) -> Counter[str]:
+    return Counter(_MNEMONIC.findall(listing) + _SECOND_HALF.findall(listing))
+
+
+def _counts(listing: str, mnemonics: Counter[str]) -> Counter[str]:
+    counts: dict[str, int] = defaultdict(int)
+    for mnemonic, times in mnemonics.items():
+        for name, amount in spellings.meaning(mnemonic).items():
+            counts[name] += amount * times
+    counts["instructions"] += counts["dual_halves"] // 2
+    _count_arithmetic(listing, found := Counter(counts))
+    return found
+
+
 def _looks_unoptimized(counts: Counter[str], instructions: int, use: StackUse) -> bool:
     in_memory = counts["flat_stores"] or use.reached
     long = counts["long"] > 2 * counts["short"] and not counts["tuned"]
@@ -102,6 +132,8 @@ def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
     short_divisions = min(divisions, max(truncations - long_divisions, 0))
     counts["single"] += counts["packed"] - 2 * divisions - 2 * short_divisions - 6 * long_divisions
     counts["comparisons"] -= short_divisions
+    counts["divisions"] = divisions + long_divisions
+    counts["flops"] -= divisions + 2 * short_divisions + 8 * long_divisions
     precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0
     fast_divisions = max(approximations - long_divisions, 0)
     counts["precise_math"] = counts["precise_divisions"] + precise_roots
@@ -116,30 +148,77 @@ def _count_scopes(listing: str, dialect: Dialect, counts: Counter[str]) -> None:
     counts["device_syncs"] = found(dialect.device_fence) + counts["memory_atomics"] - found(dialect.system_atomic)
 
 
-def _count_loops(listing: str, counts: Counter[str]) -> None:
-    loops = list(_loops(listing))
-    if any(counts[name] > 0 for name in ("half", "single", "double", "matrix", "comparisons")):
-        counts["math_loops"] = sum(bool(spellings.FLOATING_POINT.search(listing, *span)) for _, *span in loops)
-    swaps = (swap.start() for swap in spellings.SWAP.finditer(listing)) if counts["swaps"] else ()
-    counts["swap_loops"] = sum(any(start <= swap < end for _, start, end in loops) for swap in swaps)
-    for branch, start, end in loops:
-        if counts["first_lanes"] and branch == "cbranch_execnz" and _is_waterfall(body := listing[start:end]):
+def _own_loops(flow: Flow, counts: Counter[str]) -> list[Loop]:
+    """The loops of the source. Those that the compiler makes of a single operation go into `counts`."""
+    own, retried = [], set[int]()
+    for loop in flow.loops:
+        if counts["swaps"]:
+            swaps = {at for block in loop.blocks for at in flow.blocks[block] if spellings.SWAP.match(flow.lines[at])}
+            retried |= swaps
+        text = flow.text_of(loop.blocks) if len(loop.blocks) == 1 else ""
+        if counts["first_lanes"] and _is_waterfall(text):
             counts["waterfalls"] += 1
-            counts["uniform_uses"] -= len(spellings.UNIFORM_USE.findall(body))
+            counts["uniform_uses"] -= len(spellings.UNIFORM_USE.findall(text))
+        elif not _serves_an_atomic(text):
+            own.append(loop)
+    counts["swap_loops"] = len(retried)
+    return own
 
 
-def _loops(listing: str) -> Iterator[tuple[str, int, int]]:
-    """Each backward branch, and the part of the listing that it repeats."""
-    for branch in _BRANCH.finditer(listing):
-        if (words := 0x10000 - int(branch[2])) <= 0x8000:
-            target = listing.rfind(f"// {int(branch[3], 16) + 4 - 4 * words:012X}:", 0, branch.end())
-            if target >= 0:
-                yield branch[1], listing.rfind("\n", 0, target), branch.start()
+def _parts(
+    listing: str, flow: Flow, dialect: Dialect, loops: list[Loop], whole: Counter[str], use: StackUse
+) -> Iterator[Part]:
+    homes = [0] * len(flow.blocks)  # The part of each block.
+    inner, blocks, calls = defaultdict(list), defaultdict(list), defaultdict(list)
+    for number, loop in enumerate(sorted(loops, key=lambda loop: -len(loop.blocks)), 1):
+        inner[homes[loop.header]].append(number)
+        for block in loop.blocks:
+            homes[block] = number
+    for block in flow.order:
+        blocks[homes[block]].append(block)
+
+    def part_of(at: int) -> int:
+        return homes[bisect_right(flow.blocks, at, key=attrgetter("start")) - 1]
+
+    for at, reference in flow.calls.items() if whole["calls"] else ():
+        calls[part_of(at)].append(reference)
+    spills = Counter(map(part_of, spills_in(listing, flow, dialect) if use.spilled and loops else ()))
+    for number in range(len(loops) + 1):
+        text = flow.text_of(blocks[number])
+        if use.buffer_accesses:
+            text = spellings.BUFFER_ACCESS.sub(r"\tscratch_", text)
+        counts = _counts(text, _mnemonics(text)) if loops else whole.copy()
+        counts["waits"] = _waits(text, dialect) if counts["loads"] else 0
+        counts["atomics"] = counts["memory_atomics"]
+        counts["fences"] = len(spellings.CACHE_FLUSH.findall(text)) if "device_syncs" in whole else 0
+        counts["spills"] = spills[number] if number else 0  # Outside its loops a function also saves registers.
+        yield Part(+counts, tuple(inner[number]), tuple(calls[number]))
+
+
+def _waits(text: str, dialect: Dialect) -> int:
+    """The round trips to memory that follow one another. Loads that are in flight together make one."""
+    done = 0
+    in_flight: deque[int] = deque()  # For each access, the round trips that are done when it is.
+    for access, decimal, with_lds, hexadecimal in spellings.LOADS_AND_WAITS.findall(text):
+        if access == "load":
+            in_flight.append(done + 1)
+        elif not access:
+            left = int(decimal or hexadecimal, 0) >> (8 if with_lds else 0)
+            while len(in_flight) > left:
+                done = max(done, in_flight.popleft())
+        elif dialect.stores_queue:
+            in_flight.append(0)
+    return max([done, *in_flight])
+
+
+def _serves_an_atomic(body: str) -> bool:
+    """It tries a compare-and-swap again, or first adds up the values of the wave's lanes."""
+    return bool(spellings.SWAP.search(body) or ("\tv_readlane" in body and spellings.NEXT_LANE.search(body)))
 
 
 def _is_waterfall(body: str) -> bool:
     """It takes the first lane's value, serves the lanes that share it, and goes round for the rest."""
-    if body.count("\n") > _LONGEST_WATERFALL or "branch" in body:
+    if body.count("\n") > _LONGEST_WATERFALL or "\ts_cbranch_execnz" not in body:
         return False
     return "\tv_readfirstlane" in body and "_eq_" in body and bool(spellings.LANES_DONE.search(body))
 

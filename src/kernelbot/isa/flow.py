@@ -1,47 +1,80 @@
 """How control flows through one function: its blocks, its loops and its calls."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from kernelbot.isa import spellings
 from kernelbot.isa.instructions import Instruction
 
 _LONG_BRANCH = 8  # The most instructions from its `s_getpc_b64` to the jump.
+_ADDRESS = "// "  # Follows an instruction's text in its line.
+_DIGITS = 12
 
 
 class Loop(NamedTuple):
+    header: int
     blocks: frozenset[int]
     latch: int  # The last instruction that goes round again.
 
 
 class Flow:
-    """Instructions and blocks are known by their positions, and the function starts with block 0."""
+    """Instructions and blocks are known by their positions, and the function starts with block 0.
 
-    def __init__(self, instructions: Sequence[Instruction], targets: Mapping[int, int]) -> None:
-        """`targets` has what each `s_getpc_b64` leads to. Both count from the function's start."""
-        self.instructions = instructions
-        self._targets = targets
-        positions = {instruction.offset: at for at, instruction in enumerate(instructions)}
-        jumps = {at: [positions[to] for to in offsets if to in positions] for at, offsets in self._jumps()}
-        starts = {0, len(instructions), *(at + 1 for at in jumps), *(to for each in jumps.values() for to in each)}
+    A comparison makes one for each of millions of lines' functions, so only the lines that jump are parsed at first.
+    """
+
+    def __init__(self, listing: str, long_branches: Mapping[int, int]) -> None:
+        """`long_branches` has what the `s_getpc_b64` of each leads to. Both count from the function's start."""
+        self.lines = [line for line in listing.split("\n") if _ADDRESS in line]
+        self._start = _address(self.lines[0]) if self.lines else 0
+        jumps = {
+            at: [to for offset in offsets if (to := self._position(self._start + offset)) is not None]
+            for at, offsets in self._jumps(long_branches)
+        }
+        starts = {0, len(self.lines), *(at + 1 for at in jumps), *(to for each in jumps.values() for to in each)}
         self.blocks = [range(start, end) for start, end in pairwise(sorted(starts))]
         numbers = {block.start: number for number, block in enumerate(self.blocks)}
         self.successors = [
             [numbers[to] for to in jumps.get(block[-1], [block.stop]) if to in numbers] for block in self.blocks
         ]
 
-    def _jumps(self) -> Iterator[tuple[int, list[int]]]:
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return list(map(self._instruction, self.lines))
+
+    def position_in(self, listing: str, character: int) -> int:
+        """Of the instruction whose line starts at that character of the listing."""
+        return self._position(_address(listing[character : listing.find(_ADDRESS, character) + 2 * _DIGITS])) or 0
+
+    def text_of(self, blocks: Iterable[int]) -> str:
+        """Their lines of the listing."""
+        spans = (self.blocks[block] for block in blocks)
+        return "\n".join(["", *chain.from_iterable(self.lines[span.start : span.stop] for span in spans), ""])
+
+    def _instruction(self, line: str) -> Instruction:
+        text, _, rest = line.partition(_ADDRESS)
+        return Instruction(int(rest[:_DIGITS], 16) - self._start, text.strip())
+
+    def _position(self, address: int) -> int | None:
+        at = bisect_left(self.lines, address, key=_address)
+        return at if at < len(self.lines) and _address(self.lines[at]) == address else None
+
+    def _starting_with(self, starts: tuple[str, ...]) -> Iterator[tuple[int, Instruction]]:
+        return ((at, self._instruction(line)) for at, line in enumerate(self.lines) if line.startswith(starts, 1))
+
+    def _jumps(self, long_branches: Mapping[int, int]) -> Iterator[tuple[int, list[int]]]:
         """Each instruction that ends a block, and the offsets that it may go on with, the next one first."""
-        for at, instruction in enumerate(self.instructions):
+        for at, instruction in self._starting_with(spellings.JUMPS):
             if (target := instruction.branch_target) is not None:
                 is_conditional = instruction.text.startswith("s_cbranch")
                 yield at, [instruction.offset + 4, target] if is_conditional else [target]
             elif spellings.SET_PC.match(instruction.text):
-                before = self.instructions[max(at - _LONG_BRANCH, 0) : at]
-                yield at, [self._targets[each.offset] for each in before if self._targets.get(each.offset)][-1:]
+                before = map(self._instruction, self.lines[max(at - _LONG_BRANCH, 0) : at])
+                yield at, [long_branches[each.offset] for each in before if each.offset in long_branches][-1:]
             elif spellings.END.match(instruction.text):
                 yield at, []
 
@@ -55,13 +88,13 @@ class Flow:
 
     @cached_property
     def calls(self) -> dict[int, int | None]:
-        """Where each call goes: to the address that was last formed in its register, if any was."""
+        """For each call, the offset of the `s_getpc_b64` that last formed an address in its register, if any did."""
         formed: dict[str, int] = {}
         found = {}
-        for at, instruction in enumerate(self.instructions):
-            if spellings.GET_PC.match(instruction.text) and instruction.offset in self._targets:
-                formed[instruction.text.split()[-1]] = self._targets[instruction.offset]
-            elif spellings.CALL.match(instruction.text):
+        for at, instruction in self._starting_with(spellings.CALLS_AND_ADDRESSES):
+            if spellings.GET_PC.match(instruction.text):
+                formed[instruction.text.split()[-1]] = instruction.offset
+            else:
                 found[at] = formed.get(instruction.text.split()[-1])
         return found
 
@@ -72,12 +105,30 @@ class Flow:
         return [at for block in way for at in self.blocks[block]] + list(range(self.blocks[goal].start, instruction))
 
     @cached_property
+    def order(self) -> list[int]:
+        """The blocks that can be reached, each before its successors unless they go round a loop."""
+        left: list[int] = []
+        way, seen = [(0, iter(self.successors[0]))] if self.blocks else [], {0}
+        while way:
+            if (block := next((each for each in way[-1][1] if each not in seen), None)) is None:
+                left.append(way.pop()[0])
+            else:
+                seen.add(block)
+                way.append((block, iter(self.successors[block])))
+        return left[::-1]
+
+    @cached_property
     def loops(self) -> list[Loop]:
+        rank = {block: number for number, block in enumerate(self.order)}
         latches = defaultdict(list)
-        for way, block in self._walk():
-            if block in way:
-                latches[block].append(way[-1])
-        return [Loop(self._body(header, ends), self.blocks[max(ends)][-1]) for header, ends in sorted(latches.items())]
+        for block in self.order:
+            for successor in self.successors[block]:
+                if rank[successor] <= rank[block]:
+                    latches[successor].append(block)
+        return [
+            Loop(header, self._body(header, ends), self.blocks[max(ends)][-1])
+            for header, ends in sorted(latches.items())
+        ]
 
     def _walk(self) -> Iterator[tuple[list[int], int]]:
         """Each edge, depth first: the way that led to it, and the block that it enters."""
@@ -98,6 +149,10 @@ class Flow:
         to_latch = _reached(latches, self.predecessors, stop=header)
         # Where a loop has a second way in, going backwards alone would leave it.
         return frozenset(to_latch & _reached([header], self.successors) if 0 in to_latch else to_latch)
+
+
+def _address(line: str) -> int:
+    return int(line.partition(_ADDRESS)[2][:_DIGITS], 16)
 
 
 def _reached(starts: list[int], edges: Sequence[Sequence[int]], stop: int | None = None) -> set[int]:

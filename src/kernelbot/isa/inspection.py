@@ -1,6 +1,7 @@
 """Reads the kernels whose call trees differ, as far as a budget goes."""
 
 import os
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,8 +12,10 @@ from msgspec.structs import replace
 
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.isa.disassembler import Machine, NotListed, listings
-from kernelbot.isa.facts import Tally, facts_of, tally
+from kernelbot.isa.facts import Tally, facts_of, functions_of, tally
+from kernelbot.isa.flow import Flow
 from kernelbot.isa.locating import KernelAt, Tree, locate, processor_of
+from kernelbot.isa.loops import Nest, costlier, nest_of, spills_in_loops
 from kernelbot.isa.spellings import dialect_of
 from kernelbot.model.code import CodeChange, Facts, Obstacle, Reading, Unread
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, counters
@@ -62,12 +65,18 @@ def inspect(
         pairs = list(pairs)
         for at, (before, after) in trees.items():
             try:
-                code = CodeChange(lister.facts(_base_of(judged[at]), before), lister.facts(judged[at].kernel, after))
+                code = _change(lister, _base_of(judged[at]), before, judged[at].kernel, after)
                 pairs[at] = replace(pairs[at], code=code)
             except NotListed as error:
                 obstacles[error.obstacle, error.detail].append(at)
     unread = tuple(Unread(kind, tuple(sorted(at)), detail) for (kind, detail), at in sorted(obstacles.items()) if at)
     return pairs, Reading(bytes_read, budget, disassembler.name if disassembler else None, unread)
+
+
+def _change(lister: "_Lister", base: Kernel, before: Tree, head: Kernel, after: Tree) -> CodeChange:
+    """Raises NotListed."""
+    (old_facts, old_loops), (new_facts, new_loops) = lister.facts(base, before), lister.facts(head, after)
+    return CodeChange(old_facts, new_facts, costlier(old_loops, new_loops))
 
 
 def _needs_reading(pair: Pair) -> bool:
@@ -115,7 +124,7 @@ def _fetch(
         return {(kernel.target, kernel.tree_fingerprint): kernel.code_size or 0 for kernel in kernels}
 
     def costs(at: int) -> dict[Hashable, int]:
-        return {(machine.processor, one.code): len(one.code) for machine, routines in found[at] for one in routines}
+        return {(machine.processor, one.code): len(one.code) for machine, routines, _ in found[at] for one in routines}
 
     def trees(objects: CodeObjects, kernel_at: KernelAt) -> dict[int, Tree]:
         if len(pairs) > _LARGE_LIBRARY:
@@ -167,11 +176,13 @@ def _give_back_memory() -> None:
 
 
 class _Lister:
-    """Disassembles each distinct function of many call trees once, and keeps only its counts."""
+    """Disassembles each distinct function of many call trees once, and keeps its counts and its packed listing."""
 
     def __init__(self, program: Path, environment: Mapping[str, str]) -> None:
         self._program, self._environment = program, environment
         self._tallies: dict[tuple[str, bytes], Tally] = {}
+        self._listings: dict[tuple[str, bytes], bytes] = {}
+        self._long_branches: dict[bytes, dict[int, int]] = {}
         self._failures: dict[str, NotListed] = {}  # By processor.
         self._hung: NotListed | None = None
 
@@ -179,7 +190,9 @@ class _Lister:
         """The bytes that were read."""
         machines: dict[str, Machine] = {}
         codes: dict[Machine, dict[bytes, None]] = defaultdict(dict)
-        for machine, routines in trees:
+        for machine, routines, references in trees:
+            for routine, its in zip(routines, references, strict=True):
+                self._long_branches[routine.code] = its.long_branches
             codes[machines.setdefault(machine.processor, machine)] |= {one.code: None for one in routines if one.code}
         batches = [(machine, batch) for machine, its_codes in codes.items() for batch in _batches(its_codes)]
         if len(batches) < 2:
@@ -195,7 +208,10 @@ class _Lister:
             return 0
         try:
             texts = listings(self._program, self._environment, machine, codes)
-            tallies = [tally(text, machine.dialect) for text in texts]
+            tallies = []
+            for code, text in zip(codes, texts, strict=True):
+                tallies.append(tally(text, Flow(text, self._long_branches[code]), machine.dialect))
+                self._listings[machine.processor, code] = zlib.compress(text.encode(), level=1)
         except NotListed as error:
             self._failures[machine.processor] = error
             self._hung = error if error.hung else self._hung
@@ -203,18 +219,28 @@ class _Lister:
         self._tallies.update({(machine.processor, code): found for code, found in zip(codes, tallies, strict=True)})
         return sum(map(len, codes))
 
-    def facts(self, kernel: Kernel, tree: Tree) -> Facts:
+    def facts(self, kernel: Kernel, tree: Tree) -> tuple[Facts, Nest]:
         """Raises NotListed."""
         processor, dialect = tree.machine.processor, tree.machine.dialect
         tallies = []
         for routine in tree.routines:
-            found = self._tallies.get((processor, routine.code)) if routine.code else tally("", dialect)
+            found = self._tallies.get((processor, routine.code)) if routine.code else tally("", Flow("", {}), dialect)
             if found is None:
                 raise self._failures[processor].with_traceback(None)
             if not found.understood:
                 raise NotListed("unknown-target")
             tallies.append(found)
-        return facts_of(kernel, dialect, tree.routines, tallies)
+        functions = functions_of(kernel, dialect, tree.routines, tallies)
+        loops = nest_of(tree, tallies, functions)
+        return replace(facts_of(kernel, tree.routines, tallies, functions), loop_spills=spills_in_loops(loops)), loops
+
+    def flows(self, kernel: Kernel, tree: Tree) -> tuple[Kernel, list[Flow], list[dict[int, int]]]:
+        """Of a tree whose `facts` were given: each function's control flow, and where its calls go."""
+        flows = []
+        for routine, its in zip(tree.routines, tree.references, strict=True):
+            packed = self._listings.get((tree.machine.processor, routine.code))
+            flows.append(Flow(zlib.decompress(packed).decode() if packed else "", its.long_branches))
+        return kernel, flows, [tree.callees(at, flow) for at, flow in enumerate(flows)]
 
 
 def _batches(codes: Iterable[bytes]) -> Iterator[list[bytes]]:

@@ -17,7 +17,6 @@ ARGUMENTS: Registers = (1 << 32) - 1
 """A call passes its arguments and results in these."""
 
 
-_LINE = re.compile(r"\t(\S[^\n]*?) *// ([0-9A-F]{12}):")
 _BRANCH = re.compile(r"s_c?branch\w* (\d+)$")
 
 # What differs between two compilations of the same work, and what stands in for it.
@@ -55,10 +54,15 @@ def count(registers: Registers, processor: str) -> int:
 
 class Instruction(NamedTuple):
     offset: int  # From the start of its function.
-    position: int  # In the listing.
     text: str
-    reads: Registers
-    writes: Registers
+
+    @property
+    def reads(self) -> Registers:
+        return _use(self.text)[0]
+
+    @property
+    def writes(self) -> Registers:
+        return _use(self.text)[1]
 
     @property
     def branch_target(self) -> int | None:
@@ -67,12 +71,6 @@ class Instruction(NamedTuple):
             return None
         words = int(branch[1])
         return self.offset + 4 + 4 * (words - 0x10000 if words >= 0x8000 else words)
-
-
-def instructions_in(listing: str) -> list[Instruction]:
-    lines = list(_LINE.finditer(listing))
-    start = int(lines[0][2], 16) if lines else 0
-    return [Instruction(int(line[2], 16) - start, line.start(), line[1], *_use(line[1])) for line in lines]
 
 
 def halves(text: str) -> list[str]:

@@ -13,6 +13,7 @@ from kernelbot.binary.elf import Elf
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
 from kernelbot.isa.disassembler import Machine
+from kernelbot.isa.flow import Flow
 from kernelbot.isa.spellings import dialect_of
 from kernelbot.model import processors
 from kernelbot.model.snapshot import Kernel
@@ -23,9 +24,29 @@ KernelAt = Callable[[int], Kernel]
 _Wanted = dict[str, list[int]]  # For each symbol, the positions that are yet to be found.
 
 
+class References(NamedTuple):
+    """What a function's `s_getpc_b64` instructions lead to, by their offsets."""
+
+    long_branches: dict[int, int]  # Offsets in the function.
+    callees: dict[int, int]  # Positions in the tree.
+
+
 class Tree(NamedTuple):
     machine: Machine
     routines: list[Routine]
+    references: list[References]
+
+    def callee(self, caller: int, reference: int | None) -> int | None:
+        """Where a call goes whose address was formed at the offset `reference`, if that is known."""
+        callees = self.routines[caller].callees
+        if len(callees) == 1:  # Its address may have been moved to another register on the way.
+            return callees[0]
+        return None if reference is None else self.references[caller].callees.get(reference)
+
+    def callees(self, caller: int, flow: Flow) -> dict[int, int]:
+        """The same for each call of a function, by its position in the `flow`."""
+        found = ((call, self.callee(caller, reference)) for call, reference in flow.calls.items())
+        return {call: callee for call, callee in found if callee is not None}
 
 
 class Located(NamedTuple):
@@ -38,8 +59,19 @@ class Located(NamedTuple):
     def tree(self) -> Tree | None:
         """None where the code object is damaged."""
         with suppress(Unreadable):
-            return Tree(self.machine, self.graph.tree(self.address, self.kernel.code_size or 0))
+            return self.placed_tree()[0]
         return None
+
+    def placed_tree(self) -> tuple[Tree, list[int]]:
+        """The tree, and the address of each of its functions. Raises Unreadable."""
+        routines, addresses = self.graph.placed_tree(self.address, self.kernel.code_size or 0)
+        positions = {address: at for at, address in enumerate(addresses)}
+        references = []
+        for address, size in zip(addresses, (len(routine.code) for routine in routines), strict=True):
+            targets = self.graph.targets(address, size).items()
+            long_branches = {offset: to - address for offset, to in targets if address < to < address + size}
+            references.append(References(long_branches, {at: positions[to] for at, to in targets if to in positions}))
+        return Tree(self.machine, routines, references), addresses
 
 
 def processor_of(kernel: Kernel) -> str:

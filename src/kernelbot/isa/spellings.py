@@ -16,11 +16,12 @@ class Dialect(NamedTuple):
     device_fence: str
     system_flush: str | None = None  # None where the system's scope costs no more than the device's.
     system_atomic: str | None = None
+    stores_queue: bool = False  # Stores count along with loads in the wait for those.
     options: tuple[str, ...] = ()  # For the disassembler.
 
 
 _WAITS = r"(?:\ts_(?:wait|nop).*\n)*"
-_GFX9 = Dialect(calls.GFX9, True, r"\tbuffer_wbinvl1")
+_GFX9 = Dialect(calls.GFX9, True, r"\tbuffer_wbinvl1", stores_queue=True)
 _GFX90A = _GFX9._replace(
     # The system's invalidation is the device's with one more before it. An atomic does not state its scope.
     device_fence=r"\t(?!buffer_invl2).*\n\tbuffer_wbinvl1",
@@ -57,6 +58,9 @@ _FLOAT = r"(?:v|s)_(?!cvt|cmp|frexp|s?[mw]?mfma|s?wmma)\w*?_"
 _MEMORY = r"(?:global|flat|buffer)"
 _LDS = r"ds_(?!b?permute|swizzle|nop)"
 _SWAP = r"(?:cmpswap|cmpst)"
+_FUSED = r"(?:fma|mad|mac)[a-z]*"
+_ARITHMETIC = rf"[vs]_(?:dual_|pk_)?(?:({_FUSED})|add|sub|subrev|mul)_(?:mix\w*?_)?b?f(?:16|32|64)"
+_SCHEDULING = r"s_(?:wait|nop|delay_alu|clause|code_end|set_inst_prefetch|inst_prefetch)"
 _MNEMONICS = {
     "work": r"v_(?!(?:dual_|pk_)?mov_|accvgpr|readlane|writelane|readfirstlane|nop)",
     "half": rf"{_FLOAT}b?f16",
@@ -88,6 +92,15 @@ _MNEMONICS = {
     "first_lanes": r"v_readfirstlane",
     "uniform_uses": r"t?buffer_(?:load|store|atomic)_|image_|v_movrel|s_set_gpr_idx_on|s_swap_?pc",
     "calls": r"s_swap_?pc|s_call",
+    "instructions": rf"(?!{_SCHEDULING}|v_dual_)",
+    "dual_halves": r"v_dual_",
+    "scalar": rf"(?!{_SCHEDULING})s_",
+    "scalar_loads": r"s_(?:buffer_)?load_",
+    "arithmetic": _ARITHMETIC,
+    "packed_forms": rf"v_pk_(?:{_FUSED}|add|mul)_b?f(?:16|32)",
+    "multiplications": r"v_(?:mul_(?:lo|hi)_[ui]32(?!_[ui]24)|mad_(?:co_)?[ui]64_[ui]32)",
+    "shuffles": r"ds_(?:b?permute|swizzle)",
+    "addressing": r"v_(?:addc?_co_|lshl_add_u64|lshlrev_b64|add_nc_u64)",
     "stack": r"scratch_|buffer_(?:load|store)_",
     # Without optimization no instruction is shrunk from its long encoding.
     "long": r"v_(?:add|sub|mul|and|or|xor|lshlrev|lshrrev|ashrrev)_(?:co_|nc_)?[fbiu]32_e64",
@@ -95,15 +108,30 @@ _MNEMONICS = {
     "tuned": r"v_dual_|s_delay_alu",
     "moves": r"[sv]_(?:pk_)?mov_b(?:32|64)|v_(?:read|write)lane|v_accvgpr",
 }
-_WIDTHS = {r"dwordx4|b128": 16, r"dwordx3|b96": 12, r"dwordx2|b64": 8, r"short|[biu]16(?<!d16)": 2, r"byte|[biu]8": 1}
+_WIDTHS = {
+    r"dwordx16|b512": 64,
+    r"dwordx8|b256": 32,
+    r"dwordx4|b128": 16,
+    r"dwordx3|b96": 12,
+    r"dwordx2|b64": 8,
+    r"short|[biu]16(?<!d16)": 2,
+    r"byte|[biu]8": 1,
+}
 
 # Constants that give a sequence away.
 DIVISION = "0x4f7ffffe"  # Just under 2**32, which scales the reciprocal of a 32-bit divisor.
 LONG_DIVISION = "0x5f7ffffc"  # Just under 2**64, which scales the reciprocal of a 64-bit divisor.
 PRECISE_ROOT = "0xf800000"  # 2**-96, under which a correctly rounded square root scales its input.
 
+# Vector accesses, and the waits until at most so many are in flight. A wait for LDS too has that in its high byte.
+LOADS_AND_WAITS = re.compile(
+    rf"\n\t(?:{_MEMORY}_(load|store)_|s_waitcnt vmcnt\((\d+)|s_wait_loadcnt(_dscnt)? (0x[0-9a-f]+))"
+)
+# Without those that a barrier brings for its workgroup.
+CACHE_FLUSH = re.compile(r"\t(?:buffer_(?:wb|inv|gl1_inv)|global_(?:wb|inv|wbinv) scope:SCOPE_(?:DEV|SYS))")
 SWAP = re.compile(rf"\t\w+_f?{_SWAP}")
-FLOATING_POINT = re.compile(r"[\t ][vs]_\w+_b?f(?:16|32|64)")
+NEXT_LANE = re.compile(r"\ts_(?:ff1|ctz)_i32")
+BUFFER_ACCESS = re.compile(r"\tbuffer_(?=load|store)")
 UNIFORM_USE = re.compile(rf"\t(?:{_MNEMONICS['uniform_uses']})")
 LANES_DONE = re.compile(r"\ts_xor_b(?:32|64) exec(?:_lo)?, exec|\ts_and(?:n2|_not1)_wrexec")
 # An instruction writes its first operand and reads the others, except for these. They match the start of its text.
@@ -118,12 +146,14 @@ UPDATES = re.compile(
 )
 MOVE = re.compile(r"v_(?:dual_|pk_)?mov_b|v_accvgpr_(?:read|write|mov)")
 LOAD = re.compile(r"\w+_(?:load|read|atomic)|image_")
+JUMPS = ("s_branch", "s_cbranch", "s_setpc", "s_set_pc", "s_endpgm", "s_code_end")
+CALLS_AND_ADDRESSES = ("s_swappc", "s_swap_pc", "s_call", "s_getpc", "s_get_pc")
 CALL = re.compile(r"s_swap_?pc|s_call")
 GET_PC = re.compile(r"s_get_?pc")
 SET_PC = re.compile(r"s_set_?pc")
 END = re.compile(r"s_endpgm|s_code_end")
 ALLOCATOR = re.compile(r"malloc|__ockl_dm_alloc|__llvm_omp_\w*_alloc|_Zn[wa]m")
-SCHEDULING = re.compile(r"s_(?:wait|nop|delay_alu|clause|code_end|set_inst_prefetch|inst_prefetch)")
+SCHEDULING = re.compile(_SCHEDULING)
 
 
 @cache
@@ -137,6 +167,14 @@ def meaning(mnemonic: str) -> dict[str, int]:
     counts = {name: 1 for name, pattern in _MNEMONICS.items() if re.match(pattern, mnemonic)}
     if "loads" in counts or "stores" in counts:
         counts["loaded_bytes" if "loads" in counts else "stored_bytes"] = width(mnemonic)
+    if "scalar_loads" in counts:
+        counts["scalar_bytes"] = width(mnemonic)
+    if re.match(r"ds_(?:read|write|load|store)", mnemonic):
+        counts["lds_bytes"] = width(mnemonic) * (2 if re.match(r"ds_[a-z]+_?2", mnemonic) else 1)
+    if operation := re.match(_ARITHMETIC, mnemonic):
+        values = 2 if "packed_forms" in counts else 1
+        counts["flops"] = values * (2 if operation[1] else 1)
+        counts["fused_forms"] = values if operation[1] else 0
     return counts
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.loops import LoopChange
+
 
 class Function(Struct, frozen=True, omit_defaults=True, gc=False):
     """One function of a kernel's call tree."""
@@ -36,6 +38,7 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     precise_math: int = 0  # Those that go by the correctly rounded sequence.
     special: int = 0  # Exponentials, logarithms, sines and cosines.
     math_loops: int = 0  # Loops that compute with floating-point values, or compare them.
+    loop_spills: int | None = None  # Spills and reloads in the loop that has most. None where there is no loop.
 
     loads: int = 0  # Through global and flat addresses.
     loaded_bytes: int = 0
@@ -60,11 +63,12 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
         return len(self.functions) + self.more_functions
 
 
-class CodeChange(Struct, frozen=True, gc=False):
+class CodeChange(Struct, frozen=True, omit_defaults=True, gc=False):
     """A kernel whose code, or whose callees' code, differs between the sides."""
 
     base: Facts
     head: Facts
+    loops: tuple[LoopChange, ...] = ()  # What adds most comes first.
 
 
 Obstacle = Literal["no-disassembler", "disassembler-failed", "unknown-target", "saved-scan", "objects-lost", "budget"]

@@ -62,6 +62,10 @@ def _fact(name: str) -> Degree:
     return lambda pair: count(pair.code.head) if pair.code else 0
 
 
+def _loop_cost(pair: Pair) -> int:
+    return sum(loop.percent for loop in pair.code.loops) + (pair.code.head.loop_spills or 0) if pair.code else 0
+
+
 def _code_size(pair: Pair) -> int:
     """All that can be said of code that was not judged."""
     return pair.kernel.code_size or 0
@@ -82,6 +86,7 @@ _ROWS = (
     Kind("callee-regressed", "fail", "breaches", wide=True, graded_as="regression", suffix="through one function"),
     Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none"),
     Kind("shared-registers", "warn", "breaches", wide=True, symptom=True, rows="none"),
+    Kind("waves-lost", "warn", "breaches", "A GPU kernel runs fewer waves", wide=True, symptom=True),
     Kind("regression", "fail", "breaches", rows="table"),
     Kind("over-budget", "fail", "breaches", "A GPU kernel is over budget"),
     Kind("base-build-failed", "warn", "totals", caveat=True, always=True),
@@ -92,6 +97,7 @@ _ROWS = (
     Kind("target-set-changed", "warn", "subject", wide=True, rows="none"),
     _counted_in_code("unoptimized", "unoptimized_size", "GPU code is no longer optimized"),
     Kind("execution-mode", "warn", "subject", "A GPU kernel runs with less parallelism", cause=True, symptom=True),
+    Kind("less-parallel", "warn", "subject", "A GPU kernel runs fewer iterations at once", cause=True, symptom=True),
     Kind(
         "launch-bounds",
         "warn",
@@ -101,6 +107,7 @@ _ROWS = (
         symptom=True,
         columns=("wave_size", "max_workgroup"),
     ),
+    Kind("data-movement", "warn", "subject", "A GPU kernel's launch copies more data"),
     _in_code("code-vanished", "subject", "A GPU kernel lost its body", "code.code_size", "code_size"),
     _in_code("device-heap", "subject", "A GPU kernel now allocates memory", "code.allocates", "uses_heap"),
     Kind("host-call", "warn", "subject", "A GPU kernel now calls the host", cause=True, columns=("calls_host",)),
@@ -113,6 +120,8 @@ _ROWS = (
     _counted_in_code("narrow-access", "loads", "Wide loads became narrow"),
     _counted_in_code("call-not-inlined", "function_count", "A function is no longer inlined"),
     _counted_in_code("waterfall-loop", "waterfalls", "A wave now loops over its lanes"),
+    _in_code("strided-access", "subject", "Memory accesses became strided"),
+    _in_code("bank-conflicts", "subject", "LDS accesses now share banks"),
     Kind("heavy-new-kernel", "warn", "subject", "A new GPU kernel is heavy"),
     Kind("loop-serialized", "warn", "subject", "A loop is no longer parallel"),
     Kind("flag-missing-in-project", "warn", "subject", "The project ships its kernels without the stabilizing flag"),
@@ -123,6 +132,7 @@ _ROWS = (
     Kind("edit-without-effect", "warn", "subject", "The build compiled another copy of an edited file", caveat=True),
     Kind("unstable-build", "warn", "breaches"),
     Kind("conditional-parallel", "advice", "subject", "An `if` clause moved other GPU kernels", cause=True),
+    _in_code("loop-cost", _loop_cost, "A loop does the same work at a higher cost"),
     Kind(
         "code-grew",
         "advice",

@@ -38,7 +38,7 @@ INTERRUPTED = 130
 
 
 class Diagnostic(Struct, frozen=True):
-    """A compiler's warning that loops were serialized."""
+    """A compiler's warning that loops were serialized, or not unrolled."""
 
     file: str | None
     line: int | None
@@ -71,6 +71,7 @@ class Side(Struct, frozen=True):
     cached: bool = False
     logged: Failure | None = None  # An error in the log of a build that exited 0 all the same.
     incremental: bool = False  # It was built in a kept checkout.
+    not_unrolled: tuple[Diagnostic, ...] = ()
 
 
 class Stabilize(Struct, frozen=True, omit_defaults=True):
@@ -86,7 +87,7 @@ class FlagChange(Struct, frozen=True):
 
     flag: str
     dropped: bool
-    file: str
+    file: str = ""  # Empty where only the compilers' record shows it.
     line: int | None = None  # In head.
 
 

@@ -84,6 +84,13 @@ class TextBranch(Struct, frozen=True, array_like=True):
     may_be_compiled: bool
 
 
+class FlagSet(Struct, frozen=True, array_like=True):
+    """The options that shape device code, as the compiler's front end was given them for some sources."""
+
+    flags: frozenset[str]
+    sources: tuple[str, ...]
+
+
 class CompilerEvidence(Struct, frozen=True):
     """What one build's compilers read and generated. Paths in the checkout are relative to its top."""
 
@@ -94,6 +101,7 @@ class CompilerEvidence(Struct, frozen=True):
     options: dict[str, int]  # The digest of the device commands for each source, and of the links under "".
     outside: dict[str, int]  # The digest of each compiler and header outside the checkout, by that of its path.
     bitcode: dict[str, dict[str, int]]  # The digest of each OpenMP kernel's call tree, by processor and symbol.
+    flags: tuple[FlagSet, ...] = ()
 
 
 class SourceGraph(Struct, frozen=True):

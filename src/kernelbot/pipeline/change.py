@@ -54,7 +54,7 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
     runtime = runtime_kernels.edited(plan.workspace.store, plan.change.files, new, head.snapshot)
     return replace(
         known,
-        flag_changes=files.flag_changes(),
+        flag_changes=files.flag_changes() or _recorded_flag_changes(base, head),
         missing_binaries=missing,
         runtime_sources=runtime,
         read_elsewhere=copies.read_elsewhere(plan.workspace.store, plan.change.files, head),
@@ -72,6 +72,21 @@ def gate(plan: Plan, base: Measurement) -> Gate:
     dropped = [pattern for pattern in base.unmatched if pattern not in plan.effective.head.binaries]
     repairs = tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
     return plan.gate._replace(repairs=plan.gate.repairs + repairs)
+
+
+def _recorded_flag_changes(base: Measurement, head: Measurement) -> tuple[FlagChange, ...]:
+    """What no build file spells out, as with another build type or a script. Only sources of both sides count."""
+    before, after = _flags_by_source(base), _flags_by_source(head)
+    sets = {(before[source], after[source]) for source in before.keys() & after.keys()}
+    dropped = sorted({flag for old, new in sets for flag in old - new})
+    added = sorted({flag for old, new in sets for flag in new - old})
+    changes = [*(FlagChange(flag, True) for flag in dropped), *(FlagChange(flag, False) for flag in added)]
+    return tuple(changes[:_MOST_FLAGS])
+
+
+def _flags_by_source(side: Measurement) -> dict[str, frozenset[str]]:
+    evidence = side.snapshot.graph.evidence if side.snapshot.graph else None
+    return {source: one.flags for one in evidence.flags for source in one.sources} if evidence else {}
 
 
 class _BuildFiles:

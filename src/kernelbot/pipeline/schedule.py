@@ -166,7 +166,7 @@ def _doubt(known: Outcomes, base: Measurement) -> str | None:
         return "The cached base lacks kernels in a binary where head has some."
     if base.outside is None and head.checksum not in base.refreshed_for and not change.is_opaque and _fails(result):
         return "A kernel fails against the cached base, and no compiler recorded what that base read."
-    if result.flag_changes or change.name in base.refreshed_for:
+    if any(flag.file for flag in result.flag_changes) or change.name in base.refreshed_for:
         return None
     edited = {pair.edited for pair in _moved(result)}
     came_or_went = not all(pair.base and pair.head for pair in result.pairs)

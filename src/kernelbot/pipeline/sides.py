@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kernelbot import isa
 from kernelbot.binary.objects import CodeObjects
+from kernelbot.builds.logs import NOT_UNROLLED
 from kernelbot.builds.recipe import Measurement
 from kernelbot.compare import profile
 from kernelbot.compare.judge import judge
@@ -65,11 +66,13 @@ def pair(sides: Sides, gate: Gate) -> list[Pair]:
 
 
 def _described(side: Side, measurement: Measurement) -> Side:
+    not_unrolled = tuple(warning for warning in measurement.serialized if warning.message.startswith(NOT_UNROLLED))
     return replace(
         side,
         binaries=measurement.snapshot.binaries,
         failure=measurement.failure,
-        serialized=measurement.serialized,
+        serialized=tuple(warning for warning in measurement.serialized if warning not in not_unrolled),
+        not_unrolled=not_unrolled,
         project_flag=measurement.project_flag,
         cached=measurement.cached,
         logged=measurement.logged,

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
@@ -13,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from kernelbot.model.paths import BUILD_FILE, DOCUMENT
 from kernelbot.model.record import Compilation, CompilerRecord
 from kernelbot.model.snapshot import Kernel, needs_the_flag
-from kernelbot.model.source import CompilerEvidence, TextBranch
+from kernelbot.model.source import CompilerEvidence, FlagSet, TextBranch
 from kernelbot.source.bitcode import call_tree_digests
 from kernelbot.source.files import Files, is_source, storable
 
@@ -27,6 +28,8 @@ _FOREIGN = frozenset({
     "_MSC_VER", "_WIN32",
 })  # fmt: skip
 _PREDEFINED = re.compile(r"_|(linux|unix|true)$")
+_SHAPES_CODE = re.compile(r"-(?!f(?:message|(?:color-)?diagnostics|error)|main-file|mllvm)(?:[Ofm]|vectorize)[^/]*")
+_SIZE_MACRO = re.compile(r"(?!\w*(?:VERSION|BUILD|COMMIT|REV|DATE|TIME))\w+=\d{1,6}", re.IGNORECASE)
 
 
 def compiler_evidence(files: Files, record: CompilerRecord, kernels: Sequence[Kernel]) -> CompilerEvidence | None:
@@ -60,6 +63,7 @@ def compiler_evidence(files: Files, record: CompilerRecord, kernels: Sequence[Ke
         options=_options(files, device, record),
         outside={f"{_digest_of([path]):x}": digest for path, digest in outside.items()},
         bitcode=_bitcode(files, record) if any(map(needs_the_flag, kernels)) else {},
+        flags=_flag_sets(files, device),
     )
 
 
@@ -144,6 +148,28 @@ def _options(files: Files, compilations: Sequence[Compilation], record: Compiler
         commands[storable(files.inside(one.source) or one.source)].add(" ".join([*_lasting(one.arguments), *folders]))
     commands[""] = {word for link in record.links for word in _lasting(link.arguments) if word.startswith("-")}
     return {source: _digest_of(sorted(lines)) for source, lines in commands.items()}
+
+
+def _flag_sets(files: Files, compilations: Sequence[Compilation]) -> tuple[FlagSet, ...]:
+    flags: dict[str, set[str]] = defaultdict(set)
+    for one in compilations:
+        if source := files.inside(one.source):
+            flags[source].update(_flags(one.arguments))
+    sources = defaultdict(list)
+    for source, its in sorted(flags.items()):
+        sources[frozenset(its)].append(source)
+    return tuple(FlagSet(its, tuple(paths)) for its, paths in sources.items())
+
+
+def _flags(arguments: Sequence[str]) -> Iterator[str]:
+    """A macro's value is left out where it may be new in each commit, as a version is."""
+    for before, word in pairwise(arguments):
+        if before == "-mllvm":
+            yield f"-mllvm {word}"
+        elif before in ("-D", "-U"):
+            yield before + (word if _SIZE_MACRO.fullmatch(word) else word.partition("=")[0])
+        elif _SHAPES_CODE.fullmatch(word):
+            yield word
 
 
 def _lasting(arguments: Sequence[str]) -> Iterator[str]:

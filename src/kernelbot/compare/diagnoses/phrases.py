@@ -105,7 +105,10 @@ def flags_changed(changes: Sequence[FlagChange], pattern: str = "") -> str | Non
         for verb, dropped in (("now passes", False), ("no longer passes", True))
         if any(change.dropped is dropped for change in chosen)
     ]
-    return f"The build {', and '.join(parts)} ({place(chosen[0].file, chosen[0].line)})." if chosen else None
+    if not chosen:
+        return None
+    where = place(chosen[0].file, chosen[0].line) or "by the compiler's own record"
+    return f"The build {', and '.join(parts)} ({where})."
 
 
 def sentences(*parts: str | None) -> str:

@@ -22,6 +22,8 @@ from kernelbot.model.text import code, counted
 
 Language = Literal["fortran", "openmp", "hip"]
 
+ANY_FINDING = "any finding"
+
 _UNREAD = Facts()
 _MOST_CAUSES = 3  # For one symptom. The last finding takes the rest.
 _MOST_FOR_A_COMPILER = 3  # Warnings. Its further symptoms are advice.
@@ -103,6 +105,8 @@ class Sign(NamedTuple):
     seen: str  # Continues a sentence that starts with the kernel's name.
     fix: str
     meant: bool = False  # It looks like work that the author added, so it is only advice.
+    file: str | None = None  # Where it shows, if that is known better than the kernel's own place.
+    line: int | None = None
 
 
 Detector = Callable[[Change], Sign | None]
@@ -129,6 +133,7 @@ class _Symptom(NamedTuple):
     dropped: str
     added: str
     follows: tuple[str, ...]
+    any_flag: bool
 
     def flags_among(self, changes: Sequence[FlagChange]) -> tuple[FlagChange, ...]:
         """A flag that gave way to one of its like, as `-O2` to `-O3`, explains nothing."""
@@ -145,17 +150,17 @@ _SYMPTOMS: dict[str, _Symptom] = {}
 
 
 def symptom(
-    code: str, noun: str, *, dropped: str = "", added: str = "", follows: tuple[str, ...] = ()
+    code: str, noun: str, *, dropped: str = "", added: str = "", follows: tuple[str, ...] = (), any_flag: bool = False
 ) -> Callable[[Detector], Detector]:
-    """`dropped` and `added` match the flags that are known to give it.
+    """`dropped` and `added` match the flags that are known to give it. With `any_flag`, all that changed are named.
 
     It `follows` from the findings that bring such code with them, and is not reported for a kernel that has one.
-    Among them, "runtime" stands for more of the OpenMP runtime.
+    Among them, "runtime" stands for more of the OpenMP runtime, and `ANY_FINDING` for a breach or an earlier finding.
     """
 
     def register(detect: Detector) -> Detector:
         causes = () if code == "unoptimized" else ("unoptimized", *follows)
-        _SYMPTOMS[code] = _Symptom(code, detect, noun, dropped, added, causes)
+        _SYMPTOMS[code] = _Symptom(code, detect, noun, dropped, added, causes, any_flag)
         diagnosis(code)(partial(_notes, _SYMPTOMS[code]))
         return detect
 
@@ -204,6 +209,8 @@ def _notes(symptom: _Symptom, survey: Survey) -> Iterator[Note]:
             told[_MOST_CAUSES - 1 :] = [(_Culprit(), [hit for _, its in told[_MOST_CAUSES - 1 :] for hit in its])]
         for culprit, its_hits in told:
             note = _note(symptom, culprit, its_hits, _other_symptoms(symptom, sharing(culprit)))
+            if symptom.any_flag and not culprit.flags:
+                note = note._replace(message=sentences(note.message, flags_changed(survey.comparison.flag_changes)))
             yield note._replace(severity="advice") if meant or _is_one_too_many(symptom, survey) else note
 
 
@@ -212,8 +219,12 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[_Hit]:
     hits = []
     added = cache(partial(_added_size, survey))
     flags = symptom.flags_among(survey.comparison.flag_changes)
+    yields = ANY_FINDING in symptom.follows and not _fails(symptom, survey)
+    named = _named(symptom, survey) if yields else set()
     for at in survey.recoded:
         pair = survey.pairs[at]
+        if at in named or (yields and pair.breaches):
+            continue
         assert pair.base
         assert pair.head
         # Most of a large library is past the budget, and then only these traits can show anything.
@@ -228,6 +239,12 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[_Hit]:
         if not survey.ignores(at) and not _is_explained(symptom, change, survey):
             hits.append(_Hit(at, change, sign))
     return sorted(hits, key=lambda hit: (-(hit.change.pair.share or 0), -hit.change.base.code_size))
+
+
+def _named(symptom: _Symptom, survey: Survey) -> set[int]:
+    """The pairs of the findings so far, but for the symptom's own."""
+    others = (one for one in survey.findings if (one.code, one.subject) != (symptom.code, symptom.noun))
+    return {at for finding in others for at in finding.pairs}
 
 
 def _by_culprit(hits: Sequence[_Hit], flag_changes: tuple[FlagChange, ...]) -> dict[_Culprit, list[_Hit]]:
@@ -335,7 +352,7 @@ def _note(symptom: _Symptom, culprit: _Culprit, hits: Sequence[_Hit], others: di
         )
         parts.append(f"With that also came {listed(effects)}.")
     every = [*hits, *(hit for its_hits in others.values() for hit in its_hits)]
-    where = culprit.edit or kernel
+    where = first.sign if first.sign.file and first.sign.line else culprit.edit or kernel
     return Note(
         sentences(*parts),
         _fix(culprit, first),
