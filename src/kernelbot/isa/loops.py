@@ -169,7 +169,10 @@ def _in_family(old: list[Nest], new: list[Nest], traffic: _Traffic) -> Iterator[
         old = old[-len(new) :]
     for base, head in zip(old, new, strict=False):
         before, after = sum(traffic(base)), sum(traffic(head))
-        if (most := max(before, after)) % min(before, after) == 0:
+        most = max(before, after)
+        # Any two loops that only read, or only write, are in proportion.
+        is_distinct = sum(map(bool, (*traffic(base), base.counts["flops"]))) > 1
+        if most % min(before, after) == 0 and (is_distinct or (before == after and len(old) == len(new))):
             yield _Partners(base, head, most // before, most // after)
 
 

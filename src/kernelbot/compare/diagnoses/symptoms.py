@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from kernelbot.compare.diagnoses import Note, diagnosis
@@ -219,11 +220,10 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[_Hit]:
     hits = []
     added = cache(partial(_added_size, survey))
     flags = symptom.flags_among(survey.comparison.flag_changes)
-    yields = ANY_FINDING in symptom.follows and not _fails(symptom, survey)
-    named = _named(symptom, survey) if yields else set()
+    named = _named(symptom, survey) if ANY_FINDING in symptom.follows and not _fails(symptom, survey) else set()
     for at in survey.recoded:
         pair = survey.pairs[at]
-        if at in named or (yields and pair.breaches):
+        if pair.kernel.symbol in named:
             continue
         assert pair.base
         assert pair.head
@@ -241,10 +241,11 @@ def _hits(symptom: _Symptom, survey: Survey) -> list[_Hit]:
     return sorted(hits, key=lambda hit: (-(hit.change.pair.share or 0), -hit.change.base.code_size))
 
 
-def _named(symptom: _Symptom, survey: Survey) -> set[int]:
-    """The pairs of the findings so far, but for the symptom's own."""
+def _named(symptom: _Symptom, survey: Survey) -> set[str]:
+    """The kernels that break the policy or are in another finding so far, on any target."""
     others = (one for one in survey.findings if (one.code, one.subject) != (symptom.code, symptom.noun))
-    return {at for finding in others for at in finding.pairs}
+    breaking = (at for at, pair in enumerate(survey.pairs) if pair.breaches)
+    return {survey.pairs[at].kernel.symbol for at in chain(breaking, *(finding.pairs for finding in others))}
 
 
 def _by_culprit(hits: Sequence[_Hit], flag_changes: tuple[FlagChange, ...]) -> dict[_Culprit, list[_Hit]]:
