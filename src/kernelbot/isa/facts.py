@@ -132,7 +132,7 @@ def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
     short_divisions = min(divisions, max(truncations - long_divisions, 0))
     counts["single"] += counts["packed"] - 2 * divisions - 2 * short_divisions - 6 * long_divisions
     counts["comparisons"] -= short_divisions
-    counts["divisions"] = divisions + long_divisions
+    counts["divisions"] = max(divisions, long_divisions)  # A long one tries a short one first.
     counts["flops"] -= divisions + 2 * short_divisions + 8 * long_divisions
     precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0
     fast_divisions = max(approximations - long_divisions, 0)
@@ -152,9 +152,8 @@ def _own_loops(flow: Flow, counts: Counter[str]) -> list[Loop]:
     """The loops of the source. Those that the compiler makes of a single operation go into `counts`."""
     own, retried = [], set[int]()
     for loop in flow.loops:
-        if counts["swaps"]:
-            swaps = {at for block in loop.blocks for at in flow.blocks[block] if spellings.SWAP.match(flow.lines[at])}
-            retried |= swaps
+        for block in loop.blocks if counts["swaps"] else ():
+            retried.update(at for at in flow.blocks[block] if spellings.SWAP.match(flow.lines[at]))
         text = flow.text_of(loop.blocks) if len(loop.blocks) == 1 else ""
         if counts["first_lanes"] and _is_waterfall(text):
             counts["waterfalls"] += 1

@@ -1,6 +1,6 @@
 """How control flows through one function: its blocks, its loops and its calls."""
 
-from bisect import bisect_left
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +13,7 @@ from kernelbot.isa.instructions import Instruction
 _LONG_BRANCH = 8  # The most instructions from its `s_getpc_b64` to the jump.
 _ADDRESS = "// "  # Follows an instruction's text in its line.
 _DIGITS = 12
+_ADDRESSES = re.compile(rf"{_ADDRESS}([0-9A-F]{{{_DIGITS}}})")
 
 
 class Loop(NamedTuple):
@@ -24,17 +25,16 @@ class Loop(NamedTuple):
 class Flow:
     """Instructions and blocks are known by their positions, and the function starts with block 0.
 
-    A comparison makes one for each of millions of lines' functions, so only the lines that jump are parsed at first.
+    A comparison reads millions of lines, so only those that jump are parsed until `instructions` is asked for.
     """
 
     def __init__(self, listing: str, long_branches: Mapping[int, int]) -> None:
         """`long_branches` has what the `s_getpc_b64` of each leads to. Both count from the function's start."""
         self.lines = [line for line in listing.split("\n") if _ADDRESS in line]
-        self._start = _address(self.lines[0]) if self.lines else 0
-        jumps = {
-            at: [to for offset in offsets if (to := self._position(self._start + offset)) is not None]
-            for at, offsets in self._jumps(long_branches)
-        }
+        addresses = _ADDRESSES.findall(listing)
+        self._start = int(addresses[0], 16) if addresses else 0
+        self._positions = dict(zip(addresses, range(len(self.lines)), strict=False))
+        jumps = dict(self._jumps(long_branches))
         starts = {0, len(self.lines), *(at + 1 for at in jumps), *(to for each in jumps.values() for to in each)}
         self.blocks = [range(start, end) for start, end in pairwise(sorted(starts))]
         numbers = {block.start: number for number, block in enumerate(self.blocks)}
@@ -48,7 +48,8 @@ class Flow:
 
     def position_in(self, listing: str, character: int) -> int:
         """Of the instruction whose line starts at that character of the listing."""
-        return self._position(_address(listing[character : listing.find(_ADDRESS, character) + 2 * _DIGITS])) or 0
+        address = _ADDRESSES.search(listing, character)
+        return self._positions[address[1]] if address else 0
 
     def text_of(self, blocks: Iterable[int]) -> str:
         """Their lines of the listing."""
@@ -59,22 +60,23 @@ class Flow:
         text, _, rest = line.partition(_ADDRESS)
         return Instruction(int(rest[:_DIGITS], 16) - self._start, text.strip())
 
-    def _position(self, address: int) -> int | None:
-        at = bisect_left(self.lines, address, key=_address)
-        return at if at < len(self.lines) and _address(self.lines[at]) == address else None
+    def _at(self, offsets: Iterable[int]) -> list[int]:
+        """The positions of those where an instruction starts."""
+        positions = (self._positions.get(f"{self._start + offset:0{_DIGITS}X}") for offset in offsets)
+        return [at for at in positions if at is not None]
 
     def _starting_with(self, starts: tuple[str, ...]) -> Iterator[tuple[int, Instruction]]:
         return ((at, self._instruction(line)) for at, line in enumerate(self.lines) if line.startswith(starts, 1))
 
     def _jumps(self, long_branches: Mapping[int, int]) -> Iterator[tuple[int, list[int]]]:
-        """Each instruction that ends a block, and the offsets that it may go on with, the next one first."""
+        """Each instruction that ends a block, and those that it may go on with, the next one first."""
         for at, instruction in self._starting_with(spellings.JUMPS):
             if (target := instruction.branch_target) is not None:
                 is_conditional = instruction.text.startswith("s_cbranch")
-                yield at, [instruction.offset + 4, target] if is_conditional else [target]
+                yield at, [at + 1] * is_conditional + self._at([target])
             elif spellings.SET_PC.match(instruction.text):
                 before = map(self._instruction, self.lines[max(at - _LONG_BRANCH, 0) : at])
-                yield at, [long_branches[each.offset] for each in before if each.offset in long_branches][-1:]
+                yield at, self._at(long_branches[each.offset] for each in before if each.offset in long_branches)[-1:]
             elif spellings.END.match(instruction.text):
                 yield at, []
 
@@ -149,10 +151,6 @@ class Flow:
         to_latch = _reached(latches, self.predecessors, stop=header)
         # Where a loop has a second way in, going backwards alone would leave it.
         return frozenset(to_latch & _reached([header], self.successors) if 0 in to_latch else to_latch)
-
-
-def _address(line: str) -> int:
-    return int(line.partition(_ADDRESS)[2][:_DIGITS], 16)
 
 
 def _reached(starts: list[int], edges: Sequence[Sequence[int]], stop: int | None = None) -> set[int]:

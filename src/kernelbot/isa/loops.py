@@ -88,7 +88,7 @@ def costlier(base: Nest, head: Nest) -> tuple[LoopChange, ...]:
     def added(pair: _Partners) -> float:
         return pair.growth * (1 if pair.base is base else _weight(pair.base))
 
-    paired = [pair for pair in _paired(base, head) if _is_comparable(pair)]
+    paired = [pair for pair in _paired(base, head) if pair.growth and _is_comparable(pair)]
     net = sum(map(added, paired))
     # Work that only moved is made up for in another loop.
     grown = [
@@ -200,6 +200,8 @@ def _is_comparable(pair: _Partners) -> bool:
         return False
     if not (base.inner or head.inner):
         return True
+    if base_passes != head_passes or len(base.loops) != len(head.loops):
+        return False
     old, new = (sorted((_vector_traffic(loop), loop.counts["flops"]) for loop in side.loops) for side in (base, head))
     cheaper = sum(loop.cost for loop in head.loops) * _LEAST_GROWTH < sum(loop.cost for loop in base.loops)
-    return base_passes == head_passes and old == new and not cheaper
+    return old == new and not cheaper

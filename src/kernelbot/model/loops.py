@@ -18,7 +18,7 @@ class CostClass(NamedTuple):
 
 # A cause comes before the classes that it brings along.
 COST_CLASSES = (
-    CostClass(
+    SPILLS := CostClass(
         "spills",
         "spills and reloads",
         8,
@@ -35,11 +35,11 @@ COST_CLASSES = (
     CostClass(
         "fences", "cache flushes", 20, "Fence once, outside the loop, and give its atomics relaxed order.", least=1
     ),
-    CostClass(
+    DIVISIONS := CostClass(
         "divisions",
         "integer divisions",
         20,
-        "A `/` or `%` by a value that is known only at run time is a long sequence, above all in 64 bits. "
+        "A `/` or `%` by a value that is known only at run time is a long sequence, above all in `long` or `size_t`. "
         "Make the divisor a constant, or divide once and carry the result along.",
         "A `/` or `mod` by a value that is known only at run time is a long sequence, above all in `integer(8)`. "
         "Make the divisor a `parameter`, or divide once and carry the result along.",

@@ -7,7 +7,7 @@ from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import kernels_at, listed
 from kernelbot.compare.diagnoses.symptoms import ANY_FINDING, Change, Sign, symptom
 from kernelbot.compare.survey import Survey
-from kernelbot.model.loops import COST_CLASSES, CostClass, LoopChange, cost
+from kernelbot.model.loops import COST_CLASSES, SPILLS, CostClass, LoopChange, cost
 from kernelbot.model.result import Diagnostic
 from kernelbot.model.text import counted, place
 
@@ -20,8 +20,6 @@ _CLASS_PART = 0.15  # Of what the loop gained.
 _MOST_CLASSES = 2
 _LEAST_SPILLS = 4
 _CERTAIN_UNROLLING = 4
-
-_SPILLS = COST_CLASSES[0]
 
 
 @diagnosis("loop-cost")
@@ -44,8 +42,8 @@ def not_unrolled(survey: Survey) -> Iterator[Note]:
         message = f"The compiler refuses to unroll {counted(more, 'more loop')} than in the base, among {places}."
     yield Note(
         message,
-        "`#pragma unroll` needs a trip count that is known when compiling. Make the bound a constant or a template "
-        "argument, or drop the pragma.",
+        "Most often its trip count is not known when compiling, or its body is too large. Make the bound a constant or "
+        "a template argument, or drop the `#pragma unroll`.",
         subject="not unrolled",
         pairs=positions,
         file=new[0].file,
@@ -58,7 +56,7 @@ def not_unrolled(survey: Survey) -> Iterator[Note]:
 def loop_cost(change: Change) -> Sign | None:
     before, after = change.base.loop_spills, change.head.loop_spills or 0
     if before == 0 and after >= _LEAST_SPILLS:
-        return Sign(f"now spills inside a loop: 0 → {after:,} {_SPILLS.noun} in each pass", _SPILLS.fix)
+        return Sign(f"now spills inside a loop: 0 → {after:,} {SPILLS.noun} in each pass", SPILLS.fix)
     signs = (_sign(change, loop) for loop in (change.pair.code.loops if change.pair.code else ()))
     return next(filter(None, signs), None)
 
@@ -82,9 +80,9 @@ def _kernels_around(survey: Survey, warning: Diagnostic) -> list[int]:
 def _sign(change: Change, loop: LoopChange) -> Sign | None:
     is_slower = bool(change.pair.time and change.pair.time.status == "slower")
     is_clear = cost(loop.head) >= _GROWTH * cost(loop.base) and loop.percent >= _PERCENT_TO_ADVISE
-    if not (is_clear or is_slower) or not (change.imposed or _is_the_same_loop(loop)):
+    if not (is_clear or is_slower) or not (change.imposed or _is_the_same_work(change, loop)):
         return None
-    rows = [row for row in COST_CLASSES if _has_grown(row, loop, change)][:_MOST_CLASSES]
+    rows = [row for row in COST_CLASSES if _has_grown(row, loop)][:_MOST_CLASSES]
     before, after = loop.base.get("instructions", 0), loop.head.get("instructions", 0)
     if not rows and after < before * (
         1.1 if is_slower else _INSTRUCTIONS_IF_UNEDITED if change.imposed else _INSTRUCTIONS
@@ -103,8 +101,10 @@ def _sign(change: Change, loop: LoopChange) -> Sign | None:
     return Sign(seen, fix, meant=not (change.imposed and is_clear and loop.percent >= _PERCENT_TO_WARN))
 
 
-def _is_the_same_loop(loop: LoopChange) -> bool:
+def _is_the_same_work(change: Change, loop: LoopChange) -> bool:
     """An edit that halves what a loop reads, or doubles it, looks much like a change in its unrolling."""
+    if "atomics" in loop.head and not (change.base.atomics or change.base.swap_loops):  # A kernel's first is new work.
+        return False
     passes = max(loop.base_passes, loop.head_passes, loop.head.get("trips", 1))
     if passes == 1:
         return True
@@ -117,14 +117,12 @@ def _has_equal_flops(loop: LoopChange) -> bool:
     return abs(after - before) * 10 <= before
 
 
-def _has_grown(row: CostClass, loop: LoopChange, change: Change) -> bool:
+def _has_grown(row: CostClass, loop: LoopChange) -> bool:
     before, after = loop.base.get(row.key, 0), loop.head.get(row.key, 0)
     if row.gives_way_to:
         if loop.head.get(row.gives_way_to, 0) <= loop.base.get(row.gives_way_to, 0) or not _has_equal_flops(loop):
             return False
         before, after = after, before
-    if row.key == "atomics" and not (change.imposed or change.base.atomics or change.base.swap_loops):
-        return False  # A kernel's first atomic is new work.
     added = after - before
     gained = cost(loop.head) - cost(loop.base)
     return added >= row.least and after >= _CLASS_GROWTH * before and added * row.slots >= _CLASS_PART * gained

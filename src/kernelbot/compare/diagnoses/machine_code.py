@@ -6,6 +6,7 @@ from kernelbot.compare.diagnoses.phrases import kernel_names, listed
 from kernelbot.compare.diagnoses.symptoms import Change, Sign, symptom
 from kernelbot.model import symbols
 from kernelbot.model.code import Facts, Function
+from kernelbot.model.loops import DIVISIONS
 from kernelbot.model.snapshot import LONGEST_STUB
 from kernelbot.model.text import counted
 
@@ -107,11 +108,8 @@ def code_grew(change: Change) -> Sign | None:
         return None
     grown = f"has {head.code_size / base.code_size:.1f} times the code, {base.code_size:,} → {head.code_size:,} B,"
     if same_work and head.work >= 2 * base.work:
-        wide = change.in_language(fortran="`integer(8)`", hip="`long` or `size_t`")
-        return Sign(
-            f"{grown} all for integer work",
-            f"Look for a division or a remainder that is new, or that is now in {wide}: each is a long sequence.",
-        )
+        fix = change.in_language(fortran=DIVISIONS.fix_in_fortran or DIVISIONS.fix, hip=DIVISIONS.fix)
+        return Sign(f"{grown} all for integer work", f"Look for a division that is new, or wider. {fix}")
     more = {"floating-point operations": (_arithmetic(base), _arithmetic(head)), "loads": (base.loads, head.loads)}
     counts = listed(f"{old:,} → {new:,} {noun}" for noun, (old, new) in more.items() if new > old)
     return Sign(
