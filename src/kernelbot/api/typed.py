@@ -24,6 +24,7 @@ class KernelDict(TypedDict):
     wave_size: NotRequired[int]
     max_workgroup: NotRequired[int]
     execution_mode: NotRequired[str]
+    launches: NotRequired[list[dict[str, Any]]]
 
 
 class ScanDict(TypedDict):
@@ -51,6 +52,7 @@ class PairDict(TypedDict):
     explained_by: NotRequired[str]
     origin: NotRequired[str]
     time: NotRequired[TimeDict]
+    waves: NotRequired[dict[str, Any]]
 
 
 class FindingDict(TypedDict):

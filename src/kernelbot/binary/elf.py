@@ -10,7 +10,7 @@ from kernelbot.binary.span import Span
 MAGIC = b"\x7fELF"
 ELF64 = MAGIC + b"\x02\x01"  # And little-endian.
 OS_AMDHSA = 64
-EM_CUDA, EM_AMDGPU = 190, 224
+EM_X86_64, EM_CUDA, EM_AMDGPU = 62, 190, 224
 PROGBITS, SYMTAB, RELA, NOTE, NOBITS, DYNSYM = 1, 2, 4, 7, 8, 11
 ALLOCATED, EXECUTABLE = 2, 4
 UNTYPED, OBJECT, FUNCTION, VERSION_2_KERNEL = 0, 1, 2, 10  # Of a symbol.

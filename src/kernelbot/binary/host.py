@@ -14,11 +14,12 @@ _OLD_ENTRY = Struct("<8xQQI4x")
 _OLD_NAME_AT = 8
 _RELOCATION = Struct("<Q4xIq")  # Place, symbol, addend.
 _OPENMP = 1
+_TABLES = (b"llvm_offload_entries", b"omp_offloading_entries")
 
 
 def registered(host: Elf) -> tuple[str, ...]:
     """Empty unless the whole table is understood, since a wrong name would fail a pull request."""
-    table = host.named(b"llvm_offload_entries", b"omp_offloading_entries")
+    table = host.named(*_TABLES)
     if not table or not host.linked or not (pointers := _name_pointers(table)):
         return ()
     # A position-independent binary keeps its pointers in relocations.
@@ -33,6 +34,12 @@ def registered(host: Elf) -> tuple[str, ...]:
     # Whether Cray's runtime needs every twin that it registers is not known.
     regions = (name for name in names if symbols.parse(name).inode is not None)
     return tuple(sorted(name for name in regions if symbols.CRAY_VARIANT not in name))
+
+
+def entries(host: Elf) -> list[tuple[int, int]]:
+    """For each kernel in the table, the places of the pointers to its region's ID and to its name."""
+    table = host.named(*_TABLES)
+    return [(place - 8, place) for place in _name_pointers(table)] if table else []
 
 
 def _name_pointers(table: Section) -> dict[int, int]:

@@ -6,8 +6,11 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kernelbot.binary import containers, elf, host, kpack, problems
 from kernelbot.binary.codeobject import CodeObject, Reader
@@ -16,7 +19,8 @@ from kernelbot.binary.elf import Elf
 from kernelbot.binary.problems import Unmeasured, Unreadable
 from kernelbot.binary.span import Span
 from kernelbot.model.errors import BadInput
-from kernelbot.model.snapshot import Binary, Kernel
+from kernelbot.model.launch import Launch
+from kernelbot.model.snapshot import Binary, Kernel, needs_the_flag
 from kernelbot.model.text import plain
 
 _ANY_TARGET = "@GFXARCH@"
@@ -128,6 +132,29 @@ def code_objects(path: Path) -> Iterator[Elf]:
                     yield found
                     found.span.release()
                     file.release()  # One compressed bundle can take hundreds of megabytes.
+
+
+def with_launches(contents: Contents, span: Span, budget: int) -> Contents:
+    """Each kernel with the launches that the host code of the file `span` has for it."""
+    launches = _launches(span, budget) if contents.kernels else {}
+    if not launches:
+        return contents
+    return contents._replace(kernels=[_launched(each, launches.get(each.symbol, ())) for each in contents.kernels])
+
+
+def _launched(kernel: Kernel, launches: tuple[Launch, ...]) -> Kernel:
+    if needs_the_flag(kernel) and (bound := kernel.max_workgroup):  # OpenMP's runtime obeys the bound.
+        launches = tuple(replace(each, workgroup=each.workgroup and min(each.workgroup, bound)) for each in launches)
+    return replace(kernel, launches=launches)
+
+
+def _launches(span: Span, budget: int) -> dict[str, tuple[Launch, ...]]:
+    linked = host_of(span)
+    if not (linked and linked.linked and linked.machine == elf.EM_X86_64 and find_spec("iced_x86")):
+        return {}
+    from kernelbot.binary import launches  # Its decoder takes a while to load, and is installed only on x86-64.
+
+    return launches.read(linked, budget)
 
 
 def _registered(span: Span, kernels: list[Kernel]) -> tuple[str, ...]:

@@ -21,6 +21,12 @@ from kernelbot.model.errors import BadInput
 from kernelbot.model.snapshot import Binary, Kernel, Snapshot
 from kernelbot.model.source import Region
 
+QUICK_HOST_CODE = 256 << 10
+"""The most bytes of launching functions that a scan reads in one binary. Each MiB takes about a second."""
+
+BUILT_HOST_CODE = 16 << 20
+"""The same after a build, which took far longer, and whose scan is kept."""
+
 _HEAD = 256
 _LFS_POINTER = b"version https://git-lfs."
 _PROGRAM_SUFFIXES = ("", ".x", ".exe", ".out")
@@ -40,10 +46,12 @@ def scan(
     root: Path | None = None,
     progress: Callable[[int, int], None] | None = None,
     fingerprints: bool = True,
+    host_code: int = QUICK_HOST_CODE,
 ) -> Snapshot:
     """Read binaries, folders and saved scans. `progress` is told the bytes done and their total.
 
-    Only a comparison needs `fingerprints`. Without them neither the machine code nor the hidden arguments are read.
+    Only a comparison needs `fingerprints`. Without them no machine code, hidden arguments or launches are read.
+    The launches of a binary that has more than `host_code` for them stay unknown.
     """
     files = [file for path in paths for file in _files(path, root)]
     files = _each_once(files) if len(paths) > 1 else files
@@ -65,7 +73,8 @@ def scan(
                 parts |= _parts_of(saved, file.path)
                 regions += saved.regions
             case Contents() as contents:
-                read[file] = parts[file.path] = contents
+                launched = reading.with_launches(contents, span, host_code) if fingerprints else contents
+                read[file] = parts[file.path] = launched
         done += file.size
         reached(0)
     _refuse_unmeasured(read)

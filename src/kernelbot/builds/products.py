@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.binary.containers import recognises
-from kernelbot.binary.scan import scan
+from kernelbot.binary.scan import BUILT_HOST_CODE, scan
 from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.git.workspace import BUILD_FOLDER_SIGNS, COMPILED, Checkout
 from kernelbot.model.errors import BadInput
@@ -168,7 +168,8 @@ def _try_own_binaries(own: Sequence[str], leftovers: Leftovers, *, expect_kernel
 
 def _scan(wanted: Sequence[str], leftovers: Leftovers) -> Snapshot:
     root = leftovers.root
-    snapshot = scan(sorted({path for pattern in wanted for path in _made(pattern, leftovers)}), root=root)
+    paths = sorted({path for pattern in wanted for path in _made(pattern, leftovers)})
+    snapshot = scan(paths, root=root, host_code=BUILT_HOST_CODE)
     old = {binary.path for binary in snapshot.binaries if _is_leftover(root / binary.path, leftovers)}
     if old and len(old) == len(snapshot.binaries):
         raise BadInput(_nothing_matches(wanted[0], root))

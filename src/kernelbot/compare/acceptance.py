@@ -13,7 +13,7 @@ from kernelbot.compare.timing import suspected, times_of
 from kernelbot.compare.verdict import verdict_of
 from kernelbot.model import symbols
 from kernelbot.model.findings import kind_of
-from kernelbot.model.metrics import METRICS, SCRATCH
+from kernelbot.model.metrics import METRICS, OCCUPANCY, SCRATCH
 from kernelbot.model.result import Acceptance, Figure, Finding, Pair, Result
 
 _MOST_NAMED = 200  # GitHub holds only so many figures, so a finding about more kernels is bound as a whole.
@@ -44,7 +44,9 @@ def accept(result: Result, acceptance: Acceptance | None) -> Result:
     if acceptance is None or result.verdict != "fail":
         return result
     limits, failures = _Limits(acceptance), _Failures(result)
-    waived = {at for at, owed in failures.breaches.items() if limits.cover(owed)}
+    waived = {
+        at for at, owed in failures.breaches.items() if limits.cover(owed) or limits.cover(failures.as_compiled(at))
+    }
     unwaived = failures.breaches.keys() - waived
 
     def is_accepted(finding: Finding) -> bool:
@@ -54,7 +56,10 @@ def accept(result: Result, acceptance: Acceptance | None) -> Result:
         # Releases up to 1.2 stored only the count.
         return limits.cover(failures.own_figures(finding)) or limits.cover([count, *filter(limits.has, [degree])])
 
-    pairs = [replace(pair, waiver="accepted") if at in waived else pair for at, pair in enumerate(result.pairs)]
+    pairs = [
+        replace(pair, waiver="accepted") if at in waived and blocks(pair) else pair
+        for at, pair in enumerate(result.pairs)
+    ]
     findings = tuple(replace(finding, accepted=is_accepted(finding)) for finding in result.findings)
     if not waived and not any(finding.accepted for finding in findings):
         return result
@@ -98,7 +103,13 @@ class _Failures:
         self._result = result
         self._pairs = pairs = result.pairs
         self.findings = [finding for finding in result.findings if _can_be_accepted(finding, result)]
-        blocking = [at for at, pair in enumerate(pairs) if blocks(pair)] if self.findings else []
+        # A slight fall fails only through a finding that the settings make grave, or along with larger ones.
+        graded = {at for finding in self.findings if kind_of(finding.code).worse == "breaches" for at in finding.pairs}
+        blocking = [
+            at
+            for at, pair in enumerate(pairs if self.findings else ())
+            if blocks(pair) or (pair.waiver == "slight" and at in graded)
+        ]
         named = [at for finding in self.findings if len(finding.pairs) <= _MOST_NAMED for at in finding.pairs]
         self._suspects = suspected(result) if self.findings else {}
         self._cleared = [at for at, pair in enumerate(pairs) if pair.waiver == "timed"] if self.findings else []
@@ -156,10 +167,19 @@ class _Failures:
         worse = kind_of(finding.code).worse
         return max(worse(self._pairs[at]), 1) if callable(worse) else 1
 
-    def _breaches(self, at: int) -> Iterator[Figure]:
+    def as_compiled(self, at: int) -> Iterator[Figure]:
+        """A pair's breaches as they are accepted while its launch is unknown, as it was up to release 1.2."""
         pair = self._pairs[at]
         for metric in (METRICS[key] for key in pair.breaches if key in METRICS):
             yield Figure(_digest(self._names[at]), pair.kernel.target, metric.key, int(metric.of(pair.kernel) or 0))
+
+    def _breaches(self, at: int) -> Iterator[Figure]:
+        waves = self._pairs[at].waves
+        for figure in self.as_compiled(at):
+            if figure.metric == OCCUPANCY.key and waves and not waves.losing_sizes:
+                yield replace(figure, subject=_digest(f"{self._names[at]} at its launch"), value=waves.head)
+            else:
+                yield figure
 
 
 def _can_be_accepted(finding: Finding, result: Result) -> bool:

@@ -96,7 +96,6 @@ def _only_unoptimized(survey: Survey, finding: Finding) -> bool:
 
 def _withdraw_praise(survey: Survey) -> None:
     """A kernel that lost its parallel loop or its body needs fewer registers, and is no better for it."""
-    doubts = (finding for finding in survey.findings if finding.severity != "advice" or KINDS[finding.code].cause)
-    for at in {at for finding in doubts for at in finding.pairs}:
+    for at in {at for finding in survey.findings for at in finding.pairs}:
         if survey.pairs[at].status == "improved":
             survey.pairs[at] = replace(survey.pairs[at], status="changed")

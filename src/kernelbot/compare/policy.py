@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kernelbot.compare import launches
 from kernelbot.model import names
-from kernelbot.model.metrics import COUNTERS, METRICS, SCRATCH, Metric
+from kernelbot.model.launch import Waves
+from kernelbot.model.metrics import COUNTERS, METRICS, OCCUPANCY, SCRATCH, Metric
+from kernelbot.model.occupancy import at_launch
 from kernelbot.model.result import Pair, Status, Waiver, as_judged
 from kernelbot.model.snapshot import Kernel, code_differs
 from kernelbot.settings.schema import Allowances, Limits, Policy, Rule
@@ -32,6 +35,7 @@ class Terms(NamedTuple):
     allow: Allowances
     budget: Limits
     ignore: bool
+    limits_waves: bool = False  # The settings give `allow.occupancy`, so that a slight fall may fail.
 
 
 def assess(pairs: list[Pair], policy: Policy, unread: Container[int] = ()) -> list[Pair]:
@@ -52,11 +56,13 @@ def assess(pairs: list[Pair], policy: Policy, unread: Container[int] = ()) -> li
 
 def terms(policy: Policy, kernel: Kernel) -> Terms:
     allow, budget, ignore = _DEFAULT_ALLOWANCES | policy.allow, policy.budget, False
+    limits_waves = OCCUPANCY.key in policy.allow
     for at in _index_of(policy.rules).candidates(kernel) if policy.rules else ():
         if _applies(rule := policy.rules[at], kernel):
             allow, budget = allow | rule.allow, budget | rule.budget
             ignore = ignore if rule.ignore is None else rule.ignore
-    return Terms(allow, budget, ignore)
+            limits_waves |= OCCUPANCY.key in rule.allow
+    return Terms(allow, budget, ignore, limits_waves)
 
 
 def unmatched(rules: Sequence[Rule], kernels: Iterable[Kernel]) -> list[int]:
@@ -195,7 +201,7 @@ def _pieces(text: str) -> list[str]:
 def _is_unchanged(pair: Pair, is_unread: bool) -> bool:
     """A figure that one side lacks has not changed."""
     base, head = pair.base, pair.head
-    if base is None or head is None or pair.code_differs:
+    if base is None or head is None or pair.code_differs or launches.launch_differs(pair):
         return False
     # Old scans cannot tell new code from code that only lies elsewhere.
     if is_unread and code_differs(base, head) is None and len({base.fingerprint, head.fingerprint} - {None}) > 1:
@@ -209,50 +215,89 @@ def _assess(pair: Pair, baseline: Kernel | None, policy: Policy, was_split: bool
     if head is None:
         return _judged(pair, "removed")
     given = terms(policy, head)
-    breaches = tuple(_breaches(baseline, head, given))
+    waves = _waves(pair, baseline, head, given) if baseline else None
+    breaches = tuple(_breaches(baseline, head, given, waves))
     status: Status
     if base is None:
         status = "added"
     elif breaches:
         status = "regressed"
     # A variant is lighter than its origin because it does less.
-    elif baseline and not was_split and _improved(base, head, given):
+    elif baseline and not was_split and _improved(base, head, given, waves):
         status = "improved"
     else:
         status = "changed"
-    waiver = "ignored" if given.ignore else _waiver(pair, breaches, given, policy)
-    return _judged(pair, status, breaches, waiver)
+    is_slight = bool(baseline and breaches == (OCCUPANCY.key,) and _is_slight(baseline, head, given, waves))
+    waiver = "ignored" if given.ignore else _waiver(pair, breaches, given, policy, is_slight)
+    return _judged(pair, status, breaches, waiver, waves)
 
 
-def _improved(base: Kernel, head: Kernel, given: Terms) -> bool:
+def _waves(pair: Pair, base: Kernel, head: Kernel, given: Terms) -> Waves | None:
+    """A launch that is known to lose counts first, and then what one that is unknown may lose."""
+    known = launches.waves_at_launch(pair, base, head)
+    if known and (launches.all_known(pair, base, head) or launches.fall(base, head, known) > 0):
+        return known
+    # An allowance in the settings is held against the compiler's figure, for want of a better one.
+    return None if given.limits_waves else launches.waves_at_any_size(base, head)
+
+
+def _is_slight(base: Kernel, head: Kernel, given: Terms, waves: Waves | None) -> bool:
+    if given.limits_waves or _breaks_budget(OCCUPANCY, base, head, given):
+        return False
+    return bool(waves and waves.losing_sizes) or launches.fall(base, head, waves) < launches.LARGE_FALL
+
+
+def _improved(base: Kernel, head: Kernel, given: Terms, waves: Waves | None) -> bool:
     """Whether undoing the change would break the policy, and the kernel still does its work in the same way."""
     if head.is_stub or len({base.wave_size, head.wave_size} - {None}) > 1:
         return False
-    return any(key != SCRATCH.key or not head.dynamic_stack for key in _breaches(head, base, given))
+    undone = waves and Waves(waves.head, waves.base, waves.head_launch, waves.base_launch)
+    return any(key != SCRATCH.key or not head.dynamic_stack for key in _breaches(head, base, given, undone))
 
 
-def _judged(pair: Pair, status: Status, breaches: tuple[str, ...] = (), waiver: Waiver | None = None) -> Pair:
-    if (pair.status, pair.breaches, pair.waiver, pair.explained_by) == (status, breaches, waiver, None):
+def _judged(
+    pair: Pair, status: Status, breaches: tuple[str, ...] = (), waiver: Waiver | None = None, waves: Waves | None = None
+) -> Pair:
+    if (pair.status, pair.breaches, pair.waiver, pair.waves, pair.explained_by) == (
+        status,
+        breaches,
+        waiver,
+        waves,
+        None,
+    ):
         return pair
-    return replace(pair, status=status, breaches=breaches, waiver=waiver, explained_by=None)
+    return replace(pair, status=status, breaches=breaches, waiver=waiver, waves=waves, explained_by=None)
 
 
-def _breaches(base: Kernel | None, head: Kernel, given: Terms) -> Iterator[str]:
+def _breaches(base: Kernel | None, head: Kernel, given: Terms, waves: Waves | None) -> Iterator[str]:
     for key, metric in METRICS.items():
         if key not in given.allow and key not in given.budget:
             continue
-        harm, allowance = metric.harm(base, head) if base else None, given.allow.get(key, "any")
-        too_far = harm is not None and allowance != "any" and harm > allowance
-        # What the base already had never fails, so a kernel over its budget may stay as it is.
-        if too_far or (over_budget(metric, head, given) and (base is None or (harm or 0) > 0)):
+        harm, allowance = _harm(metric, base, head, waves) if base else None, given.allow.get(key, "any")
+        if (harm is not None and allowance != "any" and harm > allowance) or _breaks_budget(metric, base, head, given):
             yield key
 
 
-def _waiver(pair: Pair, breaches: tuple[str, ...], given: Terms, policy: Policy) -> Waiver | None:
+def _harm(metric: Metric, base: Kernel, head: Kernel, waves: Waves | None) -> int | None:
+    if metric is not OCCUPANCY or waves is None:
+        return metric.harm(base, head)
+    lost = metric.harm(at_launch(base, waves.base_launch), at_launch(head, waves.head_launch)) or 0
+    # Waves are rounded up, so from four on a compute unit to two is from one on a SIMD to one.
+    return max(lost, 1) if launches.fall(base, head, waves) >= launches.LARGE_FALL else lost
+
+
+def _breaks_budget(metric: Metric, base: Kernel | None, head: Kernel, given: Terms) -> bool:
+    """What the base already had never fails, so a kernel over its budget may stay as it is."""
+    return over_budget(metric, head, given) and (base is None or (metric.harm(base, head) or 0) > 0)
+
+
+def _waiver(pair: Pair, breaches: tuple[str, ...], given: Terms, policy: Policy, is_slight: bool) -> Waiver | None:
     if not breaches:
         return None
     if set(breaches) <= set(pair.unstable):
         return "unstable"
+    if is_slight:
+        return "slight"
     if is_cleared(pair) and not any(over_budget(METRICS[key], pair.kernel, given) for key in breaches):
         return "timed"
     return "cold" if is_cold(pair, policy) else None

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import IntEnum
 from functools import cache
+from operator import add
 
 from msgspec.structs import replace
 
@@ -12,27 +13,46 @@ from kernelbot.model import names, symbols
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 
-Profile = dict[str, float]
-"""Percent of GPU time, by the name that the profiler gave."""
-
 Place = tuple[int, int]
 """A region's line, and its rank among those on that line."""
 
 _LONGEST_PROCEDURE = 1 << 20  # In lines.
 
 
-def with_shares(pairs: list[Pair], profile: Profile) -> list[Pair]:
-    """The profile came from another build. Where it could mean several kernels, their shares stay unknown."""
+class Profile(dict[str, float]):
+    """GPU time, by the name that the profiler gave."""
+
+    def __init__(self, times: Mapping[str, float] = {}, workgroups: Mapping[str, int] = {}) -> None:
+        super().__init__(times)
+        self.workgroups = dict(workgroups)  # The work-items in each kernel's largest, where the profile gives them.
+
+
+def with_shares(pairs: list[Pair], profile: Mapping[str, float]) -> list[Pair]:
+    """From percents of GPU time."""
+    shares = _by_pair(pairs, profile, add)
+    return [replace(pair, share=shares[at]) if at in shares else pair for at, pair in enumerate(pairs)]
+
+
+def with_workgroups(pairs: list[Pair], workgroups: Mapping[str, int]) -> list[Pair]:
+    sizes = _by_pair(pairs, workgroups, max)
+    return [replace(pair, profiled_workgroup=int(sizes[at])) if at in sizes else pair for at, pair in enumerate(pairs)]
+
+
+def _by_pair(
+    pairs: list[Pair], profile: Mapping[str, float], merge: Callable[[float, float], float]
+) -> dict[int, float]:
+    """The profile came from another build. Where it could mean several kernels, their figures stay unknown."""
     regions: dict[str, dict[Place, float]] = defaultdict(lambda: defaultdict(float))
     others: dict[str, float] = defaultdict(float)
     for name, share in profile.items():
         if symbols.parse(name).is_region:
-            regions[symbols.stable_name(name)][place_of(name)] += share
+            places = regions[symbols.stable_name(name)]
+            places[place_of(name)] = merge(places[place_of(name)], share)
         else:
-            others[_squeezed(names.readable(name))] += share
+            key = _squeezed(names.readable(name))
+            others[key] = merge(others[key], share)
     shares = _by_name(pairs, others) if others else {}
-    shares |= _by_region(pairs, regions) if regions else {}
-    return [replace(pair, share=shares[at]) if at in shares else pair for at, pair in enumerate(pairs)]
+    return shares | (_by_region(pairs, regions) if regions else {})
 
 
 def _squeezed(name: str) -> str:

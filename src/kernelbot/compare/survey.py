@@ -11,11 +11,13 @@ from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.compare.policy import terms
 from kernelbot.model.findings import KINDS
 from kernelbot.model.harm import by_harm
-from kernelbot.model.result import Comparison, Finding, Pair, as_judged, count_kernels
+from kernelbot.model.result import Comparison, Finding, Pair, as_judged, as_launched, count_kernels
 from kernelbot.model.snapshot import Binary, Image, Kernel
 from kernelbot.settings.schema import Policy
 
 _measured = attrgetter(*(name for name in Kernel.__struct_fields__ if name not in ("symbol", "binary", "file", "line")))
+
+_LENIENT = (None, "cold", "timed", "slight")
 
 
 class ImagePairs(Struct):
@@ -44,8 +46,11 @@ class Survey:
 
     @cached_property
     def judged(self) -> list[Pair]:
-        """The pairs, each with the kernel that it is held against for its base. They lack `explained_by`."""
-        return as_judged(self.pairs)
+        """The pairs, each with the kernel that it is held against for its base, and the occupancy that was judged.
+
+        They lack `explained_by`.
+        """
+        return [as_launched(pair) if pair.waves else pair for pair in as_judged(self.pairs)]
 
     @cached_property
     def differing(self) -> list[tuple[int, Kernel, Kernel]]:
@@ -53,7 +58,8 @@ class Survey:
         return [
             (at, pair.base, pair.head)
             for at, pair in enumerate(self.judged)
-            if pair.base and pair.head and (pair.code or _measured(pair.base) != _measured(pair.head))
+            if pair.base and pair.head
+            if pair.code or pair.collapse or pair.waves or _measured(pair.base) != _measured(pair.head)
         ]
 
     @cached_property
@@ -68,8 +74,8 @@ class Survey:
 
     @cached_property
     def breaking(self) -> list[int]:
-        """The pairs that break the policy with no excuse but that they are cold or no slower, the worst first."""
-        found = (at for at, pair in enumerate(self.pairs) if pair.breaches and pair.waiver in (None, "cold", "timed"))
+        """The pairs whose breaches have no excuse but that they are cold, no slower or slight, the worst first."""
+        found = (at for at, pair in enumerate(self.pairs) if pair.breaches and pair.waiver in _LENIENT)
         return sorted(found, key=lambda at: by_harm(self.judged[at]))
 
     def count(self, positions: Iterable[int]) -> int:

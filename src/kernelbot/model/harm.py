@@ -1,7 +1,7 @@
 """The order in which a reviewer should read pairs and kernels."""
 
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS
-from kernelbot.model.result import Pair
+from kernelbot.model.result import Pair, as_launched
 
 _FIGURES = (OCCUPANCY, DYNAMIC_STACK, SCRATCH, VGPR_SPILLS, VGPR, LDS)
 
@@ -21,7 +21,7 @@ def by_harm(pair: Pair) -> tuple[float, ...]:
     share = pair.time.share if pair.time else pair.share
     if share is None:  # Unknown is not cold: it goes after those with a known share of 1% or more.
         share = 0.999
-    return -blocks, -lost, -bool(pair.breaches), -share, *(-size for size in _sizes(pair))
+    return -blocks, -lost, -bool(pair.breaches), -share, *(-size for size in _sizes(as_launched(pair)))
 
 
 def _sizes(pair: Pair) -> list[float]:

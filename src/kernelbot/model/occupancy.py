@@ -1,26 +1,63 @@
 """Waves per SIMD: the least of what VGPRs, SGPRs and workgroups with their LDS allow. These are LLVM 22's rules."""
 
 from bisect import bisect_left
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from kernelbot.model.launch import Launch
 from kernelbot.model.metrics import LDS, SGPR, VGPR, Metric
 from kernelbot.model.processors import Family, family_of
 from kernelbot.model.snapshot import Kernel
 
 FREE_SGPRS = 80  # Up to this many never cost a wave.
+LARGEST_WORKGROUP = 1024
 
 _RESOURCES = (VGPR, SGPR, LDS)
 _MOST_SGPRS = 112
-_LARGEST_WORKGROUP = 1024
 _BARRIERS_PER_CU = 16
 
 
 class OccupancyStep(NamedTuple):
     up_to: int
     waves: int
+
+
+class _Unit(NamedTuple):
+    """What the workgroups on one compute unit, or one WGP, share."""
+
+    simds: int
+    slots: int  # For waves.
+    lds: int
+    barriers: int
+
+    def groups(self, lds: int, waves: int) -> int:
+        # A group of one wave needs no barrier.
+        return min(self.lds // max(lds, 1), self.slots // waves, self.barriers if waves > 1 else self.slots)
+
+
+class LaunchedKernel(Kernel, frozen=True, gc=False):
+    """Everything here reckons with its launch, where for a plain kernel it reckons as the compiler does."""
+
+    launch: Launch = Launch()
+
+
+def at_launch(kernel: Kernel, launch: Launch) -> Kernel:
+    if not launch.workgroup:
+        return kernel
+    launched = replace(LaunchedKernel(*astuple(kernel)), launch=launch)
+    return replace(launched, occupancy=occupancy(launched))
+
+
+def resident_groups(kernel: Kernel, launch: Launch) -> int:
+    """The workgroups that one compute unit, or one WGP, holds at once. Each needs room for all its waves."""
+    family, allowed = family_of(kernel.target), _allowed_by_compiler(kernel)
+    if not (family and allowed):
+        return 1
+    unit, waves = _unit(family, kernel.wgp_mode is not False), _waves_in(kernel, launch)
+    by_lds = unit.groups((kernel.lds or 0) + (launch.lds or 0), waves)
+    return max(min(by_lds, min(allowed[:2]) * unit.simds // waves), 1)
 
 
 def occupancy(kernel: Kernel) -> int | None:
@@ -56,7 +93,7 @@ def occupancy_steps(kernel: Kernel, metric: Metric) -> list[OccupancyStep]:
 
 def _unpadded(kernel: Kernel) -> Kernel:
     """LLVM pads the VGPRs up to the waves that LDS allows anyway. With less LDS, that padding would go."""
-    allowed = dict(zip(_RESOURCES, _allowed(kernel), strict=False))
+    allowed = dict(zip(_RESOURCES, _allowed_by_compiler(kernel), strict=False))
     padded_for_lds = allowed and kernel.vgpr is not None and allowed[VGPR] == allowed[LDS]
     return replace(kernel, allocated_vgpr=None) if padded_for_lds else kernel
 
@@ -87,6 +124,20 @@ def _amounts(kernel: Kernel, metric: Metric) -> range:
 
 def _allowed(kernel: Kernel) -> tuple[int, ...]:
     """The waves that each of `_RESOURCES` allows, or nothing when a figure is missing."""
+    family, allowed = family_of(kernel.target), _allowed_by_compiler(kernel)
+    if not (family and allowed and isinstance(kernel, LaunchedKernel)):
+        return allowed
+    unit, waves = _unit(family, kernel.wgp_mode is not False), _waves_in(kernel, kernel.launch)
+    groups = [each * unit.simds // waves for each in allowed[:2]]
+    groups.append(unit.groups((kernel.lds or 0) + (kernel.launch.lds or 0), waves))
+    return tuple(_clamp(_divide_up(max(each, 1) * waves, unit.simds), family) for each in groups)
+
+
+def _waves_in(kernel: Kernel, launch: Launch) -> int:
+    return _divide_up(launch.workgroup or 1, kernel.wave_size or 64)
+
+
+def _allowed_by_compiler(kernel: Kernel) -> tuple[int, ...]:
     family = family_of(kernel.target)
     # The descriptor is what the hardware obeys. It can hold more than the code uses.
     vgprs = kernel.allocated_vgpr or kernel.vgpr
@@ -95,7 +146,7 @@ def _allowed(kernel: Kernel) -> tuple[int, ...]:
     sgprs, wave_size = (0, kernel.wave_size) if family.rdna else (kernel.sgpr, 64)
     if sgprs is None or not wave_size:
         return ()
-    workgroups = kernel.min_workgroup or 1, kernel.max_workgroup or _LARGEST_WORKGROUP
+    workgroups = kernel.min_workgroup or 1, kernel.max_workgroup or LARGEST_WORKGROUP
     return (
         _waves_by_vgprs(family, vgprs, wave_size),
         family.max_waves if sgprs <= FREE_SGPRS else 9 if sgprs <= 88 else 8 if sgprs <= 100 else 7,
@@ -111,21 +162,21 @@ def _waves_by_vgprs(family: Family, vgprs: int, wave_size: int) -> int:
 
 @lru_cache(maxsize=4096)
 def _waves_by_lds(family: Family, lds: int, workgroups: tuple[int, int], wave_size: int, wgp_mode: bool) -> int:
-    simds, pool = (2, family.lds_pool // 2) if family.has_wgp and not wgp_mode else (4, family.lds_pool)
-    barriers = _BARRIERS_PER_CU * (2 if family.has_wgp and wgp_mode else 1)
-    slots = family.max_waves * simds
-
-    def groups(waves: int) -> int:
-        # A group of one wave needs no barrier.
-        return min(pool // max(lds, 1), slots // waves, barriers if waves > 1 else slots)
-
+    unit = _unit(family, wgp_mode)
+    groups = partial(unit.groups, lds)
     # The launch decides the size of a workgroup, so take the better of the smallest and the largest allowed.
     smallest, largest = (_divide_up(size, wave_size) for size in workgroups)
     resident = groups(largest) * largest
     if groups(smallest) * smallest > resident:
         # The small groups may grow into the slots that they leave free.
-        resident = groups(smallest) * min(slots // groups(smallest), largest)
-    return _clamp(_divide_up(resident, simds), family)
+        resident = groups(smallest) * min(unit.slots // groups(smallest), largest)
+    return _clamp(_divide_up(resident, unit.simds), family)
+
+
+def _unit(family: Family, wgp_mode: bool) -> _Unit:
+    simds, pool = (2, family.lds_pool // 2) if family.has_wgp and not wgp_mode else (4, family.lds_pool)
+    barriers = _BARRIERS_PER_CU * (2 if family.has_wgp and wgp_mode else 1)
+    return _Unit(simds, family.max_waves * simds, pool, barriers)
 
 
 def _clamp(waves: int, family: Family) -> int:

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kernelbot.model.code import CodeChange, Reading
+from kernelbot.model.launch import Collapse, Waves
+from kernelbot.model.occupancy import LaunchedKernel, at_launch
 from kernelbot.model.snapshot import FORMAT, Binary, Kernel, code_differs
 from kernelbot.model.source import Array, Edit
 from kernelbot.model.timing import Time, Timing
@@ -16,8 +18,9 @@ Severity = Literal["advice", "warn", "fail", "error"]
 Status = Literal["unchanged", "changed", "improved", "regressed", "added", "removed"]
 FlagState = Literal["applied", "unsupported", "not-applied", "off", "unknown"]
 
-Waiver = Literal["ignored", "cold", "unstable", "timed", "accepted"]
-"""Why a pair that breaks the policy does not fail: a rule, the profile, a second build, its time, or a maintainer."""
+Waiver = Literal["ignored", "cold", "unstable", "timed", "slight", "accepted"]
+"""Why a pair that breaks the policy does not fail: a rule, the profile, a second build, its time, that it is not
+known to have lost a third of its waves, or a maintainer."""
 
 Cause = Literal[
     "device-runtime-symbol",
@@ -121,6 +124,9 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     edited_itself: bool | None = None  # Whether the change edits the kernel's own lines or declarations.
     base_directive: str | None = None  # The base's OpenMP directive, where it differs from `directive`.
     time: Time | None = None  # Judgement too, made from `Comparison.timing`.
+    collapse: Collapse | None = None
+    profiled_workgroup: int | None = None  # The work-items in its largest workgroup, by the profile.
+    waves: Waves | None = None  # Judgement too. None where the compiler's occupancy was judged.
 
     @property
     def kernel(self) -> Kernel:
@@ -263,6 +269,14 @@ def as_judged(pairs: list[Pair]) -> list[Pair]:
         if (base := judged[at].base) and _is_empty(base) and not _is_empty(judged[at].kernel):
             judged[at] = replace(judged[at], base=None)
     return judged
+
+
+def as_launched(pair: Pair) -> Pair:
+    """With the occupancy that was judged, in place of the compiler's. Such a pair is for showing, not for storing."""
+    if not (pair.waves and pair.base and pair.head) or isinstance(pair.head, LaunchedKernel):
+        return pair
+    base, head = at_launch(pair.base, pair.waves.base_launch), at_launch(pair.head, pair.waves.head_launch)
+    return replace(pair, base=base, head=head)
 
 
 def _is_empty(kernel: Kernel) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from kernelbot.model.launch import Launch
 from kernelbot.model.source import Region, SourceGraph
 
 FORMAT = 1
@@ -65,6 +66,7 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     # Of its code and that of all it calls, wherever they lie. It equals `fingerprint` where that says as much.
     tree_fingerprint: str | None = None
     always_traps: bool = False  # It has no other way to end, like an instance that must never be launched.
+    launches: tuple[Launch, ...] = ()  # The distinct ones in the host's code. Empty where none was found.
 
     @property
     def calls_host(self) -> bool | None:

@@ -8,7 +8,15 @@ from msgspec import Struct
 EditKind = Literal["function", "macro", "list", "parameter", "type", "variable"]
 
 
-class Region(Struct, frozen=True):
+class Nest(Struct, frozen=True, omit_defaults=True):
+    """The loops of an OpenMP region. Each range of a `do concurrent` counts as one."""
+
+    depth: int
+    collapse: int  # The outer ones, whose iterations run at once.
+    is_do_concurrent: bool = False
+
+
+class Region(Struct, frozen=True, omit_defaults=True):
     """The source of the kernels at one file and line."""
 
     file: str
@@ -17,6 +25,7 @@ class Region(Struct, frozen=True):
     directive: str  # The OpenMP directive on one line, or empty.
     # A checksum for each line of the region and of the declarations it uses, blind to layout and comments.
     statements: tuple[int, ...]
+    nest: Nest | None = None  # None where it is not known how its loops are shared out.
 
 
 class Edit(Struct, frozen=True):

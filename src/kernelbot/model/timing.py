@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from xxhash import xxh64_hexdigest
 
+from kernelbot.model.launch import Launch
+
 ALLOWANCE_KEY = "time"
 """In the `allow` tables of the settings."""
 
@@ -64,6 +66,7 @@ class Activity(Struct, frozen=True, gc=False, omit_defaults=True):
     work: Count = 0  # Work-items or bytes, over all launches. 0 where the trace does not give them.
     shapes: Count = 0  # A digest of its grids and workgroups, and of how often each was launched.
     workgroup: Count = 0  # The work-items in its largest workgroup.
+    lds: Count | None = None  # The most dynamic LDS of such a workgroup, where the trace gives it.
 
 
 class RunSummary(Struct, frozen=True, omit_defaults=True):
@@ -108,6 +111,7 @@ class Time(Struct, frozen=True, gc=False, omit_defaults=True):
     less_work: bool = False  # Head launched fewer work-items, so a lower total is no speed-up.
     regrouped: bool = False  # It was split, merged or swapped, so `status` is that of `Timing.regrouped`.
     clears: bool = False  # It is `same` or `faster` with the same launches, and this very target is known to have run.
+    launches: tuple[Launch, Launch] | None = None  # That of each side with the largest workgroup.
 
     @property
     def lost(self) -> float:

@@ -62,7 +62,9 @@ def pair(sides: Sides, gate: Gate) -> list[Pair]:
     if sides.head.failure or (sides.base.failure and sides.edits is None):
         return []
     pairs = match(sides.base.snapshot, sides.head.snapshot, sides.edits)
-    return profile.with_shares(pairs, gate.profile) if gate.profile else pairs
+    if not gate.profile:
+        return pairs
+    return profile.with_workgroups(profile.with_shares(pairs, gate.profile), gate.profile.workgroups)
 
 
 def _described(side: Side, measurement: Measurement) -> Side:

@@ -114,7 +114,8 @@ def _headline(result: Result, alike: list[Finding]) -> str:
     """That of a kind speaks of one kernel, where its findings may name many."""
     if alike[0].code == "slower":
         return _slower(result, _as_headed(alike))
-    headline = kind_of(alike[0].code).headline or ""
+    is_broken = alike[0].code == "launch-bounds" and alike[0].subject.endswith("threads")
+    headline = "A GPU kernel's launch exceeds its bound" if is_broken else kind_of(alike[0].code).headline or ""
     count = count_kernels(pair for finding in alike for pair in pairs_of(result, finding))
     return f"{headline} ({count:,} kernels in all)" if headline.startswith("A ") and count > 1 else headline
 

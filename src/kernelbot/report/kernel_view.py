@@ -28,6 +28,7 @@ from kernelbot.model.result import Finding, Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, place, plain
 from kernelbot.report.inventory import cuts, next_wave
+from kernelbot.report.listings import launch_of
 from kernelbot.report.table import MISSING
 
 _MOST_LISTED = 20
@@ -95,7 +96,8 @@ class OccupancyChart(NamedTuple):
 
 def sections(pair: Pair, obstacle: Obstacle | None, was_inspected: bool) -> tuple[FactSection, ...]:
     """`obstacle` kept this pair's code from being read, in a comparison whose code `was_inspected`."""
-    found = [FactSection("Launch", _lines(_TRAITS, [kernel for kernel in (pair.base, pair.head) if kernel]))]
+    traits = _lines(_TRAITS, [kernel for kernel in (pair.base, pair.head) if kernel])
+    found = [FactSection("Launch", traits, (f"At its launch: {launch}.",) if (launch := launch_of(pair)) else ())]
     if pair.code:
         found += [_machine_code(pair.code), _call_tree(pair.code)]
     elif pair.base and pair.head:

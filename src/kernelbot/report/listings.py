@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
-from kernelbot.model.metrics import COUNTERS, METRICS, Metric, counters, counters_moved
+from kernelbot.model.launch import AS_MANY_AS_FIT, Launch, differing_fields, launch_moved
+from kernelbot.model.metrics import COUNTERS, METRICS, OCCUPANCY, Metric, counters, counters_moved
 from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result, Status, Waiver, as_judged, count_kernels
+from kernelbot.model.result import Pair, Result, Status, Waiver, as_judged, as_launched, count_kernels
 from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import counted, plain
@@ -64,6 +65,7 @@ _MOST_ROWS: dict[Topic, int] = {
     "unchanged": 0,
 }
 _MOST_INSTANCES = 5
+_LAUNCH_NOUNS = {"workgroup": "threads", "groups": "blocks", "lds": "B of dynamic LDS", "maps": "changed maps"}
 
 
 class Listing(NamedTuple):
@@ -96,8 +98,9 @@ class Context(NamedTuple):
 
 
 def shown_pairs(result: Result) -> list[Pair]:
-    """The pairs, each with the status and the base that a reader is told of."""
-    return list(map(_shown, result.pairs, as_judged(result.pairs)))
+    """The pairs, each with the status, the base and the occupancy that a reader is told of."""
+    shown = map(_shown, result.pairs, as_judged(result.pairs))
+    return [as_launched(pair) if pair.waves else pair for pair in shown]
 
 
 def listings(result: Result) -> list[Listing]:
@@ -131,12 +134,37 @@ def table(listing: Listing, context: Context, most: int) -> Table:
     if any(pair.time for pair in pairs):
         columns.append(Column("Time", "figure", [times.time_cell(pair.time) for pair in pairs]))
     columns += figure_columns(kernels) if listing.topic in ("added", "removed") else _moves(pairs)
+    if any(launches := [launch_of(pair) for pair in pairs]):
+        columns.append(column("Launch", "text", (launch or MISSING for launch in launches)))
     return Table(columns + _evidence(pairs), _rest(listing, rows))
 
 
 def share_of(pair: Pair) -> float | None:
     """Of the GPU's time, by this comparison's own run or else by the profile."""
     return pair.time.share if pair.time else pair.share
+
+
+def launch_of(pair: Pair) -> str:
+    """How its launch changed, and the launch that its waves are for if they moved."""
+    waves, base, head = pair.waves, pair.base, pair.head
+    if not (base and head):
+        return ""
+    fields, words = differing_fields(base.launches, head.launches), []
+    shows_waves = OCCUPANCY.moved(base, head) or OCCUPANCY.key in pair.breaches
+    if waves and waves.head_launch.workgroup and (shows_waves or waves.launch_differs):
+        sizes = launch_moved(waves.base_launch, waves.head_launch)
+        words.append(f"if {sizes}" if waves.losing_sizes else sizes)
+        fields = [field for field in fields if not waves.launch_differs or field not in ("workgroup", "lds")]
+    for field in fields:
+        noun = "teams" if field == "groups" and head.execution_mode else _LAUNCH_NOUNS[field]
+        sides = (_sizes(kernel.launches, field) for kernel in (base, head))
+        words.append(noun if field == "maps" else f"{' → '.join(sides)} {noun}")
+    return ", ".join(words)
+
+
+def _sizes(launches: Sequence[Launch], field: str) -> str:
+    values = sorted({getattr(launch, field) for launch in launches})
+    return " or ".join("auto" if (field, value) == ("groups", AS_MANY_AS_FIT) else f"{value:,}" for value in values)
 
 
 def tone(pair: Pair, metric: Metric) -> Tone:
@@ -164,6 +192,8 @@ def remarks(pair: Pair) -> list[str]:
     retargeted = f"{base.target} → {kernel.target}" if base and base.target != kernel.target else None
     waiver = WAIVER_WORDS.get(pair.waiver, pair.waiver) or ("unstable" if pair.unstable else None)
     traded = pair.explained_by if pair.breaches and pair.explained_by and kind_of(pair.explained_by).headline else None
+    if waiver == "slight" and traded:
+        waiver = None
     return list(filter(None, [pair.copy, "new" if pair.origin and base else None, retargeted, waiver, traded]))
 
 
@@ -183,12 +213,16 @@ def _topic(pair: Pair, *, is_named: bool) -> Topic:
     is_folded = pair.explained_by is not None and kind_of(pair.explained_by).rows == "fold"
     if is_named and (is_folded or pair.status in ("changed", "unchanged")):
         return "named"
-    return "equal-counters" if pair.status == "changed" and not counters_moved(pair.base, pair.head) else pair.status
+    return "equal-counters" if pair.status == "changed" and not _has_figures(pair) else pair.status
+
+
+def _has_figures(pair: Pair) -> bool:
+    return counters_moved(pair.base, pair.head) or bool(launch_of(pair))
 
 
 def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
     count = count_kernels(pairs)
-    if topic == "named" and count == 1 and not any(p.breaches or counters_moved(p.base, p.head) for p in pairs):
+    if topic == "named" and count == 1 and not any(p.breaches or _has_figures(p) for p in pairs):
         # The finding gives the name, and there is no figure to add.
         return Listing(topic, "1 with equal counters")
     title = _title(topic, count, result)

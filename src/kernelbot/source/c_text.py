@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from kernelbot.model.source import Nest
+from kernelbot.source import directives
 from kernelbot.source.text import CONDITION, Declaration, Extent, checksums, declarations_of, split_at_commas
 
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
@@ -21,6 +23,7 @@ _TARGET = re.compile(
 )
 _LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
 _DEEPEST = 256
+_DEEPEST_NEST = 32
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _HEADED = ("for", "while", "if", "switch")
 _NOT_A_TYPE = {*_HEADED, "return", "else", "do", "goto", "case", "delete", "throw", "new", "using", "namespace"}
@@ -66,7 +69,21 @@ class CText:
         else:
             return None
         end = self.end_of_statement(start)
-        return Extent(self.lines[end], directive, checksums(self.excerpt(start, end)))
+        return Extent(
+            self.lines[end], directive, checksums(self.excerpt(start, end)), self._nest(directive, start, end)
+        )
+
+    def _nest(self, directive: str, start: int, end: int) -> Nest | None:
+        inner = [token for token in self.tokens[start + 1 : end + 1] if token[0] in '#"']
+        if not (collapse := directives.collapse(directive, inner)):
+            return None
+        ends: list[int] = []  # Of the loops that are open.
+        depth = 0
+        for at in range(start, end + 1):
+            if self.tokens[at] == "for" and len(ends) < _DEEPEST_NEST:
+                ends = [*(each for each in ends if each > at), self.end_of_statement(at)]
+                depth = max(depth, len(ends))
+        return Nest(depth, collapse) if depth else None
 
     def excerpt(self, start: int, end: int) -> list[str]:
         """The statements from one token to another, and then the declarations of the variables that they use."""

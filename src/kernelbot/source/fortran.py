@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from kernelbot.model.source import Nest
+from kernelbot.source import directives
 from kernelbot.source.text import Declaration, Extent, checksums, declarations_of, split_at_commas
 
 _SENTINEL = "!$omp"
@@ -29,6 +31,9 @@ _KEYWORDS = ("block", "continue", "contains", "else", "return", "exit", "cycle")
 
 _TYPE = r"(?:integer|real|double *precision|(?:double *)?complex|logical|character|type(?= *\()|class(?= *\())"
 _BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_CONCURRENT = re.compile(rf"\bdo\b[ \d,]*concurrent *({_BRACKETS})")
+_RANGE = re.compile(r"[(,:] *\w+ *=(?!=)[^:=]*:")
+_END_DIRECTIVE = re.compile(r"!\$omp *end")
 _KIND = rf"(?: *\* *\d+| *\*? *{_BRACKETS})?"
 _PREFIXES = rf"(?:(?:pure|impure|elemental|recursive|non_recursive|module|attributes *\(\w+\)|{_TYPE}{_KIND}) *)*"
 OPENS = re.compile(rf"{_PREFIXES}(?:subroutine +[\w$]|function +[\w${{}}]+ *\()|program +\w+$|(?:\w+ *: *)?block$")
@@ -70,7 +75,7 @@ class Fortran:
         used = {name for text in texts for name in _NAME.findall(text)}
         directive = statements[0].written if texts[0].startswith(_SENTINEL) else ""
         declarations = declarations_of(used, self._scopes[start])
-        return Extent(statements[-1].last_line, directive, checksums([*texts, *declarations]))
+        return Extent(statements[-1].last_line, directive, checksums([*texts, *declarations]), _nest(texts))
 
     def starts_a_region(self, index: int, line: int) -> bool:
         first, _, _, text = self.statements[index]
@@ -130,6 +135,33 @@ class Fortran:
             if stop_at_regions and TARGET.match(self.statements[index].text):
                 return
             yield index
+
+
+def _nest(texts: list[str]) -> Nest | None:
+    """Of a region's statements. Under `#else` a loop may be opened twice, and closed once."""
+    if any(map(_ELSE.match, texts)):
+        return None
+    opened: list[tuple[str | None, int]] = []  # Each open loop's label, and its ranges.
+    depth = 0
+    for text in texts:
+        labels = [label for label, _ in opened]
+        if loop := _DO.match(text):
+            opened.append((loop["label"], _ranges(text)))
+            depth = max(depth, sum(ranges for _, ranges in opened))
+        elif (label := text.partition(" ")[0]) in labels:
+            del opened[labels.index(label) :]
+        elif _END_DO.match(text):
+            del opened[-1:]
+    inner = [text for text in texts[1:] if text.startswith(_SENTINEL) and not _END_DIRECTIVE.match(text)]
+    if _CONCURRENT.search(texts[0]):
+        return Nest(depth, _ranges(texts[0]), is_do_concurrent=True)
+    collapse = directives.collapse(texts[0], inner)
+    return Nest(depth, collapse) if collapse and depth else None
+
+
+def _ranges(loop: str) -> int:
+    header = _CONCURRENT.search(loop)
+    return max(len(_RANGE.findall(header[1])), 1) if header else 1
 
 
 def in_free_form(lines: list[str]) -> list[str]:

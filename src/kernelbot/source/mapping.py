@@ -16,6 +16,7 @@ from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.source import Region, SourceGraph
+from kernelbot.source import directives
 from kernelbot.source.c_kernels import CKernels
 from kernelbot.source.c_text import CText
 from kernelbot.source.evidence import compiler_evidence
@@ -36,6 +37,12 @@ class _Place(NamedTuple):
     file: str
     line: int
     extent: Extent | None
+
+
+def _at(kernel: Kernel, place: _Place) -> Kernel:
+    """Where the host's code was not read, the directive may tell the launch."""
+    launch = directives.launch(place.extent.directive) if place.extent and not kernel.launches else None
+    return replace(kernel, file=place.file, line=place.line, launches=(launch,) if launch else kernel.launches)
 
 
 class SourceMapper:
@@ -61,7 +68,7 @@ class SourceMapper:
             if key not in places:
                 places[key] = self._region(kernel.symbol) or self._function(kernel)
             place = places[key]
-            kernels.append(replace(kernel, file=place.file, line=place.line) if place else kernel)
+            kernels.append(_at(kernel, place) if place else kernel)
         regions = {Region(file, line, *extent) for file, line, extent in filter(None, places.values()) if extent}
         in_order = tuple(sorted(regions, key=lambda region: (region.file, region.line, region.last_line)))
         origins = {key: SourceLine(place.file, place.line) if place else None for key, place in places.items()}

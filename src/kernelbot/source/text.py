@@ -5,6 +5,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from kernelbot.model.source import Nest
+
 CONDITION = re.compile(r"#\s*(if|el|endif)")
 """Starts a line of the C preprocessor that opens, divides or closes a conditional."""
 
@@ -24,6 +26,7 @@ class Extent(NamedTuple):
     last_line: int
     directive: str
     statements: tuple[int, ...]
+    nest: Nest | None = None
 
 
 def checksum(texts: Iterable[str]) -> int:

@@ -5,23 +5,24 @@ import io
 import os
 import re
 import shutil
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
+from math import prod
 from pathlib import Path, PurePosixPath
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from kernelbot.binary import scan
 from kernelbot.compare.profile import Profile
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadInput
+from kernelbot.model.occupancy import LARGEST_WORKGROUP
 from kernelbot.model.text import plain
 from kernelbot.timing import traces
 from kernelbot.timing.traces import MAX_BYTES, Header, TraceReader
 
-Durations = dict[str, float]
+Durations = Profile
 """Nanoseconds over all ranks, by the name that the profiler gave."""
 
 Files = Mapping[Path, str]
@@ -47,6 +48,12 @@ _NO_KERNELS = ("name", "total")  # The header of a further rank, and a spreadshe
 _GROUPED = re.compile(r"\d{1,3}([,.'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0*)?")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d{1,2})?")
 _NEXT_STEP = "Pass the `results.db` or `kernel_trace.csv` that `rocprofv3 --kernel-trace` writes."
+
+
+class _Row(NamedTuple):
+    kernel: str
+    nanoseconds: float
+    workgroup: int  # 0 where the file does not give it.
 
 
 def read_profile(path: Path) -> Profile:
@@ -76,11 +83,13 @@ def files_at(paths: Sequence[Path]) -> Files:
 def durations(files: Files, name: str) -> Durations:
     """Error messages call all the files together `name`."""
     reader = TraceReader(files)
-    times: Durations = defaultdict(float)
+    times = Profile()
     for file, its_name in files.items():
         with _rereadable(file, its_name) as path:
-            for kernel, nanoseconds in _kernel_times(reader, path, its_name):
-                times[kernel] += nanoseconds
+            for kernel, nanoseconds, workgroup in _kernel_times(reader, path, its_name):
+                times[kernel] = times.get(kernel, 0) + nanoseconds
+                if times.workgroups.get(kernel, 0) < workgroup <= LARGEST_WORKGROUP:
+                    times.workgroups[kernel] = workgroup
     if not any(times.values()):
         raise BadInput(f"{name} lists no kernel time. Run rocprofv3 with --kernel-trace, on a run that uses the GPU.")
     return times
@@ -90,9 +99,10 @@ def written(times: Durations) -> bytes:
     """The longest first. Cold kernels stay, since one that a profile lacks counts as unknown."""
     total, text = sum(times.values()), io.StringIO()
     rows = csv.writer(text, lineterminator="\n")
-    rows.writerow(("Name", "TotalDurationNs", "Percentage"))
+    width = 4 if times.workgroups else 3
+    rows.writerow(("Name", "TotalDurationNs", "Percentage", "Workgroup")[:width])
     for kernel, time in sorted(times.items(), key=lambda item: (-item[1], item[0])):
-        rows.writerow((_cell(kernel), round(time), f"{100 * time / total:.4f}"))
+        rows.writerow((_cell(kernel), round(time), f"{100 * time / total:.4f}", times.workgroups.get(kernel))[:width])
     return text.getvalue().encode()
 
 
@@ -105,7 +115,7 @@ def _cell(kernel: str) -> str:
 
 def _shares(times: Durations) -> Profile:
     total = sum(times.values())
-    return {kernel: 100 * time / total for kernel, time in times.items()}
+    return Profile({kernel: 100 * time / total for kernel, time in times.items()}, times.workgroups)
 
 
 def _ranks(files: Iterable[str], folder: str) -> list[str]:
@@ -133,7 +143,7 @@ def _rereadable(path: Path, name: str) -> Iterator[Path]:
         yield folder / "piped"
 
 
-def _kernel_times(reader: TraceReader, path: Path, name: str) -> Iterator[tuple[str, float]]:
+def _kernel_times(reader: TraceReader, path: Path, name: str) -> Iterator[_Row]:
     if _OTHER_TABLE.fullmatch(PurePosixPath(name).name):
         raise _not_of_kernels(name)
     if not traces.is_database(path, name):
@@ -144,24 +154,27 @@ def _kernel_times(reader: TraceReader, path: Path, name: str) -> Iterator[tuple[
             if header is None:
                 raise BadInput(f"{name} has no `Name` and `TotalDurationNs` columns, and is no trace. {_NEXT_STEP}")
             if _is_statistics(header):
-                times = [(reader.kernel_name(kernel, name), time) for kernel, time in _statistics(file, header, name)]
-                yield from ((kernel, time) for kernel, time in times if not traces.is_copy_kernel(kernel))
+                rows = [
+                    row._replace(kernel=reader.kernel_name(row.kernel, name)) for row in _statistics(file, header, name)
+                ]
+                yield from (row for row in rows if not traces.is_copy_kernel(row.kernel))
                 return
     for batch in reader.batches(path, name):
-        yield from ((each.shape.name, sum(each.durations)) for each in batch if not each.shape.is_copy)
+        for each in (each for each in batch if not each.shape.is_copy):
+            yield _Row(each.shape.name, sum(each.durations), prod(each.shape.workgroup or (0,)))
 
 
 def _is_statistics(header: Header) -> bool:
     return "name" in header.columns and header.find(_DURATION_COLUMNS) is not None
 
 
-def _statistics(file: TextIO, header: Header, name: str) -> list[tuple[str, float]]:
-    """The kernel and nanoseconds of each row. Several files may have been joined."""
+def _statistics(file: TextIO, header: Header, name: str) -> list[_Row]:
+    """Several files may have been joined."""
     text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise BadInput(f"{name} is larger than {MAX_BYTES >> 20} MiB. {_NEXT_STEP}")
     duration = header.columns[header.find(_DURATION_COLUMNS) or 0]
-    tables: list[list[tuple[str, float]]] = [[]]
+    tables: list[list[_Row]] = [[]]
     rows = csv.reader(text.splitlines(), delimiter=header.delimiter, skipinitialspace=True)
     for row in rows:
         place = f"{name}, line {header.line + rows.line_num}"
@@ -171,10 +184,11 @@ def _statistics(file: TextIO, header: Header, name: str) -> list[tuple[str, floa
         if traces.columns_of(row) == header.columns:
             tables.append([])
         elif cells.get("name", "").lower() not in ("", *_NO_KERNELS):
-            tables[-1].append((cells["name"], _nanoseconds(cells.get(duration, ""), place)))
+            nanoseconds = _nanoseconds(cells.get(duration, ""), place)
+            tables[-1].append(_Row(cells["name"], nanoseconds, _workgroup(cells.get("workgroup", ""), place)))
     if name.endswith("kernel_stats.csv") and len(tables) == 1:
         return tables[0]
-    of_kernels = [table for table in tables if not all(_OTHER_ROW.fullmatch(kernel) for kernel, _ in table)]
+    of_kernels = [table for table in tables if not all(_OTHER_ROW.fullmatch(row.kernel) for row in table)]
     if any(tables) and not of_kernels:
         raise _not_of_kernels(name)
     return [row for table in of_kernels for row in table]
@@ -188,6 +202,12 @@ def _nanoseconds(text: str, place: str) -> float:
     if not _NUMBER.fullmatch(text) or len(text) > 40:
         raise BadInput(f"{place}: `{text}` is not a duration. Give whole nanoseconds.")
     return float(text.replace(",", "."))
+
+
+def _workgroup(text: str, place: str) -> int:
+    if text and not (text.isdecimal() and len(text) < 5):
+        raise BadInput(f"{place}: `{plain(text, 40)}` is not the size of a workgroup. Give a whole number, or nothing.")
+    return int(text or 0)
 
 
 def _not_of_kernels(name: str) -> BadInput:

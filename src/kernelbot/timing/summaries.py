@@ -33,6 +33,7 @@ class _Tally:
     work: int = 0
     shapes: int = 0
     workgroup: int = 0
+    lds: int | None = None
     earliest: float = inf
 
     def add(self, launches: Launches) -> None:
@@ -44,13 +45,15 @@ class _Tally:
         self.typical += summed if shape.is_copy and not shape.grid else median(launches.durations) * count
         self.work += shape.size * count
         self.shapes += zlib.crc32(repr((shape.grid, shape.workgroup)).encode()) * count
-        self.workgroup = max(self.workgroup, prod(shape.workgroup) if shape.workgroup else 0)
+        workgroup = prod(shape.workgroup) if shape.workgroup else 0
+        if (workgroup, shape.lds or 0) >= (self.workgroup, self.lds or 0):
+            self.workgroup, self.lds = workgroup, shape.lds
         self.earliest = min(self.earliest, launches.earliest)
 
     def activity(self, name: str) -> Activity:
         seconds, summed = (round(time) / _NANOSECONDS for time in (self.typical, self.summed))
         work, workgroup = (min(count, _LARGEST_COUNT) for count in (self.work, self.workgroup))
-        return Activity(name, self.launches, seconds, summed, work, self.shapes % (1 << 32), workgroup)
+        return Activity(name, self.launches, seconds, summed, work, self.shapes % (1 << 32), workgroup, self.lds)
 
 
 def summarize(folder: Path, name: str) -> RunSummary:

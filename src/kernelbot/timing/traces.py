@@ -33,6 +33,7 @@ _LEAST_SECONDS, _BYTES_A_SECOND = 10, 1_000_000
 _BATCH_LAUNCHES, _BATCH_SHAPES = 1_000_000, 20_000
 _MOST_TITLE_LINES, _LONGEST_HEADER = 100, 8192
 _MOST_AGENTS = 1000
+_MOST_LDS = 1 << 32
 
 _DESCRIPTOR_SUFFIX = re.compile(r"(?:\.kd| \[clone \.kd\]| \(\.kd\))$")
 _COPY_KERNELS = "__amd_rocclr_"  # HIP copies and fills memory with these, or with the DMA engines, as it sees fit.
@@ -65,6 +66,7 @@ class Shape(NamedTuple):
     workgroup: tuple[int, ...] = ()
     agent: str = ""  # The GPU's number.
     is_copy: bool = False
+    lds: int | None = None  # Dynamic. Only a database tells it from the static.
 
     @property
     def size(self) -> int:
@@ -181,8 +183,14 @@ class TraceReader:
             source += " LEFT JOIN rocpd_info_kernel_symbol S ON S.id = K.kernel_id AND S.guid = K.guid"
         start, agent = (f"K.{column}" if column in present else "0" for column in ("start", "agent_abs_index"))
         cells = [start, "K.duration", spelling, agent, *(f"K.{column}" for column in (*grid, *workgroup))]
+        cells.append("K.lds_size - K.static_lds_size" if present >= {"lds_size", "static_lds_size"} else "NULL")
         rows = _checked(database.execute(f"SELECT {', '.join(cells)} FROM {source}"), name)
-        return _batches(rows, partial(self._shape, name, len(grid), False))
+
+        def shape_of(key: tuple[Any, ...]) -> Shape:
+            is_known = isinstance(key[-1], int) and 0 <= key[-1] < _MOST_LDS
+            return self._shape(name, len(grid), False, key[:-1])._replace(lds=key[-1] if is_known else None)
+
+        return _batches(rows, shape_of)
 
     def _copies_in(self, database: "Connection", name: str) -> Iterator[list[Launches]]:
         if _columns_in(database, "memory_copies") >= {"start", "duration", "name", "size"}:

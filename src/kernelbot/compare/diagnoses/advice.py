@@ -4,11 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernels_at, listed, located, move, sentences
+from kernelbot.compare.diagnoses.phrases import (
+    at_the_launch,
+    edit_at,
+    flags_changed,
+    kernels_at,
+    listed,
+    located,
+    move,
+    sentences,
+)
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.timing import answer
 from kernelbot.model import names, symbols
 from kernelbot.model.code import Facts
+from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
 from kernelbot.model.result import Pair
@@ -51,7 +61,7 @@ def route(survey: Survey, at: int) -> str | None:
         also = "also " if pair.edited_itself else ""
         return f"The change {also}reached it through {listed(map(edit_at, pair.edited_through))}."
     unchanged = "Its source is unchanged." if pair.edited is False else None
-    if at in survey.causes:
+    if at in survey.causes or (pair.waves and pair.waves.launch_differs):
         return unchanged
     if unchanged:
         return sentences(unchanged, surroundings(survey, [pair.kernel.image]))
@@ -86,7 +96,8 @@ def remedy(survey: Survey, at: int) -> str:
         if metric.allowance is not None and metric.gain(pair.base, pair.kernel) > metric.allowance
     ]
     # Advice on how to rewrite a kernel is no use to someone who did not touch it.
-    advice = sentences(*fixes) if pair.edited is not False else None
+    is_touched = pair.edited is not False or bool(pair.waves and pair.waves.launch_differs)
+    advice = sentences(*fixes) if is_touched else None
     if not gains:
         return advice or ""
     # A waiver for its time has given the answer already.
@@ -249,7 +260,12 @@ def _spills(pair: Pair, base: Kernel, head: Kernel) -> Reason:
 
 def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
     waves = (head.occupancy or 0) + (OCCUPANCY.harm(base, head) or 0)
+    if (launched := pair.waves) and launched.launch_differs:
+        seen = f"is launched differently: {launch_moved(launched.base_launch, launched.head_launch)}"
+        return Reason(seen, "A compute unit takes only whole workgroups, each with all its LDS: make them smaller.")
     if not (cuts := savings(head, waves)):
+        if LDS.moved(base, head) and base.occupancy == head.occupancy:
+            return Reason(f"is limited by {move(LDS.key, base, head)}")
         if base.max_workgroup and head.max_workgroup and base.max_workgroup != head.max_workgroup:
             return Reason(f"runs fewer waves, with workgroups of {head.max_workgroup:,} for {base.max_workgroup:,}")
         return Reason(f"runs fewer at once: {move(OCCUPANCY.key, base, head)}")
@@ -258,6 +274,7 @@ def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
         for limit, cut in cuts.items()
     )
     seen = f"is limited by {listed(limit.noun for limit in cuts)}: {less} would restore {counted(waves, 'wave')}"
+    seen += at_the_launch(base, head)
     if LDS in cuts:
         return Reason(seen)
     if (arrays := arrays_to_blame(pair)) and (SCRATCH.key in pair.breaches or head.dynamic_stack):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from kernelbot.compare import policy
@@ -21,10 +22,12 @@ from kernelbot.compare.diagnoses.phrases import (
     worst_first,
 )
 from kernelbot.compare.diagnoses.shifts import FEWEST_SHIFTED, fits_the_cap, rise
+from kernelbot.compare.launches import launches_of
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
+from kernelbot.model.launch import values_of
 from kernelbot.model.metrics import LDS, OCCUPANCY, SCRATCH, VGPR_SPILLS
-from kernelbot.model.occupancy import vgpr_limit
+from kernelbot.model.occupancy import LARGEST_WORKGROUP, vgpr_limit
 from kernelbot.model.result import Pair, Severity
 from kernelbot.model.snapshot import Kernel, code_differs
 from kernelbot.model.text import code, counted
@@ -225,12 +228,68 @@ def _moved_others(survey: Survey, culprits: list[int], bystanders: list[int]) ->
 @diagnosis("launch-bounds")
 def launch_bounds(survey: Survey) -> Iterator[Note]:
     """A launch may now fail, a wave has another size, or a raised bound took the registers that a kernel needs."""
+    broken = _broken_launches(survey)
+    for threads in dict.fromkeys(broken.values()):
+        yield _launch_fails(survey, threads, worst_first(survey, (at for at in broken if broken[at] == threads)))
     by_change: dict[_BoundChange, list[int]] = defaultdict(list)
     for at, base, head in survey.differing:
-        if (change := _bound_change(survey.pairs[at], base, head)) and not head.is_stub and not survey.ignores(at):
+        change = None if at in broken or head.is_stub else _bound_change(survey.pairs[at], base, head)
+        if change and not survey.ignores(at):
             by_change[change].append(at)
     for change, found in by_change.items():
         yield _bounds_note(survey, change, worst_first(survey, found))
+
+
+def _broken_launches(survey: Survey) -> dict[int, int]:
+    """The threads of each launch that exceeds its kernel's bound, where the base's did not."""
+    broken = {
+        at: threads
+        for at, pair in enumerate(survey.judged)
+        if pair.head and pair.head.launches and (threads := _beyond_bound(pair.head))
+        if not (pair.base and _beyond_bound(pair.base)) and not survey.ignores(at)
+    }
+    if not broken:
+        return {}
+    # Host code may choose a launch by the GPU that it finds, so one that fits any target may never meet the others.
+    heads = [pair.head for pair in survey.pairs if pair.head and not pair.head.is_stub]
+    fitting = {(head.binary, head.symbol) for head in heads if not _beyond_bound(head)}
+    return {
+        at: size
+        for at, size in broken.items()
+        if attrgetter("binary", "symbol")(survey.pairs[at].kernel) not in fitting
+    }
+
+
+def _beyond_bound(kernel: Kernel) -> int | None:
+    threads = max((launch.workgroup or 0 for launch in kernel.launches), default=0)
+    is_beyond = threads > (kernel.max_workgroup or threads) and not kernel.is_stub and not _is_openmp(kernel)
+    return threads if is_beyond else None
+
+
+def _launch_fails(survey: Survey, threads: int, positions: list[int]) -> Note:
+    def say(who: str, pair: Pair) -> str:
+        bound = pair.kernel.max_workgroup
+        return (
+            f"The host launches {who} with {threads:,} threads, and its bound is {bound:,}, so that launch now fails."
+        )
+
+    pairs = [survey.judged[at] for at in positions]
+    head = pairs[0].kernel
+    smaller = f"launch it with at most {head.max_workgroup:,} threads"
+    bound = code(f"__launch_bounds__({threads})")
+    return Note(
+        sentences(of_group(pairs, say), flags_changed(survey.comparison.flag_changes, _BOUND_FLAGS)),
+        f"Give it {bound}, or {smaller}." if threads <= LARGEST_WORKGROUP else f"No GPU takes so many: {smaller}.",
+        subject=f"{threads} threads",
+        pairs=tuple(positions),
+        file=head.file,
+        line=head.line,
+        severity="fail",
+    )
+
+
+def _all_launches_fit(pair: Pair, base: Kernel, head: Kernel) -> bool:
+    return values_of(launches_of(pair, base, head)[1], "workgroup") is not None and not _beyond_bound(head)
 
 
 def _bounds_note(survey: Survey, change: _BoundChange, positions: list[int]) -> Note:
@@ -256,7 +315,8 @@ def _bound_change(pair: Pair, base: Kernel, head: Kernel) -> _BoundChange | None
         return None
     if head.max_workgroup < base.max_workgroup:
         # OpenMP's runtime obeys the bound.
-        return None if _is_openmp(head) else _BoundChange(_bound_fell, _advise_on_fall, _BOUND_FLAGS)
+        is_harmless = _is_openmp(head) or _all_launches_fit(pair, base, head)
+        return None if is_harmless else _BoundChange(_bound_fell, _advise_on_fall, _BOUND_FLAGS)
     before, limit = vgpr_limit(base), vgpr_limit(head)
     if not (before and limit and limit < before and {SCRATCH.key, VGPR_SPILLS.key} & set(pair.breaches)):
         return None

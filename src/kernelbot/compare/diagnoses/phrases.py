@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from kernelbot.compare import policy
 from kernelbot.compare.survey import Survey
 from kernelbot.model.harm import by_harm
+from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
-from kernelbot.model.result import FlagChange, Pair, Severity, count_kernels
+from kernelbot.model.occupancy import LaunchedKernel, resident_groups
+from kernelbot.model.result import FlagChange, Pair, Severity, as_launched, count_kernels
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.source import Edit
@@ -17,6 +19,7 @@ from kernelbot.model.timing import durations
 MOST_EXPLAINED = 20  # Findings of one kind.
 
 _MOST_LISTED = 3
+_SOURCES = {"default": "default ", "trace": "traced ", "profile": "profiled "}
 
 
 def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
@@ -53,10 +56,28 @@ def move(key: str, base: Kernel, head: Kernel) -> str:
     metric = METRICS[key]
     if metric is DYNAMIC_STACK:
         return "a dynamic stack appeared" if head.dynamic_stack else "the dynamic stack went"
-    if metric is OCCUPANCY and base.wave_size and head.wave_size and base.wave_size != head.wave_size:
+    if metric is OCCUPANCY:
+        return _waves_moved(base, head) + at_the_launch(base, head)
+    return f"{metric.noun} {metric.of(base):,} → {metric.of(head):,} {metric.unit}".rstrip()
+
+
+def _waves_moved(base: Kernel, head: Kernel) -> str:
+    if base.wave_size and head.wave_size and base.wave_size != head.wave_size:
         before, after = ((kernel.occupancy or 0) * (kernel.wave_size or 0) for kernel in (base, head))
         return f"work-items for each SIMD {before:,} → {after:,}"
-    return f"{metric.noun} {metric.of(base):,} → {metric.of(head):,} {metric.unit}".rstrip()
+    if base.occupancy == head.occupancy and isinstance(base, LaunchedKernel) and isinstance(head, LaunchedKernel):
+        before, after = (resident_groups(kernel, kernel.launch) for kernel in (base, head))
+        return f"workgroups on a compute unit {before:,} → {after:,}"
+    return f"waves {base.occupancy:,} → {head.occupancy:,}"
+
+
+def at_the_launch(base: Kernel, head: Kernel) -> str:
+    """` at its launch of 64 threads`, or nothing where the figures are the compiler's."""
+    if not (isinstance(base, LaunchedKernel) and isinstance(head, LaunchedKernel)):
+        return ""
+    if head.launch.source == "assumed":
+        return f" at {head.launch.workgroup:,} threads"
+    return f" at its {_SOURCES.get(head.launch.source, '')}launch of {launch_moved(base.launch, head.launch)}"
 
 
 def located(name: str, file: str | None, line: int | None) -> str:
@@ -139,9 +160,10 @@ def all_cleared(survey: Survey, positions: Sequence[int]) -> str | None:
 def evidence(pair: Pair, survey: Survey) -> str:
     """Each breach of a regressed pair, such as `waves 3 → 2, scratch 28 → 140 B`."""
     assert pair.base
-    terms = policy.terms(survey.policy, pair.kernel)
+    terms, launched = policy.terms(survey.policy, pair.kernel), as_launched(pair)
+    assert launched.base
     return ", ".join(
-        move(key, pair.base, pair.kernel)
+        move(key, launched.base, launched.kernel)
         + (f" (budget {terms.budget[key]:,})" if policy.over_budget(METRICS[key], pair.kernel, terms) else "")
         for key in pair.breaches
     )

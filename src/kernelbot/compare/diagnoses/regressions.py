@@ -35,11 +35,15 @@ def _unexplained(survey: Survey) -> list[int]:
     return [at for at in survey.breaking if survey.judged[at].base and not survey.pairs[at].explained_by]
 
 
+def _not_slight(survey: Survey) -> list[int]:
+    return [at for at in _unexplained(survey) if survey.pairs[at].waiver != "slight"]
+
+
 @diagnosis("regression")
 def regression(survey: Survey) -> Iterator[Note]:
     """A kernel regressed, and no wider finding explains it."""
     by_cause = defaultdict(list)
-    for at in _unexplained(survey):
+    for at in _not_slight(survey):
         by_cause[_cause(survey, at)].append(at)
     groups = list(by_cause.values())
     yield from (_regression(survey, positions) for positions in groups[:MOST_EXPLAINED])
@@ -107,7 +111,7 @@ class _Callee(NamedTuple):
 def callee_regressed(survey: Survey) -> Iterator[Note]:
     """Several kernels regressed through one function, called or inlined."""
     by_callee = defaultdict(list)
-    for at in _unexplained(survey):
+    for at in _not_slight(survey):
         if callee := _blamed(survey.pairs[at]):
             by_callee[callee].append(at)
     shared = [(callee, positions) for callee, positions in by_callee.items() if survey.count(positions) > 1]
@@ -192,7 +196,7 @@ def _whether_it_pays(survey: Survey, pairs: list[Pair]) -> str:
 
 def _is_trade(survey: Survey, pair: Pair) -> bool:
     base, head = pair.base, pair.kernel
-    if base is None or pair.breaches != (OCCUPANCY.key,) or pair.waiver not in (None, "timed") or head.vgpr_spills != 0:
+    if base is None or pair.breaches != (OCCUPANCY.key,) or head.vgpr_spills != 0 or pair.waiver == "cold":
         return False
     terms = policy.terms(survey.policy, head)
     allowance = terms.allow[VGPR_SPILLS.key]

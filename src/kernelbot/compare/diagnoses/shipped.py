@@ -95,6 +95,7 @@ def _caused(survey: Survey) -> list[Pair]:
     return [
         pair
         for pair in _worse(shipped.change, survey.policy)
+        if pair.waiver != "slight" or rise(LDS, pair) > 0
         if pair.head in helped and not (pair.breaches and set(pair.breaches) <= helped[pair.head])
     ]
 

@@ -4,9 +4,11 @@ from collections import defaultdict
 
 from kernelbot.compare.matching.edits import EditTracer
 from kernelbot.compare.matching.evidence import Evidence
+from kernelbot.model.launch import Collapse
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.source import Nest
 
 
 class Describer:
@@ -36,6 +38,7 @@ class Describer:
         old, new = self._evidence.base_region(forebear), self._evidence.head_region(head)
         was, directive = (region.directive if region else "" for region in (old, new))
         is_reworded = bool(was and directive) and "".join(was.lower().split()) != "".join(directive.lower().split())
+        collapse = _collapse(old.nest, new.nest) if old and new else None
         is_shown = status != "unchanged" or is_reworded or forebear.execution_mode != head.execution_mode
         scratch_grew = (head.scratch or 0) > (forebear.scratch or 0)
         trace = self._tracer.trace(forebear, head)
@@ -51,7 +54,15 @@ class Describer:
             base_directive=was if is_reworded else None,
             copy=self._copies.get(id(head)),
             origin=None if base else forebear.symbol,
+            collapse=collapse if base else None,
         )
+
+
+def _collapse(base: Nest | None, head: Nest | None) -> Collapse | None:
+    """A nest that lost a loop was flattened or reshaped, and nothing tells how many iterations it now has."""
+    if base and head and head.collapse < base.collapse and head.depth >= base.depth:
+        return Collapse(base.collapse, head.collapse, head.is_do_concurrent)
+    return None
 
 
 def _copies(snapshot: Snapshot, evidence: Evidence) -> dict[int, str]:

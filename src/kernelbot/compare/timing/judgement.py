@@ -231,6 +231,7 @@ class _Scales:
             grid_ratio=series.grid_ratio,
             workgroups=series.workgroups,
             by_sums=by_sums,
+            launches=series.launches,
         )
 
 

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from kernelbot.compare.timing import is_changed
 from kernelbot.model import names, symbols
+from kernelbot.model.launch import Launch
+from kernelbot.model.occupancy import LARGEST_WORKGROUP
 from kernelbot.model.result import Pair
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.timing import Activity, RunSummary, Timing, name_key
@@ -105,6 +107,16 @@ class Series:
         """The largest of each side, where they differ."""
         base, head = self.base.each[0].workgroup, self.head.each[0].workgroup
         return (base, head) if base and head and base != head else None
+
+    @property
+    def launches(self) -> tuple[Launch, Launch] | None:
+        """Of each side, the one with the largest workgroup."""
+        base, head = self.base.each[0], self.head.each[0]
+        if not (0 < base.workgroup <= LARGEST_WORKGROUP and 0 < head.workgroup <= LARGEST_WORKGROUP):
+            return None
+        return Launch(base.workgroup, lds=base.lds, source="trace"), Launch(
+            head.workgroup, lds=head.lds, source="trace"
+        )
 
     @property
     def extra_seconds(self) -> float:

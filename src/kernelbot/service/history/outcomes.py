@@ -15,7 +15,7 @@ from kernelbot.builds import stabilize
 from kernelbot.builds.recipe import Measurement
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
-from kernelbot.model.result import Comparison, Finding, Result, Side, Stabilize, as_judged
+from kernelbot.model.result import Comparison, Finding, Pair, Result, Side, Stabilize, as_judged
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.sides import Sides, compare_sides
@@ -102,9 +102,17 @@ def _outcome(point_id: int, judged: Judged) -> Outcome:
     worse, pairs = set(_worse(result)), as_judged(result.pairs)
     if worse or any(map(_is_grave, result.findings)):
         first = sorted(worse, key=lambda at: (by_harm(pairs[at]), at))[:_KEPT_KERNELS]
-        worst = [Worsened(judged.tracks[at], pairs[at].base, pairs[at].kernel, pairs[at].breaches) for at in first]
+        worst = [_worsened(judged.tracks[at], pairs[at]) for at in first]
         harm = msgspec.json.encode(Harm(len(worse), worst)).decode()
     return Outcome(point_id=point_id, verdict=result.verdict, title=title(result), harm=harm)
+
+
+def _worsened(track: int, pair: Pair) -> Worsened:
+    """With the occupancy that was judged."""
+    base, head = pair.base, pair.kernel
+    if base and pair.waves:
+        base, head = replace(base, occupancy=pair.waves.base), replace(head, occupancy=pair.waves.head)
+    return Worsened(track, base, head, pair.breaches)
 
 
 def _is_grave(finding: Finding) -> bool:
