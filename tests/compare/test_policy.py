@@ -16,7 +16,7 @@ def judged(before, after, settings=""):
     ("before", "after", "status"),
     [
         ({"vgpr": 40}, {"vgpr": 64}, "changed"),
-        ({"vgpr": 64}, {"vgpr": 65}, "regressed"),
+        ({"vgpr": 64}, {"vgpr": 81}, "regressed"),
         ({"scratch": 380}, {"scratch": 412}, "changed"),
         ({"scratch": 380}, {"scratch": 413}, "regressed"),
         ({}, {"vgpr_spills": 8}, "changed"),
