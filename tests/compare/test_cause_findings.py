@@ -35,7 +35,7 @@ def tree(*frames):
     return Facts(tuple(Function(name, 400, frame, spilled, deepest=True) for name, frame, spilled in frames))
 
 
-TRADE = moved(kernel(vgpr=128, vgpr_spills=40), vgpr=168, vgpr_spills=0)
+TRADE = moved(kernel(vgpr=128, vgpr_spills=40), vgpr=200, vgpr_spills=0)
 EXAMPLES = {
     "execution-mode": [moved(kernel(execution_mode="spmd"), execution_mode="generic-spmd")],
     "launch-bounds": [moved(hip(), max_workgroup=64)],
@@ -125,9 +125,9 @@ class TestTrade:
         [
             (TRADE, "[policy.budget]\noccupancy = 4"),
             (TRADE, "[policy.allow]\nvgpr-spills = 40"),
-            (moved(TRADE.base, vgpr=168, vgpr_spills=1), ""),
-            (moved(TRADE.base, vgpr=168, vgpr_spills=0, scratch=100), ""),
-            (moved(kernel(vgpr=128, scratch=900, dynamic_stack=True), vgpr=168, scratch=0), ""),
+            (moved(TRADE.base, vgpr=200, vgpr_spills=1), ""),
+            (moved(TRADE.base, vgpr=200, vgpr_spills=0, scratch=100), ""),
+            (moved(kernel(vgpr=128, scratch=900, dynamic_stack=True), vgpr=200, scratch=0), ""),
             (replace(TRADE, code=CodeChange(tree(("", 160, 160)), tree(("", 0, 0), ("f", 160, 160)))), ""),
         ],
     )
@@ -137,7 +137,7 @@ class TestTrade:
     def test_spills_of_an_outlined_body_count(self):
         change = CodeChange(tree(("", 0, 0), ("k..omp_par", 400, 400)), tree(("", 0, 0)))
 
-        assert codes(judged([moved(kernel(vgpr=128, scratch=400), {"code": change}, vgpr=168, scratch=0)])) == ["trade"]
+        assert codes(judged([moved(kernel(vgpr=128, scratch=400), {"code": change}, vgpr=200, scratch=0)])) == ["trade"]
 
 
 class TestCallees:

@@ -66,8 +66,9 @@ def nest_of(tree: Tree, tallies: Sequence[Tally], functions: Sequence[Function])
         if len(path) > _DEEPEST:
             return Nest(Counter(unknown=1), [])
         counts = part.counts.copy()
-        if not functions[at].spill_bytes:  # Those slots are an array's.
-            del counts["spills"]
+        if not _has_only_spills(at, tallies[at], functions[at]):
+            slots = counts.pop("spills", 0)
+            counts["possible_spills"] = slots if functions[at].spill_bytes else 0
         path.append(at)
         inner = [nested(at, child) for child in part.inner]
         for callee in (tree.callee(at, reference) for reference in part.calls):
@@ -109,8 +110,15 @@ def costlier(base: Nest, head: Nest) -> tuple[LoopChange, ...]:
 
 
 def spills_in_loops(kernel: Nest) -> int | None:
-    """Of the loop that has most. None where there is no loop."""
+    """Of the loop that has most. None where there is no loop, or where they cannot be told from variables."""
+    if any(loop.counts["possible_spills"] for loop in kernel.loops):
+        return None
     return max((loop.counts["spills"] for loop in kernel.loops), default=None)
+
+
+def _has_only_spills(at: int, tally: Tally, function: Function) -> bool:
+    """A variable on the stack looks the same. Metadata counts the kernel's own spills, but not a callee's."""
+    return function.spill_bytes == tally.stack.spilled and not (at and tally.stack.indexed)
 
 
 def _weight(loop: Nest) -> int:

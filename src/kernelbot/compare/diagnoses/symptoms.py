@@ -314,6 +314,9 @@ def _sharing(culprit: _Culprit, survey: Survey) -> dict[str, list[_Hit]]:
     for name in filter(_SYMPTOMS.__contains__, KINDS) if culprit.flags else ():
         if survey.policy.severity.get(name, KINDS[name].severity) == "warn":
             hits = [hit for hit in _hits(_SYMPTOMS[name], survey) if not hit.sign.meant]
+            if ANY_FINDING in _SYMPTOMS[name].follows:
+                shown = {hit.change.kernel.symbol for others in found.values() for hit in others}
+                hits = [hit for hit in hits if hit.change.kernel.symbol not in shown]
             if its_hits := _by_culprit(hits, survey.comparison.flag_changes).get(culprit):
                 found[name] = its_hits
     # The symptom that the flags are known for goes first.
