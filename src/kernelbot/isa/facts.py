@@ -132,7 +132,8 @@ def _count_arithmetic(listing: str, counts: Counter[str]) -> None:
     short_divisions = min(divisions, max(truncations - long_divisions, 0))
     counts["single"] += counts["packed"] - 2 * divisions - 2 * short_divisions - 6 * long_divisions
     counts["comparisons"] -= short_divisions
-    counts["divisions"] = max(divisions, long_divisions)  # A long one tries a short one first.
+    counts["long_divisions"] = long_divisions
+    counts["divisions"] = max(divisions - long_divisions, 0)  # A long one tries a short one first.
     counts["flops"] -= divisions + 2 * short_divisions + 8 * long_divisions
     precise_roots = counts["single_roots"] if counts["single_roots"] and _PRECISE_ROOT.search(listing) else 0
     fast_divisions = max(approximations - long_divisions, 0)

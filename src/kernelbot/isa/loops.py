@@ -204,7 +204,8 @@ def _is_comparable(pair: _Partners) -> bool:
     if base.counts["unknown"] or head.counts["unknown"]:
         return False
     before, after = base.counts["flops"] * base_passes, head.counts["flops"] * head_passes
-    if not before / 2 <= after <= before * _LEAST_GROWTH + _FLOPS_OF_A_DIVISION * head.counts["divisions"]:
+    divisions = head.counts["divisions"] + head.counts["long_divisions"]
+    if not before / 2 <= after <= before * _LEAST_GROWTH + _FLOPS_OF_A_DIVISION * divisions:
         return False
     if not (base.inner or head.inner):
         return True

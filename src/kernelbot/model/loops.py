@@ -45,6 +45,7 @@ COST_CLASSES = (
         "Make the divisor a `parameter`, or divide once and carry the result along.",
         least=1,
     ),
+    DIVISIONS._replace(key="long_divisions", noun="64-bit integer divisions", slots=60),
     CostClass(
         "multiplications",
         "integer multiplications",

@@ -310,7 +310,7 @@ def _is_explained(symptom: _Symptom, change: Change, survey: Survey) -> bool:
 
 def _sharing(culprit: _Culprit, survey: Survey) -> dict[str, list[_Hit]]:
     """The symptoms that one change of flags warns of, in the order of their kinds."""
-    found = {}
+    found: dict[str, list[_Hit]] = {}
     for name in filter(_SYMPTOMS.__contains__, KINDS) if culprit.flags else ():
         if survey.policy.severity.get(name, KINDS[name].severity) == "warn":
             hits = [hit for hit in _hits(_SYMPTOMS[name], survey) if not hit.sign.meant]
