@@ -9,6 +9,7 @@ from kernelbot.model import result, snapshot
 from kernelbot.model.bisection import Bisection
 from kernelbot.model.explanation import Dissected, Explained, Explanation
 from kernelbot.model.findings import KINDS
+from kernelbot.model.occupancy import LaunchedKernel
 from kernelbot.settings.file import parse
 from kernelbot.settings.schema import Settings
 from tests.support import surface
@@ -33,7 +34,7 @@ def named(lines, kind, position=1):
     return {line.split()[position] for line in lines if line.startswith(f"{kind} ")}
 
 
-@pytest.mark.parametrize("document", sorted(DOCUMENTS - {Struct}, key=str))
+@pytest.mark.parametrize("document", sorted(DOCUMENTS - {Struct, LaunchedKernel}, key=str))
 def test_every_json_key(document):
     assert missing(document.__struct_fields__, "json") == []
 

@@ -42,7 +42,7 @@ def test_commit_has_its_author_its_report_and_says_that_the_code_was_not_read(ri
     text = words(rig, f"{HOME}/commits/0000001")
     assert "by contributor on 2026-01-02 · pull request #12 · run 2 · diff on GitHub" in text
     assert "The machine code was not read." in text
-    assert "waves 7 → 4, scratch 0 → 48 B" in text
+    assert "waves 7 → 4 at its default launch of 256 threads, scratch 0 → 48 B" in text
     assert "/kernelbot accept" not in text
 
 

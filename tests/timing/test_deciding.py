@@ -404,11 +404,11 @@ def test_acceptance_covers_nothing_that_is_clearly_worse(later):
 def test_smaller_workgroup_is_given_as_the_cause():
     measured = timing({"k": 10} | CALM, {"k": 20} | CALM)
     head = tuple(
-        replace(run, kernels=(replace(run.kernels[0], workgroup=32, shapes=1), *run.kernels[1:]))
+        replace(run, kernels=(replace(run.kernels[0], workgroup=64, shapes=1), *run.kernels[1:]))
         for run in measured.head
     )
     result = judged_with(beside_calm([pair("k", code="old")]), replace(measured, head=head))
-    assert "Its workgroups went from 256 to 32 work-items. Its code is unchanged." in said(result, "slower")
+    assert "Its workgroups went from 256 to 64 work-items. Its code is unchanged." in said(result, "slower")
 
 
 _SECONDS = st.sampled_from([0, 5e-324, 1e-9, 1e-3, 2e-3, 1e12])

@@ -151,11 +151,17 @@ def launch_of(pair: Pair) -> str:
         return ""
     fields, words = differing_fields(base.launches, head.launches), []
     shows_waves = OCCUPANCY.moved(base, head) or OCCUPANCY.key in pair.breaches
-    if waves and waves.head_launch.workgroup and (shows_waves or waves.launch_differs):
+    # OpenMP's default would fill the column with one number.
+    if (
+        waves
+        and waves.head_launch.workgroup
+        and (waves.launch_differs or (shows_waves and waves.head_launch.source != "default"))
+    ):
         sizes = launch_moved(waves.base_launch, waves.head_launch)
         words.append(f"if {sizes}" if waves.losing_sizes else sizes)
         fields = [field for field in fields if not waves.launch_differs or field not in ("workgroup", "lds")]
-    for field in fields:
+    # Any new variable changes the maps, so that is worth a word only where nothing else moved.
+    for field in (field for field in fields if field != "maps" or not counters_moved(base, head)):
         noun = "teams" if field == "groups" and head.execution_mode else _LAUNCH_NOUNS[field]
         sides = (_sizes(kernel.launches, field) for kernel in (base, head))
         words.append(noun if field == "maps" else f"{' → '.join(sides)} {noun}")

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kernelbot.compare.diagnoses import Note, advice, diagnosis
 from kernelbot.compare.diagnoses.phrases import (
     at_the_launch,
@@ -102,7 +104,8 @@ def _fewer_teams(pair: Pair, base: Kernel, head: Kernel) -> _Change | None:
 
 
 def _idle_lanes(pair: Pair, base: Kernel, head: Kernel) -> _Change | None:
-    sides = launches_of(pair, base, head)
+    # OpenMP's runtime shrinks the teams of a short loop by itself, so there a trace says nothing of the change.
+    sides = launches_of(replace(pair, time=None) if head.execution_mode else pair, base, head)
     if not (head.wave_size and all(values_of(launches, "workgroup") for launches in sides)):
         return None
     before, after = (max(launch.workgroup or 0 for launch in launches) for launches in sides)
@@ -249,7 +252,7 @@ def _notes(
         pairs = [survey.judged[at] for at in positions]
         yield Note(
             change.seen.replace("{}", kernels_at(pairs), 1),
-            sentences(answer(survey.comparison, pairs[0]), change.fix),
+            change.fix,
             subject=change.kind,
             pairs=tuple(positions),
             file=pairs[0].kernel.file,
