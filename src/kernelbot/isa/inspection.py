@@ -5,12 +5,14 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kernelbot.binary.objects import CodeObjects
+from kernelbot.isa import lanes
 from kernelbot.isa.disassembler import Machine, NotListed, listings
 from kernelbot.isa.facts import Tally, facts_of, functions_of, tally
 from kernelbot.isa.flow import Flow
@@ -76,7 +78,8 @@ def inspect(
 def _change(lister: "_Lister", base: Kernel, before: Tree, head: Kernel, after: Tree) -> CodeChange:
     """Raises NotListed."""
     (old_facts, old_loops), (new_facts, new_loops) = lister.facts(base, before), lister.facts(head, after)
-    return CodeChange(old_facts, new_facts, costlier(old_loops, new_loops))
+    worse = lanes.changed(partial(lister.flows, base, before), partial(lister.flows, head, after))
+    return CodeChange(old_facts, new_facts, costlier(old_loops, new_loops), worse)
 
 
 def _needs_reading(pair: Pair) -> bool:
@@ -234,13 +237,13 @@ class _Lister:
         loops = nest_of(tree, tallies, functions)
         return replace(facts_of(kernel, tree.routines, tallies, functions), loop_spills=spills_in_loops(loops)), loops
 
-    def flows(self, kernel: Kernel, tree: Tree) -> tuple[Kernel, list[Flow], list[dict[int, int]]]:
+    def flows(self, kernel: Kernel, tree: Tree) -> lanes.CallTree:
         """Of a tree whose `facts` were given: each function's control flow, and where its calls go."""
         flows = []
         for routine, its in zip(tree.routines, tree.references, strict=True):
             packed = self._listings.get((tree.machine.processor, routine.code))
             flows.append(Flow(zlib.decompress(packed).decode() if packed else "", its.long_branches))
-        return kernel, flows, [tree.callees(at, flow) for at, flow in enumerate(flows)]
+        return lanes.CallTree(kernel, flows, [tree.callees(at, flow) for at, flow in enumerate(flows)])
 
 
 def _batches(codes: Iterable[bytes]) -> Iterator[list[bytes]]:

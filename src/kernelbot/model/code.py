@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.lanes import LaneChange
 from kernelbot.model.loops import LoopChange
 
 
@@ -69,6 +70,7 @@ class CodeChange(Struct, frozen=True, omit_defaults=True, gc=False):
     base: Facts
     head: Facts
     loops: tuple[LoopChange, ...] = ()  # What adds most comes first.
+    lanes: LaneChange | None = None  # None where no access is known to have got worse.
 
 
 Obstacle = Literal["no-disassembler", "disassembler-failed", "unknown-target", "saved-scan", "objects-lost", "budget"]

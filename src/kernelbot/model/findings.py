@@ -62,6 +62,10 @@ def _fact(name: str) -> Degree:
     return lambda pair: count(pair.code.head) if pair.code else 0
 
 
+def _lanes(pattern: str) -> Degree:
+    return lambda pair: len(getattr(pair.code.lanes, pattern)) if pair.code and pair.code.lanes else 0
+
+
 def _loop_cost(pair: Pair) -> int:
     return sum(loop.percent for loop in pair.code.loops) + (pair.code.head.loop_spills or 0) if pair.code else 0
 
@@ -120,8 +124,8 @@ _ROWS = (
     _counted_in_code("narrow-access", "loads", "Wide loads became narrow"),
     _counted_in_code("call-not-inlined", "function_count", "A function is no longer inlined"),
     _counted_in_code("waterfall-loop", "waterfalls", "A wave now loops over its lanes"),
-    _in_code("strided-access", "subject", "Memory accesses became strided"),
-    _in_code("bank-conflicts", "subject", "LDS accesses now share banks"),
+    _in_code("strided-access", _lanes("strided"), "Memory accesses became strided"),
+    _in_code("bank-conflicts", _lanes("conflicting"), "LDS accesses now share banks"),
     Kind("heavy-new-kernel", "warn", "subject", "A new GPU kernel is heavy"),
     Kind("loop-serialized", "warn", "subject", "A loop is no longer parallel"),
     Kind("flag-missing-in-project", "warn", "subject", "The project ships its kernels without the stabilizing flag"),

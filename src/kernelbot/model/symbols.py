@@ -2,7 +2,9 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Language = Literal["fortran", "openmp", "hip"]
 
 GCC_VARIANT = "._omp_fn"
 CRAY_VARIANT = "_cce$"
@@ -49,6 +51,15 @@ def parse(symbol: str) -> Symbol:
     if "_omp_fn" in symbol and (match := _GCC.fullmatch(symbol)):
         return Symbol(match[1], None, int(match[2]), GCC_VARIANT)
     return Symbol(_RDC_HASH.sub("", symbol) if "intern" in symbol or "static" in symbol else symbol)
+
+
+def language(symbol: str, file: str | None) -> Language:
+    """Flang starts the name of a module's procedure with `_Q`, and ends that of any other with `_`."""
+    parts, suffix = parse(symbol), (file or "").rpartition(".")[2].lower()
+    is_external = not file and parts.is_region and parts.procedure.endswith("_")
+    if suffix.startswith("f") or parts.procedure.startswith("_Q") or is_external or "$ck_L" in symbol:
+        return "fortran"
+    return "openmp" if parts.is_region else "hip"
 
 
 def is_outlined(symbol: str) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernel_at, kernel_names, listed, sentences
@@ -20,8 +20,6 @@ from kernelbot.model.result import FlagChange, Pair, count_kernels
 from kernelbot.model.snapshot import Image, Kernel, code_differs
 from kernelbot.model.source import Edit
 from kernelbot.model.text import code, counted
-
-Language = Literal["fortran", "openmp", "hip"]
 
 ANY_FINDING = "any finding"
 
@@ -90,12 +88,8 @@ class Change(NamedTuple):
         return more_lds and self.language != "hip"
 
     @property
-    def language(self) -> Language:
-        symbol = symbols.parse(self.kernel.symbol)
-        suffix = (self.kernel.file or "").rpartition(".")[2].lower()
-        if suffix.startswith("f") or symbol.procedure.startswith("_Q") or "$ck_L" in self.kernel.symbol:
-            return "fortran"
-        return "openmp" if symbol.is_region else "hip"
+    def language(self) -> symbols.Language:
+        return symbols.language(self.kernel.symbol, self.kernel.file)
 
     def in_language(self, *, fortran: str, hip: str, openmp: str | None = None) -> str:
         """OpenMP in C and C++ takes HIP's words, unless it has its own."""

@@ -48,7 +48,7 @@ def accesses(tree: CallTree) -> list[Found]:
     except TooLong:
         return _unfollowed(functions, set())
     is_guessed = row is None and _has_rows(functions, is_packed)
-    is_fortran = _is_fortran(kernel)
+    is_fortran = symbols.language(kernel.symbol, kernel.file) == "fortran"
     context = patterns.Context(
         walk.words,
         walk.magnitudes if is_fortran else frozenset(),
@@ -83,12 +83,6 @@ def changed(base: Callable[[], CallTree], head: Callable[[], CallTree]) -> LaneC
         _worsened(before, after, "contiguous", "strided"), _worsened(before, after, "spread", "conflicting")
     )
     return change if change.strided or change.conflicting else None
-
-
-def _is_fortran(kernel: Kernel) -> bool:
-    """Flang starts a module procedure's symbol with `_Q`, and ends an external one's with `_`."""
-    symbol = symbols.parse(kernel.symbol)
-    return symbol.is_region and (symbol.procedure.startswith("_Q") or symbol.procedure.endswith("_"))
 
 
 def _worsened(base: list[Found], head: list[Found], good: Pattern, bad: Pattern) -> tuple[Access, ...]:

@@ -28,7 +28,7 @@ from kernelbot.isa.lanes.values import (
     subtract,
 )
 
-Kind = Literal["other", "move", "word", "words", "select", "memory", "call"]
+Kind = Literal["other", "move", "arithmetic", "magnitude", "select", "memory", "call"]
 Space = Literal["scalar", "global", "flat", "scratch", "buffer", "lds"]
 Rule = Callable[..., Value | None]
 _Pair = tuple[Value | None, Value | None]
@@ -55,7 +55,6 @@ class Operation(NamedTuple):
     defaults: tuple[Value | None, ...] = ()  # For each source the constant, or what it holds if nothing more is known.
     rule: Callable[..., object] | None = None
     memory: Memory | None = None
-    may_take_magnitude: bool = False
 
 
 def _then(first: Rule, second: Rule) -> Rule:
@@ -238,7 +237,7 @@ _MOVE = re.compile(r"[sv]_movk?_[bi](?:32|64)|v_pk_mov_b32|v_accvgpr_\w+|v_(?:re
 _MEMORY = re.compile(r"(s|global|flat|scratch|buffer)_(load|store|atomic)_|(ds)_(read|load|write|store)")
 _ON_MASKS = re.compile(r"s_(?:mov|not|and|or|xor|xnor|nor|nand)")  # Any other scalar is the same in all lanes.
 _TWO_TARGETS = re.compile(r"v_(?:mad(?:_co)?_[iu]64|div_scale|swap)")
-_MAGNITUDE = re.compile(r"s_abs|[sv]_xor|[sv]_max_i32")
+_MAGNITUDE = re.compile(r"s_abs|[sv]_xor|[sv]_max_i32")  # These may take the sign off a number.
 _TESTS = re.compile(r"s_(?:bit)?cmp")
 _SETS_SCC = re.compile(r"s_(?:and|or|xor)\w*_b64")
 _REGISTER = re.compile(r"(?<![\w:])(v|s|a|ttmp)(?:(\d+)\b|\[(\d+):(\d+)\])")
@@ -310,14 +309,13 @@ def _word(rule: Callable[..., object], mnemonic: str, operands: list[str], modif
         operands = [operands[0], operands[0], _short_constant(operands[1])]
     on_masks = bool(_ON_MASKS.match(mnemonic))
     sources = [_words(operand, on_masks)[0] for operand in operands[1:]]
-    operation = _made("word", _registers(operands[0])[:1], sources, rule)
-    return operation._replace(may_take_magnitude=True) if _MAGNITUDE.match(mnemonic) else operation
+    return _made(_kind(mnemonic), _registers(operands[0])[:1], sources, rule)
 
 
 def _with_carry(rule: Callable[..., object], mnemonic: str, operands: list[str], modifiers: str) -> Operation:
     target, carry, a, b, *carry_in = operands
     sources = [_words(a)[0], _words(b)[0], *(_words(operand, True)[0] for operand in carry_in)]
-    return _made("words", _registers(target)[:1] + _registers(carry)[:1], sources, rule)
+    return _made("arithmetic", _registers(target)[:1] + _registers(carry)[:1], sources, rule)
 
 
 def _wide(rule: Callable[..., object], mnemonic: str, operands: list[str], modifiers: str) -> Operation:
@@ -327,7 +325,7 @@ def _wide(rule: Callable[..., object], mnemonic: str, operands: list[str], modif
     for operand in others:
         low, high, *_ = *_words(operand, mnemonic == "s_xor_b64"), ("", ZERO)
         sources += [low, (high[0], high[1] or STEPPED)]
-    return _made("words", _registers(target), sources, rule)._replace(may_take_magnitude=mnemonic == "s_xor_b64")
+    return _made(_kind(mnemonic), _registers(target), sources, rule)
 
 
 def _move(mnemonic: str, operands: list[str], modifiers: str) -> Operation:
@@ -406,6 +404,10 @@ def _made(
 ) -> Operation:
     names, defaults = zip(*sources, strict=True) if sources else ((), ())
     return Operation(kind, targets, names, defaults, rule)
+
+
+def _kind(mnemonic: str) -> Kind:
+    return "magnitude" if _MAGNITUDE.match(mnemonic) else "arithmetic"
 
 
 def _short_constant(operand: str) -> str:

@@ -114,6 +114,6 @@ def _gaps(places: Shape) -> tuple[int, int]:
 
 @lru_cache(maxsize=1 << 10)
 def _ways(places: Shape, width: int, banks: int) -> int:
-    """The turns at the busiest bank, over those that so many bytes need anyway. Lanes that share a word share a turn."""
+    """The turns at the busiest bank, over those that so many bytes need anyway. Lanes at one word share a turn."""
     words = {place // 4 + at for place in places for at in range(max(width // 4, 1))}
     return max(Counter(word % banks for word in words).values()) // -(-len(words) // banks)

@@ -215,7 +215,7 @@ def select(name: Symbol, no: Value | None, yes: Value | None, condition: Value |
         return yes
     if not (no and yes and condition):
         return None
-    if no.terms != yes.terms and (no.terms and yes.terms or not condition.stepped):
+    if no.terms != yes.terms and ((no.terms and yes.terms) or not condition.stepped):
         return None
     return _one_of(name, no, yes, no.roots | yes.roots, condition.stepped)
 

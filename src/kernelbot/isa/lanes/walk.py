@@ -1,16 +1,16 @@
 """Carries the values of registers and of the stack through a call tree, to the address of each access."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from heapq import heappop, heappush
-from itertools import count
-from typing import Any, NamedTuple, cast
+from itertools import count, zip_longest
+from typing import Any, NamedTuple
 
 from kernelbot.isa import spellings
 from kernelbot.isa.flow import Flow
 from kernelbot.isa.lanes import values
-from kernelbot.isa.lanes.operations import NAMES, Memory, Operation, operations
+from kernelbot.isa.lanes.operations import NAMES, Kind, Memory, Operation, operations
 from kernelbot.isa.lanes.values import LOCAL, PRIVATE, SIGN, ZERO, Factors, Symbol, Value
 
 State = dict[str | int, Value]
@@ -23,6 +23,7 @@ _STACK_DESCRIPTOR = "s2"  # The word of it that no prologue changes.
 _PATIENCE, _LEAST_PATIENCE = 24, 20_000  # Steps for each instruction of the tree, and for any tree.
 _SHORT_HELPER = 64  # Instructions. A longer function that touches no memory is mathematics, and gives no index.
 _DEEPEST = 24
+_MOST_RESULTS = 4
 _ELSE = ("s_andn2_saveexec", "s_and_not1_saveexec", "s_or_saveexec")
 
 
@@ -181,34 +182,34 @@ class Walk:
             raise TooLong
         get, forget, first = state.get, state.pop, self._first_names[index]
         results: Sequence[Value | None]
-        for position, (kind, targets, sources, defaults, rule, memory, may_take_magnitude) in block:
+        for position, (kind, targets, sources, defaults, rule, memory) in block:
             operands: list[Any] = [*map(get, sources, defaults)]
             name = first + NAMES * position
             if kind == "move":
                 results = operands
             elif memory:
                 results = self._touch(Site(index, position, calls), name, memory, operands, len(targets), state)
-            elif kind == "select":
-                results = [values.select(name + at, *operands[at : at + 3]) for at in range(0, len(operands), 3)]
             elif kind == "call":
-                self._call(index, position, state, (*calls, name))
-                continue
-            elif not all(operands):
-                for target in targets:
-                    forget(target, None)
-                continue
-            elif rule is None:
-                results = [values.opaque(name, *operands)] * len(targets)
+                results = self._call(index, position, state, (*calls, name))
+            elif kind == "select" or all(operands):
+                results = self._compute(kind, rule, name, operands)
             else:
-                if may_take_magnitude:
-                    self._note_magnitude(operands)
-                result = cast("Callable[..., Any]", rule)(name, *operands)
-                results = (result,) if kind == "word" else result
-            for target, result in zip(targets, results, strict=False):
+                results = ()
+            for target, result in zip_longest(targets, results[: len(targets)]):
                 if result:
                     state[target] = result
                 else:
                     forget(target, None)
+
+    def _compute(self, kind: Kind, rule: Any, name: Symbol, operands: list[Any]) -> Sequence[Value | None]:
+        if kind == "select":
+            return [values.select(name + at, *operands[at : at + 3]) for at in range(0, len(operands), 3)]
+        if rule is None:
+            return [values.opaque(name, *operands)] * _MOST_RESULTS
+        if kind == "magnitude":
+            self._note_magnitude(operands)
+        result = rule(name, *operands)
+        return result if isinstance(result, tuple) else (result,)
 
     def _note_magnitude(self, operands: list[Value]) -> None:
         """It is written `abs(x)`, `x ^ sign` or `max(x, -x)`."""
@@ -221,7 +222,7 @@ class Walk:
         ):
             self.magnitudes.update(one.factors[0] for one in operands if len(one.factors) == 1 and not one.terms)
 
-    def _call(self, index: int, position: int, state: State, calls: tuple[int, ...]) -> None:
+    def _call(self, index: int, position: int, state: State, calls: tuple[int, ...]) -> tuple[()]:
         """Only the results and the stack come back. What else the caller reads again, the callee has kept."""
         callee = self._functions[index].callees.get(position)
         after: State | None = None
@@ -231,12 +232,10 @@ class Walk:
             lost = self._functions[callee].results
         else:
             lost, after = set(_ARGUMENTS), self._follow(callee, state.copy(), calls)
-        if after is None:
-            for register in lost:
-                state.pop(register, None)
-            return
-        for key in [*lost, *(key for key in state.keys() | after.keys() if isinstance(key, int))]:
-            _put(state, key, after.get(key))
+        stack = [key for key in state.keys() | after.keys() if isinstance(key, int)] if after else []
+        for key in [*lost, *stack]:
+            _put(state, key, after.get(key) if after else None)
+        return ()
 
     def _touch(
         self, site: Site, name: Symbol, memory: Memory, operands: list[Value | None], words: int, state: State
