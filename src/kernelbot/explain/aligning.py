@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kernelbot.explain.reading import KernelCode
 from kernelbot.isa.instructions import normalised
 from kernelbot.model.explanation import AssemblyChange, InstructionCount, Place, SourceRow
+from kernelbot.model.lanes import Pattern
 from kernelbot.model.text import place
 
 _CONTEXT = 3  # Lines without code, around those that have some.
@@ -18,6 +19,7 @@ class _File(NamedTuple):
     name: str
     text: list[str] | None
     pressure: dict[int, int]
+    lanes: dict[int, Pattern]
 
 
 class Aligned(NamedTuple):
@@ -47,9 +49,14 @@ def _files(side: KernelCode, other: KernelCode | None) -> list[_File]:
     pressure: dict[str, dict[int, int]] = defaultdict(dict)
     for line in side.dissected.pressure:
         pressure[line.file][line.line] = line.vgpr
-    files = [_File(name, side.sources.lines(name), lines) for name, lines in pressure.items()]
+    lanes: dict[str, dict[int, Pattern]] = defaultdict(dict)
+    for site in side.dissected.accesses:
+        if site.file and site.line:
+            lanes[site.file].setdefault(site.line, site.access.pattern)
+    files = [_File(name, side.sources.lines(name), lines, lanes[name]) for name, lines in pressure.items()]
     of_other = dict.fromkeys(line.file for line in other.dissected.pressure) if other and files else ()
-    return files + [_File(name, text, {}) for name in of_other if name not in pressure and (text := _own(side, name))]
+    without_code = (name for name in of_other if name not in pressure)
+    return files + [_File(name, text, {}, {}) for name in without_code if (text := _own(side, name))]
 
 
 def _own(side: KernelCode, file: str) -> list[str] | None:
@@ -81,6 +88,7 @@ def _rows(old: _File | None, new: _File | None) -> Iterator[SourceRow]:
             new.pressure.get(after) if new and after else None,
             old.pressure.get(before) if old and before else None,
             edited,
+            new.lanes.get(after) if new and after else None,
         )
 
     if old and new and old.text and new.text:

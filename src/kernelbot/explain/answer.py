@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernelbot.compare.diagnoses import lanes
 from kernelbot.compare.diagnoses.phrases import listed, located, sentences
 from kernelbot.explain.choosing import Subject
-from kernelbot.model.explanation import DeclaredArray, Dissected
+from kernelbot.model import symbols
+from kernelbot.model.explanation import AccessSite, DeclaredArray, Dissected
 from kernelbot.model.findings import kind_of
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR
 from kernelbot.model.occupancy import savings
@@ -36,8 +38,9 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
     """Its time comes first, then a cause that a finding names, then what got worse, and then what costs most."""
     stack, scratch, waves = _stack(head), _scratch(base, head), _waves(base, head)
     causes = [sentences(one.message, one.advice) for one in subject.findings if kind_of(one.code).cause]
+    strides = _strides(head, {one.code for one in subject.findings})
     if base is None:
-        said = [stack, scratch, waves]
+        said = [stack, scratch, *strides, waves]
     else:
         harms = [
             (stack, head.kernel.dynamic_stack and not base.kernel.dynamic_stack),
@@ -46,7 +49,9 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
         ]
         worse = [sentence for sentence, is_worse in harms if is_worse]
         rest = [sentence for sentence, is_worse in harms if not is_worse]
-        said = [*causes, *worse, _saving(base, head) if causes or worse else _no_worse(base, head), *rest]
+        verdict = _saving(base, head) if causes or worse else _no_worse(base, head)
+        is_new = bool(strides) and not base.accesses_that_are("strided", "conflicting")
+        said = [*causes, *worse, *([*strides, verdict] if is_new else [verdict, *strides]), *rest]
     timed = _time(_name(head), subject.time) if subject.time else None
     return tuple(filter(None, [timed, *said, "The base has no such kernel." if subject.is_new else None]))
 
@@ -60,6 +65,26 @@ def _time(name: str, time: Time) -> str:
     if time.base_launches and time.head_launches != time.base_launches:
         return f"{said} It is launched {time.head_launches:,} times, where the base had {time.base_launches:,}."
     return said
+
+
+def _strides(head: Dissected, told: set[str]) -> list[str]:
+    """A finding has told the fix already, but not the lines."""
+    language = symbols.language(head.symbol, head.kernel.file)
+    said = []
+    if sites := head.accesses_that_are("strided"):
+        seen = f"In {_name(head)}, {lanes.stride_in_words([one.access for one in sites])}{_at_lines(sites)}."
+        said.append(sentences(seen, None if "strided-access" in told else lanes.stride_fix(sites[0].access, language)))
+    if sites := head.accesses_that_are("conflicting"):
+        seen = (
+            f"In the LDS of {_name(head)}{_at_lines(sites)}, {lanes.conflict_in_words([one.access for one in sites])}."
+        )
+        said.append(sentences(seen, None if "bank-conflicts" in told else lanes.conflict_fix(language)))
+    return said
+
+
+def _at_lines(sites: list[AccessSite]) -> str:
+    places = listed(place(one.file, one.line) for one in sites if one.file)
+    return f" at {places}" if places else ""
 
 
 def _saving(base: Dissected, head: Dissected) -> str | None:

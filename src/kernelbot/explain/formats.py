@@ -54,6 +54,7 @@ def _terminal(explanation: Explanation, width: int) -> Iterator[str]:
         yield _coloured(listing.run_lines(kernel))
         yield from (_terminal_section(section, width) for section in (*report.scratch, report.peak))
         yield _coloured(listing.source_lines(kernel, most=24, width=width))
+        yield _terminal_section(report.accesses, width)
         yield _terminal_section(report.spills, width)
         if kernel.base:
             yield _underlined("Assembly") + "\n" + wrapped(listing.assembly_caption(kernel), width)
@@ -90,6 +91,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
         for section in (*report.scratch, report.peak):
             yield from _markdown_section(section)
         yield _fenced(listing.source_lines(kernel, most=40, width=_MARKDOWN_WIDTH))
+        yield from _markdown_section(report.accesses)
         yield from _markdown_section(report.spills)
         if kernel.base:
             changes = _fenced(listing.assembly_lines(kernel, most=10, each=8, width=_MARKDOWN_WIDTH))

@@ -13,6 +13,7 @@ from kernelbot.report import times
 _AROUND_PEAK = 4
 _BAR = 16
 _AXIS = 48
+_LANES = len("conflicting ")
 
 
 class ShownRow(NamedTuple):
@@ -24,6 +25,10 @@ class ShownRow(NamedTuple):
     def text(self) -> str:
         is_only_in_base = self.row.line is None and not self.row.edited
         return (self.row.text or "") + (f"  (line {self.row.base_line} of the base)" if is_only_in_base else "")
+
+    @property
+    def is_slow(self) -> bool:
+        return self.row.lanes in ("strided", "conflicting")
 
     @property
     def mark(self) -> str:
@@ -55,6 +60,7 @@ def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:
     rows, peak = kernel.source, kernel.head.peak
     of_peak = [at for at, row in enumerate(rows) if peak and (row.file, row.line) == (peak.file, peak.line)]
     named = {(one.file, one.line) for one in kernel.head.spills[:3]}
+    named |= {(one.file, one.line) for one in kernel.head.accesses_that_are("strided", "conflicting")[:6]}
     if peak:
         named |= {(one.file, one.line) for one in peak.inlined_at} | {(one.file, one.line) for one in peak.values[:4]}
     base_peak = kernel.base.peak.vgpr if kernel.base and kernel.base.peak else None
@@ -82,12 +88,16 @@ def fullest(kernel: Explained) -> int:
     return max((max(row.vgpr or 0, row.base_vgpr or 0) for row in kernel.source), default=0) or 1
 
 
+def has_lanes(kernel: Explained) -> bool:
+    return any(row.lanes for row in kernel.source)
+
+
 def source_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLine]:
     has_base, scale = any(row.base_vgpr is not None for row in kernel.source), fullest(kernel)
+    lanes = _LANES if has_lanes(kernel) else 0
+    titles = f"{'Line':>5}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}} " + "Lanes".ljust(lanes)[:lanes]
     for file, rows in source(kernel, most).items():
-        yield StyledLine(
-            f"{'Line':>5}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}}   {plain(file, 200)}", "title"
-        )
+        yield StyledLine(f"{titles}  {plain(file, 200)}", "title")
         for at, shown in enumerate(rows):
             row = shown.row
             if shown.after_gap and at:
@@ -95,11 +105,12 @@ def source_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLin
             counts = [row.base_vgpr, row.vgpr] if has_base else [row.vgpr]
             figures = "  ".join(f"{'' if count is None else count:>4}" for count in counts)
             bar = "█" * -(-(row.vgpr or 0) * _BAR // scale)
-            text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {shown.mark} {shown.text}"
+            text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {(row.lanes or '').ljust(lanes)}{shown.mark} {shown.text}"
             text = plain(text, width - len("  ◀ peak")).rstrip()
-            yield (
-                StyledLine(f"{text}  ◀ peak", "peak") if shown.is_peak else StyledLine(text, "" if row.vgpr else "dim")
-            )
+            if shown.is_peak:
+                yield StyledLine(f"{text}  ◀ peak", "peak")
+            else:
+                yield StyledLine(text, "more" if shown.is_slow else "" if row.vgpr else "dim")
     if len(kernel.source) > most:
         yield StyledLine(f"{len(kernel.source) - most:,} more lines are in the HTML and the JSON.", "dim")
 

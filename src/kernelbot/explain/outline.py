@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from kernelbot.model.explanation import Callee, DeclaredArray, Dissected, Explained, LiveValues, SpillSite
+from kernelbot.model.explanation import AccessSite, Callee, DeclaredArray, Dissected, Explained, LiveValues, SpillSite
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, place, plain
@@ -31,6 +31,7 @@ class KernelOutline(NamedTuple):
     scratch: list[TitledTable]
     peak: TitledTable | None
     spills: TitledTable | None
+    accesses: TitledTable | None
 
 
 class _SideBySide(Generic[Item]):
@@ -73,6 +74,7 @@ def outline(kernel: Explained) -> KernelOutline:
         list(filter(None, [_call_tree(kernel), _arrays(kernel)])),
         _peak(kernel),
         _spills(kernel),
+        _accesses(kernel),
     )
 
 
@@ -209,6 +211,33 @@ def _loop(site: SpillSite) -> str:
     return f"{'the' if site.file else 'a'} loop{_at(site.file, site.line)}" + (
         f", {site.depth} deep" if site.depth > 1 else ""
     )
+
+
+def _accesses(kernel: Explained) -> TitledTable | None:
+    keyed = [
+        [
+            ((one.function, one.access, _in_head(kernel, side, one.file, one.line)), one)
+            for one in side.accesses_that_are("strided", "conflicting")
+        ]
+        for side in _sides(kernel)
+    ]
+    rows = _SideBySide(keyed, _MOST_ROWS)
+    columns = [
+        rows.texts("Function", "code", lambda one: one.function),
+        *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
+        rows.texts("Access", "text", _access),
+        rows.texts("Lanes apart", "text", lambda one: one.access.distance),
+        rows.figures("Instructions", lambda one: one.instructions),
+    ]
+    said = ["Memory is fastest where neighbouring lanes touch neighbouring addresses."]
+    if unknown := sum(one.instructions for one in kernel.head.accesses_that_are("unknown")):
+        said.append(f"{counted(unknown, 'more access', 'more accesses')} could not be followed.")
+    return TitledTable("Strided accesses", said, rows.table(columns)) if any(keyed) else None
+
+
+def _access(site: AccessSite) -> str:
+    verb = "store" if site.access.stores else "load"
+    return f"LDS {verb}, {site.access.ways}-way conflict" if site.access.in_lds else verb
 
 
 def _in_head(kernel: Explained, side: Dissected, file: str | None, line: int | None) -> Hashable:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
 from kernelbot.explain.sources import SourceTree, declared_arrays
-from kernelbot.isa import anatomy, find_disassembler
+from kernelbot.isa import anatomy, find_disassembler, lanes
 from kernelbot.isa.anatomy import Body
 from kernelbot.isa.disassembler import NotListed
 from kernelbot.isa.linetable import Frame, Lines, NoLines, lines_of
@@ -18,6 +18,7 @@ from kernelbot.model import names, symbols
 from kernelbot.model.code import Obstacle
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.explanation import (
+    AccessSite,
     Callee,
     Dissected,
     LinePressure,
@@ -27,6 +28,7 @@ from kernelbot.model.explanation import (
     Place,
     SpillSite,
 )
+from kernelbot.model.lanes import PATTERNS
 from kernelbot.model.shortening import short_names
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.source import Definition, SourceGraph
@@ -114,6 +116,7 @@ def _read(found: Located, disassembler: Path, build: CodeSource) -> KernelCode:
         name = _name(symbol, kernel, _entry(places), used) if functions else _short_name(kernel)
         functions.append(PlacedFunction(name, body, places))
 
+    accesses = _access_sites(found, kernel, functions)
     tree = list(_call_tree(functions))
     functions = [functions[at] for at in sorted(at for at, _ in tree)]
     peak = _peak_of(functions)
@@ -128,6 +131,7 @@ def _read(found: Located, disassembler: Path, build: CodeSource) -> KernelCode:
         _pressure_of(functions, peak),
         peak,
         tuple(site for function in functions for site in _spill_sites(function)),
+        accesses,
     )
     return KernelCode(dissected, functions, sources, unread)
 
@@ -234,6 +238,18 @@ def _pressure_of(functions: Sequence[PlacedFunction], peak: Peak | None) -> tupl
     of_peak = (peak.file, peak.line) if peak else _NOWHERE
     lines = [LinePressure(place.file, place.line, count) for place, count in most.items()]
     return tuple(sorted(lines, key=lambda one: (-one.vgpr, (one.file, one.line) != of_peak, one.file, one.line)))
+
+
+def _access_sites(found: Located, kernel: Kernel, functions: Sequence[PlacedFunction]) -> tuple[AccessSite, ...]:
+    """`functions` are the whole tree, in its order."""
+    tree, flows = found.placed_tree()[0], [function.body.flow for function in functions]
+    seen = lanes.accesses(lanes.CallTree(kernel, flows, [tree.callees(at, flow) for at, flow in enumerate(flows)]))
+    counts = Counter(
+        (functions[at].name, *functions[at].where(position), access)
+        for at, position, access in dict.fromkeys((one.function, one.position, one.access) for one in seen)
+    )
+    sites = [AccessSite(*key, count) for key, count in counts.items() if not key[0].startswith(_GCC_RUNTIME)]
+    return tuple(sorted(sites, key=lambda one: (PATTERNS.index(one.access.pattern), one.file or "", one.line or 0)))
 
 
 def _spill_sites(function: PlacedFunction) -> Iterator[SpillSite]:

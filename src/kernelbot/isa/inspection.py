@@ -29,6 +29,7 @@ BUDGET = 20 << 20
 
 # Where ten budgets would not do, as after a new compiler, the result warns anyway. A quarter of one is sample enough.
 _HOPELESS, _SAMPLE = 10, 4
+_URGENT_LANES, _OTHER_LANES = 5, 25  # The parts of the budget, in head's code, whose lanes are followed.
 _LARGE_SHARE = 50  # A kernel that takes more than this part of the budget is passed over where it does not fit.
 _LARGE_LIBRARY = 100_000  # Pairs.
 _BATCH = 512 << 10  # Listing it takes several times as long as starting the disassembler.
@@ -55,7 +56,7 @@ def inspect(
     obstacles: _Obstacles = defaultdict(list)
     judged = as_judged(pairs)
     changed = [at for at, pair in enumerate(judged) if _needs_reading(pair)]
-    bytes_read = 0
+    bytes_read, unfollowed = 0, []
     if base is None or head is None:
         obstacles["saved-scan", ""] = changed
     elif disassembler is None:
@@ -65,21 +66,36 @@ def inspect(
         lister = _Lister(disassembler, environment)
         bytes_read = lister.read(tree for both in trees.values() for tree in both)
         pairs = list(pairs)
+        followed = _for_lanes(judged, trees, budget)
         for at, (before, after) in trees.items():
             try:
-                code = _change(lister, _base_of(judged[at]), before, judged[at].kernel, after)
+                code = _change(lister, _base_of(judged[at]), before, judged[at].kernel, after, at in followed)
                 pairs[at] = replace(pairs[at], code=code)
             except NotListed as error:
                 obstacles[error.obstacle, error.detail].append(at)
+        unfollowed = sorted(at for at in trees if at not in followed and pairs[at].code)
     unread = tuple(Unread(kind, tuple(sorted(at)), detail) for (kind, detail), at in sorted(obstacles.items()) if at)
-    return pairs, Reading(bytes_read, budget, disassembler.name if disassembler else None, unread)
+    return pairs, Reading(bytes_read, budget, disassembler.name if disassembler else None, unread, tuple(unfollowed))
 
 
-def _change(lister: "_Lister", base: Kernel, before: Tree, head: Kernel, after: Tree) -> CodeChange:
+def _change(lister: "_Lister", base: Kernel, before: Tree, head: Kernel, after: Tree, with_lanes: bool) -> CodeChange:
     """Raises NotListed."""
     (old_facts, old_loops), (new_facts, new_loops) = lister.facts(base, before), lister.facts(head, after)
-    worse = lanes.changed(partial(lister.flows, base, before), partial(lister.flows, head, after))
-    return CodeChange(old_facts, new_facts, costlier(old_loops, new_loops), worse)
+    sides = partial(lister.flows, base, before), partial(lister.flows, head, after)
+    return CodeChange(
+        old_facts, new_facts, costlier(old_loops, new_loops), lanes.changed(*sides) if with_lanes else None
+    )
+
+
+def _for_lanes(pairs: list[Pair], trees: dict[int, tuple[Tree, Tree]], budget: int) -> set[int]:
+    """Following lanes takes several times as long as listing. Hot and edited kernels have a share of their own."""
+
+    def costs(at: int) -> dict[Hashable, int]:
+        return {at: sum(len(routine.code) for routine in trees[at][1].routines)}
+
+    urgent = [at for at in trees if pairs[at].share or pairs[at].edited]
+    others = [at for at in trees if not (pairs[at].share or pairs[at].edited)]
+    return {*_within(budget // _URGENT_LANES, urgent, costs), *_within(budget // _OTHER_LANES, others, costs)}
 
 
 def _needs_reading(pair: Pair) -> bool:

@@ -91,3 +91,4 @@ class Reading(Struct, frozen=True):
     budget: int = 0
     disassembler: str | None = None  # Its file's name.
     unread: tuple[Unread, ...] = ()
+    lanes_unread: tuple[int, ...] = ()  # The pairs that were read, but whose lanes were past their own budget.

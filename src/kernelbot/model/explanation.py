@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.lanes import Access, Pattern
 from kernelbot.model.snapshot import FORMAT, Kernel
 from kernelbot.model.text import place
 from kernelbot.model.timing import Time
@@ -101,6 +102,16 @@ class SpillSite(Struct, frozen=True):
     reloads: int
 
 
+class AccessSite(Struct, frozen=True):
+    """The loads, or the stores, of one line that have one pattern."""
+
+    function: str
+    file: str | None
+    line: int | None
+    access: Access
+    instructions: int
+
+
 class Dissected(Struct, frozen=True):
     """One kernel in one build."""
 
@@ -113,6 +124,10 @@ class Dissected(Struct, frozen=True):
     pressure: tuple[LinePressure, ...]  # The peak's line first, and then from the fullest down.
     peak: Peak | None
     spills: tuple[SpillSite, ...]
+    accesses: tuple[AccessSite, ...] = ()  # The worst pattern first.
+
+    def accesses_that_are(self, *patterns: Pattern) -> list[AccessSite]:
+        return [site for site in self.accesses if site.access.pattern in patterns]
 
 
 class SourceRow(Struct, frozen=True):
@@ -125,6 +140,7 @@ class SourceRow(Struct, frozen=True):
     vgpr: int | None  # None for a line without code.
     base_vgpr: int | None
     edited: bool
+    lanes: Pattern | None = None  # The worst among head's accesses on the line.
 
 
 class InstructionCount(Struct, frozen=True):

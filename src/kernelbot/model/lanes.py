@@ -1,6 +1,6 @@
 """How the addresses of loads and stores move from one lane of a wave to the next."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -9,6 +9,8 @@ Pattern = Literal["strided", "conflicting", "gapped", "unknown", "contiguous", "
 
 `gapped` lies between good and bad: the lanes skip a little memory, or a few of them share a bank.
 """
+
+PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
 
 
 class Access(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -25,7 +27,7 @@ class Access(Struct, frozen=True, omit_defaults=True, gc=False):
         if self.stride is not None:
             return f"{self.stride:,} B"
         if self.subscript:
-            return "a whole column" if self.subscript == 2 else "a whole plane or more"
+            return "a whole column" if self.subscript == 2 else "a whole plane"
         return "a run-time stride"
 
 

@@ -127,6 +127,7 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     collapse: Collapse | None = None
     profiled_workgroup: int | None = None  # The work-items in its largest workgroup, by the profile.
     waves: Waves | None = None  # Judgement too. None where the compiler's occupancy was judged.
+    edited_line: int | None = None  # The first of the kernel's own lines in head that the change wrote.
 
     @property
     def kernel(self) -> Kernel:

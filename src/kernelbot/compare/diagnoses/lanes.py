@@ -22,14 +22,15 @@ _CAUSES = ("execution-mode", "device-heap", "host-call", "code-vanished")
 def strided_access(change: Change) -> Sign | None:
     pair = change.pair
     found = pair.code.lanes.strided if pair.code and pair.code.lanes else ()
-    if not found:
+    if not found or (pair.collapse and pair.collapse.is_grave):  # That has a finding of its own, and is the cause.
         return None
     schedule = _new_schedule(pair.base_directive, pair.directive)
     if schedule:
         fix = f"{code(schedule)} gives each thread a run of iterations. Write `schedule(static, 1)`, or no schedule."
     else:
         fix = stride_fix(found[0], change.language, pair.directive)
-    return _at_the_edit(change, f"now has {_kinds(found)}: {stride_in_words(found)}, where they touched neighbouring addresses", fix)
+    count = counted(len(found), "strided access that was", "strided accesses that were")
+    return _at_the_edit(change, f"now has {count} contiguous: {stride_in_words(found)}", fix)
 
 
 @symptom("bank-conflicts", "bank conflicts", follows=_CAUSES)
@@ -38,16 +39,20 @@ def bank_conflicts(change: Change) -> Sign | None:
     found = pair.code.lanes.conflicting if pair.code and pair.code.lanes else ()
     if not found:
         return None
-    return _at_the_edit(change, f"now has LDS bank conflicts: {conflict_in_words(found)}", conflict_fix(change.language))
+    return _at_the_edit(
+        change, f"now has LDS bank conflicts: {conflict_in_words(found)}", conflict_fix(change.language)
+    )
 
 
 def stride_in_words(found: Sequence[Access]) -> str:
-    return f"neighbouring lanes {_verbs(found)} {listed(one.distance for one in found)} apart"
+    distances = dict.fromkeys(one.distance for one in sorted(found, key=lambda one: not (one.stride or one.subscript)))
+    return f"neighbouring lanes {_verbs(found)} {' or '.join(list(distances)[:2])} apart"
 
 
 def conflict_in_words(found: Sequence[Access]) -> str:
     worst = max(found, key=lambda one: one.ways or 0)
-    return f"neighbouring lanes {_verbs(found)} {worst.distance} apart, which takes at least {worst.ways} times the turns"
+    cost = f"which makes the banks take at least {worst.ways} times as long"
+    return f"neighbouring lanes {_verbs(found)} {worst.distance} apart, {cost}"
 
 
 def stride_fix(access: Access, language: Language, directive: str | None = None) -> str:
@@ -67,10 +72,6 @@ def conflict_fix(language: Language) -> str:
     if language == "fortran":
         return "Pad the first dimension of the team's array by one element, or run the lanes over that dimension."
     return "Pad each row of the shared array by one element, as in `tile[N][N + 1]`, or run the lanes along a row."
-
-
-def _kinds(found: Sequence[Access]) -> str:
-    return counted(len(found), "strided access", "strided accesses")
 
 
 def _verbs(found: Sequence[Access]) -> str:

@@ -55,6 +55,7 @@ class Describer:
             copy=self._copies.get(id(head)),
             origin=None if base else forebear.symbol,
             collapse=collapse if base else None,
+            edited_line=self._evidence.first_edited_line(old, new) if old and new and trace.itself else None,
         )
 
 

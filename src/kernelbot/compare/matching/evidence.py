@@ -118,6 +118,13 @@ class Evidence:
         inside = sum(file == head.file and head.line <= line <= head.last_line for file, line in self.landings(base))
         return inside / max(base.last_line - base.line + 1, 1)
 
+    def first_edited_line(self, base: Region, head: Region) -> int | None:
+        edit = self._edits.get(base.file) if self._edits else None
+        hunks = edit.hunks if edit and edit.head_path == head.file else ()
+        spans = (range(hunk.head_start, hunk.head_start + hunk.head_count) for hunk in hunks)
+        firsts = (max(span.start, head.line) for span in spans if span and span.stop > head.line)
+        return next((line for line in firsts if line <= head.last_line), None)
+
     def _rarest(self, region: Region) -> frozenset[int]:
         fewest = min((self._uses[statement] for statement in region.statements), default=0)
         return frozenset(statement for statement in region.statements if self._uses[statement] == fewest)

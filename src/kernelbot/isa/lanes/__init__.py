@@ -48,12 +48,13 @@ def accesses(tree: CallTree) -> list[Found]:
     except TooLong:
         return _unfollowed(functions, set())
     is_guessed = row is None and _has_rows(functions, is_packed)
+    sizes = (launch.workgroup or LANES for launch in kernel.launches)
     is_fortran = symbols.language(kernel.symbol, kernel.file) == "fortran"
     context = patterns.Context(
         walk.words,
         walk.magnitudes if is_fortran else frozenset(),
         is_fortran,
-        min(_USUAL_ROW if is_guessed else LANES, kernel.max_workgroup or LANES),
+        min(_USUAL_ROW if is_guessed else LANES, kernel.max_workgroup or LANES, max(sizes, default=LANES)),
         is_guessed,
         _BANKS_OF.get(processor, _BANKS),
         kernel.lds or None,
@@ -144,8 +145,9 @@ def _unfollowed(functions: Sequence[Function], followed: set[int]) -> list[Found
 
 
 def _row_length(kernel: Kernel) -> int | None:
-    """The work-items of a workgroup along x."""
-    return None
+    """The work-items of a workgroup along x, if all its launches agree."""
+    widths = {launch.width for launch in kernel.launches}
+    return widths.pop() if len(widths) == 1 else None
 
 
 def _ids(row: int, is_packed: bool) -> dict[str, Value]:
@@ -158,7 +160,7 @@ def _ids(row: int, is_packed: bool) -> dict[str, Value]:
 def _has_rows(functions: Sequence[Function], is_packed: bool) -> bool:
     """Whether the kernel asks for its work-item's y."""
     if is_packed:
-        return any(_READS_Y.match(each.text) for function in functions for each in function.flow.instructions)
+        return any(any(map(_READS_Y.match, function.texts)) for function in functions)
     for _, operation in (each for block in functions[0].blocks for each in block):
         if "v1" in operation.sources or "v1" in operation.targets:
             return "v1" in operation.sources

@@ -348,6 +348,7 @@ def _move(mnemonic: str, operands: list[str], modifiers: str) -> Operation:
 
 
 def _select(mnemonic: str, operands: list[str], modifiers: str) -> Operation:
+    condition: _Source
     if mnemonic.startswith("s_"):
         target, yes, no, condition = *operands, ("scc", SHARED)
     else:

@@ -231,14 +231,19 @@ def join(name: Symbol, a: Value, b: Value) -> Value | None:
     """Where two paths meet. Joining the result with either again changes nothing."""
     if a.terms != b.terms:
         return None
+    if a.factors == (name,) and a.scale == 1 and a.stepped >= b.stepped and a.roots <= b.roots and not _may_be_one(b):
+        return a
     return _one_of(name, a, b, a.roots & b.roots, stepped=False)
 
 
 def _one_of(name: Symbol, a: Value, b: Value, roots: frozenset[Symbol], stepped: bool) -> Value:
-    may_be_one = any(abs(one.offset) == 1 if one.is_constant else min(one.factors, default=0) < 0 for one in (a, b))
     scale = gcd(a.scale, b.scale, a.offset, b.offset) or 1
-    factors = (-name if may_be_one else name,)
+    factors = (-name if _may_be_one(a) or _may_be_one(b) else name,)
     return Value(0, scale, factors, a.terms or b.terms, roots, stepped or a.stepped or b.stepped)
+
+
+def _may_be_one(a: Value) -> bool:
+    return min(a.factors) < 0 if a.factors else not a.terms and a.offset in (1, -1)
 
 
 def _as_product(name: Symbol, a: Value) -> tuple[int, Factors]:

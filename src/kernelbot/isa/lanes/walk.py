@@ -60,17 +60,17 @@ class _Node(NamedTuple):
 class Function:
     def __init__(self, flow: Flow, callees: Mapping[int, int]) -> None:
         self.flow, self.callees = flow, callees
+        self.texts = [line.partition("// ")[0].strip() for line in flow.lines]
 
     @cached_property
     def blocks(self) -> list[list[tuple[int, Operation]]]:
-        lines = self.flow.instructions
-        return [[(at, each) for at in block for each in operations(lines[at].text)] for block in self.flow.blocks]
+        return [[(at, each) for at in block for each in operations(self.texts[at])] for block in self.flow.blocks]
 
     @cached_property
     def is_mathematics(self) -> bool:
         """It reads at most tables."""
         kinds = (each for block in self.blocks for _, each in block if each.kind == "call" or each.memory)
-        return len(self.flow.instructions) > _SHORT_HELPER and all(
+        return len(self.texts) > _SHORT_HELPER and all(
             each.memory and each.memory.space in ("scalar", "scratch", "buffer") for each in kinds
         )
 
@@ -87,13 +87,10 @@ class Function:
         """
         flow = self.flow
         nodes = [_Node(block, list(successors)) for block, successors in enumerate(flow.successors)]
-        before = defaultdict(list)
-        for block, successors in enumerate(flow.successors):
-            for successor in successors:
-                before[successor].append(block)
+        before = flow.predecessors
         for block, lines in enumerate(flow.blocks):
             end = self._skip(block)
-            if end is None or not any(flow.instructions[at].text.startswith(_ELSE) for at in lines):
+            if end is None or not any(self.texts[at].startswith(_ELSE) for at in lines):
                 continue
             worked = [other for other in before[block] if self._skip(other) != block]
             if 0 < len(worked) < len(before[block]):
@@ -105,14 +102,14 @@ class Function:
 
     def _skip(self, block: int) -> int | None:
         """Where it goes on if no lane is active."""
-        last, successors = self.flow.instructions[self.flow.blocks[block][-1]].text, self.flow.successors[block]
+        last, successors = self.texts[self.flow.blocks[block][-1]], self.flow.successors[block]
         if len(set(successors)) != 2 or not last.startswith("s_cbranch_exec"):
             return None
         return next(to for to in successors if (to == block + 1) == last.startswith("s_cbranch_execnz"))
 
     def returns(self, node: _Node) -> bool:
-        last = self.flow.instructions[self.flow.blocks[node.block][-1]]
-        return not node.successors and bool(spellings.SET_PC.match(last.text))
+        last = self.texts[self.flow.blocks[node.block][-1]]
+        return not node.successors and bool(spellings.SET_PC.match(last))
 
 
 class Walk:
@@ -127,7 +124,7 @@ class Walk:
         self._first_names, size = [], 0
         for function in functions:
             self._first_names.append(_FIRST_NAME + NAMES * size)
-            size += len(function.flow.instructions)
+            size += len(function.texts)
         self._joined: dict[object, Symbol] = defaultdict(count(_FIRST_NAME + NAMES * size).__next__)
         self._steps = _PATIENCE * size + _LEAST_PATIENCE
         self._active: list[int] = []
@@ -233,7 +230,8 @@ class Walk:
         else:
             lost, after = set(_ARGUMENTS), self._follow(callee, state.copy(), calls)
         stack = [key for key in state.keys() | after.keys() if isinstance(key, int)] if after else []
-        for key in [*lost, *stack]:
+        changed: list[str | int] = [*lost, *stack]
+        for key in changed:
             _put(state, key, after.get(key) if after else None)
         return ()
 
