@@ -105,7 +105,8 @@ def source_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLin
             counts = [row.base_vgpr, row.vgpr] if has_base else [row.vgpr]
             figures = "  ".join(f"{'' if count is None else count:>4}" for count in counts)
             bar = "█" * -(-(row.vgpr or 0) * _BAR // scale)
-            text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {(row.lanes or '').ljust(lanes)}{shown.mark} {shown.text}"
+            pattern = (row.lanes or "").ljust(lanes)
+            text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {pattern}{shown.mark} {shown.text}"
             text = plain(text, width - len("  ◀ peak")).rstrip()
             if shown.is_peak:
                 yield StyledLine(f"{text}  ◀ peak", "peak")

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from kernelbot.model.findings import KINDS
 from tests.support import commit, kernelbot
+from tests.support.harmless import grids
 from tests.support.harmless.edits import edit, new_program
+from tests.support.harmless.grid_writing import GRID_WRITERS
 from tests.support.harmless.writing import WRITERS
 
 TARGETS = {
@@ -15,7 +17,8 @@ TARGETS = {
     "c": ["gfx90a", "gfx942"],  # The OpenMP runtime here serves only gfx9.
     "fortran": ["gfx90a", "gfx942"],
 }
-QUIET = {kind.code for kind in KINDS.values() if kind.cause} | {"callee-regressed", "trade", "code-not-read"}
+QUIET = {kind.code for kind in KINDS.values() if kind.cause}
+QUIET |= {"callee-regressed", "trade", "code-not-read", "data-movement", "loop-serialized"}
 
 
 class Sample(NamedTuple):
@@ -36,6 +39,19 @@ def sample(language, seed, capped=False):
     compiler = writer.compiler.replace("gpu-", "capped-") if capped else writer.compiler
     build = f"{compiler} {' '.join(flags)} -w -fPIC -shared {writer.file} -o app"
     return Sample(edits, build, {writer.file: writer.program(base)}, {writer.file: writer.program(head)})
+
+
+def grid_sample(language, seed, kernels, capped=False):
+    """One file of many kernels, each with edits of its own to its indexing, its tiles and its launch."""
+    dice = random.Random(f"grids {language} {seed}")
+    writer = GRID_WRITERS[language]
+    base = [grids.new_grid(dice, f"grid{number}") for number in range(kernels)]
+    head, edits = zip(*(grids.edit(grid, dice, writer.kernel) for grid in base), strict=True)
+    target = TARGETS[language][seed % len(TARGETS[language])]
+    compiler = writer.compiler.replace("gpu-", "capped-") if capped else writer.compiler
+    build = f"{compiler} {dice.choice(['-O2', '-O3'])} --offload-arch={target} -w -fPIC -shared {writer.file} -o app"
+    told = [f"{grid.name}: {' '.join(names)}" for grid, names in zip(base, edits, strict=True)]
+    return Sample(told, build, {writer.file: writer.program(base)}, {writer.file: writer.program(head)})
 
 
 def results(sample, folder):
@@ -59,5 +75,13 @@ def alarms(result):
         f"{finding['code']}: {finding['message']}"
         for finding in result["findings"]
         if finding["severity"] == "error"
+        or (
+            finding["code"] == "waves-lost" and any(_has_equal_counters(result["pairs"][at]) for at in finding["pairs"])
+        )
         or (finding["code"] in QUIET and (finding["severity"] != "advice" or finding["code"] == "code-not-read"))
     ]
+
+
+def _has_equal_counters(pair):
+    """Other kernels that lose waves did get heavier."""
+    return all(pair["base"][name] == pair["head"][name] for name in ("vgpr", "sgpr", "lds", "occupancy"))
