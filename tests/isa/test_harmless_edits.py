@@ -20,3 +20,10 @@ def test_nor_does_it_through_amds_llvm(tmp_path, language, seed):
     for _, result in harmless.results(harmless.sample(language, seed, capped=True), tmp_path):
         assert any("code" in pair for pair in result["pairs"])
         assert harmless.alarms(result) == []
+
+
+@pytest.mark.parametrize(("language", "seed"), [("hip", 2), ("c", 0), ("fortran", 0)])
+def test_nor_do_new_indices_tiles_and_launches(tmp_path, language, seed):
+    for _, result in harmless.results(harmless.grid_sample(language, seed, kernels=6), tmp_path):
+        assert any("code" in pair for pair in result["pairs"])
+        assert harmless.alarms(result) == []

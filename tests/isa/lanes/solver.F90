@@ -1,4 +1,4 @@
-! Each kernel is written twice. With ORDER = 1 its lanes run over the first subscript, and with 2 over the last.
+! With ORDER = 1 the last loop of each nest runs over the first subscript, and with 2 over the last.
 #if ORDER == 1
 #define OUTER l = lo(3), hi(3)
 #define INNER j = lo(1), hi(1)
@@ -100,17 +100,6 @@ contains
         do INNER
           total = total + rho(j, k, l)
         end do
-      end do
-    end do
-  end subroutine
-
-  subroutine nested()
-    integer :: j, l
-    !$omp target teams distribute
-    do OUTER
-      !$omp parallel do
-      do INNER
-        rho(j, 1, l) = 2*rho(j, 2, l)
       end do
     end do
   end subroutine

@@ -125,7 +125,8 @@ KERNELS
         real, integer, parameters = self.types(grid)
         side = grid.tile if grid.transpose == "tile" else None
         size = side * side if side else grid.block
-        bound = f"__launch_bounds__({max(size, 256)}) " * grid.bounded
+        # A bound may well break a launch whose size is an argument.
+        bound = f"__launch_bounds__({max(size, 256)}) " * (grid.bounded and grid.launch != "argument")
         body = self.tiled(grid, real) if side else self.body(grid, real, integer)
         return f"__global__ {bound}void {grid.name}({parameters}) {{\n{body}\n}}\n{self.host(grid, parameters, side)}"
 

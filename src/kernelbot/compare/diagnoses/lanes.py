@@ -87,5 +87,5 @@ def _new_schedule(before: str | None, after: str | None) -> str | None:
 def _at_the_edit(change: Change, seen: str, fix: str) -> Sign:
     file, line = change.kernel.file, change.pair.edited_line
     if file and line and line != change.kernel.line:
-        return Sign(f"{seen}. The edit starts at {place(file, line)}", fix, file=file, line=line)
+        return Sign(f"{seen}. The edit is at {place(file, line)}", fix, file=file, line=line)
     return Sign(seen, fix)

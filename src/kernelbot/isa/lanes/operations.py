@@ -403,8 +403,20 @@ def _other(mnemonic: str, operands: list[str], modifiers: str) -> Operation:
 def _made(
     kind: Kind, targets: tuple[str, ...], sources: list[_Source], rule: Callable[..., object] | None = None
 ) -> Operation:
+    if rule and not _takes(rule, len(sources)):
+        return Operation("other", targets, ("",), (None,))
     names, defaults = zip(*sources, strict=True) if sources else ((), ())
     return Operation(kind, targets, names, defaults, rule)
+
+
+@cache
+def _takes(rule: Callable[..., object], operands: int) -> bool:
+    """Another generation may have other operands for one mnemonic."""
+    try:
+        rule(0, *[ZERO] * operands)
+    except TypeError:
+        return False
+    return True
 
 
 def _kind(mnemonic: str) -> Kind:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from functools import lru_cache
 from itertools import pairwise
-from statistics import median_low
 from typing import NamedTuple
 
 from kernelbot.isa.lanes.values import Factors, Shape, Symbol, Value
@@ -109,7 +108,8 @@ def _moves_mostly(shape: Shape) -> bool:
 def _gaps(places: Shape) -> tuple[int, int]:
     """How many differ, and the usual distance from one to the nearest above it. The order of the lanes is no matter."""
     distinct = sorted(set(places))
-    return len(distinct), median_low([above - below for below, above in pairwise(distinct)] or [0])
+    gaps = sorted(above - below for below, above in pairwise(distinct)) or [0]
+    return len(distinct), gaps[(len(gaps) - 1) // 2]
 
 
 @lru_cache(maxsize=1 << 10)
