@@ -114,4 +114,19 @@ contains
       end do
     end do
   end subroutine
+
+  subroutine by_hand(n, a)
+    integer :: n, cell, j, l
+    real(8) :: a(*)
+    !$omp target teams distribute parallel do private(j, l) map(a(1:n*n))
+    do cell = 0, n*n - 1
+      j = mod(cell, n)
+      l = cell/n
+#if ORDER == 1
+      a(1 + j + l*(n + 2)) = 1
+#else
+      a(1 + l + j*n) = 1
+#endif
+    end do
+  end subroutine
 end module

@@ -135,6 +135,7 @@ def test_fortran_as_solvers_write_it(tmp_path, compiler, target, order):
 
     assert not [name for name, its in found.items() if any(one.pattern == "unknown" for one in its)]
     counts = {"allocatables": 3, "assumed_shape": 2, "fields": 3, "by_reference": 3, "reduced": 1, "stepping": 2}
+    counts["by_hand"] = 1
     # Flang 22 shares out only the first range of a `do concurrent`.
     assert {name: len(its) for name, its in strided.items() if its} == (counts if order == 2 else {"concurrent": 2})
     assert {one.subscript for one in strided["assumed_shape"] + strided["fields"]} == ({3} if order == 2 else set())

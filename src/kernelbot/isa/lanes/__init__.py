@@ -52,7 +52,7 @@ def accesses(tree: CallTree) -> list[Found]:
     is_fortran = symbols.language(kernel.symbol, kernel.file) == "fortran"
     context = patterns.Context(
         walk.words,
-        walk.magnitudes if is_fortran else frozenset(),
+        walk.steps if is_fortran else frozenset(),
         is_fortran,
         min(_USUAL_ROW if is_guessed else LANES, kernel.max_workgroup or LANES, max(sizes, default=LANES)),
         is_guessed,

@@ -156,6 +156,7 @@ def _reversed_wide(rule: Callable[..., _Pair]) -> Callable[..., _Pair]:
     return lambda name, a, a_high, b, b_high: rule(name, b, b_high, a, a_high)
 
 
+_LOW_WORD = Value(32 << 16)  # As a bit field's width and start.
 _multiply_add = _then(multiply, add)
 _shift_right_signed = partial(shift_right, is_signed=True)
 
@@ -223,6 +224,7 @@ _WIDE: dict[str, Callable[..., _Pair]] = {
     r"v_lshlrev_b64": _reversed_wide(_shift_left_wide),
     r"s_lshr_b64|s_ashr_i64": _shift_right_wide,
     r"v_lshrrev_b64|v_ashrrev_i64": _reversed_wide(_shift_right_wide),
+    r"s_bfe_i64": lambda name, a, _a, field, _: (a if field == _LOW_WORD else SHARED, values.SIGN),
     r"s_xor_b64": _by_word(values.differ),
     r"v_cmp_ne_u64|s_cmp_lg_u64": lambda name, *words: (values.unequal_wide(name, *words),) * 2,
     r"v_cmp_\w+_[iu]64": lambda name, a, _a, b, _b: (values.compare(name, a, b),) * 2,

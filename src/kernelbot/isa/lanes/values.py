@@ -243,7 +243,7 @@ def _one_of(name: Symbol, a: Value, b: Value, roots: frozenset[Symbol], stepped:
 
 
 def _may_be_one(a: Value) -> bool:
-    return min(a.factors) < 0 if a.factors else not a.terms and a.offset in (1, -1)
+    return min(a.factors) < 0 if a.factors else not a.terms and a.offset == 1
 
 
 def _as_product(name: Symbol, a: Value) -> tuple[int, Factors]:

@@ -119,19 +119,26 @@ class Walk:
         """`stack_lanes` is the size of a wave where the stack goes through buffer instructions."""
         self.touches: dict[Site, Touch | None] = {}  # None for one that goes to the stack.
         self.words: dict[Symbol, Word] = {}
-        self.magnitudes: set[Symbol] = set()  # Those whose sign the code takes off, as it does for a loop's step.
+        self._magnitudes: dict[Symbol, set[Symbol]] = {}  # For each, the number that it is of.
+        self._divisors: set[Symbol] = set()  # The magnitudes that divide an index.
         self._functions, self._stack_lanes = functions, stack_lanes
         self._first_names, size = [], 0
         for function in functions:
             self._first_names.append(_FIRST_NAME + NAMES * size)
             size += len(function.texts)
         self._joined: dict[object, Symbol] = defaultdict(count(_FIRST_NAME + NAMES * size).__next__)
-        self._steps = _PATIENCE * size + _LEAST_PATIENCE
+        self._patience = _PATIENCE * size + _LEAST_PATIENCE
         self._active: list[int] = []
         entry: State = {f"s{number}": values.pointer(LOCAL + 1 + number) for number in range(_FIRST_SCALARS)}
         self._stack_descriptor = entry[_STACK_DESCRIPTOR] if stack_lanes else None
         entry.update(ids.items())
         self._follow(0, entry, ())
+
+    @property
+    def steps(self) -> set[Symbol]:
+        """Of loops. To count its rounds the code takes the sign off a step, as it does off the divisor of an index."""
+        divisors = {number for name in self._divisors for number in self._magnitudes[name]}
+        return {number for numbers in self._magnitudes.values() for number in numbers} - divisors
 
     def _follow(self, index: int, entry: State, calls: tuple[int, ...]) -> State | None:
         """The state in which a function returns, if it does."""
@@ -174,8 +181,8 @@ class Walk:
         return joined
 
     def _run(self, index: int, block: list[tuple[int, Operation]], state: State, calls: tuple[int, ...]) -> None:
-        self._steps -= len(block) + 1
-        if self._steps < 0:
+        self._patience -= len(block) + 1
+        if self._patience < 0:
             raise TooLong
         get, forget, first = state.get, state.pop, self._first_names[index]
         results: Sequence[Value | None]
@@ -203,12 +210,14 @@ class Walk:
             return [values.select(name + at, *operands[at : at + 3]) for at in range(0, len(operands), 3)]
         if rule is None:
             return [values.opaque(name, *operands)] * _MOST_RESULTS
-        if kind == "magnitude":
-            self._note_magnitude(operands)
         result = rule(name, *operands)
+        if kind == "magnitude":
+            self._note_magnitude(name, operands)
+        elif self._magnitudes and any(one.stepped for one in operands):
+            self._divisors.update(factor for one in operands for factor in one.factors if factor in self._magnitudes)
         return result if isinstance(result, tuple) else (result,)
 
-    def _note_magnitude(self, operands: list[Value]) -> None:
+    def _note_magnitude(self, name: Symbol, operands: list[Value]) -> None:
         """It is written `abs(x)`, `x ^ sign` or `max(x, -x)`."""
         first, *others = operands
         if (
@@ -217,7 +226,7 @@ class Walk:
             or others[0] == values.times(first, -1)
             or first == values.times(others[0], -1)
         ):
-            self.magnitudes.update(one.factors[0] for one in operands if len(one.factors) == 1 and not one.terms)
+            self._magnitudes[name] = {one.factors[0] for one in operands if len(one.factors) == 1 and not one.terms}
 
     def _call(self, index: int, position: int, state: State, calls: tuple[int, ...]) -> tuple[()]:
         """Only the results and the stack come back. What else the caller reads again, the callee has kept."""
