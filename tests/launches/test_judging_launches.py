@@ -10,7 +10,7 @@ from kernelbot.compare.matching.match import match
 from kernelbot.compare.profile import with_workgroups
 from kernelbot.model.launch import AS_MANY_AS_FIT, Launch, Maps
 from kernelbot.model.result import Acceptance, Comparison, Result
-from kernelbot.model.source import Nest
+from kernelbot.model.source import RegionLoops
 from kernelbot.model.timing import Activity, RunSummary, Timing
 from kernelbot.report.markdown import markdown
 from kernelbot.settings.schema import Policy
@@ -28,6 +28,10 @@ def launched(*threads, dynamic=0, **more):
 
 def mapped(**counts):
     return [region("step", 9, execution_mode="spmd", launches=(Launch(256, AS_MANY_AS_FIT, 0, maps=Maps(**counts)),))]
+
+
+def nest_of(shared, serial=""):
+    return RegionLoops(tuple(shared.split()), tuple(serial.split()))
 
 
 def accepted(result):
@@ -196,7 +200,11 @@ def test_a_map_warns_only_if_the_same_variables_cost_more(head, words):
 
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
-    [(Nest(2, 2), Nest(2, 1), "warn"), (Nest(2, 2), Nest(1, 1), "pass"), (Nest(4, 4), Nest(4, 3), "pass")],
+    [
+        (nest_of("j i"), nest_of("j", "i"), "warn"),
+        (nest_of("j i"), nest_of("cell", "m"), "pass"),
+        (nest_of("l k j i"), nest_of("l k j", "i"), "pass"),
+    ],
 )
 def test_a_smaller_collapse_warns_unless_the_nest_was_flattened_or_is_still_deep(before, after, verdict):
     one = loop("step", 9, ["x = 1"])
@@ -209,14 +217,20 @@ def test_a_smaller_collapse_warns_unless_the_nest_was_flattened_or_is_still_deep
 @pytest.mark.parametrize(
     ("source", "nest"),
     [
-        ("!$omp target teams loop collapse(2)\ndo j=1,n\ndo i=1,n\ndo k=1,3\nenddo\nenddo\nenddo", Nest(3, 2)),
-        ("!$omp target teams distribute parallel do\ndo 1 j=1,n\ndo 1 i=1,n\n1 continue", Nest(2, 1)),
-        ("$:GPU_LOOP(collapse=2, private='[x]')\ndo j=1,n\ndo i=1,n\nenddo\nenddo", Nest(2, 2)),
-        ("do concurrent (j=1:n, i=lo(1):n, m(i) == 1) reduce(+:s)\nenddo", Nest(2, 2, is_do_concurrent=True)),
+        ("!$omp target teams loop collapse(2)\ndo j=1,n\ndo i=1,n\ndo k=1,3\nenddo\nenddo\nenddo", nest_of("j i", "k")),
+        ("!$omp target teams distribute parallel do\ndo 1 j=1,n\ndo 1 i=1,n\n1 continue", nest_of("j", "i")),
+        ("$:GPU_LOOP(collapse=2, private='[x]')\ndo j=1,n\ndo i=1,n\nenddo\nenddo", nest_of("j i")),
+        (
+            "do concurrent (j=1:n, i=lo(1):n, m(i) == 1) reduce(+:s)\nenddo",
+            RegionLoops(("j", "i"), is_do_concurrent=True),
+        ),
         ("!$omp target teams distribute\ndo j=1,n\n!$omp parallel do\ndo i=1,n\nenddo\nenddo", None),
         ("!$omp target teams loop collapse(depth)\ndo j=1,n\nenddo", None),
         ("$:GPU_LOOP_3D()\ndo j=1,n\nenddo", None),
-        ("#pragma omp target teams loop collapse(2)\nfor (;;) for (;;) { for (;;) a(); for (;;) b(); }", Nest(3, 2)),
+        (
+            "#pragma omp target teams loop collapse(2)\nfor (j = 0;;) for (long i = 0;;) for (k = 0;;) a();",
+            nest_of("j i", "k"),
+        ),
         ("#pragma omp target teams distribute\nfor (;;) {\n#pragma omp parallel for\nfor (;;) a(); }", None),
     ],
 )

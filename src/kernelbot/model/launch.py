@@ -56,7 +56,7 @@ class Waves(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Collapse(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A region that has all the loops that it had, and shares out the iterations of fewer."""
+    """A region shares out the iterations of fewer loops, and runs one that it shared out serially."""
 
     base: int
     head: int

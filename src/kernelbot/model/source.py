@@ -8,11 +8,11 @@ from msgspec import Struct
 EditKind = Literal["function", "macro", "list", "parameter", "type", "variable"]
 
 
-class Nest(Struct, frozen=True, omit_defaults=True):
-    """The loops of an OpenMP region. Each range of a `do concurrent` counts as one."""
+class RegionLoops(Struct, frozen=True, omit_defaults=True):
+    """The variables of an OpenMP region's loops. A `do concurrent` has one for each range."""
 
-    depth: int
-    collapse: int  # The outer ones, whose iterations run at once.
+    shared: tuple[str, ...]  # Of the outer loops, whose iterations run at once.
+    serial: tuple[str, ...] = ()  # Of the others, which each thread runs by itself.
     is_do_concurrent: bool = False
 
 
@@ -25,7 +25,7 @@ class Region(Struct, frozen=True, omit_defaults=True):
     directive: str  # The OpenMP directive on one line, or empty.
     # A checksum for each line of the region and of the declarations it uses, blind to layout and comments.
     statements: tuple[int, ...]
-    nest: Nest | None = None  # None where it is not known how its loops are shared out.
+    nest: RegionLoops | None = None  # None where it is not known how its loops are shared out.
 
 
 class Edit(Struct, frozen=True):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from kernelbot.model.source import Nest
+from kernelbot.model.source import RegionLoops
 from kernelbot.source import directives
 from kernelbot.source.text import CONDITION, Declaration, Extent, checksums, declarations_of, split_at_commas
 
@@ -23,7 +23,7 @@ _TARGET = re.compile(
 )
 _LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
 _DEEPEST = 256
-_DEEPEST_NEST = 32
+_LONGEST_TYPE = 12  # In tokens, with the `for (` before it and the variable after it.
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _HEADED = ("for", "while", "if", "switch")
 _NOT_A_TYPE = {*_HEADED, "return", "else", "do", "goto", "case", "delete", "throw", "new", "using", "namespace"}
@@ -73,17 +73,13 @@ class CText:
             self.lines[end], directive, checksums(self.excerpt(start, end)), self._nest(directive, start, end)
         )
 
-    def _nest(self, directive: str, start: int, end: int) -> Nest | None:
+    def _nest(self, directive: str, start: int, end: int) -> RegionLoops | None:
         inner = [token for token in self.tokens[start + 1 : end + 1] if token[0] in '#"']
         if not (collapse := directives.collapse(directive, inner)):
             return None
-        ends: list[int] = []  # Of the loops that are open.
-        depth = 0
-        for at in range(start, end + 1):
-            if self.tokens[at] == "for" and len(ends) < _DEEPEST_NEST:
-                ends = [*(each for each in ends if each > at), self.end_of_statement(at)]
-                depth = max(depth, len(ends))
-        return Nest(depth, collapse) if depth else None
+        headers = (self.tokens[at + 2 : at + _LONGEST_TYPE] for at in range(start, end) if self.tokens[at] == "for")
+        variables = tuple(header[header.index("=") - 1] if "=" in header else "" for header in headers)
+        return RegionLoops(variables[:collapse], variables[collapse:]) if variables else None
 
     def excerpt(self, start: int, end: int) -> list[str]:
         """The statements from one token to another, and then the declarations of the variables that they use."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from kernelbot.model.source import Nest
+from kernelbot.model.source import RegionLoops
 from kernelbot.source import directives
 from kernelbot.source.text import Declaration, Extent, checksums, declarations_of, split_at_commas
 
@@ -32,7 +32,8 @@ _KEYWORDS = ("block", "continue", "contains", "else", "return", "exit", "cycle")
 _TYPE = r"(?:integer|real|double *precision|(?:double *)?complex|logical|character|type(?= *\()|class(?= *\())"
 _BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _CONCURRENT = re.compile(rf"\bdo\b[ \d,]*concurrent *({_BRACKETS})")
-_RANGE = re.compile(r"[(,:] *\w+ *=(?!=)[^:=]*:")
+_RANGE = re.compile(r"[(,:] *(\w+) *=(?!=)[^:=]*:")
+_COUNTER = re.compile(r"\b([a-z]\w*) *=(?!=)")
 _END_DIRECTIVE = re.compile(r"!\$omp *end")
 _KIND = rf"(?: *\* *\d+| *\*? *{_BRACKETS})?"
 _PREFIXES = rf"(?:(?:pure|impure|elemental|recursive|non_recursive|module|attributes *\(\w+\)|{_TYPE}{_KIND}) *)*"
@@ -137,31 +138,21 @@ class Fortran:
             yield index
 
 
-def _nest(texts: list[str]) -> Nest | None:
-    """Of a region's statements. Under `#else` a loop may be opened twice, and closed once."""
-    if any(map(_ELSE.match, texts)):
+def _nest(texts: list[str]) -> RegionLoops | None:
+    """Of a region's statements. Under `#else` a loop may be opened twice."""
+    loops = [_loop_variables(text) for text in texts if _DO.match(text)]
+    if not loops or any(map(_ELSE.match, texts)):
         return None
-    opened: list[tuple[str | None, int]] = []  # Each open loop's label, and its ranges.
-    depth = 0
-    for text in texts:
-        labels = [label for label, _ in opened]
-        if loop := _DO.match(text):
-            opened.append((loop["label"], _ranges(text)))
-            depth = max(depth, sum(ranges for _, ranges in opened))
-        elif (label := text.partition(" ")[0]) in labels:
-            del opened[labels.index(label) :]
-        elif _END_DO.match(text):
-            del opened[-1:]
     inner = [text for text in texts[1:] if text.startswith(_SENTINEL) and not _END_DIRECTIVE.match(text)]
-    if _CONCURRENT.search(texts[0]):
-        return Nest(depth, _ranges(texts[0]), is_do_concurrent=True)
-    collapse = directives.collapse(texts[0], inner)
-    return Nest(depth, collapse) if collapse and depth else None
+    is_concurrent = bool(_CONCURRENT.search(texts[0]))
+    collapse = len(loops[0]) if is_concurrent else directives.collapse(texts[0], inner)
+    variables = tuple(variable for loop in loops for variable in loop)
+    return RegionLoops(variables[:collapse], variables[collapse:], is_concurrent) if collapse else None
 
 
-def _ranges(loop: str) -> int:
+def _loop_variables(loop: str) -> list[str]:
     header = _CONCURRENT.search(loop)
-    return max(len(_RANGE.findall(header[1])), 1) if header else 1
+    return _RANGE.findall(header[1]) if header else _COUNTER.findall(loop)[:1]
 
 
 def in_free_form(lines: list[str]) -> list[str]:

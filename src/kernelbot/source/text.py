@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kernelbot.model.source import Nest
+from kernelbot.model.source import RegionLoops
 
 CONDITION = re.compile(r"#\s*(if|el|endif)")
 """Starts a line of the C preprocessor that opens, divides or closes a conditional."""
@@ -26,7 +26,7 @@ class Extent(NamedTuple):
     last_line: int
     directive: str
     statements: tuple[int, ...]
-    nest: Nest | None = None
+    nest: RegionLoops | None = None
 
 
 def checksum(texts: Iterable[str]) -> int:

@@ -8,7 +8,7 @@ from kernelbot.model.launch import Collapse
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Pair, Status
 from kernelbot.model.snapshot import Kernel, Snapshot
-from kernelbot.model.source import Nest
+from kernelbot.model.source import RegionLoops
 
 
 class Describer:
@@ -59,10 +59,10 @@ class Describer:
         )
 
 
-def _collapse(base: Nest | None, head: Nest | None) -> Collapse | None:
-    """A nest that lost a loop was flattened or reshaped, and nothing tells how many iterations it now has."""
-    if base and head and head.collapse < base.collapse and head.depth >= base.depth:
-        return Collapse(base.collapse, head.collapse, head.is_do_concurrent)
+def _collapse(base: RegionLoops | None, head: RegionLoops | None) -> Collapse | None:
+    """Only where a loop that was shared out is now serial. A reshaped nest may have as many iterations as before."""
+    if base and head and len(head.shared) < len(base.shared) and set(base.shared) & set(head.serial) - {""}:
+        return Collapse(len(base.shared), len(head.shared), head.is_do_concurrent)
     return None
 
 
