@@ -7,7 +7,7 @@ gets a closer look.
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ def tally(listing: str, flow: Flow, dialect: Dialect) -> Tally:
     if counts["memory_atomics"] or any(map(_FENCE.match, mnemonics)):
         _count_scopes(listing, dialect, counts)
     loops = _own_loops(flow, counts)
-    parts = list(_parts(listing, flow, dialect, loops, counts, use))
+    parts = _parts(listing, flow, dialect, loops, counts, use)
     counts["math_loops"] = sum(any(part.counts[name] > 0 for name in _MATH) for part in parts[1:])
     unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
     return Tally(+counts, parts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
@@ -167,7 +167,7 @@ def _own_loops(flow: Flow, counts: Counter[str]) -> list[Loop]:
 
 def _parts(
     listing: str, flow: Flow, dialect: Dialect, loops: list[Loop], whole: Counter[str], use: StackUse
-) -> Iterator[Part]:
+) -> list[Part]:
     homes = [0] * len(flow.blocks)  # The part of each block.
     inner, blocks, calls = defaultdict(list), defaultdict(list), defaultdict(list)
     for number, loop in enumerate(sorted(loops, key=lambda loop: -len(loop.blocks)), 1):
@@ -183,16 +183,19 @@ def _parts(
     for at, reference in flow.calls.items() if whole["calls"] else ():
         calls[part_of(at)].append(reference)
     spills = Counter(map(part_of, spills_in(listing, flow, dialect) if use.spilled and loops else ()))
-    for number in range(len(loops) + 1):
+    parts, outside = [], whole.copy()
+    for number in reversed(range(len(loops) + 1)):
         text = flow.text_of(blocks[number])
         if use.buffer_accesses:
             text = spellings.BUFFER_ACCESS.sub(r"\tscratch_", text)
-        counts = _counts(text, _mnemonics(text)) if loops else whole.copy()
+        counts = _counts(text, _mnemonics(text)) if number else +outside
+        outside.subtract(counts)
         counts["waits"] = _waits(text, dialect) if counts["loads"] else 0
         counts["atomics"] = counts["memory_atomics"]
         counts["fences"] = len(spellings.CACHE_FLUSH.findall(text)) if "device_syncs" in whole else 0
         counts["spills"] = spills[number] if number else 0  # Outside its loops a function also saves registers.
-        yield Part(+counts, tuple(inner[number]), tuple(calls[number]))
+        parts.append(Part(+counts, tuple(inner[number]), tuple(calls[number])))
+    return parts[::-1]
 
 
 def _waits(text: str, dialect: Dialect) -> int:

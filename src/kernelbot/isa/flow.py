@@ -156,8 +156,9 @@ class Flow:
 def _reached(starts: list[int], edges: Sequence[Sequence[int]], stop: int | None = None) -> set[int]:
     found, waiting = set(starts), list(starts)
     while waiting:
-        if (block := waiting.pop()) != stop:
-            fresh = set(edges[block]) - found
-            found |= fresh
-            waiting += fresh
+        block = waiting.pop()
+        for other in edges[block] if block != stop else ():
+            if other not in found:
+                found.add(other)
+                waiting.append(other)
     return found

@@ -1,7 +1,6 @@
 """Reads the kernels whose call trees differ, as far as a budget goes."""
 
 import os
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -29,7 +28,7 @@ BUDGET = 20 << 20
 
 # Where ten budgets would not do, as after a new compiler, the result warns anyway. A quarter of one is sample enough.
 _HOPELESS, _SAMPLE = 10, 4
-_URGENT_LANES, _OTHER_LANES = 5, 25  # The parts of the budget, in head's code, whose lanes are followed.
+_URGENT_LANES, _OTHER_LANES = 5, 50  # The parts of the budget, in head's code, whose lanes are followed.
 _LARGE_SHARE = 50  # A kernel that takes more than this part of the budget is passed over where it does not fit.
 _LARGE_LIBRARY = 100_000  # Pairs.
 _BATCH = 512 << 10  # Listing it takes several times as long as starting the disassembler.
@@ -225,12 +224,15 @@ class _Lister:
         if failure := self._hung or self._failures.get(machine.processor):
             self._failures.setdefault(machine.processor, failure)
             return 0
+        import zstandard  # Most comparisons have nothing to read.
+
+        packer = zstandard.ZstdCompressor(level=-1)
         try:
             texts = listings(self._program, self._environment, machine, codes)
             tallies = []
             for code, text in zip(codes, texts, strict=True):
                 tallies.append(tally(text, Flow(text, self._long_branches[code]), machine.dialect))
-                self._listings[machine.processor, code] = zlib.compress(text.encode(), level=1)
+                self._listings[machine.processor, code] = packer.compress(text.encode())
         except NotListed as error:
             self._failures[machine.processor] = error
             self._hung = error if error.hung else self._hung
@@ -255,10 +257,12 @@ class _Lister:
 
     def flows(self, kernel: Kernel, tree: Tree) -> lanes.CallTree:
         """Of a tree whose `facts` were given: each function's control flow, and where its calls go."""
+        import zstandard
+
         flows = []
         for routine, its in zip(tree.routines, tree.references, strict=True):
             packed = self._listings.get((tree.machine.processor, routine.code))
-            flows.append(Flow(zlib.decompress(packed).decode() if packed else "", its.long_branches))
+            flows.append(Flow(zstandard.decompress(packed).decode() if packed else "", its.long_branches))
         return lanes.CallTree(kernel, flows, [tree.callees(at, flow) for at, flow in enumerate(flows)])
 
 
