@@ -117,7 +117,7 @@ SLOW = {
         "slot[i] = __builtin_amdgcn_raw_buffer_load_b32(ROW(i / 64), i % 64 * 4, 0, 0);",
         "waterfall-loop",
     ),
-    "long_index": ("y[i / n + i % n] = x[i];", "y[(long)i * m / n + (long)i * m % n] = x[i];", "code-grew"),
+    "long_index": ("y[i / n + i % n] = x[i];", "long w = i + (long)m * m; y[w / n + w % n] = x[i];", "code-grew"),
 }
 ROLLED = {
     "unrolling_lost": tuple(
