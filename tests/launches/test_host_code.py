@@ -46,6 +46,11 @@ void pass_on(float *x) {
 void choose(float *x, int n) {
   if (n > 9) left<<<1, 64>>>(x); else right<<<1, 512>>>(x);
 }
+template <int Case> __attribute__((global)) void instance(float *x) { x[Case] = 0; }
+#define CASE(number) case number: instance<number><<<5, 128, 2048>>>(x); break;
+void dispatch(float *x, int n) {
+  switch (n) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) default: instance<5><<<5, 128, 2048>>>(x); }
+}
 void repeat(float *x, int n) { for (int i = 0; i < n; i++) in_loop<<<9, 192>>>(x + i); }
 int main() {}
 """
@@ -63,7 +68,7 @@ HIP_LAUNCHES = {  # The workgroup, the groups and the dynamic LDS.
     "escapes": {(64, 1, 0), UNKNOWN},
     "in_table": {(64, 1, 0), UNKNOWN},
     "never": set(),
-}
+} | {f"instance<{case}>": {(128, 5, 2048)} for case in range(6)}
 RUNTIME = """
 int hipLaunchKernel, __hipPushCallConfiguration, __hipPopCallConfiguration;
 int __hipRegisterFatBinary, __hipRegisterFunction, __hipUnregisterFatBinary;
@@ -110,7 +115,10 @@ def sizes(kernel):
 
 
 def by_name(path):
-    return {names.readable(kernel.symbol).partition("(")[0]: sizes(kernel) for kernel in scan([path]).kernels}
+    return {
+        names.readable(kernel.symbol).partition("(")[0].removeprefix("void "): sizes(kernel)
+        for kernel in scan([path]).kernels
+    }
 
 
 @pytest.mark.needs("gpu-hip", "gpu-clang")

@@ -122,9 +122,8 @@ class _Reader:
         direct = set(function.calls_ending_at(end for name in _HIP_LAUNCHES for end in calls.get(name, ())))
         configured, reached = set(function.calls_ending_at(calls.get(_CONFIGURE, ()))), set[int]()
         for call in sorted(configured):
-            kernels = self._launched_after(function, call, configured, direct, reached)
-            launch = _hip_launch(function, call, grid=0, lds=4) if len(kernels) == 1 else _UNKNOWN
-            for kernel in kernels:
+            launch = _hip_launch(function, call, grid=0, lds=4)
+            for kernel in self._launched_after(function, call, configured, direct, reached):
                 self._launches[kernel or 0].append(launch)
         for call in sorted(direct - reached):
             self._launches[function.argument(call, 0) or 0].append(_hip_launch(function, call, grid=1, lds=6))
@@ -137,9 +136,8 @@ class _Reader:
         self, function: Function, call: int, configured: set[int], direct: set[int], reached: set[int]
     ) -> set[int | None]:
         """The first kernel that each path names. The calls of `direct` that the paths end at join `reached`."""
-        start = function.after_success(call)
         kernels: set[int | None] = set()
-        waiting: list[tuple[int, int | None]] = [] if start is None else [(start, None)]
+        waiting: list[tuple[int, int | None]] = [(start, None) for start in function.after_success(call)]
         seen = set(waiting)
         while waiting and len(seen) < _MOST_STEPS:
             at, kernel = waiting.pop()

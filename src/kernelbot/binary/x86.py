@@ -30,6 +30,9 @@ _ARGUMENTS = (Register.RDI, Register.RSI, Register.RDX, Register.RCX, Register.R
 
 _MOST_STEPS = 5000  # For one value.
 _MOST_NESTED = 8
+_MOST_BEFORE_TEST = 1000
+_MOST_CASES = 1024
+_LONGEST_SWITCH = 24  # The instructions from its check to its jump.
 _KEPT_BY_CALLS = {Register.RBX, Register.RBP, Register.RSP, Register.R12, Register.R13, Register.R14, Register.R15}
 _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
@@ -97,8 +100,9 @@ class Function:
     def __init__(self, code: bytes, address: int, load: Load) -> None:
         self.instructions = list(Decoder(64, code, ip=address))
         self.positions = {instruction.ip: at for at, instruction in enumerate(self.instructions)}
-        self.traced: set[int] = set()  # The ends of the instructions that some value was traced to.
+        self.traced: set[int] = set()  # The ends of the instructions that a known value was traced to.
         self._load = load
+        self._met: set[int] = set()  # The same for the value in hand, which may yet prove unknown.
         self._steps = 0
 
     def calls_ending_at(self, ends: Iterable[int]) -> Iterator[int]:
@@ -142,31 +146,58 @@ class Function:
         return self._load(address, size)
 
     def successors(self, at: int) -> Iterator[int]:
-        instruction = self.instructions[at]
-        if instruction.flow_control in _JUMPS and instruction.near_branch_target in self.positions:
-            yield self.positions[instruction.near_branch_target]
-        if instruction.flow_control in _GO_ON and at + 1 < len(self.instructions):
+        yield from (self.positions[target] for target in self._targets(at) if target in self.positions)
+        if self.instructions[at].flow_control in _GO_ON and at + 1 < len(self.instructions):
             yield at + 1
 
-    def after_success(self, call: int) -> int | None:
-        """Where the code goes on if a call returns zero. None unless it tests that at once."""
-        is_tested = False
-        for at, each in enumerate(self.instructions[call + 1 : call + 12], call + 1):
-            if each.mnemonic in (Mnemonic.TEST, Mnemonic.CMP):
-                is_tested = each.op0_register == Register.EAX
-            elif is_tested and each.mnemonic in (Mnemonic.JE, Mnemonic.JNE):
-                return at + 1 if each.mnemonic == Mnemonic.JNE else self.positions.get(each.near_branch_target)
-            elif each.flow_control != FlowControl.NEXT:
-                break
-        return None
+    def after_success(self, call: int) -> set[int]:
+        """Where the code goes on if a call returns zero. A `switch` may come between the call and its test."""
+        found, waiting, seen = set[int](), [(call + 1, False)], set[tuple[int, bool]]()
+        while waiting and len(seen) < _MOST_BEFORE_TEST:
+            at, is_tested = step = waiting.pop()
+            if step in seen or at >= len(self.instructions):
+                continue
+            seen.add(step)
+            each = self.instructions[at]
+            if is_tested and each.mnemonic in (Mnemonic.JE, Mnemonic.JNE):
+                found.add(at + 1 if each.mnemonic == Mnemonic.JNE else self.positions.get(each.near_branch_target, -1))
+            elif each.flow_control not in _CALLS and (is_tested or not _writes(each, Register.RAX)):
+                is_test = each.mnemonic in (Mnemonic.TEST, Mnemonic.CMP)
+                is_tested = each.op0_register == Register.EAX if is_test else is_tested
+                waiting += ((following, is_tested) for following in self.successors(at))
+        return found - {-1}
+
+    def _targets(self, at: int) -> list[int]:
+        instruction = self.instructions[at]
+        if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
+            return self._cases(at)
+        return [instruction.near_branch_target] if instruction.flow_control in _JUMPS else []
+
+    def _cases(self, at: int) -> list[int]:
+        """Of a `switch` that checks its range and then jumps through a table of distances, or of addresses."""
+        jump, before = self.instructions[at], self.instructions[max(at - _LONGEST_SWITCH, 0) : at][::-1]
+        checks = (each for each in before if each.mnemonic == Mnemonic.CMP)
+        check = next(checks, None)
+        if check is None or check.op1_kind not in _IMMEDIATES or (count := check.immediate(1) + 1) > _MOST_CASES:
+            return []
+        if jump.op0_kind == OpKind.MEMORY:
+            is_table = jump.memory_base == Register.NONE and jump.memory_index_scale == 8
+            return [self._load(jump.memory_displacement + 8 * case, 8) or 0 for case in range(count if is_table else 0)]
+        base = next((each.memory_base for each in before if each.mnemonic == Mnemonic.MOVSXD), None)
+        lea = next((each for each in before if each.mnemonic == Mnemonic.LEA and each.op0_register == base), None)
+        if lea is None or not lea.is_ip_rel_memory_operand:
+            return []
+        table = lea.ip_rel_memory_address
+        return [table + _signed(self._load(table + 4 * case, 4) or 0, 4) for case in range(count)]
 
     @cached_property
     def _jumps(self) -> dict[int, list[int]]:
         """By the address that they lead to."""
         jumps = defaultdict(list)
         for at, instruction in enumerate(self.instructions):
-            if (target := instruction.near_branch_target) and instruction.flow_control in _JUMPS:
-                jumps[target].append(at)
+            if instruction.flow_control != FlowControl.NEXT:
+                for target in self._targets(at):
+                    jumps[target].append(at)
         return jumps
 
     @cached_property
@@ -175,8 +206,10 @@ class Function:
         return any((each.op0_register, each.op1_register) == (Register.RBP, Register.RSP) for each in moves)
 
     def _trace(self, before: int, place: _Place) -> int | None:
-        self._steps = 0
-        return self._value(before, place)
+        self._steps, self._met = 0, set()
+        if (value := self._value(before, place)) is not None:
+            self.traced |= self._met
+        return value
 
     def _predecessors(self, at: int) -> list[int]:
         jumps = self._jumps.get(self.instructions[at].ip, [])
@@ -269,12 +302,12 @@ class Function:
         if kind == OpKind.REGISTER:
             return self._value(at, _WHOLE[instruction.op_register(operand)], depth + 1)
         if kind in _IMMEDIATES:
-            self.traced.add(instruction.next_ip)
+            self._met.add(instruction.next_ip)
             return instruction.immediate(operand)
         if kind != OpKind.MEMORY or instruction.memory_index != Register.NONE:
             return None
         if instruction.is_ip_rel_memory_operand:
-            self.traced.add(instruction.next_ip)
+            self._met.add(instruction.next_ip)
             return self._load(instruction.ip_rel_memory_address, size)
         if instruction.memory_base in _STACKS:
             slot = _Slot(instruction.memory_base, _signed(instruction.memory_displacement), size)
@@ -284,7 +317,7 @@ class Function:
     def _address(self, at: int, depth: int) -> int | None:
         instruction = self.instructions[at]
         if instruction.is_ip_rel_memory_operand:
-            self.traced.add(instruction.next_ip)
+            self._met.add(instruction.next_ip)
             return instruction.ip_rel_memory_address
         if instruction.memory_index != Register.NONE:
             return None
@@ -316,5 +349,5 @@ def _cut(value: int, size: int) -> int:
     return value & ((1 << 8 * size) - 1)
 
 
-def _signed(value: int) -> int:
-    return value - (1 << 64) if value >> 63 else value
+def _signed(value: int, size: int = 8) -> int:
+    return value - (1 << 8 * size) if value >> (8 * size - 1) else value

@@ -27,7 +27,7 @@ MAX_HEAD_BYTES = 1 << 29
 MAX_CODE_BYTES = 2 << 30
 MAX_TREE_BYTES = 10 << 30
 
-_ENTRY_FORMAT = 3
+_ENTRY_FORMAT = 4
 _MAX_INFLATED_BYTES = 1 << 30
 _ENTRY_NAME = re.compile(r"[0-9a-f]{40,64}-[0-9a-f]{32}(\.[0-9a-f]{16})?")  # With that ending, it is being written.
 

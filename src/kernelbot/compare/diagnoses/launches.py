@@ -54,6 +54,8 @@ def waves_lost(survey: Survey) -> Iterator[Note]:
             why = "Its block size is not a constant, so this only warns. With `run` or `profile`, its real size counts."
         else:
             why = time or "A fall of under a third seldom costs time, so this only warns. Set `run` to have it timed."
+        if not head.execution_mode and (not pairs[0].waves or pairs[0].waves.head_launch.lds is None):
+            why += " Any dynamic LDS of its launch is unknown, and was not counted."
         assert pairs[0].base
         seen = advice.reasons(pairs[0])[0].seen.replace(at_the_launch(pairs[0].base, head), "")
         cause = f"{'It' if survey.count(positions) == 1 else kernel_at(pairs[0])} {seen}."
