@@ -29,8 +29,8 @@ def strided_access(change: Change) -> Sign | None:
         fix = f"{code(schedule)} gives each thread a run of iterations. Write `schedule(static, 1)`, or no schedule."
     else:
         fix = stride_fix(found[0], change.language, pair.directive)
-    count = counted(len(found), "strided access that was", "strided accesses that were")
-    return _at_the_edit(change, f"now has {count} contiguous: {stride_in_words(found)}", fix)
+    count = counted(len(found), "strided access", "strided accesses")
+    return _at_the_edit(change, f"now has {count} where it had contiguous ones: {stride_in_words(found)}", fix)
 
 
 @symptom("bank-conflicts", "bank conflicts", follows=_CAUSES)
