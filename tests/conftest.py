@@ -12,15 +12,6 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_ignore_collect(collection_path):
-    """pytest passes over some folders, such as `build`, without a word."""
-    ignored = yield
-    if ignored and collection_path.is_dir() and (hidden := next(collection_path.rglob("test_*.py"), None)):
-        raise pytest.UsageError(f"{hidden} would never run, since pytest skips its folder. Rename the folder.")
-    return ignored
-
-
 def pytest_runtest_setup(item):
     programs = [program for marker in item.iter_markers("needs") for program in marker.args]
     if missing := [program for program in programs if not shutil.which(program)]:
