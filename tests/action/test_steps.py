@@ -270,7 +270,7 @@ def test_build_jobs_summary_advises_what_its_publisher_hears(regressing, job, pu
     summary = job("pull_request", regressing.event(), mode="build", publisher=publisher).run().job.summary
 
     assert "/kernelbot accept" in summary
-    assert ("Neither works until" in summary) == lacks_a_workflow
+    assert ("That works only once" in summary) == lacks_a_workflow
 
 
 def test_comments_commands_work_in_a_clone_that_lacks_the_test_merge(project, regressing, job, tmp_path):

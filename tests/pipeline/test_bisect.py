@@ -252,7 +252,7 @@ def test_it_works_through_a_launcher_and_leaves_the_users_checkout_alone(history
 def test_incremental_builds_serve_only_incremental_searches(history, culprit):
     bisection = history.bisect("--incremental")
     assert (*found(bisection), bisection["result"]["head"]["incremental"]) == (0, culprit, True)
-    assert "used again" in bisection["stderr"]
+    assert "kept checkout" in bisection["stderr"]
     assert history.bisect("--incremental")["built"] == []
     assert history.bisect()["built"] == bisection["built"][1:]
 

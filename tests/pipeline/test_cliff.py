@@ -50,7 +50,7 @@ def test_crossing_without_the_flag_fails_and_the_line_to_paste_mends_it(tmp_path
     how = "cmake -B b && make -C b", "b/libsolver.so"
     result, builds = compared(tmp_path, *how)
 
-    assert (result["verdict"], codes(result), builds) == ("fail", ["shipped-regression", "kernel-count-changed"], 4)
+    assert (result["verdict"], codes(result), builds) == ("fail", ["shipped-regression", "kernel-count-changed"], 2)
     assert {pair["status"] for pair in result["pairs"]} == {"unchanged", "added"}
     finding = said(result, "shipped-regression")
     assert all(words in finding["message"] for words in ("16 of 16", "512 B of LDS", "80 B of scratch", "cap"))
@@ -72,11 +72,11 @@ def test_crossing_with_the_flag_warns_in_two_builds(tmp_path):
     assert "None of the 16 untouched kernels moved" in said(result, "kernel-count-changed")["message"]
 
 
-def test_below_the_cap_warns_in_three_builds(tmp_path):
+def test_below_the_cap_warns_in_two_builds(tmp_path):
     change(tmp_path, 8, 12, {"Makefile": MAKEFILE})
     result, builds = compared(tmp_path)
 
-    assert (result["verdict"], codes(result), builds) == ("warn", ["kernel-count-changed"], 3)
+    assert (result["verdict"], codes(result), builds) == ("warn", ["kernel-count-changed"], 2)
     assert "as the project ships it, and is no worse" in said(result, "kernel-count-changed")["message"]
     assert "cap" not in json.dumps(result["findings"])
 
@@ -88,8 +88,20 @@ def test_already_beyond_the_cap_warns_with_the_cost(tmp_path):
     assert (result["verdict"], codes(result), builds) == (
         "warn",
         ["kernel-count-changed", "flag-missing-in-project"],
-        4,
+        2,
     )
     finding = said(result, "flag-missing-in-project")
     assert all(words in finding["message"] for words in ("80 B of scratch", "The base pays that too"))
     assert finding["log"] == [f"LDFLAGS += {FLAG}"]
+
+
+def test_edit_that_crosses_the_cap_with_no_new_kernel_fails_though_a_changelog_names_the_flag(tmp_path):
+    [text] = module(16).values()
+    inner = "      !$omp parallel do\n      do i = 1, n\n        y(i) = 3*x(i)*j + y(i)\n      end do\n"
+    commit(tmp_path, {"m_many.f90": text, "Makefile": MAKEFILE, "CHANGELOG": f"Large builds may need {FLAG}\n"})
+    git(tmp_path, "switch", "-c", "change")
+    commit(tmp_path, {"m_many.f90": text.replace(inner, inner * 13)})
+
+    result, builds = compared(tmp_path)
+
+    assert (codes(result)[0], result["kernel_count"], builds) == ("shipped-regression", {"base": 16, "head": 16}, 2)

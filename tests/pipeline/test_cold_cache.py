@@ -7,6 +7,8 @@ from tests.support.histories import History
 from tests.support.projects import BASE, REGRESSED, compare
 
 KERNEL = """#include "tuning.h"
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
 __attribute__((global)) void smooth(double *x, int n) {
   double w[WIDTH];
   for (int k = 0; k < WIDTH; k++) w[k] = x[k * n];

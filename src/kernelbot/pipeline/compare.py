@@ -80,7 +80,7 @@ def conclude(plan: Plan, done: Done) -> Result:
         return compare_sides(_sides(plan, base, head), change.gate(plan, base))
     result = known.inspection.result
     whole = replace(result, shipped=_shipped(known), paste=_paste(plan, result), timing=_timing(known))
-    if known.second_builds:
+    if known.second_builds and known.second_builds in done:
         whole = replace(whole, pairs=mark_unstable(result.pairs, done[known.second_builds].result.pairs))
     return result if whole == result else judge(whole, policy)
 
