@@ -74,6 +74,16 @@ def test_what_release_1_2_stored_keeps_its_meaning():
     assert (state.status, state.verdict) == (True, "fail")
 
 
+def test_what_release_1_3_stored_keeps_its_meaning():
+    result = load(STORED / "result-1-release-1.3.json")
+
+    def slower(policy):
+        return [pair.head.symbol for pair in judge(result, policy).pairs if pair.time.status == "slower"]
+
+    assert sorted(slower(Policy())) == ["slower_10", "slower_25", "slower_launched_twice", "slower_stride"]
+    assert slower(file.load(STORED / "settings-1-release-1.3.toml").policy) == ["slower_stride"]
+
+
 def as_json(value):
     return json.loads(msgspec.json.encode(value))
 
