@@ -78,7 +78,7 @@ def test_what_release_1_3_stored_keeps_its_meaning():
     result = load(STORED / "result-1-release-1.3.json")
 
     def slower(policy):
-        return [pair.head.symbol for pair in judge(result, policy).pairs if pair.time.status == "slower"]
+        return [result.pairs[at].head.symbol for finding in judge(result, policy).findings for at in finding.pairs]
 
     assert sorted(slower(Policy())) == ["slower_10", "slower_25", "slower_launched_twice", "slower_stride"]
     assert slower(file.load(STORED / "settings-1-release-1.3.toml").policy) == ["slower_stride"]
