@@ -73,6 +73,7 @@ class Project:
 
     def start(self, *flags):
         command = [sys.executable, "-m", "kernelbot", "compare", "--base", "main", "--format", "json", *map(str, flags)]
+        command = ["env", "--default-signal=HUP", *command]  # The tests may themselves run under `nohup`.
         return subprocess.Popen(command, cwd=self.root, env=os.environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def builds(self):
