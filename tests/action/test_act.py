@@ -262,7 +262,8 @@ def test_one_input_times_both_sides_in_each_of_rocprofv3s_layouts(action, hub, t
 
     act(action, project, workflow, "pull_request", pull.event())
 
-    assert (pull.check()["conclusion"], pull.check()["output"]["title"]) == ("failure", "1 GPU kernel is slower")
+    assert pull.check()["conclusion"] == "failure"
+    assert pull.check()["output"]["title"].startswith("1 GPU kernel is slower · 10.0 → 30.0 ms")
     assert "`slower_stride`" in pull.comments[0]["body"]
 
 

@@ -70,7 +70,8 @@ def act(action, project, workflow, event_name, payload, run=None):
         upload = yaml.safe_load((ROOT / "src/kernelbot/action/upload.yml").read_text())["runs"]["steps"][0]["uses"]
         (folder / "action.yml").write_text(_UPLOAD_STAND_IN)
         arguments += ["--local-repository", f"{upload}={folder}"]
-    env = {"ACT_DISABLE_VERSION_CHECK": "1", "DOCKER_HOST": f"unix://{folder}/none.sock", "HOME": str(folder)}
+    home = folder.parent  # The same in each run, as on a runner, since it is in the cache's key.
+    env = {"ACT_DISABLE_VERSION_CHECK": "1", "DOCKER_HOST": f"unix://{home}/none.sock", "HOME": str(home)}
     env |= {"XDG_CONFIG_HOME": str(folder), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
     done = _in_namespace(hub, arguments, checkout, env)
     print(done.stdout)

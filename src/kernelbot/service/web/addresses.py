@@ -1,6 +1,6 @@
 """The addresses of a repository's pages."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from urllib.parse import urlencode
 
 from flask import request
@@ -31,5 +31,12 @@ def histories(
     repository: KnownRepository, result: Result, tracks: Sequence[int | None]
 ) -> Callable[[Pair], str | None]:
     """For a report's links. There is a track, or None, for each of the result's pairs."""
-    found = {pair.kernel: kernel(repository, track) for pair, track in zip(result.pairs, tracks, strict=True) if track}
-    return lambda pair: found.get(pair.kernel)
+
+    def identity(pair: Pair) -> Hashable:
+        """A report shows a kernel with the occupancy at its launch, so it need not equal the stored one."""
+        return pair.kernel.image, pair.kernel.symbol, pair.kernel.fingerprint
+
+    found = {
+        identity(pair): kernel(repository, track) for pair, track in zip(result.pairs, tracks, strict=True) if track
+    }
+    return lambda pair: found.get(identity(pair))
