@@ -6,6 +6,7 @@ import pytest
 from kernelbot.compare.matching.match import match
 from kernelbot.model.snapshot import Snapshot
 from tests.support import ROOT
+from tests.support.results import holds
 
 
 @pytest.mark.parametrize(("name", "edited"), [("1.3/graph-of-1.2.json", None), ("1.3/graph-with-evidence.json", False)])
@@ -14,5 +15,5 @@ def test_graph_opens_whole_and_only_evidence_proves_no_edit(name, edited):
     snapshot, stored = msgspec.json.decode(data, type=Snapshot), msgspec.json.decode(data)["graph"]
     opened = msgspec.json.decode(msgspec.json.encode(snapshot.graph))
     assert sorted(opened.pop("names")) == sorted(stored.pop("names"))
-    assert {key: opened[key] for key in stored} == stored
+    assert holds(opened, stored)
     assert [pair.edited for pair in match(snapshot, snapshot, {})] == [edited]

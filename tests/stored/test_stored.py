@@ -13,19 +13,10 @@ from kernelbot.service import config
 from kernelbot.settings import file
 from kernelbot.settings.schema import Policy
 from tests.support import ROOT, kernelbot
-from tests.support.results import load
+from tests.support.results import holds, load
 
 STORED = Path(__file__).parent
 RESULT = load(STORED / "result-1.json")
-
-
-def holds(whole, part):
-    """Later releases may add keys."""
-    if isinstance(part, dict):
-        return all(key in whole and holds(whole[key], value) for key, value in part.items())
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds, whole, part))
-    return whole == part
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.json")))

@@ -62,3 +62,12 @@ def crowd(count):
         head = replace(base, scratch=base.scratch + (40 + number % 613 if worse else 1 + number % 29))
         pairs.append(Pair("regressed" if worse else "changed", base, head, breaches=("scratch",) * worse))
     return pairs
+
+
+def holds(whole, part):
+    """Later releases may add keys."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part

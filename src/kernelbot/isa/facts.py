@@ -53,7 +53,8 @@ def tally(listing: str, flow: Flow, dialect: Dialect) -> Tally:
         _count_scopes(listing, dialect, counts)
     loops = _own_loops(flow, counts)
     parts = _parts(listing, flow, dialect, loops, counts, use)
-    counts["math_loops"] = sum(any(part.counts[name] > 0 for name in _MATH) for part in parts[1:])
+    if _has_math(counts):  # An integer division can begin outside a loop, and only the whole shows it for what it is.
+        counts["math_loops"] = sum(_has_math(part.counts) for part in parts[1:])
     unoptimized = _looks_unoptimized(counts, mnemonics.total(), use)
     return Tally(+counts, parts, use, unoptimized, understood=mnemonics[".long"] * 50 <= mnemonics.total())
 
@@ -93,6 +94,10 @@ def functions_of(kernel: Kernel, dialect: Dialect, tree: Sequence[Routine], tall
         Function(routine.name, len(routine.code), frames[at], spills[at], at in deepest, tallies[at].counts["work"])
         for at, routine in enumerate(tree)
     ]
+
+
+def _has_math(counts: Counter[str]) -> bool:
+    return any(counts[name] > 0 for name in _MATH)
 
 
 def _mnemonics(listing: str) -> Counter[str]:
