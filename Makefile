@@ -2,6 +2,9 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+# The other folders start servers, or whole comparisons with their builds.
+QUICK_TESTS := $(addprefix tests/,binary cli compare explain isa launches manual model report source stored timing \
+  builds/test_logs.py builds/test_secrets.py onboard/test_guessing.py pipeline/test_next_jobs.py test_collection.py)
 
 .PHONY: demo demo-cliff demo-service demo-timing quick test lint
 
@@ -18,7 +21,7 @@ demo-service: .venv/.dev
 	@.venv/bin/python examples/service/demo.py
 
 quick: .venv/.dev
-	.venv/bin/pytest --numprocesses auto --dist worksteal -q -m 'not needs and not server and not slow' $(PYTEST_FLAGS)
+	.venv/bin/pytest --numprocesses auto --dist worksteal -q -m 'not needs' $(QUICK_TESTS) $(PYTEST_FLAGS)
 
 test: .venv/.dev
 	scripts/install-github-schemas
