@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -39,3 +40,17 @@ def clean_environment(monkeypatch, tmp_path_factory):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "kernelbot tests")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+
+
+@pytest.fixture
+def real_hip(monkeypatch):
+    """Puts hipcc, HIP's headers and its CMake files in reach. Other tests do without, as most machines do."""
+    prefix = Path(__file__).parents[1] / ".tools/hip"
+    rocm = prefix / "rocm"
+    if not (rocm / "bin/hipcc").exists():
+        pytest.skip("needs scripts/install-hip .tools/hip")
+    monkeypatch.setenv("PATH", f"{rocm}/bin:{prefix}/bin", prepend=os.pathsep)
+    for name in ("ROCM_PATH", "HIP_PATH", "CMAKE_PREFIX_PATH"):
+        monkeypatch.setenv(name, str(rocm))
+    monkeypatch.setenv("HIPCXX", str(rocm / "llvm/bin/clang++"))
+    return rocm
