@@ -188,6 +188,7 @@ class Finding(Struct, frozen=True):
     accepted: bool = False
     lead: str = ""  # The words that `message` begins with, where they are to stand out.
     metric: str | None = None  # The key of the figure in which its kernels moved alike, if that is what it says.
+    counted: tuple[int, ...] = ()  # The pairs that it only counts, and holds nothing against. Positions, as in `pairs`.
 
 
 class Figure(Struct, frozen=True, array_like=True):

@@ -27,6 +27,7 @@ class Note(NamedTuple):
     log: tuple[str, ...] = ()
     lead: str = ""
     metric: str | None = None
+    counted: tuple[int, ...] = ()
     # Where the evidence makes it graver or milder than its kind. The settings cannot raise a milder one.
     severity: Severity | None = None
 

@@ -157,7 +157,8 @@ def kernel_count_changed(survey: Survey) -> Iterator[Note]:
         moves = listed(f"{counts} ({image_names(names)})" for (_, counts), names in alike.items())
         message = f"{lead}: {moves}. {_consequences(survey, resized)}"
     changes = sorted((stable_path(n.binary), n.target, i.head_count - i.base_count) for n, i in resized.items())
-    yield Note(message, subject=str((changes, survey.head_count - survey.base_count)), lead=lead)
+    subject = str((changes, survey.head_count - survey.base_count))
+    yield Note(message, subject=subject, lead=lead, counted=_came_and_went(resized or survey.retargeted))
 
 
 @diagnosis("kernel-set-changed")
@@ -175,7 +176,12 @@ def kernel_set_changed(survey: Survey) -> Iterator[Note]:
         + _consequences(survey, swapped),
         subject=str([sorted(map(symbols.stable_name, side)) for side in (came, went)]),
         lead="Kernel set changed",
+        counted=_came_and_went(swapped),
     )
+
+
+def _came_and_went(images: Mapping[Image, ImagePairs]) -> tuple[int, ...]:
+    return tuple(sorted({at for one in images.values() for at in (*one.added, *one.removed, *one.arrived, *one.left)}))
 
 
 def _missing(binary: Binary | None, images: Iterable[list[Kernel | None]]) -> list[str]:

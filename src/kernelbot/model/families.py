@@ -1,0 +1,166 @@
+"""A template is one thing: its instances form a family, of which reports speak once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from kernelbot.model import names, symbols
+from kernelbot.model.harm import by_harm
+from kernelbot.model.metrics import OCCUPANCY
+from kernelbot.model.result import Pair
+from kernelbot.model.snapshot import Kernel
+from kernelbot.model.text import code, plain
+
+_NAME_LENGTH = re.compile(r"[NL]*(\d{1,9})")  # In a mangled name, before each scope.
+_LAMBDA = re.compile(r"'lambda|\$_\d")
+_NUMBER = re.compile(r"-?\d{1,20}")
+_MOST_VALUES = 3
+_WIDEST = 60
+
+_Arguments = tuple[str, ...]
+
+
+class Template(NamedTuple):
+    name: str  # Such as `mul_mat<…>`.
+    file: str | None
+    line: int | None  # It tells apart the regions of one function, and overloads.
+
+
+class Family(NamedTuple):
+    """An instance counts once, by the target on which it fared worst."""
+
+    template: Template
+    positions: tuple[int, ...]  # Of all its pairs, the worst first.
+    worse: list[Pair]
+    lighter: list[Pair]
+    others: list[Pair]
+
+    @property
+    def size(self) -> int:
+        return len(self.worse) + len(self.lighter) + len(self.others)
+
+    @property
+    def tally(self) -> str:
+        """`160 instances: 28 lose waves and 25 gain some`."""
+        only_waves = all(pair.breaches == (OCCUPANCY.key,) for pair in self.worse)
+        worse, lighter = len(self.worse), len(self.lighter)
+        harm = ("loses waves", "lose waves") if only_waves else ("is worse", "are worse")
+        counts = [f"{'all' if worse == self.size else f'{worse:,}'} {harm[worse > 1]}"] if worse else []
+        counts += [f"{lighter:,} {'are' if lighter > 1 else 'is'} lighter"] if lighter else []
+        return f"{self.size:,} instances" + (f": {' and '.join(counts)}" if counts else "")
+
+    @property
+    def summary(self) -> str:
+        """Prose, in which backticks enclose code."""
+        return " ".join(filter(None, [f"{code(self.template.name)}, {self.tally}.", _what_the_worse_share(self)]))
+
+
+def template_of(kernel: Kernel) -> Template | None:
+    """None for a kernel that is no instance."""
+    function, arguments = _parts(kernel.symbol) if "_Z" in kernel.symbol else ("", ())
+    # A launcher's instances for two lambdas are two kernels of the user's.
+    if not arguments or any(map(_LAMBDA.search, arguments)):
+        return None
+    return Template(f"{plain(function, 2 * _WIDEST)}<…>", kernel.file, kernel.line)
+
+
+def families(pairs: Sequence[Pair], positions: Iterable[int]) -> dict[int, Family]:
+    """The family of each pair at `positions` that has one, and of its relatives. A removed instance is in none."""
+    stems = {_stem(pairs[at].kernel.symbol) for at in positions if template_of(pairs[at].kernel)}
+    members = defaultdict(list)
+    for at, pair in enumerate(pairs if stems else ()):
+        if pair.head and _stem(pair.head.symbol) in stems and (template := template_of(pair.head)):
+            members[template].append(at)
+    found = (_family(template, pairs, its) for template, its in members.items())
+    return {at: family for family in found if family.size > 1 for at in family.positions}
+
+
+def is_worse(pair: Pair) -> bool:
+    return (bool(pair.breaches) and pair.waiver not in ("ignored", "unstable")) or bool(pair.time and pair.time.lost)
+
+
+def _family(template: Template, pairs: Sequence[Pair], positions: list[int]) -> Family:
+    ranked = sorted(positions, key=lambda at: (_fate(pairs[at]), by_harm(pairs[at])))
+    instances: dict[str, Pair] = {}
+    for at in ranked:
+        instances.setdefault(pairs[at].kernel.symbol, pairs[at])
+    worse, lighter, others = ([pair for pair in instances.values() if _fate(pair) == fate] for fate in range(3))
+    return Family(template, tuple(ranked), worse, lighter, others)
+
+
+def _fate(pair: Pair) -> int:
+    return 0 if is_worse(pair) else 1 if pair.status == "improved" else 2
+
+
+@lru_cache(maxsize=1 << 16)
+def _parts(symbol: str) -> tuple[str, _Arguments]:
+    function, arguments, _ = names.split(names.readable(symbol))
+    return function, split_arguments(arguments)
+
+
+def split_arguments(text: str) -> _Arguments:
+    """`<int, pair<a, b>>` gives `int` and `pair<a, b>`."""
+    arguments: list[str] = []
+    depth = 0
+    for piece in text[1:-1].split(", ") if text[1:-1] else ():
+        arguments.append(f"{arguments.pop()}, {piece}" if depth else piece)
+        depth += piece.count("<") + piece.count("(") - piece.count(">") - piece.count(")")
+    return tuple(arguments)
+
+
+@lru_cache(maxsize=1 << 16)
+def _stem(symbol: str) -> str:
+    """The symbol up to its first template arguments. It spares demangling a whole library."""
+    mangled, end = symbols.parse(symbol).procedure, len("_Z")
+    while length := _NAME_LENGTH.match(mangled, end):
+        end = length.end() + int(length[1])
+    return mangled[:end]
+
+
+class _Trait(NamedTuple):
+    """What all the worse instances have as one of their arguments."""
+
+    words: str
+    sharers: frozenset[_Arguments]  # The other instances that have it too.
+    is_one_value: bool
+
+
+def _what_the_worse_share(family: Family) -> str | None:
+    """Up to two traits, each of which rules out at least half of the other instances that were left."""
+    worse = [_parts(pair.kernel.symbol)[1] for pair in family.worse]
+    # One that has no base, or no body, could not have got worse.
+    spared = (pair for pair in family.lighter + family.others if pair.base and not pair.kernel.is_stub)
+    left = frozenset(_parts(pair.kernel.symbol)[1] for pair in spared)
+    traits, chosen = list(_traits(worse, left)) if len(worse) > 1 else [], list[str]()
+    while left and len(chosen) < 2:
+        telling = [trait for trait in traits if 2 * len(trait.sharers & left) <= len(left)]
+        if not telling:
+            break
+        best = min(telling, key=lambda trait: (not trait.is_one_value, len(trait.sharers & left)))
+        chosen.append(best.words)
+        left &= best.sharers
+    if not chosen:
+        return None
+    shared = " and ".join(chosen)
+    if not left:
+        return f"The worse ones are those with {shared}."
+    return f"The worse ones all have {shared}, as {len(left):,} {'others do' if len(left) > 1 else 'other does'}."
+
+
+def _traits(worse: list[_Arguments], others: frozenset[_Arguments]) -> Iterator[_Trait]:
+    for at, column in enumerate(zip(*worse, strict=False)):
+        values, where = sorted(set(column), key=lambda value: (len(value), value)), f"as template argument {at + 1}"
+        theirs = {one: one[at] for one in others if at < len(one)}
+        # Any few instances have a few values among them, so each must recur.
+        if len(values) <= min(_MOST_VALUES, len(worse) // 2):
+            words = " or ".join(code(plain(value, _WIDEST)) for value in values)
+            sharers = frozenset(one for one, value in theirs.items() if value in values)
+            yield _Trait(f"{words} {where}", sharers, is_one_value=len(values) == 1)
+        if len(values) > 1 and all(map(_NUMBER.fullmatch, (*values, *theirs.values()))):
+            least, most = min(map(int, values)), max(map(int, values))
+            above = frozenset(one for one, value in theirs.items() if int(value) >= least)
+            below = frozenset(one for one, value in theirs.items() if int(value) <= most)
+            yield _Trait(f"{least} or more {where}", above, is_one_value=False)
+            yield _Trait(f"{most} or less {where}", below, is_one_value=False)
