@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import yaml
 
-Mode = Literal["all", "start", "build", "publish", "accept"]
+Mode = Literal["all", "start", "build", "publish", "accept", "flags"]
 Table = dict[str, Any]
 
 ACCEPTING_EVENTS = (
