@@ -8,7 +8,7 @@ from sqlalchemy import select
 from kernelbot.report.headline import title
 from kernelbot.service.history import outcomes, timeline
 from kernelbot.service.store import repositories, runs
-from kernelbot.service.store.database import pack
+from kernelbot.service.store.database import gpu_time, pack
 from kernelbot.service.store.tables import Report, Run
 from kernelbot.service.store.tasks import BuildTask
 from tests.support.service import finished
@@ -54,7 +54,7 @@ class Branch:
             run.created = START + number * 86400
             if result:
                 report = {"verdict": result.verdict, "title": title(result), "result": pack(result)}
-                session.add(Report(run_id=run.id, key="", **report))
+                session.add(Report(run_id=run.id, key="", gpu_time=gpu_time(result), **report))
         return f"/runs/{run.id}"
 
 

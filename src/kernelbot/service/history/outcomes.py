@@ -80,21 +80,31 @@ def harm_of(outcome: Outcome) -> Harm | None:
 
 def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Judged:
     """Under the base's policy, as a pull request is. Where that was not stored, under head's."""
-    stored = ((entry, _settings(session, entry)) for entry in (base, head))
-    policy_of, settings = next(((entry, found) for entry, found in stored if found), (None, Settings()))
-    old, new, option = timeline.contents(session, base), timeline.contents(session, head), settings.stabilize_option
-    before, after = _measured(old.snapshot, option), _measured(new.snapshot, option)
+    policy_of, settings = policy(session, base, head)
+    old, new = timeline.contents(session, base), timeline.contents(session, head)
+    result = compare_snapshots(base.commit, old.snapshot, head.commit, new.snapshot, settings)
+    tracks = _by_kernel(old) | _by_kernel(new)
+    return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
+
+
+def policy(session: Session, *entries: MeasuredCommit) -> tuple[MeasuredCommit | None, Settings]:
+    """The first of the commits whose settings were stored, with them. Else the default settings."""
+    stored = ((entry, _settings(session, entry)) for entry in entries)
+    return next(((entry, found) for entry, found in stored if found), (None, Settings()))
+
+
+def compare_snapshots(base_commit: str, base: Snapshot, head_commit: str, head: Snapshot, settings: Settings) -> Result:
+    option = settings.stabilize_option
+    before, after = _measured(base, option), _measured(head, option)
     known = Comparison(
-        base=Side(base.commit[:7], base.commit),
-        head=Side(head.commit[:7], head.commit),
+        base=Side(base_commit[:7], base_commit),
+        head=Side(head_commit[:7], head_commit),
         stabilize=Stabilize(option if "applied" in (before.flag, after.flag) else None, before.flag, after.flag),
-        reproduce=f"kernelbot compare --base {base.commit[:12]} --head {head.commit[:12]}",
+        reproduce=f"kernelbot compare --base {base_commit[:12]} --head {head_commit[:12]}",
         pairs=[],
     )
     # With no environment, no disassembler is looked for on the server's PATH.
-    result = compare_sides(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
-    tracks = _by_kernel(old) | _by_kernel(new)
-    return Judged(result, [tracks[id(pair.kernel)] for pair in result.pairs], policy_of)
+    return compare_sides(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
 
 
 def _outcome(point_id: int, judged: Judged) -> Outcome:

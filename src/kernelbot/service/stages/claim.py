@@ -22,7 +22,7 @@ from kernelbot.report.outline import FROM_THE_QUEUE, HOW_TO_ACCEPT, by_comment
 from kernelbot.service.config import BuilderConfig, PublisherConfig
 from kernelbot.service.context import Service
 from kernelbot.service.store import runs
-from kernelbot.service.store.database import pack
+from kernelbot.service.store.database import gpu_time, pack
 from kernelbot.service.store.tables import KnownRepository, Report, Run
 from kernelbot.settings.schema import CommentMode
 
@@ -88,7 +88,7 @@ class Claim:
         title = told.title if result or not published.problem else f"{told.title}: {published.problem}"
         report = Report(run_id=self.run.id, key=target.key, verdict=told.verdict, title=plain(title, 500))
         if result:
-            report.result = pack(news.believable(result))
+            report.result, report.gpu_time = pack(news.believable(result)), gpu_time(result)
             report.acceptance = msgspec.json.encode(result.acceptance).decode() if result.acceptance else None
         with self.write() as session:
             session.merge(report)

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
+import msgspec
 import zstandard
 from alembic import command
 from alembic.config import Config
@@ -75,6 +76,11 @@ def pack(document: Snapshot | Result) -> bytes:
 
 def unpack(data: bytes, kind: type[Document]) -> Document:
     return documents.decode(zstandard.decompress(data), kind, "A stored document")
+
+
+def gpu_time(result: Result) -> str | None:
+    """For the column of that name."""
+    return msgspec.json.encode(result.timing.total).decode() if result.timing and result.timing.total else None
 
 
 def _parsed(address: str) -> URL:

@@ -52,6 +52,7 @@ class KnownRepository(Base):
     confirmed: Mapped[float]  # When GitHub last said whether it is installed and private.
     watched_since: Mapped[float]  # No command from before this time is carried out.
     polled: Mapped[float | None]  # When the last poll that succeeded began.
+    tip: Mapped[str | None]  # Of the default branch, when its commits were last held against GitHub's.
 
 
 class Chore(Base):
@@ -113,6 +114,7 @@ class Report(Base):
     title: Mapped[str]
     result: Mapped[bytes | None] = mapped_column(deferred=True)  # Without any acceptance. None if there was no result.
     acceptance: Mapped[str | None] = mapped_column(deferred=True)
+    gpu_time: Mapped[str | None]  # JSON: the `Time` of the whole run. None where nothing was timed.
 
 
 class Decision(Base):
@@ -129,6 +131,37 @@ class Decision(Base):
     by: Mapped[str]
     at: Mapped[float]
     reason: Mapped[str | None]
+
+
+class Commit(Base):
+    """A commit of the default branch, with what GitHub says of it. It outlasts its runs, and serves every key."""
+
+    __tablename__ = "commits"
+    __table_args__ = (UniqueConstraint("repository_id", "sha"), Index(None, "repository_id", "pull"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    repository_id: Mapped[int] = mapped_column(_owner("repositories"))
+    sha: Mapped[str]
+    position: Mapped[int | None]  # As a point's. None if no build was begun, so that only `parent` leads to it.
+    committed: Mapped[float]
+    subject: Mapped[str]
+    author: Mapped[str | None]
+    asked: Mapped[float | None]  # When GitHub gave the columns below.
+    parent: Mapped[str | None]  # The first.
+    pull: Mapped[int | None]  # The pull request that brought it to the branch.
+    pull_head: Mapped[str | None]  # That pull request's head when it was merged.
+    dropped: Mapped[bool] = mapped_column(default=False)  # A force push took it off the branch.
+
+
+class DroppedPoint(Base):
+    """The snapshot of a dropped commit, in case the force push is undone."""
+
+    __tablename__ = "dropped_points"
+
+    commit_id: Mapped[int] = mapped_column(_owner("commits"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    settings: Mapped[str | None]
+    snapshot: Mapped[bytes]
 
 
 class Point(Base):
@@ -169,6 +202,17 @@ class Outcome(Base):
     verdict: Mapped[str]
     title: Mapped[str]
     harm: Mapped[str | None]  # JSON: what got worse, if anything did.
+    acceptances: Mapped[str | None]  # JSON: those that cover the commit and its figures, if any do.
+    stale: Mapped[bool] = mapped_column(default=False)  # It is shown until a worker has worked it out again.
+
+
+class Standing(Base):
+    """What is still worse at the latest point of a line. It can be worked out again from the line."""
+
+    __tablename__ = "standings"
+
+    point_id: Mapped[int] = mapped_column(_owner("points"), primary_key=True)
+    regressions: Mapped[str]  # JSON.
 
 
 class TrackStep(Base):

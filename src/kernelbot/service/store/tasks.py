@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from kernelbot.github.payloads import PullRequest, WorkflowRun
 
@@ -62,10 +62,14 @@ class BuildTask(_Task, frozen=True):
     pull: int | None = None
     from_fork: bool = False
     queued_on: str | None = None  # The base of a merge group.
+    head_branch: str | None = None  # The pull request's own, which may be a fork's.
 
     @classmethod
     def of(cls, pull: PullRequest) -> Self:
-        return cls(pull.head.sha, pull.base.ref, pull.number, pull.from_fork)
+        return cls(pull.head.sha, pull.base.ref, pull.number, pull.from_fork, head_branch=pull.head.ref)
+
+    def is_same_build(self, other: Self) -> bool:
+        return structs.replace(self, head_branch=other.head_branch) == other
 
 
 class CommandTask(_Task, frozen=True):

@@ -26,6 +26,7 @@ class BranchCommit(NamedTuple):
     entry: MeasuredCommit | None = None  # None unless it was measured.
     outcome: Outcome | None = None  # None also for the oldest, and until a worker has compared it.
     attempt: Summary | None = None  # Says why it was not measured.
+    pull_head: str | None = None  # The head of its pull request when that was merged.
 
     @property
     def pull(self) -> int | None:
