@@ -6,6 +6,7 @@ from functools import cache
 from heapq import nlargest, nsmallest
 from typing import Generic, NamedTuple, TypeVar
 
+from kernelbot.model.families import Family, Template, families, template_of
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import METRICS, Metric
@@ -51,6 +52,7 @@ class _Entry(NamedTuple):
     source: str = ""
     history: str = ""
     next_wave: str = ""
+    family: Family | None = None
 
 
 class _Texts(NamedTuple):
@@ -88,6 +90,7 @@ class _Row(NamedTuple):
     # Positions in the lists of these names.
     charts: int
     sections: int
+    family: int | None
 
 
 class _Chart(NamedTuple):
@@ -107,11 +110,14 @@ class _Pool(Generic[Item]):
 
 def of_result(context: Context) -> dict[str, object]:
     result, pairs = context.result, shown_pairs(context.result)
+    compares = not result.base.failure  # Head's kernels are otherwise shown as a scan shows them.
     named_by: dict[int, list[int]] = defaultdict(list)
     for number, finding in enumerate(result.findings):
         for at in set(finding.pairs):
             named_by[at].append(number)
     obstacles = {at: each.obstacle for each in result.reading.unread for at in each.pairs} if result.reading else {}
+    listed = _listed(pairs, named_by)
+    family_of = families(pairs, listed) if compares else {}
 
     def entry(at: int) -> _Entry:
         pair, numbers = pairs[at], named_by.get(at, [])
@@ -127,20 +133,21 @@ def of_result(context: Context) -> dict[str, object]:
             earlier=_earlier(pair),
             source=context.source(pair) or "",
             history=(context.links.history and context.links.history(pair)) or "",
+            next_wave="" if compares else to_gain_a_wave(pair.kernel),
+            family=family_of.get(at),
         )
 
-    listed = _listed(pairs, named_by)
     counts = Counter(_status(pairs[at]) for at in listed)
     return _packed(list(map(entry, listed))) | {
-        "compares": True,
+        "compares": compares,
         "order": "worst first",
-        "statuses": list(counts),
+        "statuses": list(counts) if compares else [],
         "status_words": _STATUS_WORDS,
         # The heading counts a kernel once, and here it has a row for each target.
         "row_noun": "kernel" if count_kernels(pairs) == len(pairs) else "row",
         "findings": [_finding(finding, pairs) for finding in result.findings],
         "several_binaries": context.several_binaries,
-        "unlisted": _unlisted(Counter(map(_status, pairs)) - counts),
+        "unlisted": _unlisted(Counter(map(_status, pairs)) - counts, compares),
     }
 
 
@@ -194,8 +201,10 @@ def _listed(pairs: list[Pair], named: Container[int]) -> list[int]:
     return listed
 
 
-def _unlisted(counts: Counter[str]) -> str:
-    kinds = " and ".join(f"{count:,} {_STATUS_WORDS[status]}" for status, count in counts.items())
+def _unlisted(counts: Counter[str], compares: bool) -> str:
+    kinds = " and ".join(
+        f"{count:,} {_STATUS_WORDS[status] if compares else 'more'}" for status, count in counts.items()
+    )
     return kinds and f"This page leaves out {kinds}. The JSON and CSV list every kernel."
 
 
@@ -224,8 +233,8 @@ def _finding(finding: Finding, pairs: list[Pair]) -> dict[str, object]:
         "severity": "accepted" if finding.accepted else finding.severity,
         "sentences": [prose(sentence) for sentence in (finding.message, finding.advice) if sentence],
         "figure": worst and figure_of(worst, finding).key,
-        # A warning about the count or the set names no pairs.
-        "statuses": ["added", "removed"] if kind_of(finding.code).titled else [],
+        "counted": finding.counted,
+        "is_about_the_count": kind_of(finding.code).titled,
     }
 
 
@@ -239,6 +248,7 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
     def text(raw: str) -> int:
         return texts("\n".join(map(printable, raw[:_LONGEST_TEXT].split("\n"))))
 
+    folds, fold_of = _folds(entries)
     rows = []
     for entry in entries:
         pair, symbol = entry.pair, entry.pair.kernel.symbol
@@ -256,6 +266,7 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
             entry.findings,
             charts(tuple(_Chart(figure.key, occupancy_chart(pair, figure)) for figure in entry.figures)),
             sections(entry.sections),
+            fold_of.get(entry.id),
         )
         rows.append(row)
     return {
@@ -264,8 +275,27 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
         "texts": list(texts.positions),
         "charts": [list(map(_chart, found)) for found in charts.positions],
         "sections": [list(map(_section, found)) for found in sections.positions],
+        "families": folds,
         "rows": rows,
     }
+
+
+def _folds(entries: Sequence[_Entry]) -> tuple[list[dict[str, object]], dict[int, int]]:
+    """The families that have a row, and for the id of each of their instances a position among them."""
+    members: dict[tuple[Template, bool], list[_Entry]] = defaultdict(list)
+    for entry in entries:
+        if template := template_of(entry.pair.kernel):
+            members[template, entry.pair.head is None].append(entry)
+    folds: list[dict[str, object]] = []
+    fold_of: dict[int, int] = {}
+    for (template, _), instances in members.items():
+        if (size := count_kernels(entry.pair for entry in instances)) > 1:
+            # Those of a scan, and those that were removed, have nothing to tell but their number.
+            family = instances[0].family
+            sentence = family.summary.partition("`, ")[2] if family else f"{counted(size, 'instance')}."
+            fold_of |= {entry.id: len(folds) for entry in instances}
+            folds.append({"name": template.name, "size": family.size if family else size, "sentence": prose(sentence)})
+    return folds, fold_of
 
 
 def _texts(entry: _Entry, name: str, whole_name: str) -> _Texts:

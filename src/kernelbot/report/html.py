@@ -12,7 +12,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from kernelbot.model.result import Result
+from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
 from kernelbot.report import times
 from kernelbot.report.explorer import of_result, of_scan, prose
@@ -25,10 +25,12 @@ from kernelbot.report.table import percent
 
 _STYLES = ("result.css", "explorer/explorer.css")
 # A script may use at its top level only what those before it define.
-_SCRIPTS = tuple(
+_SCRIPTS_WITHOUT_KERNELS = ("tables.js", "explorer/dom.js")
+_SCRIPTS = _SCRIPTS_WITHOUT_KERNELS + tuple(
     f"explorer/{name}.js"
-    for name in ("dom", "data", "address", "charts", "filters", "overview", "table", "kernel", "main")
+    for name in ("data", "address", "charts", "filters", "families", "overview", "table", "kernel", "main")
 )
+_TOLD_BY_HEADS_LOG = ("build-failed", "device-runtime-symbol", "binary-missing", "run-failed", "not-timed")
 _LARGEST_PLAIN_DATA = 1_000_000  # Bytes.
 
 
@@ -88,7 +90,7 @@ def _result(result: Result, links: Links, template: str = "result.html", *, bare
         "data": of_result(report.context),
         **more,
     }
-    return _render(template, _STYLES, _SCRIPTS if result.pairs else _SCRIPTS[:1], values, bare=bare)
+    return _render(template, _STYLES, _SCRIPTS if result.pairs else _SCRIPTS_WITHOUT_KERNELS, values, bare=bare)
 
 
 def _render(
@@ -111,8 +113,19 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"plain": plain, "prose": _prose, "json": _json, "compact_json": _compact_json}
-    environment.globals |= {"times": times, "around_lead": around_lead, "percent": percent}
+    environment.globals |= {"times": times, "around_lead": around_lead, "percent": percent, "log_link": _log_link}
     return environment
+
+
+def _log_link(result: Result, finding: Finding, links: Links) -> str | None:
+    """For a finding about a build or a run that failed."""
+    if finding.code == "base-build-failed":
+        return links.log_of("base")
+    if finding.code == "not-measured":
+        return links.log_of("base" if result.base.failure and not result.head.failure else "head")
+    if finding.code == "not-timed" and result.timing and result.timing.base_failure:
+        return links.log_of("base")
+    return links.log_of("head") if finding.code in _TOLD_BY_HEADS_LOG else None
 
 
 def _json(data: object) -> Markup:

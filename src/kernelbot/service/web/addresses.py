@@ -7,6 +7,7 @@ from flask import request
 
 from kernelbot.model.result import Pair, Result
 from kernelbot.service.store.tables import KnownRepository
+from kernelbot.service.web.runs import Summary
 
 
 def page(repository: KnownRepository, path: str = "", query: Mapping[str, object] | None = None) -> str:
@@ -25,6 +26,11 @@ def commit(repository: KnownRepository, sha: str, key: str = "") -> str:
 
 def run(number: int) -> str:
     return f"{request.script_root}/runs/{number}"
+
+
+def log(home: str, summary: Summary) -> str:
+    """That of a workflow is on GitHub, where the repository's `home` is."""
+    return f"{home}/actions/runs/{summary.workflow_run}" if summary.workflow_run else f"{run(summary.run.id)}/log"
 
 
 def histories(

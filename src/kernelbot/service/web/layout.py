@@ -33,9 +33,10 @@ _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\
 
 def render(template: str, *, status: int = 200, report: Embedded | None = None, **values: object) -> Response:
     style = (report.style if report else _BASE_STYLE) + _STYLE
-    text = _templates.get_template(template).render(values, style=Markup(style), report=report, ask_again=_ASK_AGAIN)
-    scripts = " ".join(digest(script) for script in (report and report.script, _ASK_AGAIN) if script)
-    policy = f"{_POLICY}; style-src {digest(style)}; script-src {scripts}"
+    script = report.script if report else _BASE_SCRIPT
+    frame = {"style": Markup(style), "script": Markup(script), "ask_again": _ASK_AGAIN}
+    text = _templates.get_template(template).render(values | frame, report=report)
+    policy = f"{_POLICY}; style-src {digest(style)}; script-src {digest(script)} {digest(_ASK_AGAIN)}"
     return Response(text, status, HEADERS | {"Content-Security-Policy": policy}, mimetype="text/html")
 
 
@@ -53,7 +54,7 @@ def _when(moment: float, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return datetime.fromtimestamp(moment, UTC).strftime(pattern)
 
 
-_BASE_STYLE = asset("base.css")
+_BASE_STYLE, _BASE_SCRIPT = asset("base.css"), asset("tables.js")  # A report brings both along.
 _STYLE = (files(__package__) / "templates/pages.css").read_text(encoding="utf-8")
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),

@@ -50,6 +50,7 @@ class RunRoutes:
 
     def run(self, number: str) -> Response:
         repository, run = self._site.run(number)
+        home = self._site.home(repository)
         with self._site.read() as session:
             [summary] = summaries(session, [run])
             stored, report = run_page.chosen_report(summary, request.args.get("key")), None
@@ -60,7 +61,9 @@ class RunRoutes:
                 history = addresses.histories(
                     repository, result, timeline.tracks_of(session, line, result, run.created)
                 )
-                links = Links(self._site.home(repository), how_to_accept=how_to_accept, history=history)
+                links = Links(
+                    home, how_to_accept=how_to_accept, history=history, log=lambda _: addresses.log(home, summary)
+                )
                 report = embedded(result, links)
             response = self._site.render(
                 "run.html",

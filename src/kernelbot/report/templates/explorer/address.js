@@ -16,6 +16,7 @@ function viewOf(fragment) {
     finding: findings[finding]?.rows.length ? finding : null,
     sort: columnOf(given.get("sort")) ? given.get("sort") : null,
     figure: oneOf("figure", [...figureOf.keys()]),
+    open: given.get("open")?.split(",").map(wholeNumber).filter((id) => families[id]) ?? null,
     page: wholeNumber(given.get("page")) || null,
     kernel: rowOf.has(kernel) ? kernel : null,
   };
@@ -36,7 +37,8 @@ function go(changes, { amends = false } = {}) {
   draw();
 }
 
-const NO_FILTERS = { q: null, status: null, target: null, finding: null, page: null };
+const NO_FILTERS = { q: null, status: null, target: null, finding: null, open: null, page: null };
+const isLooking = (view) => view.q !== null || view.finding !== null;
 
 // It keeps the rest of the view as it is when followed. Opened in a new tab, it gives the changes alone.
 function viewLink(changes, properties, ...children) {

@@ -15,13 +15,15 @@ const isComparison = data.compares;
 const figures = data.figures.map((figure, index) => ({ ...figure, index }));
 const figureOf = new Map(figures.map((figure) => [figure.key, figure]));
 const charts = data.charts.map((some) => some.map(({ figure, occupancy }) => ({ figure: figureOf.get(figure), occupancy })));
+const families = data.families.map((family, id) => ({ ...family, id }));
 
 // A row's `name`, `target` and other strings are looked up when they are asked for.
 class Row {
-  constructor([id, status, texts, base, head, tones, edited, share, time, findings, itsCharts, sections]) {
+  constructor([id, status, texts, base, head, tones, edited, share, time, findings, itsCharts, sections, family]) {
     Object.assign(this, { id, status, texts, base, head, tones, edited, share, time, findings });
     this.charts = charts[itsCharts];
     this.sections = data.sections[sections];
+    this.family = families[family] ?? null;
   }
 }
 data.text_fields.forEach((field, at) => {
@@ -31,13 +33,15 @@ data.text_fields.forEach((field, at) => {
 const rows = data.rows.map((packed) => new Row(packed));
 const rowOf = new Map(rows.map((row) => [row.id, row]));
 const targets = [...new Set(rows.map((row) => row.target))].sort();
-const findings = data.findings.map((finding, id) => ({ ...finding, id, rows: [] }));
+// A warning about the count has the rows that came and went, though it finds no fault with any of them.
+const findings = data.findings.map((finding, id) => ({ ...finding, id, rows: finding.counted.flatMap((at) => rowOf.get(at) ?? []) }));
 for (const row of rows) for (const id of row.findings) findings[id].rows.push(row);
 
 const statusWord = (status) => data.status_words[status];
 const OCCUPANCY = figureOf.get("occupancy");
 const TONES = { b: "bad", w: "warn", g: "good", " ": "" };
 
+const countKernels = (some) => new Set(some.map((row) => row.symbol)).size;
 const sidesOf = (row) => [row.base, row.head].filter(Boolean);
 const valueIn = (side, figure) => (side ? side[figure.index] : null);
 const titleOf = (figure) => figure.title + (figure.unit && ` (${figure.unit})`);

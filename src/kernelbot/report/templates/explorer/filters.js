@@ -36,15 +36,15 @@ const showsUnchanged = data.statuses.length === 1 || rows.some((row) => row.stat
 
 // Unless the reader has chosen, unchanged kernels stay out of the way until something is looked for.
 function statusesOf(view) {
-  const isLooking = view.q !== null || view.finding !== null;
-  return view.status ?? data.statuses.filter((status) => status !== "unchanged" || showsUnchanged || isLooking);
+  return view.status ?? data.statuses.filter((status) => status !== "unchanged" || showsUnchanged || isLooking(view));
 }
 
 // The rows that pass every filter, and for each status how many would if it were ticked.
 function select(view) {
   const tests = termsOf(view.q).map(holderOf);
   if (view.target !== null) tests.unshift((row) => row.target === view.target);
-  if (view.finding !== null) tests.unshift((row) => row.findings.includes(view.finding));
+  const ofFinding = new Set(findings[view.finding]?.rows);
+  if (view.finding !== null) tests.unshift((row) => ofFinding.has(row));
   const passing = inOrder(view.sort).filter((row) => tests.every((test) => test(row)));
   const counts = {};
   for (const row of passing) counts[row.status] = (counts[row.status] ?? 0) + 1;
@@ -80,7 +80,7 @@ let typedInto = null;
 function search() {
   const q = byId("search").value || null;
   if (q === currentView().q) return;
-  go({ q, page: null }, { amends: typedInto === location.hash });
+  go({ q, open: null, page: null }, { amends: typedInto === location.hash });
   typedInto = location.hash;
 }
 

@@ -126,17 +126,26 @@ function tableLink(filter, text) {
   return element("li", {}, link);
 }
 
+function showAll({ id, rows }) {
+  const kernels = countKernels(rows);
+  return tableLink({ finding: id }, `Show all ${grouped(kernels === 1 ? rows.length : kernels)} in the table`);
+}
+
+// Earlier releases did not store which kernels a warning about the count covers.
+function showCounted({ id, rows }) {
+  const status = ["added", "removed"].filter((each) => (rows.length ? rows.some((row) => row.status === each) : data.statuses.includes(each)));
+  const kind = status.join(" and ");
+  if (!rows.length) return kind && tableLink({ status }, `Show all that this report has as ${kind}`);
+  return tableLink({ finding: id }, `Show the ${kind} kernels (${grouped(countKernels(rows))})`);
+}
+
 function linksOf(finding) {
+  if (finding.is_about_the_count) return [showCounted(finding)].filter(Boolean);
   const named = finding.rows.slice(0, MOST_LINKED).map((row) => {
     const where = [row.place, targets.length > 1 && row.target].filter(Boolean).join(" ");
     return element("li", {}, kernelLink(row), " ", element("span", { className: "muted" }, where));
   });
-  const status = data.statuses.filter((each) => finding.statuses.includes(each));
-  return [
-    ...named,
-    finding.rows.length > 1 && tableLink({ finding: finding.id }, `Show all ${grouped(finding.rows.length)} in the table`),
-    status.length > 0 && tableLink({ status }, `Show the ${status.join(" and ")} kernels`),
-  ].filter(Boolean);
+  return finding.rows.length > 1 ? [...named, showAll(finding)] : named;
 }
 
 for (const article of document.querySelectorAll("[data-finding]")) {

@@ -8,7 +8,7 @@ function drawListing(view, listing) {
   const { chosen, statuses, counts } = select(view);
   drawFilters(view, { statuses, counts });
   // Most letters of a name rule out no row, and to lay the same rows out again would hold up the typing.
-  const apartFromSearch = fragmentOf({ ...view, kernel: null, q: null });
+  const apartFromSearch = fragmentOf({ ...view, kernel: null, q: view.q && "" });
   if (apartFromSearch !== drawn.apartFromSearch || !areSame(chosen, drawn.chosen)) {
     drawOverview(view, chosen);
     drawTable(view, chosen);

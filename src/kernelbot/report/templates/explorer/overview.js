@@ -33,13 +33,13 @@ function preview(row, plotted) {
   return chartOf(row, chart, Object.assign(kernelLink(row), { title: row.name }));
 }
 
-// A kernel's other targets would mostly repeat its chart.
+// A kernel's other targets, and the rest of its family, would mostly repeat its chart.
 function previewed(chosen) {
   const found = [];
   for (const row of chosen) {
     // A slower kernel's chart is worth a look only if a figure is at fault.
     const needsALook = row.status === "slower" ? /[bw]/.test(row.tones) : row.status === "regressed" || (isPaired(row) && hasWarning(row));
-    if (needsALook && !found.some((other) => other.symbol === row.symbol)) found.push(row);
+    if (needsALook && !found.some((other) => (row.family ? other.family === row.family : other.symbol === row.symbol))) found.push(row);
     if (found.length === PREVIEWS) break;
   }
   return found;

@@ -1,15 +1,11 @@
 // The table: its columns, a page of its rows, and their count.
 
 // A column makes a cell, and gives the values to sort by. Its key names it in the address.
-// On a phone a row is a card, in which each cell bears its label and a `quiet` one is left out.
-function cell(className, label, ...children) {
-  const node = element("td", { className }, ...children);
-  node.dataset.label = label;
-  return node;
-}
+// Where rows are cards, a `quiet` cell is left out, and only a figure or a `labelled` cell bears its title.
+const cell = (className, ...children) => element("td", { className }, ...children);
 
-function textColumn(key, title, textOf) {
-  return { key, title, cell: (row) => cell(key, title, textOf(row)), order: (row) => [textOf(row)] };
+function textColumn(key, title, textOf, style = "labelled") {
+  return { key, title, cell: (row) => cell(`${key} ${style}`, textOf(row)), order: (row) => [textOf(row)] };
 }
 
 // Sorts by how far the figure moved, then by its value. One that is unknown counts as the best.
@@ -22,7 +18,7 @@ function figureColumn(figure) {
     numeric: true,
     sortsBy: isComparison ? `the change in ${figure.noun || figure.title.toLowerCase()}` : figure.noun,
     isInverse: !figure.more_is_worse,
-    cell: (row) => cell(`figure ${isQuiet(row) ? "quiet" : toneOf(row, figure)}`, titleOf(figure), move(row, figure)),
+    cell: (row) => cell(`figure ${isQuiet(row) ? "quiet" : toneOf(row, figure)}`, move(row, figure)),
     order(row) {
       const [first, last] = [valueIn(row.base ?? row.head, figure), valueIn(row.head ?? row.base, figure)];
       return [first === null || last === null ? 0 : last - first, last ?? -sign * Infinity];
@@ -33,7 +29,7 @@ function figureColumn(figure) {
 const statusColumn = {
   key: "status",
   title: "Status",
-  cell: (row) => element("td", { className: `status ${row.status}` }, statusWord(row.status)),
+  cell: (row) => cell(`status ${row.status}`, statusWord(row.status)),
   order: (row) => [data.statuses.indexOf(row.status)],
 };
 
@@ -42,7 +38,7 @@ const kernelColumn = {
   title: "Kernel",
   cell(row) {
     const asides = [placeOf(row), row.note && element("span", { className: "remark" }, `(${row.note})`), historyLink(row)].filter(Boolean);
-    return element("td", { className: "kernel" }, kernelLink(row), ...asides.flatMap((aside) => [" ", aside]));
+    return cell("kernel", kernelLink(row), ...asides.flatMap((aside) => [" ", aside]));
   },
   order: (row) => [row.name.toLowerCase()],
 };
@@ -52,7 +48,7 @@ const timeColumn = {
   title: "Time",
   numeric: true,
   sortsBy: "time lost",
-  cell: ({ time }) => cell(`figure ${time?.tone ?? "quiet"}`, "Time", time?.text ?? "-"),
+  cell: ({ time }) => cell(`figure ${time?.tone ?? "quiet"}`, time?.text ?? "-"),
   order: (row) => row.time?.order ?? [-1, 0],
 };
 
@@ -60,7 +56,7 @@ const shareColumn = {
   key: "share",
   title: "GPU time",
   numeric: true,
-  cell: (row) => cell("figure", "GPU time", row.share === null ? "-" : `${row.share.toFixed(1)}%`),
+  cell: (row) => cell("figure", row.share === null ? "-" : `${row.share.toFixed(1)}%`),
   order: (row) => [row.share ?? -1],
 };
 
@@ -80,8 +76,8 @@ function isShown(figure) {
 const columns = [
   isComparison && statusColumn,
   kernelColumn,
-  data.several_binaries && textColumn("binary", "Binary", (row) => row.binary),
-  textColumn("target", "Target", (row) => row.target),
+  data.several_binaries && textColumn("binary", "Binary", (row) => row.binary, "code"),
+  textColumn("target", "Target", (row) => row.target, ""),
   rows.some((row) => row.time) && timeColumn,
   ...figures.filter(isShown).map(figureColumn),
   rows.some((row) => row.share !== null) && shareColumn,
@@ -94,6 +90,7 @@ const columnOf = (sort) => columns.find(({ key }) => sort === key || sort === `-
 
 const PAGE_SIZE = 100;
 const FEW_ROWS = 12;
+const pageOf = (position) => Math.floor(position / PAGE_SIZE) + 1;
 
 // The first press puts the worst first, or the start of the alphabet.
 const headers = columns.map((column) => {
@@ -105,12 +102,6 @@ const headers = columns.map((column) => {
 byId("kernels").tHead.append(element("tr", {}, ...headers.map(({ header }) => header)));
 byId("unlisted").textContent = data.unlisted;
 byId("listing").classList.toggle("long", rows.length > FEW_ROWS);
-
-// The headers can stay in view only while the table needs no scrollbar of its own.
-const frame = byId("kernels").parentElement;
-const sizes = new ResizeObserver(() => frame.classList.toggle("fits", byId("kernels").offsetWidth <= frame.clientWidth));
-sizes.observe(byId("kernels"));
-sizes.observe(frame);
 
 // The third press brings back the page's own order.
 function nextSort(first, second) {
@@ -124,12 +115,20 @@ function orderOf({ sort }) {
   return column ? `by ${column.sortsBy ?? column.title.toLowerCase()}` : data.order;
 }
 
+function tableRow({ row, heads, under }, view) {
+  const cells = columns.map((column) => (heads && column === kernelColumn ? familyCell(heads, view) : column.cell(row)));
+  return element("tr", { className: heads ? "family" : under ? "instance" : "" }, ...cells);
+}
+
 function drawTable(view, chosen) {
-  const pages = Math.max(Math.ceil(chosen.length / PAGE_SIZE), 1);
+  const lines = linesOf(view, chosen);
+  const pages = pageOf(Math.max(lines.length - 1, 0));
   const page = Math.min(view.page ?? 1, pages);
-  const shown = chosen.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
+  const shown = lines.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
+  if (shown[0]?.under) shown.unshift(shown[0].under); // A family that began on an earlier page.
   for (const { up, down, header } of headers) header.ariaSort = { [up]: "ascending", [down]: "descending" }[view.sort] ?? null;
-  byId("kernels").tBodies[0].replaceChildren(...shown.map((row) => element("tr", {}, ...columns.map((column) => column.cell(row)))));
+  byId("kernels").tBodies[0].replaceChildren(...shown.map((line) => tableRow(line, view)));
+  fit(byId("kernels").parentElement);
   byId("none").hidden = chosen.length > 0;
   byId("count").textContent = `${grouped(chosen.length)} of ${counted(rows.length, `${data.unlisted ? "listed " : ""}${data.row_noun}`)}`;
   byId("order").textContent = chosen.length > 1 ? `· ${orderOf(view)}` : "";
