@@ -6,6 +6,12 @@ from msgspec import Struct
 
 from kernelbot.model.lanes import LaneChange
 from kernelbot.model.loops import LoopChange
+from kernelbot.model.symbols import is_outlined
+
+INLINE_THE_BODY = (
+    "The compiler inlines a body only up to a size. Compile that file with `-mllvm -openmp-opt-inline-device`, "
+    "which lifts the limit, or split the loop."
+)
 
 
 class Function(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -62,6 +68,12 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def function_count(self) -> int:
         return len(self.functions) + self.more_functions
+
+    @property
+    def calls_its_body(self) -> bool:
+        """Whether an OpenMP kernel leaves most of its own work to an outlined function that was not inlined."""
+        outlined = sum(function.work for function in self.functions[1:] if is_outlined(function.name))
+        return bool(outlined) and outlined > self.functions[0].work
 
 
 class CodeChange(Struct, frozen=True, omit_defaults=True, gc=False):

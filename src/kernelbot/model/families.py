@@ -52,9 +52,13 @@ class Family(NamedTuple):
         return f"{self.size:,} instances" + (f": {' and '.join(counts)}" if counts else "")
 
     @property
-    def summary(self) -> str:
+    def sentence(self) -> str:
         """Prose, in which backticks enclose code."""
-        return " ".join(filter(None, [f"{code(self.template.name)}, {self.tally}.", _what_the_worse_share(self)]))
+        return " ".join(filter(None, [f"{self.tally}.", _what_the_worse_share(self)]))
+
+    @property
+    def summary(self) -> str:
+        return f"{code(self.template.name)}, {self.sentence}"
 
 
 def template_of(kernel: Kernel) -> Template | None:

@@ -133,6 +133,7 @@ _ROWS = (
     Kind("toolchain-differs", "warn", "subject", caveat=True),
     Kind("figure-unknown", "warn", _code_size, "A figure of a changed kernel is unknown"),
     Kind("code-not-read", "warn", _code_size, "Changed machine code was not read", caveat=True),
+    Kind("sources-not-used", "warn", "subject", "The sources were not used"),
     Kind("edit-without-effect", "warn", "subject", "The build compiled another copy of an edited file", caveat=True),
     Kind("unstable-build", "warn", "breaches"),
     Kind("conditional-parallel", "advice", "subject", "An `if` clause moved other GPU kernels", cause=True),

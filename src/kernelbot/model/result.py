@@ -7,8 +7,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kernelbot.model.code import CodeChange, Reading
+from kernelbot.model.constructs import Construct
 from kernelbot.model.launch import Collapse, Waves
 from kernelbot.model.occupancy import LaunchedKernel, at_launch
+from kernelbot.model.own_builds import Sources
 from kernelbot.model.snapshot import FORMAT, Binary, Kernel, code_differs
 from kernelbot.model.source import Array, Edit
 from kernelbot.model.timing import Time, Timing
@@ -128,6 +130,7 @@ class Pair(Struct, frozen=True, gc=False, omit_defaults=True):
     profiled_workgroup: int | None = None  # The work-items in its largest workgroup, by the profile.
     waves: Waves | None = None  # Judgement too. None where the compiler's occupancy was judged.
     edited_line: int | None = None  # The first of the kernel's own lines in head that the change wrote.
+    constructs: tuple[Construct, ...] = ()  # Of the edited code.
 
     @property
     def kernel(self) -> Kernel:
@@ -239,6 +242,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     read_elsewhere: dict[str, str] = field(default_factory=dict)
     reading: Reading | None = None  # None where no machine code was looked at.
     timing: Timing | None = None  # None where no run was asked for.
+    sources: Sources | None = None  # Of binaries that somebody else built. None where kernelbot built them.
     pairs: list[Pair]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from kernelbot.model.result import Result
+from kernelbot.report.links import NO_LINKS, Links
 
 if TYPE_CHECKING:
     from kernelbot.report.inventory import Inventory
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 FORMATS = ("table", "markdown", "json", "csv", "html")
 
 
-def rendered(result: Result, format: str, width: int = 100) -> Iterable[bytes]:
-    """In pieces of UTF-8. A table has colours, and sentences of `width`."""
+def rendered(result: Result, format: str, width: int = 100, links: Links = NO_LINKS) -> Iterable[bytes]:
+    """In pieces of UTF-8. A table has colours, and sentences of `width`. Only the page has `links`."""
     match format:
         case "json":
             from kernelbot.report.records import as_json
@@ -32,7 +33,7 @@ def rendered(result: Result, format: str, width: int = 100) -> Iterable[bytes]:
         case "html":
             from kernelbot.report.html import html
 
-            return [html(result).encode()]
+            return [html(result, links).encode()]
     from kernelbot.report.terminal import terminal
 
     return [terminal(result, width).encode()]

@@ -161,6 +161,7 @@ def _footer(result: Result) -> list[str]:
     facts += [times.conditions(result.timing), " → ".join(compilers), _flag(result)]
     facts += ["base from the cache"] if result.base.cached else []
     facts += ["head built incrementally"] if result.head.incremental else []
+    facts += [result.sources.summary] if result.sources else []
     facts += [f"policy from {code(plain(result.settings_file, 200))}"] if result.settings_file else []
     return list(filter(None, facts))
 
