@@ -24,7 +24,7 @@ _MAP, _UNMAP = b"__tgt_target_data_begin_mapper", b"__tgt_target_data_end_mapper
 
 # In OpenMP's `KernelArgsTy`, which is the call's sixth argument.
 _KERNEL_ARGUMENTS = 5
-_COUNT, _TYPES, _MAPPERS, _DYNAMIC_LDS = 0x4, 0x20, 0x30, 0x60
+_COUNT, _TYPES, _MAPPERS, _DYNAMIC_LDS = (0x4, 4), (0x20, 8), (0x30, 8), (0x60, 4)  # Offsets and sizes.
 _NO_TEAMS = 0xFFFFFFFF  # The number of teams of a region that has no `teams` construct.
 
 _SEARCHED_FOR_ONE = 8  # So many bytes are searched for calls in the time that one is decoded and traced.
@@ -158,8 +158,7 @@ class _Reader:
 
     def _openmp_launch(self, function: Function, call: int, allocations: int) -> Launch:
         teams, threads = (function.argument(call, number, 4) for number in (2, 3))
-        count, lds = (function.member(call, _KERNEL_ARGUMENTS, offset, 4) for offset in (_COUNT, _DYNAMIC_LDS))
-        table, mappers = (function.member(call, _KERNEL_ARGUMENTS, offset, 8) for offset in (_TYPES, _MAPPERS))
+        count, table, mappers, lds = function.members(call, _KERNEL_ARGUMENTS, _COUNT, _TYPES, _MAPPERS, _DYNAMIC_LDS)
         maps = None
         if (types := self._map_types(table, count)) is not None:
             places = range(mappers, mappers + 8 * len(types), 8) if mappers else ()

@@ -5,7 +5,6 @@ A value is traced backwards from its use, along every path. It is known only if 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -132,11 +131,12 @@ class Function:
         is_tail_call = self.instructions[call].flow_control not in _CALLS
         return self._trace(call, _Slot(Register.RSP, 8 * (number - len(_ARGUMENTS) + is_tail_call), size))
 
-    def member(self, call: int, number: int, offset: int, size: int) -> int | None:
-        """Of the structure that an argument points to."""
+    def members(self, call: int, number: int, *fields: tuple[int, int]) -> Iterator[int | None]:
+        """Of the structure that an argument points to. Each is given as its offset and size."""
         address = self.argument(call, number)
-        value = None if address is None else self.memory(call, address + offset, size)
-        return self._trace(call, _Slot(_ARGUMENTS[number], offset, size)) if value is None else value
+        for offset, size in fields:
+            value = None if address is None else self.memory(call, address + offset, size)
+            yield self._trace(call, _Slot(_ARGUMENTS[number], offset, size)) if value is None else value
 
     def memory(self, call: int, address: int, size: int) -> int | None:
         """At an address that was traced, on the stack or among the constants."""
@@ -191,14 +191,16 @@ class Function:
         return [table + _signed(self._load(table + 4 * case, 4) or 0, 4) for case in range(count)]
 
     @cached_property
-    def _jumps(self) -> dict[int, list[int]]:
-        """By the address that they lead to."""
-        jumps = defaultdict(list)
-        for at, instruction in enumerate(self.instructions):
-            if instruction.flow_control != FlowControl.NEXT:
-                for target in self._targets(at):
-                    jumps[target].append(at)
-        return jumps
+    def _predecessors(self) -> dict[int, list[int]]:
+        """Only of the instructions that are not simply reached from the one before."""
+        branches = [at for at, each in enumerate(self.instructions) if each.flow_control != FlowControl.NEXT]
+        ends = (at for at in branches if self.instructions[at].flow_control not in _GO_ON)
+        found: dict[int, list[int]] = {0: [], **{at + 1: [] for at in ends}}
+        for at in branches:
+            for target in self._targets(at):
+                if (position := self.positions.get(target)) is not None:
+                    found.setdefault(position, [position - 1]).append(at)
+        return found
 
     @cached_property
     def _has_frame_pointer(self) -> bool:
@@ -211,10 +213,6 @@ class Function:
             self.traced |= self._met
         return value
 
-    def _predecessors(self, at: int) -> list[int]:
-        jumps = self._jumps.get(self.instructions[at].ip, [])
-        return [at - 1, *jumps] if at and self.instructions[at - 1].flow_control in _GO_ON else jumps
-
     def _value(self, before: int, place: _Place, depth: int = 0) -> int | None:
         if depth > _MOST_NESTED or self._steps > _MOST_STEPS:
             return None
@@ -224,7 +222,7 @@ class Function:
         found, seen = set[int](), set[tuple[int, object]]()
         while waiting:
             after, place = waiting.pop()
-            earlier = self._predecessors(after)
+            earlier = self._predecessors.get(after, (after - 1,))
             self._steps += 1
             # Nothing leads to the padding after a jump.
             if self._steps > _MOST_STEPS or not (earlier or self.instructions[after].mnemonic == Mnemonic.NOP):
@@ -338,11 +336,11 @@ def _effect(instruction: Instruction) -> _Effect:
 
 def _writes(instruction: Instruction, register: RegisterId) -> bool:
     operands, unnamed = _effect(instruction)
-    return register in unnamed or any(_WHOLE[instruction.op_register(at)] == register for at in operands)
+    return register in unnamed or register in map(_WHOLE.get, map(instruction.op_register, operands))
 
 
 def _stores(instruction: Instruction) -> bool:
-    return any(instruction.op_kind(at) == OpKind.MEMORY for at in _effect(instruction).operands)
+    return OpKind.MEMORY in map(instruction.op_kind, _effect(instruction).operands)
 
 
 def _cut(value: int, size: int) -> int:

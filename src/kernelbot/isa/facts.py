@@ -19,7 +19,7 @@ from kernelbot.isa.stack import StackUse
 from kernelbot.model.code import Facts, Function
 from kernelbot.model.snapshot import Kernel, needs_the_flag
 
-_MNEMONIC = re.compile(r"\n\t([\w.]+)")
+_MNEMONIC = re.compile(r"\n\t([\w.]+)", re.ASCII)
 _SECOND_HALF = re.compile(r":: (\w+)")
 _PRECISE_ROOT = re.compile(rf"{spellings.PRECISE_ROOT}\b")
 _FENCE = re.compile(r"(?:buffer|global)_(?:wb|inv|gl)")
@@ -156,17 +156,17 @@ def _count_scopes(listing: str, dialect: Dialect, counts: Counter[str]) -> None:
 
 def _own_loops(flow: Flow, counts: Counter[str]) -> list[Loop]:
     """The loops of the source. Those that the compiler makes of a single operation go into `counts`."""
-    own, retried = [], set[int]()
+    own = []
     for loop in flow.loops:
-        for block in loop.blocks if counts["swaps"] else ():
-            retried.update(at for at in flow.blocks[block] if spellings.SWAP.match(flow.lines[at]))
         text = flow.text_of(loop.blocks) if len(loop.blocks) == 1 else ""
         if counts["first_lanes"] and _is_waterfall(text):
             counts["waterfalls"] += 1
             counts["uniform_uses"] -= len(spellings.UNIFORM_USE.findall(text))
         elif not _serves_an_atomic(text):
             own.append(loop)
-    counts["swap_loops"] = len(retried)
+    if counts["swaps"]:
+        in_loops = flow.text_of({block for loop in flow.loops for block in loop.blocks})
+        counts["swap_loops"] = len(spellings.SWAP.findall(in_loops))
     return own
 
 

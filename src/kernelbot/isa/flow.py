@@ -1,6 +1,7 @@
 """How control flows through one function: its blocks, its loops and its calls."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -31,9 +32,7 @@ class Flow:
     def __init__(self, listing: str, long_branches: Mapping[int, int]) -> None:
         """`long_branches` has what the `s_getpc_b64` of each leads to. Both count from the function's start."""
         self.lines = [line for line in listing.split("\n") if _ADDRESS in line]
-        addresses = _ADDRESSES.findall(listing)
-        self._start = int(addresses[0], 16) if addresses else 0
-        self._positions = dict(zip(addresses, range(len(self.lines)), strict=False))
+        self._start = int(_address(self.lines[0]), 16) if self.lines else 0
         jumps = dict(self._jumps(long_branches))
         starts = {0, len(self.lines), *(at + 1 for at in jumps), *(to for each in jumps.values() for to in each)}
         self.blocks = [range(start, end) for start, end in pairwise(sorted(starts))]
@@ -49,7 +48,7 @@ class Flow:
     def position_in(self, listing: str, character: int) -> int:
         """Of the instruction whose line starts at that character of the listing."""
         address = _ADDRESSES.search(listing, character)
-        return self._positions[address[1]] if address else 0
+        return bisect_left(self.lines, address[1], key=_address) if address else 0
 
     def text_of(self, blocks: Iterable[int]) -> str:
         """Their lines of the listing."""
@@ -62,8 +61,13 @@ class Flow:
 
     def _at(self, offsets: Iterable[int]) -> list[int]:
         """The positions of those where an instruction starts."""
-        positions = (self._positions.get(f"{self._start + offset:0{_DIGITS}X}") for offset in offsets)
-        return [at for at in positions if at is not None]
+        found = []
+        for offset in offsets:
+            address = f"{self._start + offset:0{_DIGITS}X}"
+            at = bisect_left(self.lines, address, key=_address)
+            if at < len(self.lines) and _address(self.lines[at]) == address:
+                found.append(at)
+        return found
 
     def _starting_with(self, starts: tuple[str, ...]) -> Iterator[tuple[int, Instruction]]:
         return ((at, self._instruction(line)) for at, line in enumerate(self.lines) if line.startswith(starts, 1))
@@ -112,11 +116,13 @@ class Flow:
         left: list[int] = []
         way, seen = [(0, iter(self.successors[0]))] if self.blocks else [], {0}
         while way:
-            if (block := next((each for each in way[-1][1] if each not in seen), None)) is None:
-                left.append(way.pop()[0])
+            for block in way[-1][1]:
+                if block not in seen:
+                    seen.add(block)
+                    way.append((block, iter(self.successors[block])))
+                    break
             else:
-                seen.add(block)
-                way.append((block, iter(self.successors[block])))
+                left.append(way.pop()[0])
         return left[::-1]
 
     @cached_property
@@ -151,6 +157,10 @@ class Flow:
         to_latch = _reached(latches, self.predecessors, stop=header)
         # Where a loop has a second way in, going backwards alone would leave it.
         return frozenset(to_latch & _reached([header], self.successors) if 0 in to_latch else to_latch)
+
+
+def _address(line: str) -> str:
+    return line.partition(_ADDRESS)[2][:_DIGITS]
 
 
 def _reached(starts: list[int], edges: Sequence[Sequence[int]], stop: int | None = None) -> set[int]:
