@@ -7,6 +7,7 @@ import click
 
 from kernelbot.binary.scan import scan as read
 from kernelbot.cli.output import chosen_format, output_options, progress, refuse_to_overwrite, write, write_inventory
+from kernelbot.model import selection
 from kernelbot.model.errors import KernelbotError, NoKernels
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
@@ -69,7 +70,7 @@ def _selected(snapshot: Snapshot, targets: Sequence[str], name: str | None) -> l
     if not on_target:
         present = plain(", ".join(sorted({kernel.target for kernel in snapshot.kernels})), 1000)
         raise KernelbotError(f"no kernel is built for {plain(', '.join(targets))}. Give --target one of: {present}.")
-    named = ranking.named(on_target, name) if name else on_target
+    named = selection.named(on_target, name) if name else on_target
     if not named:
         raise KernelbotError(f"no kernel's name holds `{plain(name or '')}`. Give --name a shorter part of the name.")
     return named

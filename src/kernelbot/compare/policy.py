@@ -11,12 +11,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernelbot.compare import launches
-from kernelbot.model import names
 from kernelbot.model.launch import Waves
 from kernelbot.model.metrics import COUNTERS, METRICS, OCCUPANCY, SCRATCH, Metric
+from kernelbot.model.names import readable
 from kernelbot.model.occupancy import at_launch
 from kernelbot.model.result import Pair, Status, Waiver, as_judged
-from kernelbot.model.snapshot import Kernel, code_differs
+from kernelbot.model.selection import Typed, spellings
+from kernelbot.model.snapshot import Enumerators, Kernel, code_differs
 from kernelbot.settings.schema import Allowances, Limits, Policy, Rule
 
 _DEFAULT_ALLOWANCES: Allowances = {
@@ -24,6 +25,9 @@ _DEFAULT_ALLOWANCES: Allowances = {
 }
 _WILDCARD = re.compile(r"[*?]|\[!?\]?[^\]]*\]")
 _CLUE_LENGTH = 3
+_AFTER_THE_FUNCTION = re.compile(r"[\s<(…`]|\.\.\.")
+
+_typed = lru_cache(maxsize=4096)(Typed)
 
 # What a kernel needs, and how it runs.
 _shape = attrgetter(*(metric.key for metric in COUNTERS), "execution_mode", "wave_size", "max_workgroup")
@@ -98,8 +102,8 @@ def _applies(rule: Rule, kernel: Kernel) -> bool:
     return (
         _fits(rule.target, kernel.target, kernel.target.partition(":")[0])
         and _fits_path(rule.binary, kernel.binary)
-        and _fits_path(rule.file, kernel.file)
-        and (rule.kernel is None or _fits_name(rule.kernel, kernel.symbol))
+        and (_fits_path(rule.file, kernel.file) or _fits_path(rule.file, kernel.entry_file))
+        and (rule.kernel is None or _fits_name(rule.kernel, kernel))
     )
 
 
@@ -118,17 +122,16 @@ def _tidy_path(pattern: str) -> str:
     return pattern.removeprefix("./").rstrip("/")
 
 
-def _fits_name(pattern: str, symbol: str) -> bool:
-    spellings = _spellings(symbol)
+def _fits_name(pattern: str, kernel: Kernel) -> bool:
+    if _fits(pattern, *_spellings(kernel.symbol, kernel.enumerators)) or _typed(pattern).is_name_of(kernel):
+        return True
     # Fortran does not tell case apart, and its compilers write names in lower case.
-    return _fits(pattern, *spellings) or ("_Q" in symbol and _fits(pattern.lower(), spellings[0]))
+    return "_Q" in kernel.symbol and _fits(pattern.lower(), readable(kernel.symbol))
 
 
 @lru_cache(maxsize=4096)
-def _spellings(symbol: str) -> tuple[str, ...]:
-    whole = names.readable(symbol)
-    function, arguments, _ = names.split(whole)
-    return whole, function, function + arguments, symbol
+def _spellings(symbol: str, enumerators: Enumerators = ()) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(spellings(symbol, enumerators)))
 
 
 class _Index:
@@ -153,7 +156,7 @@ class _Index:
 
     def candidates(self, kernel: Kernel) -> list[int]:
         """Positions, in the order of the rules."""
-        found = (at for field in self._filed for at in self._filed_for(field, getattr(kernel, field) or ""))
+        found = (at for field in self._filed for at in self._filed_for(field, _field(kernel, field)))
         return sorted([*self._clueless, *found])
 
     def _look_up(self, field: str, value: str) -> list[int]:
@@ -182,11 +185,21 @@ def _clues(rule: Rule) -> Iterator[tuple[str, str]]:
         "target": (rule.target or "").casefold(),
         "binary": _tidy_path(rule.binary or "").casefold(),
         "file": _tidy_path(rule.file or "").casefold(),
-        "symbol": _framed(rule.kernel or "*"),
+        "symbol": _demanded_of_a_name(rule.kernel or "*"),
     }
     for field, pattern in patterns.items():
         for literal in _WILDCARD.split(pattern):
             yield from ((field, letters) for letters in _pieces(literal))
+
+
+def _field(kernel: Kernel, field: str) -> str:
+    return f"{kernel.file or ''}\n{kernel.entry_file or ''}" if field == "file" else getattr(kernel, field)
+
+
+def _demanded_of_a_name(pattern: str) -> str:
+    """What follows a function's name can be spelt in many ways, and then the scopes before it may be left out."""
+    function, *details = _AFTER_THE_FUNCTION.split(pattern, maxsplit=1)
+    return function.partition("[")[0].casefold() if details else _framed(pattern)
 
 
 def _framed(text: str) -> str:

@@ -10,6 +10,7 @@ from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import counters
 from kernelbot.model.processors import family_of
 from kernelbot.model.result import Finding, Pair, Result, as_judged
+from kernelbot.model.selection import Typed, named
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, plain
 from kernelbot.model.timing import Time
@@ -34,6 +35,7 @@ class Subject(NamedTuple):
     is_new: bool = False
     has_moved: bool = True
     time: Time | None = None
+    pair: Pair | None = None  # As it was judged. None for one build.
 
 
 class Choice(NamedTuple):
@@ -50,7 +52,7 @@ def of_a_change(result: Result, query: Query) -> Choice:
     pairs = as_judged(result.pairs)
     heads = [pair.head for pair in pairs if pair.head]
     removed = [pair.kernel for pair in pairs if not pair.head]
-    if inventory.named(removed, query.name) and not inventory.named(heads, query.name):
+    if named(removed, query.name) and not named(heads, query.name):
         raise KernelbotError(f"only the base has a kernel named {_typed(query.name)}. Explain the base's binary alone.")
     matching = set(map(id, _matching(heads, query)))
     findings: dict[int, list[Finding]] = {at: [] for at, pair in enumerate(pairs) if id(pair.head) in matching}
@@ -66,7 +68,7 @@ def of_a_change(result: Result, query: Query) -> Choice:
     def subject(at: int) -> Subject:
         pair = pairs[at]
         is_new = not (pair.base or result.base.failure)
-        return Subject(pair.base, pair.kernel, tuple(findings[at]), is_new, _has_moved(pair), pair.time)
+        return Subject(pair.base, pair.kernel, tuple(findings[at]), is_new, _has_moved(pair), pair.time, pair)
 
     return _choose(list(map(subject, sorted(findings, key=gravity))), query)
 
@@ -76,13 +78,15 @@ def _has_moved(pair: Pair) -> bool:
 
 
 def _matching(kernels: list[Kernel], query: Query) -> list[Kernel]:
-    named = inventory.named(kernels, query.name)
-    if not named:
+    typed, found = Typed(query.name), named(kernels, query.name)
+    if typed.has_details:  # `scale(float*)` is not `scale(float*, int)`, and `tile<8>` is not `half_tile<8>`.
+        found = list(filter(typed.is_name_of, found)) or found
+    if not found:
         nearest = ", ".join(map(_typed, _nearest(kernels, query.name)))
         raise KernelbotError(f"no kernel's name holds {_typed(query.name)}. The nearest names are {nearest}.")
-    on_target = inventory.on_targets(named, query.targets) if query.targets else named
+    on_target = inventory.on_targets(found, query.targets) if query.targets else found
     if not on_target:
-        present = plain(", ".join(sorted({kernel.target for kernel in named})), 1000)
+        present = plain(", ".join(sorted({kernel.target for kernel in found})), 1000)
         raise KernelbotError(f"{_typed(query.name)} is not built for that target. Give --target one of: {present}.")
     lines = {line for kernel in on_target if (line := _line(kernel))}
     if query.line is None or not lines:
@@ -106,7 +110,7 @@ def _nearest(kernels: Iterable[Kernel], typed: str) -> list[str]:
 
 
 def _function(symbol: str) -> str:
-    return names.readable(symbol).replace("(anonymous namespace)::", "").partition("<")[0].partition("(")[0][:200]
+    return names.name_of(symbol).function[:200]
 
 
 def _choose(worst_first: list[Subject], query: Query) -> Choice:

@@ -2,10 +2,16 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from kernelbot.model import symbols
+from kernelbot.model.bodies import BRACKET, Lambda, lambdas_in, passed_functions, split_arguments
+from kernelbot.model.snapshot import Enumerators, Kernel
 
 MAIN_PROGRAM = "main program"
+
+ENUM_VALUE = re.compile(r"(?<=[< ])\((?P<type>[\w:]+)\)(?P<value>-?\d+)")
+"""A template argument such as `(format)39`, which is all that a symbol keeps of an enumerator."""
 
 # Module, submodules, host procedures and the procedure. A host with no name is the main program.
 _FLANG = re.compile(r"_Q(?:[MSF][a-z0-9_$]*|B\d+)*P[a-z0-9_$]+")
@@ -16,9 +22,64 @@ _LONGEST_MANGLED = 20_000
 
 _TAG = re.compile(r" \[[\w $]+\]$")
 _ANONYMOUS = "(anonymous namespace)::"
-_BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|[<>()]")
 _QUALIFIER = re.compile(r"\b\w+::|(?<=[< ])\([\w:]+\)(?=-?\d)")
 _NUMBER_SUFFIX = re.compile(r"\b(\d+)[ul]+\b")
+_LITERAL = re.compile(r"-?\d+|true|false")
+
+
+class Name(NamedTuple):
+    """What the author calls a kernel. Where it only runs a lambda or a function, that gives the name."""
+
+    function: str  # With its scopes. For a lambda, the function that holds it.
+    arguments: str = ""  # Of its template, with the brackets.
+    parameters: str = ""
+    tags: tuple[str, ...] = ("",)  # Such as ` [lambda 2]`, which ends the name. The later ones say more.
+
+    @property
+    def tag(self) -> str:
+        return self.tags[0]
+
+
+def name_of(kernel: Kernel | str) -> Name:
+    """A mere symbol has numbers for the enumerators among its arguments."""
+    return spelt(kernel) if isinstance(kernel, str) else spelt(kernel.symbol, kernel.enumerators)
+
+
+@lru_cache(maxsize=4096)
+def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
+    whole = _demangled_plainly(symbol)
+    if lambdas := lambdas_of(symbol):
+        own, via = lambdas[0], f" via {_launcher(whole)}"
+        function, arguments, parameters = _parts(own.holder, enumerators)
+        # A generic lambda around it is one more template.
+        arguments = (arguments + _parts(f"f{own.arguments}", enumerators)[1]).replace("><", ", ")
+        numbers = ".".join(str(closure.number + 1) for closure in own.path)
+        number, signature = "" if numbers == "1" else f" {numbers}", _tidy(own.path[-1].signature or "")
+        tags = (f" [lambda{taken}{number}{by}]" for by in ("", via) for taken in ("", signature))
+        return Name(function, arguments, parameters, tuple(tags))
+    if body := body_of(symbol):
+        launcher = _launcher(whole)
+        return Name(*_parts(body, enumerators), (f" [via {launcher.partition('<')[0]}]", f" [via {launcher}]"))
+    function, arguments, parameters = _parts(whole, enumerators)
+    tag = found[0] if function.endswith("]") and (found := _TAG.search(function)) else ""
+    return Name(function.removesuffix(tag), arguments, parameters, (tag,))
+
+
+def lambdas_of(symbol: str) -> list[Lambda]:
+    """Those that a `__global__` function is handed. The first is its author's, and launchers wrap it in others."""
+    is_region = symbols.parse(symbol).is_region
+    return lambdas_in(_demangled_plainly(symbol)) if not is_region and ("Ul" in symbol or "$_" in symbol) else []
+
+
+def functions_of(symbol: str) -> list[str]:
+    """Those among the template arguments of a `__global__` function, as demangled."""
+    return passed_functions(_demangled_plainly(symbol)) if "L_Z" in symbol else []
+
+
+def body_of(symbol: str) -> str | None:
+    """The function that a `__global__` one only passes its parameters on to. One that returns a value is a helper."""
+    passed = [] if symbols.parse(symbol).is_region else functions_of(symbol)
+    return passed[0].removeprefix("void ") if len(passed) == 1 and passed[0].startswith("void ") else None
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +113,7 @@ def split(name: str) -> tuple[str, str, str]:
     tag = found[0] if name.endswith("]") and (found := _TAG.search(name)) else ""
     name = name.removesuffix(tag)
     outside, groups, depth, start = "", [], 0, 0
-    for bracket in _BRACKET.finditer(name):
+    for bracket in BRACKET.finditer(name):
         if bracket[0] in "<(":
             if not depth:
                 outside, start = outside + name[start : bracket.start()], bracket.start()
@@ -69,6 +130,27 @@ def split(name: str) -> tuple[str, str, str]:
         function = function.rpartition(" ")[2]  # A template's name comes with its return type.
     arguments, parameters = ("".join(group for group in groups if group[0] == kind) for kind in "<(")
     return function + tag, _tidy(arguments), _tidy(parameters)
+
+
+def _parts(name: str, enumerators: Enumerators) -> tuple[str, str, str]:
+    """As `split` gives them, with only their names for the enumerators and functions among the arguments."""
+    if enumerators:
+        known = dict(enumerators)
+        name = ENUM_VALUE.sub(lambda value: known.get(value[0], value[0]), name)
+    for passed in passed_functions(name):
+        name = name.replace(f"&{passed}", f"&{''.join(split(passed)[:2])}")
+    return split(name)
+
+
+def _launcher(whole: str) -> str:
+    """Its own name, and the numbers among its arguments: `launch<256>`."""
+    function, arguments, _ = split(whole)
+    literals = ", ".join(filter(_LITERAL.fullmatch, split_arguments(arguments)))
+    return function.rpartition("::")[2] + (f"<{literals}>" if literals else "")
+
+
+def _demangled_plainly(symbol: str) -> str:
+    return readable(symbol).replace(_ANONYMOUS, "")
 
 
 def _procedure(name: str) -> str:

@@ -6,54 +6,78 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate, pairwise, zip_longest
 from os.path import commonprefix
 
-from kernelbot.model.names import readable, split
+from xxhash import xxh3_64_hexdigest
 
-Parts = tuple[str, str, str]
-"""A function's name, its template arguments and its parameters."""
+from kernelbot.model.names import Name, name_of, readable
+from kernelbot.model.snapshot import Kernel
 
 Forks = dict[int, Collection[str]]
 """The places where a name parts from its siblings, each with the words that they have there."""
 
-_TAG = re.compile(r" \[[\w $]+\]$")  # Such as the number of one of GCC's regions. It stays at the end.
 _WORD = re.compile(r"([^<>(), ][^<>(),]*)")
 _PACK = re.compile(r", (?!\d|true|false)([^<>(),]+)(?:, \1(?=[,>)])){2,}")
-_RETURN_TYPE = re.compile(r"auto (?:\w+ )?(?=\w+<)")  # Of the function around a lambda.
 _SMALLEST_GAP = 12  # To leave out less would save too little.
+_SHORTEST_DIGEST = 4
 
 
-def short_names(symbols: Iterable[str], width: int = 60) -> dict[str, str]:
-    """For each symbol a name of about `width` characters. They differ wherever the readable names do.
+def short_names(kernels: Iterable[Kernel | str], width: int = 60) -> dict[str, str]:
+    """By symbol, a name of about `width` characters. They differ wherever the readable names do.
 
     A name takes up to twice the width, rather than lose what sets it apart from the others that are given.
     """
-    whole = {symbol: readable(symbol) for symbol in symbols}
-    short = _shortened(dict.fromkeys(whole.values()), width)
-    return {symbol: short[name] for symbol, name in whole.items()}
+    by_symbol = {kernel if isinstance(kernel, str) else kernel.symbol: kernel for kernel in kernels}
+    whole = {symbol: (readable(symbol), name_of(kernel)) for symbol, kernel in by_symbol.items()}
+    short = _shortened(dict(whole.values()), width)
+    return {symbol: short[name] for symbol, (name, _) in whole.items()}
 
 
-def _shortened(names: Iterable[str], width: int) -> dict[str, str]:
-    families: dict[str, dict[str, Parts]] = defaultdict(dict)
-    for name in names:
-        parts = split(name)
-        families[parts[0]][name] = parts
-    namesakes = Counter(function.rpartition("::")[2] for function in families)
+def short_name(kernel: Kernel | str) -> str:
+    [name] = short_names([kernel]).values()
+    return name
+
+
+def packed(detail: str) -> str:
+    """A pack of equal types becomes one word."""
+    return _PACK.sub(lambda run: f", {run[1]} ×{run[0].count(',')}", detail)
+
+
+def digest(whole: str) -> str:
+    """Its start follows a `#` in a name that would otherwise be another's."""
+    return xxh3_64_hexdigest(whole.encode(errors="replace"))
+
+
+def _shortened(names: dict[str, Name], width: int) -> dict[str, str]:
+    families: dict[tuple[str, str], dict[str, Name]] = defaultdict(dict)
+    for whole, tag in _tags(names).items():
+        families[names[whole].function, tag][whole] = names[whole]
+    namesakes = Counter(function.rpartition("::")[2] for function in {function for function, _ in families})
     short: dict[str, str] = {}
-    for function, members in families.items():
-        details = _details(members)
+    for (function, tag), members in families.items():
+        details, tag = _details(members), _elided(tag, 2 * width // 3)
         if namesakes[function.rpartition("::")[2]] == 1:
-            function = _without_scopes(function, max(map(len, details.values())), width)
-        tag = found[0] if (found := _TAG.search(function)) and len(found[0]) <= width // 2 else ""
-        untagged = _family(function.removesuffix(tag), details, width - len(tag))
-        short |= {name: text + tag for name, text in untagged.items()}
-    return short | _numbered(short, 2 * width)
+            function = _without_scopes(function, max(map(len, details.values())), width - len(tag))
+        short |= {whole: text + tag for whole, text in _family(function, details, width - len(tag)).items()}
+    return short | _with_digests(short, 2 * width)
 
 
-def _details(members: dict[str, Parts]) -> dict[str, str]:
+def _tags(names: dict[str, Name]) -> dict[str, str]:
+    """The briefest that tell apart as many as can be, of those that have nothing else to show."""
+    alike = defaultdict(list)
+    for whole, name in names.items():
+        alike[name.function, name.arguments, name.parameters, name.tag].append(whole)
+    tags: dict[str, str] = {}
+    for wholes in alike.values():
+        choices = zip(*(names[whole].tags for whole in wholes), strict=False)
+        tags.update(zip(wholes, max(choices, key=lambda choice: len(set(choice))), strict=True))
+    return tags
+
+
+def _details(members: dict[str, Name]) -> dict[str, str]:
     """Parameters show only where they tell two apart."""
-    overloads = Counter(arguments for _, arguments, _ in members.values())
+    overloads = Counter(arguments for arguments, _ in {(name.arguments, name.parameters) for name in members.values()})
     return {
-        name: arguments + (parameters if overloads[arguments] > 1 else "")
-        for name, (_, arguments, parameters) in members.items()
+        whole: name.arguments + (name.parameters if overloads[name.arguments] > 1 else "")
+        for whole, name in members.items()
     }
 
 
@@ -75,9 +99,8 @@ def _family(function: str, details: dict[str, str], width: int) -> dict[str, str
 
 
 def _pieces(detail: str) -> list[str]:
-    """Brackets and commas, and the words between them, by turns. A pack of equal types becomes one word."""
-    detail = _RETURN_TYPE.sub("", detail)
-    return _WORD.split(_PACK.sub(lambda run: f", {run[1]} ×{run[0].count(',')}", detail))
+    """Brackets and commas, and the words between them, by turns."""
+    return _WORD.split(packed(detail))
 
 
 def _forks(words: dict[str, list[str]]) -> dict[str, Forks]:
@@ -160,15 +183,13 @@ def _elided(text: str, width: int) -> str:
     return text[: max(width - 1 - tail, 0)] + "…" + text[len(text) - tail :]
 
 
-def _numbered(short: dict[str, str], most: int) -> dict[str, str]:
-    """The last resort, for names whose differences did not fit."""
+def _with_digests(short: dict[str, str], most: int) -> dict[str, str]:
+    """The last resort, for names whose differences did not fit. A number would mean another kernel in each list."""
     uses = Counter(short.values())
-    alike = sorted(name for name in short if uses[short[name]] > 1)
-    room = most - len(f" #{len(alike)}")
-    counts: Counter[str] = Counter()
-    numbered = {}
-    for name in alike:
-        stem = _elided(short[name], room)
-        counts[stem] += 1
-        numbered[name] = f"{stem} #{counts[stem]}"
-    return numbered
+    digests = {whole: digest(whole) for whole in short if uses[short[whole]] > 1}
+    for length in range(_SHORTEST_DIGEST, len(digest("")) + 1):
+        marks = {whole: f" #{its[:length]}" for whole, its in digests.items()}
+        marked = {whole: _elided(short[whole], most - len(mark)) + mark for whole, mark in marks.items()}
+        if len(set(marked.values())) == len(marked):
+            break
+    return marked

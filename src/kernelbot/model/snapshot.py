@@ -19,6 +19,9 @@ LONGEST_STUB = 16
 ExecutionMode = Annotated[str, Meta(pattern=r"\A[a-z0-9-]{1,20}\Z")]
 """How an OpenMP kernel runs: `no-loop`, `spmd`, `bare`, `generic-spmd` or `generic`. Byte 9 would be `unknown-9`."""
 
+Enumerators = tuple[tuple[str, str], ...]
+"""Each as it is demangled and as it is written, such as `(format)39` and `FORMAT_FP4`."""
+
 
 class Image(NamedTuple):
     """Names all the kernels of one binary and target."""
@@ -67,6 +70,15 @@ class Kernel(Struct, frozen=True, gc=False, omit_defaults=True):
     tree_fingerprint: str | None = None
     always_traps: bool = False  # It has no other way to end, like an instance that must never be launched.
     launches: tuple[Launch, ...] = ()  # The distinct ones in the host's code. Empty where none was found.
+    enumerators: Enumerators = ()  # Those of its template's arguments that the sources or debug information name.
+    # Where `file` and `line` are those of a lambda or function that the `__global__` function only runs: the file of
+    # the latter, or "" if that is not known.
+    launcher_file: str | None = None
+
+    @property
+    def entry_file(self) -> str | None:
+        """The file of the function that the symbol names."""
+        return self.file if self.launcher_file is None else self.launcher_file or None
 
     @property
     def calls_host(self) -> bool | None:

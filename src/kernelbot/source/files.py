@@ -26,9 +26,13 @@ LINE_MARKER = re.compile(r'#\s*(?:line\s+)?(\d+)\s+"([^"]+)"')
 
 
 class Files:
-    def __init__(self, checkout: Checkout, compiled: Iterable[str] = ()) -> None:
-        """`compiled` holds the absolute paths of all that the compilers are known to have read."""
+    def __init__(self, checkout: Checkout, compiled: Iterable[str] = (), former_roots: Iterable[str] = ()) -> None:
+        """`compiled` holds the absolute paths of all that the compilers are known to have read.
+
+        `former_roots` are where the checkout lay when they did, if that was elsewhere.
+        """
         self.root = checkout.root
+        self._roots = (str(self.root), *former_roots)
         self.tracked = set(checkout.files)
         self.checksums: dict[str, int] = {}  # Of the files read so far.
         self._texts: dict[str, Fortran | CText] = {}
@@ -37,7 +41,9 @@ class Files:
 
     def inside(self, path: str) -> str | None:
         """An absolute path's place in the checkout. A compute node may mount that elsewhere, under the same names."""
-        return os.path.normpath(path).partition(f"/{self.root.parent.name}/{self.root.name}/")[2] or None
+        normal = os.path.normpath(path)
+        below = (normal.removeprefix(f"{root}/") for root in self._roots if normal.startswith(f"{root}/"))
+        return next(below, None) or normal.partition(f"/{self.root.parent.name}/{self.root.name}/")[2] or None
 
     def locate(self, path: str) -> str | None:
         """The tracked file that a compiler means, from whichever folder it ran in."""

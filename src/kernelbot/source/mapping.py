@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -49,12 +49,17 @@ class SourceMapper:
     """Reads a file only when a kernel leads to it. A kernel whose place is in doubt gets none."""
 
     def __init__(
-        self, checkout: Checkout, *, record: CompilerRecord | None = None, use_debug_information: bool = True
+        self,
+        checkout: Checkout,
+        *,
+        record: CompilerRecord | None = None,
+        use_debug_information: bool = True,
+        former_roots: Iterable[str] = (),
     ) -> None:
         """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
         self._use_debug_information = use_debug_information
         self._record = record or CompilerRecord()
-        self._files = Files(checkout, self._record.files)
+        self._files = Files(checkout, self._record.files, former_roots)
         self._scanners = _Scanners(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.
         self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}
@@ -129,10 +134,10 @@ class SourceMapper:
         return None, line
 
     def _mentions(self, file: str, symbol: str) -> bool:
-        return _plain_name(symbol).lower() in self._files.read(file).lower()
+        return plain_name(symbol).lower() in self._files.read(file).lower()
 
     def _files_that_mention(self, symbol: str) -> list[str]:
-        name = _plain_name(symbol)
+        name = plain_name(symbol)
         return self._fortran_procedures.get(name.lower()) or self._c_functions.get(name, [])
 
     def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
@@ -206,7 +211,7 @@ class _Scanners:
         return self._c_kernels
 
 
-def _plain_name(symbol: str) -> str:
+def plain_name(symbol: str) -> str:
     """The procedure's own name, without scopes, template arguments and parameters."""
     name, count = names.readable(symbol).replace("(anonymous namespace)", ""), 1
     while count:

@@ -56,9 +56,9 @@ class EditTracer:
         differs = self._was_generated_differently(base, head, moved=moved)
         if differs is False:
             return _NOT_EDITED
-        if builds and not builds.were_built_alike:
+        if builds and builds.were_built_differently:
             return Trace(None)
-        is_proved = bool(differs and builds and builds.has_edits)
+        is_proved = bool(differs and builds and builds.were_built_alike and builds.has_edits)
         if (is_proved or moved) and (possible := self._scanned(base, head, doubtful=True)).edited:
             return possible
         return Trace(is_proved or None)
@@ -94,6 +94,9 @@ class _Builds:
         self.were_built_alike = (
             bool(self._sources) and self._read_the_same_outside and _agree(base.options, head.options)
         )
+        # Depfiles give no commands, and without them it is not known how a side was built.
+        have_commands = all(side.options.keys() - {""} for side in (base, head))
+        self.were_built_differently = have_commands and not self.were_built_alike
         # A flag can choose which files are read, and a build file can change a generated one as a flag would.
         rewritten = self._changed & base.texts.keys() & head.texts.keys()
         self.has_edits = bool(rewritten if base.build_files == head.build_files else rewritten - head.generated)
