@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.constructs import Construct
+
 EditKind = Literal["function", "macro", "list", "parameter", "type", "variable"]
 
 
@@ -84,6 +86,7 @@ class Definition(Struct, frozen=True, gc=False, omit_defaults=True):
     written: int | None = None
     expands: tuple[int, ...] = ()
     unconditional: int | None = None  # The checksum without what its own `#if` lines enclose, if it has any.
+    constructs: tuple[Construct, ...] = ()
 
 
 class TextBranch(Struct, frozen=True, array_like=True):

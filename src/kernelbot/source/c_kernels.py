@@ -12,6 +12,7 @@ from itertools import groupby
 
 from kernelbot.model import names
 from kernelbot.model.source import EditKind
+from kernelbot.source import constructs
 from kernelbot.source.c_outline import ANGLES, OPERATOR, Code, Entity, outline
 from kernelbot.source.c_text import CText, declarations
 from kernelbot.source.files import C_NAME, Files
@@ -351,6 +352,9 @@ class _Definitions:
         governors = self._index.macros(entity.file).governors(line)
         expansion = expand(macros, governors, partial(self._index.macros_for, entity.file))
         expansion.add_to(content)
+        if entity.kind in ("function", "prototype"):
+            texts = [(macro.node.name, macro.text) for macro in expansion.all]
+            content.constructs += constructs.attributes(source.partition("{")[0], entity.file, line, texts)
 
         sure = (mentions if certain == text else _mentions(certain)) | _mentions_of(expansion.certain, entity)
         own = set(_LOCAL.findall(text)) if _is_function(entity) else {entity.name}

@@ -26,13 +26,21 @@ LINE_MARKER = re.compile(r'#\s*(?:line\s+)?(\d+)\s+"([^"]+)"')
 
 
 class Files:
-    def __init__(self, checkout: Checkout, compiled: Iterable[str] = (), former_roots: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        checkout: Checkout,
+        compiled: Iterable[str] = (),
+        former_roots: Iterable[str] = (),
+        apart: Path | None = None,
+    ) -> None:
         """`compiled` holds the absolute paths of all that the compilers are known to have read.
 
-        `former_roots` are where the checkout lay when they did, if that was elsewhere.
+        `former_roots` are where the checkout lay when they did, if that was elsewhere. `apart` is a folder below the
+        root that holds another side's checkout.
         """
         self.root = checkout.root
         self._roots = (str(self.root), *former_roots)
+        self._apart = apart
         self.tracked = set(checkout.files)
         self.checksums: dict[str, int] = {}  # Of the files read so far.
         self._texts: dict[str, Fortran | CText] = {}
@@ -156,7 +164,7 @@ class Files:
     def by_inode(self) -> dict[int, str]:
         files: dict[int, str] = {}
         for folder, children, file_names in os.walk(self.root):
-            children[:] = set(children) - {".git"}
+            children[:] = [child for child in children if child != ".git" and Path(folder, child) != self._apart]
             for path in (Path(folder, name) for name in file_names):
                 file = str(path.relative_to(self.root))
                 with suppress(OSError):

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from kernelbot.model.constructs import Construct
 from kernelbot.model.source import Definition, EditKind, PrivateArray, SourceGraph, name_checksum
 from kernelbot.source.files import Files, is_source, storable
 
@@ -67,6 +70,7 @@ class Content:
     unconditional: int | None = None
     written: int | None = None
     expands: list["Node"] = field(default_factory=list)
+    constructs: list[Construct] = field(default_factory=list)
 
     def link(self, choices: Sequence["Node"], *, certain: bool = True) -> None:
         """To the one definition that a name means, or to each that it may mean."""
@@ -129,6 +133,9 @@ def source_graph(roots: Mapping[tuple[str, str], Node], files: Files, defined: C
                 unconditional=None if content.unconditional == content.checksum else content.unconditional,
                 written=content.written,
                 expands=numbered(content.expands),
+                constructs=tuple(
+                    replace(found, file=file) for found in content.constructs if (file := files.shown(found.file))
+                ),
             )
         )
     names = frozenset(map(name_checksum, defined()))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -55,11 +56,12 @@ class SourceMapper:
         record: CompilerRecord | None = None,
         use_debug_information: bool = True,
         former_roots: Iterable[str] = (),
+        apart: Path | None = None,
     ) -> None:
         """Debug information is read for a whole binary, which is too slow for the sake of a few kernels."""
         self._use_debug_information = use_debug_information
         self._record = record or CompilerRecord()
-        self._files = Files(checkout, self._record.files, former_roots)
+        self._files = Files(checkout, self._record.files, former_roots, apart)
         self._scanners = _Scanners(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.
         self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}

@@ -50,6 +50,7 @@ class Describer:
             edited_itself=trace.itself,
             edited_through=trace.through,
             arrays=trace.arrays or (trace.kept_arrays if scratch_grew else ()),
+            constructs=trace.constructs if is_shown else (),
             directive=directive if directive and is_shown else None,
             base_directive=was if is_reworded else None,
             copy=self._copies.get(id(head)),

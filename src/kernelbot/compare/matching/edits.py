@@ -8,8 +8,10 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from kernelbot.compare.matching import constructs
 from kernelbot.compare.matching.evidence import group
 from kernelbot.compare.matching.variants import has_other_arguments
+from kernelbot.model.constructs import Construct
 from kernelbot.model.metrics import counters
 from kernelbot.model.snapshot import Kernel, Snapshot, code_differs, needs_the_flag
 from kernelbot.model.source import Array, CompilerEvidence, Definition, Edit, PrivateArray, SourceGraph, name_checksum
@@ -25,6 +27,7 @@ class Trace(NamedTuple):
     through: tuple[Edit, ...] = ()
     arrays: tuple[Array, ...] = ()
     kept_arrays: tuple[Array, ...] = ()  # Those of known size that the kernel and its edited functions had before.
+    constructs: tuple[Construct, ...] = ()
 
 
 _NOT_EDITED = Trace(False, False)
@@ -159,7 +162,8 @@ class _Graphs:
         found = [array for owner in owners for array in _changed_arrays(*owner, self._base, self._head)]
         kept = [array for owner in owners for array in _kept_arrays(*owner)]
         edits = tuple(dict.fromkeys(through))
-        return Trace(True, itself, edits[:_MOST_LISTED], tuple(found[:_MOST_LISTED]), tuple(kept[:_MOST_LISTED]))
+        arrays = tuple(found[:_MOST_LISTED]), tuple(kept[:_MOST_LISTED])
+        return Trace(True, itself, edits[:_MOST_LISTED], *arrays, constructs.traced([(old, new), *pairs], edits))
 
     def _is_edited(self, was: Definition | None, now: Definition, doubtful: bool = True) -> bool:
         """Text that differs with no edit to its template comes from the build's flags."""
