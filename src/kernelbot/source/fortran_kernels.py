@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from kernelbot.model import names
-from kernelbot.source import fortran
+from kernelbot.model.constructs import Construct
+from kernelbot.source import constructs, fortran
 from kernelbot.source.files import Files, nearest
 from kernelbot.source.fortran_names import (
     OPERATOR,
@@ -229,12 +230,21 @@ class _Passage:
         for name, meanings in self._choices:
             content.link(list(map(node, meanings)), certain=name not in doubtful)
         self._link_bindings(content, node)
+        content.constructs += filter(None, map(self._array_statement, self._code))
         self._macros(turn).add_to(content)
         if self._unit.template:
             self._explain(content, turn)
         else:
             content.uses += turn or ()
         return content
+
+    def _array_statement(self, index: int) -> Construct | None:
+        def variable(name: str) -> constructs.Variable:
+            meanings = self._names.meanings(self._unit, self._unit.outline.scope_at[index], name)
+            arrays = [meaning for meaning in meanings if meaning.bounds]
+            return "allocatable" if any(one.has("allocatable") for one in arrays) else "array" if arrays else "scalar"
+
+        return constructs.array_statement(self._unit.statements[index].written, *self._unit.origins[index], variable)
 
     def _follow(self) -> None:
         while self._waiting:
