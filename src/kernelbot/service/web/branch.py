@@ -10,7 +10,9 @@ from sqlalchemy.orm import Session
 from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import MeasuredCommit
 from kernelbot.service.store.tables import Outcome, Point, Run
+from kernelbot.service.web import timings
 from kernelbot.service.web.runs import Summary, shown_runs, summaries
+from kernelbot.service.web.timings import TimedRun
 
 # The subjects that GitHub gives to a merge and to a squash.
 _MERGED = re.compile(r"^Merge pull request #([0-9]{1,15}) |\(#([0-9]{1,15})\)$")
@@ -69,6 +71,7 @@ class Branch:
         lacking = shown_runs(repository_id).where(Run.id.in_(latest), Run.state != "done", Run.commit.not_in(kept))
         attempts = summaries(session, session.scalars(lacking).all())
         self.commits = sorted([*self.measured, *map(_unmeasured, reversed(attempts))], key=_position)
+        self._timed = timings.by_commit(session, repository_id, key)
         self._places = {commit.sha: place for place, commit in enumerate(self.commits)}
 
     def __getitem__(self, sha: str) -> BranchCommit:
@@ -96,6 +99,10 @@ class Branch:
 
     def unmeasured_tip(self) -> Sequence[BranchCommit]:
         return self.between(self.measured[-1], self.commits[-1]) if self.measured else self.commits
+
+    def timed_run(self, commit: BranchCommit) -> TimedRun | None:
+        """That of this very commit in a merge queue, or else that of the head that was merged."""
+        return self._timed.get(commit.sha) or self._timed.get(commit.pull_head or "")
 
     def uncompared(self) -> int:
         return sum(commit.outcome is None for commit in self.measured[1:])
