@@ -78,6 +78,6 @@ def test_examples_of_settings_are_valid(page):
 
 
 def test_every_finding_has_its_anchor_and_one_shape():
-    shape = r"^### `(.+)`\n- Meaning: .+\n- Evidence: .+\n- Fix: .+$"
+    shape = r"^### `(.+)`\n.+\n\*\*Fix:\*\* .+$"
 
     assert sorted(re.findall(shape, PAGES["findings"].read_text(), re.MULTILINE)) == sorted(KINDS)
