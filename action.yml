@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` in one job; or `start`, `build` and `publish` in a job each; or `accept` on a comment or label"
+    description: "`all` in one job; or `start`, `build` and `publish` in a job each; or `accept` on a comment or label; or `flags` before the project's own build step"
     default: all
   token:
     description: Fetches the commits and writes the check and the comment. The build never gets it
@@ -47,6 +47,10 @@ inputs:
     description: A binary, folder or saved scan of the base. With `head`, nothing is built
   head:
     description: A binary, folder or saved scan of head
+  base-source:
+    description: The folder that `base` was built from. By default the git checkout that it lies in
+  head-source:
+    description: The folder that `head` was built from. By default the git checkout that it lies in
   base-runs:
     description: A folder of the base's traces, with one subfolder for each run. With `head-runs`, it times `base` and `head`
   head-runs:

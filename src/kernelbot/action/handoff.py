@@ -38,6 +38,11 @@ class Handoff:
         """The baseline that a push stored."""
         return self.folder / "scan.json"
 
+    @property
+    def flags(self) -> Path:
+        """It holds the stabilizing option that is to be exported, or nothing."""
+        return self.folder / "flags"
+
     def save(self, brief: Brief) -> None:
         (self.folder / "brief.json").write_bytes(msgspec.json.encode(brief))
 

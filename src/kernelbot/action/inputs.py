@@ -43,6 +43,8 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     run: str | None = None
     base: str | None = None
     head: str | None = None
+    base_source: str | None = None
+    head_source: str | None = None
     base_runs: str | None = None
     head_runs: str | None = None
     container: ContainerChoice = "docker"
@@ -60,6 +62,11 @@ class Inputs(Struct, frozen=True, rename="kebab"):
     @property
     def builds(self) -> bool:
         return self.mode in ("all", "build")
+
+    @property
+    def uses_own_builds(self) -> bool:
+        """The workflow builds the project in steps of its own."""
+        return self.mode == "flags" or bool(self.head)
 
     @property
     def writes_status(self) -> bool:
@@ -99,6 +106,10 @@ def parse(given: Mapping[str, object], workspace: Path) -> Inputs:
     if (inputs.base_runs or inputs.head_runs) and not (inputs.base_runs and inputs.head_runs and inputs.base):
         raise BadSettings(
             "The inputs `base-runs` and `head-runs` go together, and with `base` and `head`. Give all four."
+        )
+    if (inputs.base_source or inputs.head_source) and not inputs.base:
+        raise BadSettings(
+            "The inputs `base-source` and `head-source` name the sources of `base` and `head`. Give those."
         )
     if inputs.run and inputs.base:
         raise BadSettings(

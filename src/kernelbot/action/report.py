@@ -8,6 +8,7 @@ from msgspec import structs
 
 from kernelbot.action.handoff import Handoff, set_outputs
 from kernelbot.action.inputs import FailJob, Inputs
+from kernelbot.builds import stabilize
 from kernelbot.compare.judge import judge
 from kernelbot.git.folders import remove
 from kernelbot.github import accept_step, job, news, step
@@ -26,6 +27,9 @@ _UPLOAD_ACTION = ".kernelbot-upload"  # As action.yml names it.
 def report(handoff: Handoff, environ: Mapping[str, str]) -> int:
     """Returns the step's exit code."""
     inputs, event = handoff.brief().inputs, read_event(environ)
+    if inputs.mode == "flags":
+        _export_flags(handoff, environ)
+        return 0
     if inputs.mode == "accept":
         if inputs.publisher == "action":
             accept_step.accept(environ, inputs.key, inputs.comment, inputs.writes_status)
@@ -44,6 +48,14 @@ def report(handoff: Handoff, environ: Mapping[str, str]) -> int:
         _have_uploaded(handoff.result, inputs, event, environ, "required")
         return _summarize(handoff, inputs, event, environ)
     return _publish_here(handoff, inputs, event, environ)
+
+
+def _export_flags(handoff: Handoff, environ: Mapping[str, str]) -> None:
+    """The step that tried the compiler ran `setup`, so it could not reach GITHUB_ENV."""
+    if handoff.flags.exists():
+        variables = stabilize.variables(handoff.flags.read_text(encoding="utf-8") or None, environ)
+        with Path(environ["GITHUB_ENV"]).open("a", encoding="utf-8") as file:
+            file.writelines(f"{name}={' '.join(value.split())}\n" for name, value in variables.items())
 
 
 def _carrying(problem: str) -> Result:

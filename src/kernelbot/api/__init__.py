@@ -44,11 +44,14 @@ def diff(
     head: _Path,
     *,
     config: _Path | None = None,
+    base_source: _Path | None = None,
+    head_source: _Path | None = None,
     base_runs: _Path | None = None,
     head_runs: _Path | None = None,
 ) -> ResultDict:
     """Compare two builds, under the policy in `config` or else in the repository around the current folder.
 
+    `base_source` and `head_source` are the folders that they were built from, by default the git checkouts around them.
     `base_runs` and `head_runs` are folders of traces, with one subfolder for each run.
     """
     if bool(base_runs) != bool(head_runs):
@@ -57,7 +60,8 @@ def diff(
     file = Path(config) if config else gate.settings_file_above(Path.cwd())
     settings = gate.settings_in(file)
     judged_by = gate.on_disk(settings, gate.profile_named_by(file, settings))
-    result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file, runs=runs)
+    sources = _as_text(base_source), _as_text(head_source)
+    result = diffing.of_paths(os.fspath(base), os.fspath(head), judged_by, file, runs=runs, sources=sources)
     if problems := diffing.problems(result):
         raise BadInput(" ".join(problems))
     return cast(ResultDict, _plain(result))

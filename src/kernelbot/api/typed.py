@@ -84,6 +84,7 @@ class ResultDict(TypedDict):
     stabilize: dict[str, Any]
     shipped: dict[str, Any] | None
     timing: dict[str, Any] | None
+    sources: dict[str, Any] | None
     skipped: bool
     settings_edited: bool
     reproduce: str | None

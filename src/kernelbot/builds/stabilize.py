@@ -3,7 +3,7 @@
 import re
 import shlex
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from kernelbot.model.result import FlagState, Paste
@@ -56,6 +56,17 @@ def exports(option: str | None) -> str:
         return f"export {FLAGS_VARIABLE}="
     flags = link_flags(option)
     return f"{override_exports(prepending(flags))}\nexport {FLAGS_VARIABLE}={shlex.quote(' '.join(flags))}"
+
+
+def variables(option: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+    """What `exports` would set in that environment."""
+    if option is None:
+        return {FLAGS_VARIABLE: ""}
+    flags = link_flags(option)
+    overrides = {name: f"#{environ.get(name, '').removeprefix('#')} " for name in _VARIABLES}
+    return {name: own + " ".join(prepending(flags)) for name, own in overrides.items()} | {
+        FLAGS_VARIABLE: " ".join(flags)
+    }
 
 
 def is_refusal(line: str, option: str) -> bool:

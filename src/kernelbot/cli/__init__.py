@@ -14,7 +14,7 @@ from kernelbot.model.result import EXIT_CODES, INTERRUPTED
 
 COMMANDS = (
     *("scan", "diff", "compare", "explain", "bisect", "render", "publish"),
-    *("init", "doctor", "cache", "profile"),
+    *("init", "doctor", "cache", "profile", "flags"),
     *("serve", "worker", "poll"),
 )
 _INTERNAL = ("action", "sandbox")

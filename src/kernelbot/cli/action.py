@@ -45,9 +45,14 @@ def build(folder: Path) -> None:
     # A build can read the environment that its ancestors started with, so unsetting a variable would not do.
     if os.environ.keys() - clean.keys():
         os.execve(sys.executable, sys.orig_argv, clean)
-    from kernelbot.action.build import build
+    if handoff.brief().inputs.uses_own_builds:
+        from kernelbot.action.own_builds import step
 
-    build(handoff, os.environ)
+        step(handoff, os.environ)
+    else:
+        from kernelbot.action.build import build
+
+        build(handoff, os.environ)
 
 
 @action.command()

@@ -26,6 +26,13 @@ def runs_options(command: _Command) -> _Command:
     return command
 
 
+def source_options(command: _Command) -> _Command:
+    for side, whose in (("head", "head"), ("base", "the base")):
+        text = f"The sources that {whose} was built from. By default the git checkout that it lies in."
+        command = click.option(f"--{side}-source", type=click.Path(readable=False), metavar="DIR", help=text)(command)
+    return command
+
+
 def run_folders(base: Path | None, head: Path | None) -> pipeline.RunFolders | None:
     if bool(base) != bool(head):
         raise click.UsageError("Pass both --base-runs and --head-runs, or neither.")
@@ -37,6 +44,7 @@ def run_folders(base: Path | None, head: Path | None) -> pipeline.RunFolders | N
 @click.argument("head", type=click.Path(readable=False))
 @click.option("--config", type=_PATH, metavar="FILE", help=f"The policy. By default the repository's {SETTINGS_FILE}.")
 @click.option("--profile", type=_PATH, metavar="PATH", help="A file or folder from rocprofv3, to rank by GPU time.")
+@source_options
 @runs_options
 @output_options
 def diff(
@@ -44,6 +52,8 @@ def diff(
     head: str,
     config: Path | None,
     profile: Path | None,
+    base_source: str | None,
+    head_source: str | None,
     base_runs: Path | None,
     head_runs: Path | None,
     format: str | None,
@@ -51,7 +61,8 @@ def diff(
 ) -> None:
     """Compare the kernels of two builds.
 
-    BASE and HEAD are each a binary, a folder or a saved scan. Exits 0 for pass or warn, 1 for fail, 2 for an error.
+    BASE and HEAD are each a binary, a folder or a saved scan. Where they lie in two git checkouts, the report names
+    the files, edits and arrays behind a change. Exits 0 for pass or warn, 1 for fail, 2 for an error.
     """
     runs = run_folders(base_runs, head_runs)
     config = config or gate.settings_file_above(Path.cwd())
@@ -67,7 +78,8 @@ def diff(
     refuse_to_overwrite(output, [profile, *_traces_at(output, [profile])])
     discard(output)
 
-    result = pipeline.of_paths(base, head, gate.on_disk(settings, profile), config, progress, runs)
+    sources = base_source, head_source
+    result = pipeline.of_paths(base, head, gate.on_disk(settings, profile), config, progress, runs, sources)
     problems = pipeline.problems(result)
     if output or not problems or chosen_format(format, output) == "json":
         write_result(result, format, output)

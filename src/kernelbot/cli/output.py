@@ -13,6 +13,7 @@ import click
 from kernelbot.model.errors import KernelbotError
 from kernelbot.model.result import Result
 from kernelbot.report.formats import FORMATS, rendered, rendered_scan
+from kernelbot.report.links import NO_LINKS, Links
 
 if TYPE_CHECKING:
     from kernelbot.report.inventory import Inventory
@@ -81,9 +82,9 @@ def discard(output: Path | None) -> None:
             output.unlink()
 
 
-def write_result(result: Result, format: str | None, output: Path | None) -> None:
+def write_result(result: Result, format: str | None, output: Path | None, links: Links = NO_LINKS) -> None:
     format = chosen_format(format, output)
-    write_as(format, rendered(result, format, width()), output)
+    write_as(format, rendered(result, format, width(), links), output)
 
 
 def write_as(format: str, pieces: Iterable[bytes], output: Path | None) -> None:

@@ -4,14 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-Match = Literal["checksums", "objects", "inodes", "names"]
-"""The best evidence that ties a build to its sources. With `names`, nothing speaks against them, and no more."""
+Match = Literal["checksums", "objects", "inodes", "names", "scan"]
+"""The best evidence that ties a build to its sources. With `names`, nothing speaks against them, and no more.
+
+A `scan` that kernelbot saved after a build of its own carries what it found in the sources.
+"""
 
 _MATCHES: dict[Match, str] = {
     "names": "names only",
     "inodes": "inodes",
     "objects": "object files",
     "checksums": "checksums",
+    "scan": "the saved scans",
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from kernelbot.builds import copies, products
 from kernelbot.builds.recipe import Measurement
 from kernelbot.compare.matching.binaries import pair_by_path
 from kernelbot.git import changes
+from kernelbot.git.changes import FileChange
+from kernelbot.git.repository import Repository
 from kernelbot.model.edits import FileEdit
 from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
 from kernelbot.model.result import Comparison, FlagChange, Repair, Side, Stabilize
@@ -54,7 +56,7 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
     runtime = runtime_kernels.edited(plan.workspace.store, plan.change.files, new, head.snapshot)
     return replace(
         known,
-        flag_changes=files.flag_changes() or _recorded_flag_changes(base, head),
+        flag_changes=flag_changes(plan.workspace.store, plan.change.files, base, head),
         missing_binaries=missing,
         runtime_sources=runtime,
         read_elsewhere=copies.read_elsewhere(plan.workspace.store, plan.change.files, head),
@@ -72,6 +74,28 @@ def gate(plan: Plan, base: Measurement) -> Gate:
     dropped = [pattern for pattern in base.unmatched if pattern not in plan.effective.head.binaries]
     repairs = tuple(Repair("binaries", f"no binary matches `{pattern}`.") for pattern in dropped)
     return plan.gate._replace(repairs=plan.gate.repairs + repairs)
+
+
+def flag_changes(
+    store: Repository, changed: Sequence[FileChange], base: Measurement, head: Measurement
+) -> tuple[FlagChange, ...]:
+    return _written_flag_changes(_build_files(store, changed)) or _recorded_flag_changes(base, head)
+
+
+def _build_files(store: Repository, changed: Sequence[FileChange]) -> list[_File]:
+    edited = [change for change in changed if BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
+    return [_File(each.paths[-1], *map(_lines, each.contents(store))) for each in edited]
+
+
+def _written_flag_changes(files: list[_File]) -> tuple[FlagChange, ...]:
+    """A flag that only moves, within a file or to another, is no change."""
+    before = [(flag, file.path) for file in files for flag, _ in _flags(file.base)]
+    after = [(flag, file.path, line) for file in files for flag, line in _flags(file.head)]
+    surplus = Counter(flag for flag, *_ in after)
+    surplus.subtract(flag for flag, _ in before)
+    dropped = {flag: FlagChange(flag, True, path) for flag, path in before if surplus[flag] < 0}
+    added = {flag: FlagChange(flag, False, path, line) for flag, path, line in after if surplus[flag] > 0}
+    return (*dropped.values(), *added.values())[:_MOST_FLAGS]
 
 
 def _recorded_flag_changes(base: Measurement, head: Measurement) -> tuple[FlagChange, ...]:
@@ -92,18 +116,7 @@ def _flags_by_source(side: Measurement) -> dict[str, frozenset[str]]:
 class _BuildFiles:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        edited = [change for change in plan.change.files if BUILD_FILE.fullmatch(change.paths[-1])][:_MOST_FILES]
-        self._files = [_File(each.paths[-1], *map(_lines, each.contents(plan.workspace.store))) for each in edited]
-
-    def flag_changes(self) -> tuple[FlagChange, ...]:
-        """A flag that only moves, within a file or to another, is no change."""
-        before = [(flag, file.path) for file in self._files for flag, _ in _flags(file.base)]
-        after = [(flag, file.path, line) for file in self._files for flag, line in _flags(file.head)]
-        surplus = Counter(flag for flag, *_ in after)
-        surplus.subtract(flag for flag, _ in before)
-        dropped = {flag: FlagChange(flag, True, path) for flag, path in before if surplus[flag] < 0}
-        added = {flag: FlagChange(flag, False, path, line) for flag, path, line in after if surplus[flag] > 0}
-        return (*dropped.values(), *added.values())[:_MOST_FLAGS]
+        self._files = _build_files(plan.workspace.store, plan.change.files)
 
     def missing_binaries(self, base: Measurement, head: Measurement) -> tuple[str, ...]:
         """A build can exit 0 without making all that it should, as behind `| tee`."""

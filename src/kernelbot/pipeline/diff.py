@@ -9,12 +9,16 @@ from msgspec.structs import replace
 
 from kernelbot.binary import objects
 from kernelbot.binary.scan import scan
-from kernelbot.builds import stabilize
+from kernelbot.builds.elsewhere.binaries import Binaries
 from kernelbot.builds.recipe import Measurement
 from kernelbot.model.errors import BadInput
+from kernelbot.model.own_builds import Sources, SourceUse
 from kernelbot.model.result import Comparison, Failure, Result, Side, Stabilize
 from kernelbot.model.timing import Timing
+from kernelbot.pipeline import checkouts
+from kernelbot.pipeline.checkouts import Lead
 from kernelbot.pipeline.gate import Gate
+from kernelbot.pipeline.given import Build, Given, printable
 from kernelbot.pipeline.sides import Sides, compare_sides
 
 Meter = Callable[[str], AbstractContextManager[Callable[[int, int], None] | None]]
@@ -28,29 +32,91 @@ def _unmetered(activity: str) -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def diff(
-    base: Path, head: Path, gate: Gate, known: Comparison, meter: Meter = _unmetered, runs: RunFolders | None = None
-) -> Result:
-    """A build that cannot be read gives the verdict `error`."""
-    known = replace(known, timing=_timing(*runs)) if runs else known
-    option = gate.settings.stabilize_option
-    before, after = _read(base, option, meter("Reading the base")), _read(head, option, meter("Reading head"))
-    flags = before.flag, after.flag
-    known = replace(known, stabilize=Stabilize(option if "applied" in flags else None, *flags))
-    return compare_sides(Sides(known, before, after, objects.scanned_at(base), objects.scanned_at(head)), gate)
-
-
 def of_paths(
-    base: str, head: str, gate: Gate, config: Path | None, meter: Meter = _unmetered, runs: RunFolders | None = None
+    base: str,
+    head: str,
+    gate: Gate,
+    config: Path | None,
+    meter: Meter = _unmetered,
+    runs: RunFolders | None = None,
+    sources: tuple[str | None, str | None] = (None, None),
 ) -> Result:
     """For two builds that come with no commit. `config` is where the gate comes from."""
-    file = _printable(str(config)) if config else None
-    known = Comparison(base=Side(_printable(base)), head=Side(_printable(head)), settings_file=file, pairs=[])
-    return diff(Path(base), Path(head), gate, known, meter, runs)
+    known = Comparison(settings_file=printable(str(config)) if config else None, pairs=[])
+    return judged(*read(Given(base, sources[0]), Given(head, sources[1]), gate, meter), gate, known, runs)
+
+
+def read(base: Given, head: Given, gate: Gate, meter: Meter = _unmetered) -> tuple[Build, Build]:
+    """Each with its sources, where those are at hand and fit it."""
+    option = gate.settings.stabilize_option
+    before, after = _scanned(base, option, meter("Reading the base")), _scanned(head, option, meter("Reading head"))
+    if before.measurement.failure or after.measurement.failure:
+        return before, after
+    old, new = checkouts.leads(before, after)
+    before, after = _led(before, old), _led(after, new)
+    if not (new.root or (old.root and after.use.is_used)):
+        return before, after
+    from kernelbot.pipeline.sources import with_sources  # Without sources, `diff` starts sooner without the scanners.
+
+    return with_sources(before, after, (old, new))
+
+
+def judged(
+    base: Build, head: Build, gate: Gate, known: Comparison | None = None, runs: RunFolders | None = None
+) -> Result:
+    """A build that cannot be read gives the verdict `error`."""
+    known, before, after = known or Comparison(pairs=[]), base.measurement, head.measurement
+    flags = before.flag, after.flag
+    known = replace(
+        known,
+        base=_side(base, known.base),
+        head=_side(head, known.head),
+        stabilize=Stabilize(gate.settings.stabilize_option if "applied" in flags else None, *flags),
+        sources=None if before.failure or after.failure else Sources(base.use, head.use),
+        timing=_timing(*runs) if runs else None,
+    )
+    sides = Sides(known, before, after, base.code, head.code)
+    if base.folder and head.folder:
+        from kernelbot.pipeline.sources import what_changed
+
+        known, edits = what_changed(known, base, head)
+        sides = sides._replace(known=known, edits=edits)
+    elif head.folder and not base.use.is_used:
+        unplaced = [replace(kernel, file=None, line=None) for kernel in after.snapshot.kernels]
+        bare = replace(after.snapshot, kernels=unplaced, regions=(), graph=None)
+        sides = sides._replace(head=replace(after, snapshot=bare), placed=after.snapshot)
+    return compare_sides(sides, gate)
 
 
 def problems(result: Result) -> list[str]:
     return list(dict.fromkeys(side.failure.summary for side in (result.base, result.head) if side.failure))
+
+
+def _scanned(given: Given, option: str, meter: AbstractContextManager[Callable[[int, int], None] | None]) -> Build:
+    use = SourceUse(printable(given.build))
+    try:
+        with meter as show:
+            snapshot = scan([given.path], progress=show)
+    except BadInput as error:
+        return Build(given, Measurement(failure=Failure("unreadable", printable(str(error)))), None, use)
+    flag, project_flag = Binaries(given.path, snapshot).flag(option)
+    measurement = Measurement(snapshot=snapshot, flag=flag, project_flag=project_flag)
+    return Build(
+        given, measurement, objects.scanned_at(given.path), replace(use, match="scan") if snapshot.graph else use
+    )
+
+
+def _led(build: Build, lead: Lead) -> Build:
+    folder = printable(build.given.source or os.path.relpath(lead.root)) if lead.root else None
+    return build._replace(use=replace(build.use, folder=folder, is_named=lead.is_named, problem=lead.problem))
+
+
+def _side(build: Build, known: Side) -> Side:
+    """Links to the source lead to a commit only where the files are that commit's."""
+    commit = build.folder.commit if build.folder else None
+    if known.commit is None:
+        return Side(build.use.build, commit)
+    return Side(commit[:7], commit) if commit else known
 
 
 def _timing(base: Path, head: Path) -> Timing:
@@ -58,22 +124,5 @@ def _timing(base: Path, head: Path) -> Timing:
 
     (base_runs, base_failure), (head_runs, head_failure) = summarize_each(base), summarize_each(head)
     return Timing(
-        base_runs, head_runs, base_failure, head_failure, folders=(_printable(str(base)), _printable(str(head)))
+        base_runs, head_runs, base_failure, head_failure, folders=(printable(str(base)), printable(str(head)))
     )
-
-
-def _read(path: Path, option: str, meter: AbstractContextManager[Callable[[int, int], None] | None]) -> Measurement:
-    try:
-        with meter as show:
-            snapshot = scan([path], progress=show)
-    except BadInput as error:
-        return Measurement(failure=Failure("unreadable", _printable(str(error))))
-    # A project that passes the option by itself leaves no mark, so a missing mark proves nothing.
-    is_marked = any(binary.marks for binary in snapshot.binaries)
-    applied = is_marked and stabilize.proved_state(snapshot, option) == "applied"
-    return Measurement(snapshot=snapshot, flag="applied" if applied else "unknown")
-
-
-def _printable(text: str) -> str:
-    """A file's name can be any bytes, and JSON cannot."""
-    return os.fsencode(text).decode(errors="replace")

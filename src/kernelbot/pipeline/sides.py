@@ -16,7 +16,7 @@ from kernelbot.compare.judge import judge
 from kernelbot.compare.matching.match import match
 from kernelbot.model.edits import Edits
 from kernelbot.model.result import Comparison, Pair, Result, Side
-from kernelbot.model.snapshot import needs_the_flag
+from kernelbot.model.snapshot import Snapshot, needs_the_flag
 from kernelbot.pipeline.gate import Gate
 
 
@@ -29,6 +29,7 @@ class Sides(NamedTuple):
     edits: Edits | None = None  # None where there are no sources.
     compiler: Path | None = None  # With `environment`, it leads to the disassembler.
     environment: Mapping[str, str] = os.environ
+    placed: Snapshot | None = None  # Head with its sources, where the base has none. Pairing has no use for one side's.
 
 
 def compare_sides(sides: Sides, gate: Gate) -> Result:
@@ -62,9 +63,18 @@ def pair(sides: Sides, gate: Gate) -> list[Pair]:
     if sides.head.failure or (sides.base.failure and sides.edits is None):
         return []
     pairs = match(sides.base.snapshot, sides.head.snapshot, sides.edits)
+    pairs = _placed(pairs, sides.placed) if sides.placed else pairs
     if not gate.profile:
         return pairs
     return profile.with_workgroups(profile.with_shares(pairs, gate.profile), gate.profile.workgroups)
+
+
+def _placed(pairs: list[Pair], head: Snapshot) -> list[Pair]:
+    places = {(kernel.binary, kernel.symbol): {"file": kernel.file, "line": kernel.line} for kernel in head.kernels}
+    return [
+        replace(pair, head=replace(pair.head, **places[pair.head.binary, pair.head.symbol])) if pair.head else pair
+        for pair in pairs
+    ]
 
 
 def _described(side: Side, measurement: Measurement) -> Side:
