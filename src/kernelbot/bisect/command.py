@@ -13,6 +13,7 @@ from kernelbot.builds.recipe import Measurement
 from kernelbot.compare.judge import judge
 from kernelbot.git import repository
 from kernelbot.git.repository import Repository
+from kernelbot.model import selection
 from kernelbot.model.bisection import Bisection, Outcome, Step
 from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.model.result import Failure, Finding, Pair, Result
@@ -26,7 +27,6 @@ from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.plan import Plan, with_head
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sides import Sides, compare_sides
-from kernelbot.report import inventory
 from kernelbot.settings.schema import Policy
 
 _TOLD: dict[Outcome, str] = {"pass": "passes", "fail": "fails", "skip": "is skipped"}
@@ -208,7 +208,7 @@ def failures(result: Result, policy: Policy, name: str | None) -> list[Finding]:
     """Those of the kernels that match `name`. A project that only reports is judged as if it gated."""
     chosen = named(result, name) if name else None
     if chosen is not None and result.shipped and result.shipped.change:
-        of_theirs = set(inventory.named([pair.kernel for pair in result.shipped.change], name or ""))
+        of_theirs = set(selection.named([pair.kernel for pair in result.shipped.change], name or ""))
         change = tuple(pair for pair in result.shipped.change if pair.kernel in of_theirs)
         result = replace(result, shipped=replace(result.shipped, change=change))
     if result.report_only or result.shipped:
@@ -220,7 +220,7 @@ def failures(result: Result, policy: Policy, name: str | None) -> list[Finding]:
 def named(result: Result, name: str) -> set[int]:
     """The positions of the pairs that have the name on either side."""
     kernels = [kernel for pair in result.pairs for kernel in (pair.base, pair.head) if kernel]
-    matching: set[Kernel | None] = set(inventory.named(kernels, name))
+    matching: set[Kernel | None] = set(selection.named(kernels, name))
     return {at for at, pair in enumerate(result.pairs) if pair.base in matching or pair.head in matching}
 
 

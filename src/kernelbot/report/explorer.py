@@ -12,6 +12,7 @@ from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import METRICS, Metric
 from kernelbot.model.names import readable
 from kernelbot.model.result import Finding, Pair, count_kernels
+from kernelbot.model.selection import search_text
 from kernelbot.model.shortening import short_names
 from kernelbot.model.text import counted, plain, printable
 from kernelbot.model.timing import Time, duration
@@ -59,6 +60,7 @@ class _Texts(NamedTuple):
     name: str
     whole_name: str
     symbol: str
+    other_spellings: str
     earlier: str
     place: str
     file: str
@@ -239,8 +241,9 @@ def _finding(finding: Finding, pairs: list[Pair]) -> dict[str, object]:
 
 
 def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
-    whole = {symbol: readable(symbol) for symbol in dict.fromkeys(entry.pair.kernel.symbol for entry in entries)}
-    short = short_names(whole)
+    kernels = {entry.pair.kernel.symbol: entry.pair.kernel for entry in entries}
+    short = short_names(kernels.values())
+    names = {symbol: (short[symbol], readable(symbol), search_text(kernel)) for symbol, kernel in kernels.items()}
     figures = list(dict.fromkeys([*METRICS.values(), *(figure for entry in entries for figure in entry.figures)]))
     texts, charts, sections = _Pool[str](), _Pool[tuple[_Chart, ...]](), _Pool[tuple[FactSection, ...]]()
 
@@ -256,7 +259,7 @@ def _packed(entries: Sequence[_Entry]) -> dict[str, object]:
         row = _Row(
             entry.id,
             _status(pair),
-            list(map(text, _texts(entry, short[symbol], whole[symbol]))),
+            list(map(text, _texts(entry, *names[symbol]))),
             base if pair.base else None,
             head if pair.head else None,
             "".join(_tone(entry, figure) for figure in figures),
@@ -292,19 +295,20 @@ def _folds(entries: Sequence[_Entry]) -> tuple[list[dict[str, object]], dict[int
         if (size := count_kernels(entry.pair for entry in instances)) > 1:
             # Those of a scan, and those that were removed, have nothing to tell but their number.
             family = instances[0].family
-            sentence = family.summary.partition("`, ")[2] if family else f"{counted(size, 'instance')}."
+            sentence = family.sentence if family else f"{counted(size, 'instance')}."
             fold_of |= {entry.id: len(folds) for entry in instances}
             folds.append({"name": template.name, "size": family.size if family else size, "sentence": prose(sentence)})
     return folds, fold_of
 
 
-def _texts(entry: _Entry, name: str, whole_name: str) -> _Texts:
+def _texts(entry: _Entry, name: str, whole_name: str, other_spellings: str) -> _Texts:
     kernel = entry.pair.kernel
     start, flag, end = entry.explain.partition(" --target ")
     return _Texts(
         name=name,
         whole_name=whole_name,
         symbol=kernel.symbol,
+        other_spellings=other_spellings,
         earlier=entry.earlier,
         place=place(kernel),
         file=kernel.file or "",

@@ -69,6 +69,12 @@ def embedded(result: Result, links: Links) -> Embedded:
     return _result(result, links, bare=True)
 
 
+def time_table(result: Result) -> Markup:
+    """What its run measured, for a page that holds the style of an `embedded` report."""
+    measured = _environment().from_string('{% from "times.html" import measured %}{{ measured(timing, kernels) }}')
+    return Markup(measured.render(timing=result.timing, kernels=times.timed_kernels(result)))
+
+
 def html_scan(report: Inventory) -> str:
     return page(
         "scan.html", title=report.heading, styles=_STYLES, scripts=_SCRIPTS, report=report, data=of_scan(report)

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from kernelbot.model import harm
 from kernelbot.model.metrics import METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric, counters
-from kernelbot.model.names import readable
 from kernelbot.model.occupancy import savings
 from kernelbot.model.processors import family_of
 from kernelbot.model.snapshot import LONGEST_STUB, Image, Kernel, Snapshot
@@ -107,14 +106,6 @@ def on_targets(kernels: list[Kernel], typed: Sequence[str]) -> list[Kernel]:
     targets = {kernel.target for kernel in kernels}
     wanted = {target for target in targets if any(fnmatch.fnmatchcase(f"{target}:", p) for p in patterns)}
     return [kernel for kernel in kernels if kernel.target in wanted]
-
-
-def named(kernels: list[Kernel], text: str) -> list[Kernel]:
-    # Only `*` is special, since C++ names are full of brackets.
-    pattern = re.compile(fnmatch.translate("*" + re.sub(r"[\[?]", r"[\g<0>]", text.strip()) + "*"), re.IGNORECASE)
-    symbols = {kernel.symbol for kernel in kernels}
-    wanted = {symbol for symbol in symbols if pattern.match(symbol) or pattern.match(readable(symbol))}
-    return [kernel for kernel in kernels if kernel.symbol in wanted]
 
 
 def part_of(snapshot: Snapshot, kernels: list[Kernel]) -> Snapshot:

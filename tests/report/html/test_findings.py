@@ -53,6 +53,46 @@ def test_count_warning_leads_to_the_kernels_that_came(page, show):
     assert names(page) == ["m_probe::reset"]
 
 
+def test_each_count_warning_lists_its_own_kernels_and_none_of_a_new_target(page, visit):
+    stays = [moved(kernel(name, binary=binary)) for name, binary in (("flux", "solver"), ("halo", "tool"))]
+    grown = [Pair("added", None, kernel(name, binary="solver")) for name in ("more", "most")]
+    swapped = [Pair("added", None, kernel("new", binary="tool")), Pair("removed", kernel("old", binary="tool"), None)]
+    new_target = [Pair("added", None, kernel(f"port{n}", binary="tool", target="gfx942")) for n in range(3)]
+    visit(html(judged([*stays, *grown, *swapped, *new_target])))
+
+    for code, link, listed in [
+        ("kernel-count-changed", "Show the added kernels (2)", ["more", "most"]),
+        ("kernel-set-changed", "Show the added and removed kernels (2)", ["new", "old"]),
+        ("target-set-changed", "Show all 3 in the table", ["port0", "port1", "port2"]),
+    ]:
+        card(page, code).get_by_role("link", name=link).press("Enter")
+        assert sorted(names(page)) == listed
+
+
+def test_link_counts_kernels_as_its_finding_does_and_not_their_targets(page, visit):
+    pairs = [moved(kernel(name, target=target), scratch=96) for name in "ab" for target in ("gfx90a", "gfx942")]
+    visit(html(judged(pairs)))
+
+    card(page, "regression").get_by_role("link", name="Show all 2 in the table").press("Enter")
+
+    assert sorted(names(page)) == ["a", "a", "b", "b"]
+
+
+def test_count_warning_of_an_earlier_release_does_not_claim_the_kernels_that_it_links_to(page, visit):
+    result = of_case("image-wide")
+    visit(html(replace(result, findings=tuple(replace(each, counted=()) for each in result.findings))))
+
+    card(page, "kernel-count-changed").get_by_role("link", name="Show all that this report has as added").press("Enter")
+
+    assert names(page) == ["m_probe::reset"]
+
+
+def test_heading_of_a_warning_says_why(page, visit):
+    visit(html(judged([moved(kernel("flux")), Pair("added", None, kernel("halo"))])))
+
+    expect(page.get_by_role("heading", level=1)).to_have_text(re.compile("warn .*count", re.IGNORECASE))
+
+
 def test_failure_stands_above_a_crowd_of_warnings(page, visit):
     result = judged([moved(kernel(), scratch=400)])
     warnings = [Finding("flat-access", "warn", f"Warning {number}.") for number in range(8)]

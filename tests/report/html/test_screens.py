@@ -5,7 +5,9 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tests.support.explorer import PHONE, WIDE, header, instances, mixed, names, open_kernel, page_of, search
+from tests.support.layout import is_uncovered, label_of, out_of_view
 from tests.support.results import crowd, judged, kernel, moved
+from tests.support.timing import timed
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -24,10 +26,6 @@ FAINT_TEXT = """() => {
     return Math.max(ratio, 1 / ratio) < 4.5;
   }).map((node) => node.textContent);
 }"""  # noqa: E501
-IS_UNCOVERED = """node => {
-  const box = node.getClientRects()[0];
-  return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
-}"""
 
 
 def awkward():
@@ -37,8 +35,13 @@ def awkward():
     return replace(judged(pairs), reproduce="kernelbot compare --base main --build " + "w" * 300)
 
 
-def overflow(locator):
-    return locator.evaluate("node => node.scrollWidth - node.clientWidth")
+def every_column():
+    """Each figure moves by many digits, in a timed kernel whose binary and target have long names."""
+    base = kernel("flux", binary="build/library/src/libsolver_kernels.so.3.1", target="gfx942:sramecc+:xnack-")
+    base = replace(base, vgpr=128, agpr=100, sgpr=100, lds=16384, scratch=10240, vgpr_spills=100, sgpr_spills=100)
+    figures = {"vgpr": 512, "agpr": 256, "sgpr": 106, "lds": 65536, "scratch": 20480, "dynamic_stack": True}
+    pair = moved(base, {"edited": True}, vgpr_spills=1000, sgpr_spills=1000, **figures)
+    return timed([pair, *crowd(60)], {base.symbol: 12}, {base.symbol: 41}, target="gfx942")
 
 
 def tab_to(page, locator):
@@ -47,7 +50,7 @@ def tab_to(page, locator):
         page.keyboard.press("Tab")
         focused = page.locator(":focus")
         expect(focused).to_have_css("outline-style", "solid")
-        assert focused.evaluate(IS_UNCOVERED), focused.text_content()
+        assert is_uncovered(focused), focused.text_content()
         if locator.evaluate("node => node === document.activeElement"):
             return
     pytest.fail(f"Tab does not reach {locator}")
@@ -60,30 +63,34 @@ def test_page_and_kernel_are_legible_with_no_sideways_scroll(page, visit, kind, 
     page.emulate_media(color_scheme=scheme)
     visit(page_of(kind, awkward()))
     expect(page.locator("body")).to_have_css("background-color", paper)
-    assert overflow(page.locator("html")) == 0
+    assert out_of_view(page) == []
 
     for name in ("xxx", "double"):
         search(page, name)
-        view = open_kernel(page, name)
-        assert overflow(view) == overflow(page.locator("html")) == 0
+        expect(open_kernel(page, name)).to_be_visible()
+        assert out_of_view(page) == []
         assert page.evaluate(FAINT_TEXT) == []
         page.keyboard.press("Escape")
 
 
-def test_phone_shows_a_rows_figures_without_scrolling_the_table(page, visit, kind):
+def test_no_column_is_cut_off_at_any_width(page, visit, kind):
+    visit(page_of(kind, every_column()))
+    assert page.locator("#kernels th").count() >= 14
+
+    for width in (1280, 1000, 700, 390, 320, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert out_of_view(page) == [], width
+
+    expect(page.locator("#kernels")).to_have_css("display", "table")
+
+
+def test_each_figure_on_a_phone_bears_its_title(page, visit):
     page.set_viewport_size(PHONE)
-    visit(page_of(kind, awkward()))
+    visit(page_of("result", every_column()))
 
-    assert overflow(page.locator("#listing .scroll")) == 0
-
-
-def test_table_that_is_wider_than_a_small_window_scrolls_by_itself(page, visit, kind):
-    visit(page_of(kind, awkward()))
-
-    page.set_viewport_size({"width": 700, "height": 800})
-
-    expect(page.locator("#listing .scroll")).to_have_css("overflow-x", "auto")
-    assert overflow(page.locator("#listing .scroll")) > overflow(page.locator("html")) == 0
+    assert label_of(page.locator("#kernels td", has_text="10240 → 20480")) == "Scratch (B)"
+    assert label_of(page.locator(".times td", has_text="12.0 → 41").first) == "Time"
 
 
 def test_count_is_in_view_wherever_the_page_is_scrolled_to(page, show, kind):
@@ -92,15 +99,16 @@ def test_count_is_in_view_wherever_the_page_is_scrolled_to(page, show, kind):
 
     for top in [*range(0, 2000, 50), 100_000]:
         page.evaluate("top => scrollTo(0, top)", top)
-        assert count.evaluate(IS_UNCOVERED), top
+        assert is_uncovered(count), top
 
 
-def test_headers_stay_in_view_on_a_wide_screen(page, visit, kind):
-    visit(page_of(kind, judged(crowd(120))))
+@pytest.mark.parametrize("result", [judged(crowd(120)), every_column()], ids=["few-columns", "every-column"])
+def test_headers_stay_in_view_on_a_wide_screen(page, visit, kind, result):
+    visit(page_of(kind, result))
 
     page.locator("#kernels a.name").last.focus()
 
-    expect(header(page, "Scratch")).to_be_in_viewport()
+    assert is_uncovered(header(page, "Scratch"))
 
 
 def test_search_box_stays_put_while_the_rows_go(page, show, kind):

@@ -4,11 +4,12 @@ import pytest
 from playwright.sync_api import expect
 
 from kernelbot.model.result import Failure, KernelCount, Pair, Result, Side
+from kernelbot.model.shortening import short_names
 from kernelbot.report.html import html
 from kernelbot.report.links import Links
-from tests.support import case, kernelbot
+from tests.support import case, kernelbot, printed
 from tests.support.explorer import header, mixed, names, open_kernel, page_of, scan_page, search, sort_by, values
-from tests.support.results import HEAD_COMMIT, crowd, judged, kernel
+from tests.support.results import HEAD_COMMIT, crowd, judged, kernel, moved
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -115,3 +116,16 @@ def test_failed_build_shows_its_log(page, show):
 
     expect(page.get_by_role("heading")).to_contain_text("head did not build")
     expect(page.locator("pre")).to_have_text("undefined: f")
+
+
+def test_filter_takes_every_name_that_is_printed(page, visit, kind):
+    every = printed.kernels()
+    visit(page_of(kind, judged([moved(one, scratch=96) for one in every])))
+    shown = short_names(every)
+
+    for one, text in printed.printed_names(every):
+        search(page, text)
+        assert page.locator("#kernels a.name").all_text_contents() == [shown[one.symbol]], text
+
+    search(page, "SSM_scan_f32<128,16,2>")
+    assert names(page) == ["ssm_scan_f32<128, 16, 2>"]

@@ -4,17 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from flask import abort, request
+from markupsafe import Markup
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug import Response
 
-from kernelbot.model.text import code, plain
-from kernelbot.report.html import embedded
+from kernelbot.report.html import embedded, time_table
 from kernelbot.report.links import Links
 from kernelbot.service.history import outcomes, timeline
-from kernelbot.service.store.tables import KnownRepository, Point
-from kernelbot.service.web import acceptances, addresses, image_counts, kernels, query, regressions, runs
+from kernelbot.service.store.tables import KnownRepository, Point, Report
+from kernelbot.service.web import acceptances, addresses, comparison, image_counts, kernels, query, regressions, runs
 from kernelbot.service.web.branch import Branch, BranchCommit
+from kernelbot.service.web.comparison import NoSnapshot
 from kernelbot.service.web.kernels import Latest
 from kernelbot.service.web.site import Website, stored_number
 
@@ -83,13 +84,14 @@ class HistoryRoutes:
         with self._site.read() as session:
             keys = timeline.keys(session, repository.id)
             branch = Branch(session, repository.id, _chosen_key(keys, _key_with(session, repository, sha)))
-            found = branch.starting_with(sha)
-            if len(found) != 1:
-                return self._not_stored(repository, branch, _fault(branch, sha))
-            [commit] = found
+            try:
+                commit = comparison.stored(branch, sha)
+            except NoSnapshot as fault:
+                return self._not_stored(repository, branch, str(fault))
             base = branch.before(commit)
             accepted = acceptances.standing(session, repository.id, [commit.pull or 0]).get(commit.pull or 0)
             report = self._report(session, repository, base, commit) if base and commit.entry else {"report": None}
+            report["time_table"] = report["report"] and _time_table(session, branch, commit)
         return self._render("commit.html", repository, branch, keys=keys, commit=commit, accepted=accepted, **report)
 
     def compare(self, owner: str, name: str) -> Response:
@@ -101,10 +103,18 @@ class HistoryRoutes:
             if not branch.line:
                 return self._not_stored(repository, branch, "No commit has been measured yet.")
             typed = query.text("base") or branch.line[0].commit, query.text("head") or branch.line[-1].commit
-            if fault := _fault(branch, typed[0]) or _fault(branch, typed[1]):
-                return self._not_stored(repository, branch, fault)
-            [base], [head] = map(branch.starting_with, typed)
-            report = self._report(session, repository, base, head)
+            try:
+                base, head = (comparison.named(session, repository, branch, each) for each in typed)
+            except NoSnapshot as fault:
+                return self._not_stored(repository, branch, str(fault))
+            if base.run or head.run:
+                result, policy_of = comparison.with_a_pull_request(session, branch, base, head)
+                links = Links(
+                    self._site.home(repository), how_to_accept="Only a pull request's own run can be accepted."
+                )
+                report = {"report": embedded(result, links), "policy_of": policy_of}
+            else:
+                report = self._report(session, repository, base.commit, head.commit)
         return self._render("range.html", repository, branch, keys=keys, base=base, head=head, lately=_LATELY, **report)
 
     def _report(
@@ -120,7 +130,7 @@ class HistoryRoutes:
         )
         return {"report": embedded(judged.result, links), "policy_of": judged.policy_of}
 
-    def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str | None) -> Response:
+    def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str) -> Response:
         typed = {side: query.text(side) for side in ("base", "head")}
         return self._render("unknown_commit.html", repository, branch, fault=fault, typed=typed, status=404)
 
@@ -139,11 +149,7 @@ def _key_with(session: Session, repository: KnownRepository, sha: str) -> str | 
     return min(session.scalars(holding), default=None) if sha.isalnum() else None
 
 
-def _fault(branch: Branch, typed: str) -> str | None:
-    """Why the text does not name one commit that has a snapshot."""
-    found, shown = branch.starting_with(typed), code(plain(typed, 64))
-    if not found:
-        return f"No stored commit begins with {shown}. Give at least four characters of a commit that was built."
-    if len(found) > 1:
-        return f"{len(found):,} stored commits begin with {shown}. Give more of its characters."
-    return None if found[0].entry else f"{shown} was not measured, so it has no snapshot to compare."
+def _time_table(session: Session, branch: Branch, commit: BranchCommit) -> Markup | None:
+    timed = branch.timed_run(commit)
+    result = timed and runs.result(session.get_one(Report, (timed.run, branch.key)))
+    return time_table(result) if result else None

@@ -1,46 +1,40 @@
 """What the pages say of a repository's kernels."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+import msgspec
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR, Metric
-from kernelbot.model.names import readable, split
+from kernelbot.model.names import readable
 from kernelbot.model.processors import family_of
-from kernelbot.model.shortening import short_names
-from kernelbot.model.snapshot import Kernel
+from kernelbot.model.shortening import short_name, short_names
+from kernelbot.model.snapshot import Enumerators, Kernel
 from kernelbot.model.text import plain
 from kernelbot.report.inventory import weight
-from kernelbot.report.table import MISSING, Cell, Column, column, figure_columns, figures, place
+from kernelbot.report.table import MISSING, Cell, Column, column, figure_columns, figures
 from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import Removal
+from kernelbot.service.store.tables import Point, TrackStep
 from kernelbot.service.web import query
 from kernelbot.service.web.branch import Branch, BranchCommit
 from kernelbot.service.web.charts import Chart, chart, tone
+from kernelbot.service.web.search import Search
 
 _ROWS = 15
 
 _CHARTED = (OCCUPANCY, VGPR, SCRATCH)
 
 
-class Names(NamedTuple):
-    short: Mapping[str, str]  # By symbol.
-    spellings: Mapping[str, tuple[str, ...]]  # By symbol, in lower case: all that a person may have copied.
-
-    def finds(self, search: str, kernel: Kernel) -> bool:
-        """By name, symbol or file. `*` stands for anything, and so does the `…` of a name that was shortened."""
-        pieces = search.lower().replace("…", "*").split("*")
-        shown = f"{self.short[kernel.symbol]} {place(kernel)}"
-        source = f"{kernel.file}:{kernel.line or ''}" if kernel.file else ""
-        return any(_holds(text, pieces) for text in (shown.lower(), source.lower(), *self.spellings[kernel.symbol]))
-
-
 class Latest(NamedTuple):
     kernels: dict[int, Kernel]  # By track.
     removed: list[Removal]  # The latest first.
-    names: Names
+    names: Mapping[str, str]  # By symbol.
+    past: Callable[[], Iterable[tuple[int, Kernel]]]  # Reads what the kernels that changed were, each with its track.
 
     @classmethod
     def of(cls, session: Session, repository_id: int, branch: Branch) -> "Latest":
@@ -49,11 +43,18 @@ class Latest(NamedTuple):
         # A commit may have been recorded since the branch was read.
         known = {entry.commit for entry in branch.line}
         removed = [each for each in removed if each.commit in known]
-        return cls(kernels, removed, names_of([*kernels.values(), *(each.kernel for each in removed)]))
+        names = names_of([*kernels.values(), *(each.kernel for each in removed)])
+        return cls(kernels, removed, names, partial(_past, session, repository_id, branch.key))
 
     def name(self, kernel: Kernel) -> str:
         """Also for a kernel of the past, whose symbol may be no other's."""
-        return self.names.short.get(kernel.symbol) or plain(short_names([kernel.symbol])[kernel.symbol])
+        return self.names.get(kernel.symbol) or plain(short_name(kernel))
+
+    def found_by(self, text: str) -> set[int]:
+        """The tracks of the kernels that are called so, or else of those that once were."""
+        search = Search(text)
+        now = [*self.kernels.items(), *((each.track, each.kernel) for each in self.removed)]
+        return search.among(now) or search.among(self.past())
 
 
 class Row(NamedTuple):
@@ -84,9 +85,18 @@ class Story(NamedTuple):
     rows: list[HistoryRow]  # The latest first.
 
 
-def names_of(kernels: Iterable[Kernel]) -> Names:
+@dataclass(frozen=True)
+class _Siblings:
+    """Equal wherever their names are, whatever their figures."""
+
+    spellings: frozenset[tuple[str, Enumerators]]
+    kernels: Iterable[Kernel] = field(compare=False)
+
+
+def names_of(kernels: Iterable[Kernel]) -> Mapping[str, str]:
     """What tells an instance apart depends on its siblings, so pass them all, and not only those in view."""
-    return _names(frozenset(kernel.symbol for kernel in kernels))
+    named = {(kernel.symbol, kernel.enumerators): kernel for kernel in kernels}
+    return _names(_Siblings(frozenset(named), named.values()))
 
 
 def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
@@ -97,7 +107,8 @@ def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
     gone = [Row(*each) for each in latest.removed]
     every = [row.kernel for row in (*present, *gone)]
     if search:
-        present, gone = ([row for row in rows if latest.names.finds(search, row.kernel)] for rows in (present, gone))
+        found = latest.found_by(search)
+        present, gone = ([row for row in rows if row.track in found] for rows in (present, gone))
     wanted, others = (gone, present) if removed else (present, gone)
     page = query.page(len(wanted), _ROWS)
     shown = [row.kernel for row in page.of(wanted)]
@@ -136,23 +147,16 @@ def story(branch: Branch, steps: Mapping[int, Kernel | None], now: Kernel | None
 
 
 @lru_cache(maxsize=4)  # The names of a library of templates take seconds, and few commits change them.
-def _names(symbols: frozenset[str]) -> Names:
-    short = {symbol: plain(name) for symbol, name in short_names(sorted(symbols)).items()}
-    return Names(short, {symbol: _spellings(symbol) for symbol in symbols})
+def _names(siblings: _Siblings) -> dict[str, str]:
+    return {symbol: plain(name) for symbol, name in short_names(siblings.kernels).items()}
 
 
-def _spellings(symbol: str) -> tuple[str, ...]:
-    whole = readable(symbol)
-    return "".join(split(whole)).lower(), whole.lower(), symbol.lower()
-
-
-def _holds(text: str, pieces: list[str]) -> bool:
-    at = 0
-    for piece in pieces:
-        if (found := text.find(piece, at)) < 0:
-            return False
-        at = found + len(piece)
-    return True
+def _past(session: Session, repository_id: int, key: str) -> Iterator[tuple[int, Kernel]]:
+    steps = select(TrackStep.track, TrackStep.kernel).join(Point).where(*timeline.on_line(repository_id, key))
+    changed = steps.with_only_columns(TrackStep.track).group_by(TrackStep.track).having(func.count() > 1)
+    for track, kernel in session.execute(steps.where(TrackStep.track.in_(changed))):
+        if kernel:
+            yield track, msgspec.json.decode(kernel, type=Kernel)
 
 
 def _event(before: Kernel | None, after: Kernel | None, arrival: str) -> str:
@@ -161,7 +165,7 @@ def _event(before: Kernel | None, after: Kernel | None, arrival: str) -> str:
     if before is None:
         return arrival
     if readable(before.symbol) != readable(after.symbol):
-        return f"Renamed from {short_names([before.symbol, after.symbol])[before.symbol]}"
+        return f"Renamed from {short_names([before, after])[before.symbol]}"
     return ""
 
 

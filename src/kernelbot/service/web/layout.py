@@ -11,9 +11,10 @@ from werkzeug import Response
 
 from kernelbot.model.names import readable
 from kernelbot.model.text import counted
+from kernelbot.report import times
 from kernelbot.report.html import Embedded, asset, digest
 from kernelbot.report.table import place, spans
-from kernelbot.service.web import addresses
+from kernelbot.service.web import addresses, timings
 
 HEADERS = {
     "Cache-Control": "private, no-store",
@@ -63,7 +64,7 @@ _templates = jinja2.Environment(
     finalize=_visible,
     lstrip_blocks=True,
 )
-_templates.globals |= {"url_for": url_for, "addresses": addresses}
+_templates.globals |= {"url_for": url_for, "addresses": addresses, "times": times, "timings": timings}
 _templates.filters |= {
     "when": _when,
     "day": lambda moment: _when(moment, "%Y-%m-%d"),

@@ -1,20 +1,32 @@
 // The controls that filter, and the rows that they leave.
 
-const SEARCHED = ["name", "place", "file", "binary", "target", "note", "whole_name", "symbol", "earlier"].map((field) =>
-  data.text_fields.indexOf(field),
-);
+const SEARCHED = ["name", "place", "file", "binary", "target", "note", "whole_name", "other_spellings", "symbol", "earlier"]
+  .map((field) => data.text_fields.indexOf(field));
 const lowercase = data.texts.map((text) => text.toLowerCase());
 
-// The space after a comma divides nothing, so that template arguments are looked for in their order.
+// A space after a comma or inside a tag divides nothing, so that `<1, 2>` and `[lambda 2]` are looked for as they are.
+// A term is the pieces between what a shortened name leaves out. It may have been copied from a sentence.
 function termsOf(query) {
-  const terms = (query ?? "").toLowerCase().split(/(?<!,)\s+/).map((term) => term.trim());
-  return [...new Set(terms)].filter(Boolean).sort((a, b) => b.length - a.length);
+  const spaced = (query ?? "").toLowerCase().replaceAll("`", "").replace(/\s*,\s*(?=\S)/g, ", ");
+  const terms = spaced.split(/(?<!,)\s+(?![^[]*\])/).map((term) => term.trim().replace(/^\(|[),]+$/g, ""));
+  const longestFirst = [...new Set(terms)].filter(Boolean).sort((a, b) => b.length - a.length);
+  return longestFirst.map((term) => term.split(/…|\.\.\.|\*/));
+}
+
+function holdsInOrder(text, pieces) {
+  let from = 0;
+  for (const piece of pieces) {
+    const at = text.indexOf(piece, from);
+    if (at < 0) return false;
+    from = at + piece.length;
+  }
+  return true;
 }
 
 // Rows share their texts, and each text is searched at most once.
-function holderOf(term) {
+function holderOf(pieces) {
   const holds = new Int8Array(lowercase.length);
-  const textHolds = (at) => (holds[at] ||= lowercase[at].includes(term) ? 1 : -1) > 0;
+  const textHolds = (at) => (holds[at] ||= holdsInOrder(lowercase[at], pieces) ? 1 : -1) > 0;
   return (row) => SEARCHED.some((field) => textHolds(row.texts[field]));
 }
 
