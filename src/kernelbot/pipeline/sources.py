@@ -82,7 +82,7 @@ def _problems(fit: Fit, lead: Lead, is_shared: bool, is_reversed: bool) -> Itera
     came_later = (lead.is_pinned and not fit.was_built_here) or (lead.is_named and fit.is_newer_than_the_build)
     if not came_later:
         yield from fit.later_edits()
-    if is_shared and fit.match == "names":
+    if is_shared and fit.unproved and not fit.marks:
         yield "they are named for both sides, and nothing in the binary shows that it was built from them"
     if is_reversed and fit.unproved_differences and not (fit.was_built_here or lead.is_pinned):
         yield "the base's checkout is at a later commit than head's, and nothing in the binary shows that this is meant"

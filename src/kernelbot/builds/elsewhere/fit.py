@@ -69,12 +69,21 @@ class Fit:
 
     @cached_property
     def match(self) -> Match:
+        files = {kernel.file for kernel in self.snapshot.kernels if kernel.file}
+        return "checksums" if files and all(map(self._checksums.get, files)) else self.marks or "names"
+
+    @cached_property
+    def marks(self) -> Match | None:
+        """What shows that the build ran on this very folder, though not that its files are still the same."""
         placed = [kernel for kernel in self.snapshot.kernels if kernel.file]
-        if placed and all(self._checksums.get(kernel.file or "") for kernel in placed):
-            return "checksums"
         if placed and all(kernel.symbol in self.objects.makers for kernel in placed):
             return "objects"
-        return "inodes" if placed and all(map(self._has_the_inode, placed)) else "names"
+        return "inodes" if placed and all(map(self._has_the_inode, placed)) else None
+
+    @cached_property
+    def unproved(self) -> set[str]:
+        """The files that a report may name or quote, and that the binaries hold no checksum of."""
+        return set().union(*self._shown.values()) - self._checksums.keys()
 
     @property
     def holds_the_binaries(self) -> bool:
@@ -82,13 +91,12 @@ class Fit:
 
     @property
     def was_built_here(self) -> bool:
-        return self.holds_the_binaries or self.match in ("objects", "inodes")
+        return self.holds_the_binaries or self.marks is not None
 
     @cached_property
     def unproved_differences(self) -> set[str]:
         """The files whose text would be wrong, had the two sides' sources been swapped."""
-        shown = set().union(*self._shown.values()) - self._checksums.keys()
-        return {file for file in shown if self._other and self.folder.differs(file, self._other)}
+        return {file for file in self.unproved if self._other and self.folder.differs(file, self._other)}
 
     def objections(self) -> Iterator[str]:
         """Those that hold whatever anybody says of the folder."""
@@ -100,7 +108,7 @@ class Fit:
 
     def signs_of_a_swap(self) -> Iterator[str]:
         """Both sides may have been built in one folder, one after the other, so a mark of that is not enough."""
-        if not (self._other and self.unproved_differences) or self.match in ("objects", "inodes"):
+        if not (self._other and self.unproved_differences) or self.marks:
             return
         swapped = Fit(self.binaries, self._other, self.folder)
         has_marks = swapped._has_marks_of_the_build or (swapped.holds_the_binaries and not self.holds_the_binaries)
@@ -109,7 +117,7 @@ class Fit:
 
     def doubts(self) -> Iterator[str]:
         """Signs that the binaries only came to lie in the folder. Whoever names it knows better."""
-        if self.match == "checksums" and not self.unproved_differences:
+        if not self.unproved:
             return
         if self._compiled_in and self._compiled_in.startswith("/") and not self._is_root(self._compiled_in):
             yield f"the binary was compiled in {_path(self._compiled_in)}"
@@ -128,7 +136,7 @@ class Fit:
 
     def later_edits(self) -> Iterator[str]:
         for file, built_at in sorted(self._read_at().items()):
-            if not self._checksums.get(file) and written_at(self.folder.root / file) > built_at:
+            if not self._checksums.get(file) and _is_after(written_at(self.folder.root / file), built_at):
                 yield f"{_path(file)} was written after the binary was built"
 
     @property
@@ -148,7 +156,7 @@ class Fit:
         """Where the folder has none, this takes no scanner to tell."""
         inodes = {symbols.parse(kernel.symbol).inode for kernel in self.binaries.snapshot.kernels} - {None}
         has_inode = any(inode & INODE_MASK in self._files.by_inode for inode in inodes if inode)
-        return self._is_root(self._compiled_in) or (bool(has_inode or self.objects.makers) and self.match != "names")
+        return self._is_root(self._compiled_in) or bool((has_inode or self.objects.makers) and self.marks)
 
     def _is_root(self, folder: str | None) -> bool:
         return folder is not None and Path(folder).resolve() == self.folder.root
@@ -273,6 +281,11 @@ class _Mentions:
 
 def _renamed(kernels: list[Kernel], binaries: dict[str, str]) -> Iterator[Kernel]:
     return (replace(kernel, binary=binaries.get(kernel.binary, kernel.binary)) for kernel in kernels)
+
+
+def _is_after(written: int, built: int) -> bool:
+    """No compiler runs within one tick of the clock, but a copy does. Whole seconds are an archive's, or too coarse."""
+    return written > built or (written == built and built % 10**9 > 0)
 
 
 def _md5s(path: Path) -> set[bytes]:
