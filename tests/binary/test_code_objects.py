@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from kernelbot.binary.debuginfo import locations
+from kernelbot.binary.debuginfo import declarations
 from kernelbot.binary.scan import scan
 from tests.support import BINARIES, case
 from tests.support.containers import CODE_OBJECT, CONTAINERS, patched, scan_bytes
@@ -118,9 +118,9 @@ def test_compilers_leave_out_the_linker():
 
 
 def test_debug_information_locates_kernels():
-    assert locations(CONTAINERS / "app-debug.so") == {
+    assert {symbol: one.function for symbol, one in declarations(CONTAINERS / "app-debug.so").items()} == {
         "reverse": ("/project/first.hip", 3),
         "stub": ("/project/first.hip", 10),
         "_Z6gatherIdEvPT_i": ("/project/second.hip", 3),
     }
-    assert locations(CONTAINERS / "app-plain.so") == {}
+    assert declarations(CONTAINERS / "app-plain.so") == {}

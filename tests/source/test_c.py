@@ -208,7 +208,7 @@ def test_lambda_is_part_of_the_kernel_that_runs_it(tmp_path, launcher):
     files, untracked = (files | each, {}) if launcher == "tracked" else (files, each)
     edits = "x[0] = 1", "x[0] = x[2] / x[3]", "k = 2", "k = 3"
     pairs = pairs_after(tmp_path, files, *edits, build=HIP.format("a.hip"), untracked=untracked)
-    assert {"fill" in pair.head.symbol: reach(pair) for pair in pairs} == {True: "fill::lambda", False: False}
+    assert {"fill" in pair.head.symbol: reach(pair) for pair in pairs} == {True: "itself", False: False}
 
 
 @pytest.mark.needs("gpu-hip")

@@ -1,24 +1,36 @@
-"""Where kernels stand in the source, from the DWARF of their code objects."""
+"""Where kernels stand in the source, and what their enumerators are called, from the DWARF of their code objects."""
 
 import io
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
 from kernelbot.binary import metadata, reading
 from kernelbot.binary.elf import Elf
+from kernelbot.model import names
+from kernelbot.model.bodies import Lambda, lambda_called
+from kernelbot.model.snapshot import Enumerators
+
+_INLINED = "DW_TAG_inlined_subroutine"
 
 Location = tuple[str, int]
 
 
-def locations(path: Path) -> dict[str, Location]:
-    """Each kernel's file, as an absolute path where the compiler gave one, and its line. Empty without -g."""
-    found: dict[str, Location] = {}
+class Declaration(NamedTuple):
+    function: Location  # An absolute path where the compiler gave one, and a line.
+    body: Location | None  # Of the lambda that it runs, if that was inlined into it.
+    enumerators: Enumerators
+
+
+def declarations(path: Path) -> dict[str, Declaration]:
+    """By symbol. Empty without -g."""
+    found: dict[str, Declaration] = {}
     for image in reading.code_objects(path):
         # A location is a courtesy. Vendors extend DWARF, and pyelftools fails on that in many ways.
         with suppress(Exception):
@@ -46,20 +58,60 @@ def _dwarf(file: Any) -> Any:
     return file.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
 
-def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Location]]:
+def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Declaration]]:
     file = _opened(image)
     symbols = file.get_section_by_name(".dynsym").iter_symbols()
     entries = {symbol["st_value"]: symbol.name for symbol in symbols if symbol.name in wanted}
+    enums: dict[str, dict[int, str]] = defaultdict(dict)  # Clang writes a unit's enums before its functions.
     for unit in _dwarf(file).iter_CUs():
         for entry in unit.iter_DIEs():
+            if entry.tag == "DW_TAG_enumeration_type":
+                enums[_qualified(entry)] |= _enumerators(entry)
             start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
-            if start and (name := entries.pop(start.value, None)):
-                in_file, on_line = _holder(entry, "DW_AT_decl_file"), _holder(entry, "DW_AT_decl_line")
-                if in_file and on_line:
-                    file_name = _file_names(in_file.cu)[in_file.attributes["DW_AT_decl_file"].value]
-                    yield name, (file_name, on_line.attributes["DW_AT_decl_line"].value)
+            if start and (name := entries.pop(start.value, None)) and (location := _location(entry)):
+                body = next((_inlined_lambda(entry, one) for one in names.lambdas_of(name)), None)
+                yield name, Declaration(location, body, names.enumerators_of(name, enums.__getitem__))
             if not entries:
                 return
+
+
+def _location(entry: Any) -> Location | None:
+    in_file, on_line = _holder(entry, "DW_AT_decl_file"), _holder(entry, "DW_AT_decl_line")
+    if not (in_file and on_line):
+        return None
+    file = _file_names(in_file.cu)[in_file.attributes["DW_AT_decl_file"].value]
+    return file, on_line.attributes["DW_AT_decl_line"].value
+
+
+def _inlined_lambda(function: Any, wanted: Lambda) -> Location | None:
+    scopes = [function]
+    for scope in scopes:  # It grows on the way.
+        named = _holder(scope, "DW_AT_linkage_name")
+        symbol = named.attributes["DW_AT_linkage_name"].value.decode(errors="replace") if named else ""
+        if symbol.startswith("_ZZ") and lambda_called(names.plainly(symbol)) == wanted:
+            return _location(scope)
+        scopes += (child for child in scope.iter_children() if child.has_children or child.tag == _INLINED)
+    return None
+
+
+def _enumerators(enum: Any) -> dict[int, str]:
+    """Of several with one value, the first is the proper name."""
+    members = [child for child in enum.iter_children() if child.tag == "DW_TAG_enumerator"]
+    return {member.attributes["DW_AT_const_value"].value: _name(member) for member in reversed(members)}
+
+
+def _qualified(entry: Any) -> str:
+    """As a demangled name has it, without anonymous namespaces."""
+    scopes = []
+    while entry.tag != "DW_TAG_compile_unit":
+        scopes.append(_name(entry))
+        entry = entry.get_parent()
+    return "::".join(filter(None, reversed(scopes)))
+
+
+def _name(entry: Any) -> str:
+    name = entry.attributes.get("DW_AT_name")
+    return name.value.decode(errors="replace") if name else ""
 
 
 def _holder(entry: Any, attribute: str) -> Any:

@@ -48,6 +48,12 @@ def lambdas_in(name: str) -> list[Lambda]:
     return list(found)
 
 
+def lambda_called(function: str) -> Lambda | None:
+    """The one whose `operator()` a function is."""
+    closure = function.rpartition(_CALL)[0]
+    return next(reversed(lambdas_in(f"<{closure}>")), None)
+
+
 def passed_functions(name: str) -> list[str]:
     """`void draw<int>(int*)` for `run<&void draw<int>(int*), 4>()`. Only a template has its return type."""
     start = name.find("<")
@@ -63,6 +69,17 @@ def split_arguments(brackets: str) -> tuple[str, ...]:
         arguments.append(f"{arguments.pop()}, {piece}" if depth else piece)
         depth += sum((found in ("<", "(")) - (found in (">", ")")) for found in BRACKET.findall(piece))
     return tuple(arguments)
+
+
+def last_parentheses(function: str) -> str:
+    """Its own parameters, with their scopes. Empty for `main` and for a function of C."""
+    depth, start, found = 0, 0, ""
+    for bracket in BRACKET.finditer(function):
+        start = start if depth else bracket.start()
+        depth += (bracket[0] in ("<", "(")) - (bracket[0] in (">", ")"))
+        if bracket[0] == ")" and not depth:
+            found = function[start : bracket.end()]
+    return found
 
 
 def _lambda_at(name: str, start: int, at: int) -> Lambda | None:

@@ -1,6 +1,7 @@
 """Kernel names for people."""
 
 import re
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,8 +11,7 @@ from kernelbot.model.snapshot import Enumerators, Kernel
 
 MAIN_PROGRAM = "main program"
 
-ENUM_VALUE = re.compile(r"(?<=[< ])\((?P<type>[\w:]+)\)(?P<value>-?\d+)")
-"""A template argument such as `(format)39`, which is all that a symbol keeps of an enumerator."""
+_ENUM_VALUE = re.compile(r"(?<=[< ])\((?P<type>[\w:]+)\)(?P<value>-?\d+)")
 
 # Module, submodules, host procedures and the procedure. A host with no name is the main program.
 _FLANG = re.compile(r"_Q(?:[MSF][a-z0-9_$]*|B\d+)*P[a-z0-9_$]+")
@@ -47,7 +47,7 @@ def name_of(kernel: Kernel | str) -> Name:
 
 @lru_cache(maxsize=4096)
 def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
-    whole = _demangled_plainly(symbol)
+    whole = plainly(symbol)
     if lambdas := lambdas_of(symbol):
         own, via = lambdas[0], f" via {_launcher(whole)}"
         function, arguments, parameters = _parts(own.holder, enumerators)
@@ -68,18 +68,25 @@ def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
 def lambdas_of(symbol: str) -> list[Lambda]:
     """Those that a `__global__` function is handed. The first is its author's, and launchers wrap it in others."""
     is_region = symbols.parse(symbol).is_region
-    return lambdas_in(_demangled_plainly(symbol)) if not is_region and ("Ul" in symbol or "$_" in symbol) else []
+    return lambdas_in(plainly(symbol)) if not is_region and ("Ul" in symbol or "$_" in symbol) else []
 
 
 def functions_of(symbol: str) -> list[str]:
     """Those among the template arguments of a `__global__` function, as demangled."""
-    return passed_functions(_demangled_plainly(symbol)) if "L_Z" in symbol else []
+    return passed_functions(plainly(symbol)) if "L_Z" in symbol else []
 
 
 def body_of(symbol: str) -> str | None:
     """The function that a `__global__` one only passes its parameters on to. One that returns a value is a helper."""
     passed = [] if symbols.parse(symbol).is_region else functions_of(symbol)
     return passed[0].removeprefix("void ") if len(passed) == 1 and passed[0].startswith("void ") else None
+
+
+def enumerators_of(symbol: str, names_in: Callable[[str], Mapping[int, str]]) -> Enumerators:
+    """A symbol keeps only the type and value of an enumerator, as in `(format)39`. `names_in` is given the type."""
+    values = _ENUM_VALUE.finditer(plainly(symbol)) if "_Z" in symbol else ()
+    found = {value[0]: names_in(value["type"]).get(int(value["value"])) for value in values}
+    return tuple((value, name) for value, name in found.items() if name)
 
 
 @lru_cache(maxsize=4096)
@@ -90,6 +97,11 @@ def readable(symbol: str) -> str:
         return f"{procedure(symbol)} [region {parts.counter}]"
     twin = parts.form.removeprefix(symbols.CRAY_VARIANT).removesuffix("$form")
     return f"{procedure(symbol)} [{twin}]" if twin else procedure(symbol)
+
+
+def plainly(symbol: str) -> str:
+    """The readable name without anonymous namespaces, whose parentheses enclose no parameters."""
+    return readable(symbol).replace(_ANONYMOUS, "")
 
 
 def procedure(symbol: str) -> str:
@@ -136,7 +148,7 @@ def _parts(name: str, enumerators: Enumerators) -> tuple[str, str, str]:
     """As `split` gives them, with only their names for the enumerators and functions among the arguments."""
     if enumerators:
         known = dict(enumerators)
-        name = ENUM_VALUE.sub(lambda value: known.get(value[0], value[0]), name)
+        name = _ENUM_VALUE.sub(lambda value: known.get(value[0], value[0]), name)
     for passed in passed_functions(name):
         name = name.replace(f"&{passed}", f"&{''.join(split(passed)[:2])}")
     return split(name)
@@ -147,10 +159,6 @@ def _launcher(whole: str) -> str:
     function, arguments, _ = split(whole)
     literals = ", ".join(filter(_LITERAL.fullmatch, split_arguments(arguments)))
     return function.rpartition("::")[2] + (f"<{literals}>" if literals else "")
-
-
-def _demangled_plainly(symbol: str) -> str:
-    return readable(symbol).replace(_ANONYMOUS, "")
 
 
 def _procedure(name: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kernelbot.source.c_text import CText, bracket_partners, declarations
 from kernelbot.source.text import split_at_commas
@@ -71,6 +71,7 @@ class Entity:
     owner: "Entity | None" = None
     members: list["Entity"] = field(default_factory=list)
     macro: str | None = None  # The one whose call defines it.
+    enumerators: list["Enumerator"] = field(default_factory=list)  # Of an `enum`, those whose value is in no doubt.
 
     @property
     def qualified(self) -> str:
@@ -79,6 +80,12 @@ class Entity:
     def line_at(self, position: int) -> int:
         """Of a place in a function's text."""
         return self.line + self.text.count("\n", 0, position) - self.text.count("\n", 0, self.name_at)
+
+
+class Enumerator(NamedTuple):
+    entity: Entity
+    given: str  # Its value, or the latest one above it.
+    steps: int  # From that one.
 
 
 class Code:
@@ -217,7 +224,8 @@ class _Reader:
         entity = self._add("class", name, own.start(), self.code.text[start:opening], context)
         inside = _Context((*context.scope, name), entity, context.depth + 1)
         if "enum" in words:
-            self._enumerators(opening, close, inside if "class" in words or "struct" in words else context)
+            home = inside if "class" in words or "struct" in words else context
+            entity.enumerators = self._enumerators(opening, close, home)
         else:
             self.read(opening + 1, close, inside)
         for other in trailing:
@@ -229,16 +237,21 @@ class _Reader:
             owner.text += entity.text
         return stop if self.code.text[stop : stop + 1] == ";" else close
 
-    def _enumerators(self, opening: int, close: int, context: _Context) -> None:
+    def _enumerators(self, opening: int, close: int, context: _Context) -> list[Enumerator]:
         at, value, steps = opening + 1, "0", -1
+        known, is_counted = [], True
         for characters in split_at_commas(self.code.text[at:close]):
             item = "".join(characters)
             name, _, given = (part.strip() for part in _DIRECTIVE.sub("", item).partition("="))
+            # Below an `#if` or the call of a macro, it is not known how many came before.
+            is_counted = name.isidentifier() and "#" not in item and (is_counted or bool(given))
             if name.isidentifier():
                 value, steps = (given, 0) if given else (value, steps + 1)
                 text = f"{name} = {value} + {steps}" if steps else f"{name} = {value}"
-                self._add("parameter", name, at + item.index(name), text, context)
+                entity = self._add("parameter", name, at + item.index(name), text, context)
+                known += [Enumerator(entity, value, steps)] if is_counted else []
             at += len(item) + 1
+        return known
 
     def _statement(self, start: int, stop: int, parts: list[_Part], words: list[str], context: _Context) -> None:
         text = self.code.text[start:stop]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,10 +15,10 @@ from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.record import CompilerRecord
 from kernelbot.model.result import Failure
-from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.snapshot import Enumerators, Kernel, Snapshot
 from kernelbot.model.source import Region, SourceGraph
 from kernelbot.source import directives
-from kernelbot.source.c_kernels import CKernels
+from kernelbot.source.c_kernels import Body, CKernels
 from kernelbot.source.c_text import CText
 from kernelbot.source.evidence import compiler_evidence
 from kernelbot.source.files import C_NAME, FORTRAN_NAME, INODE_MASK, LINE_MARKER, Files, is_source
@@ -27,9 +27,10 @@ from kernelbot.source.fortran_kernels import FortranKernels
 from kernelbot.source.graph import Node, SourceLine, source_graph
 from kernelbot.source.text import Extent
 
-_FORTRAN_PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure)[ \t]+(\w+)", re.IGNORECASE)
+if TYPE_CHECKING:
+    from kernelbot.binary.debuginfo import Declaration
 
-_LAMBDA = re.compile(r"Ul|\$_")  # In a mangled name.
+_FORTRAN_PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure)[ \t]+(\w+)", re.IGNORECASE)
 
 _Key = tuple[str, str]  # A binary and a symbol.
 
@@ -40,8 +41,26 @@ class _Place(NamedTuple):
     extent: Extent | None
 
 
-def _at(kernel: Kernel, place: _Place) -> Kernel:
+class _Found(NamedTuple):
+    """What the sources say of one symbol."""
+
+    entry: _Place | None  # The region, or the `__global__` function.
+    body: Body | None = None
+    enumerators: Enumerators = ()
+
+    @property
+    def place(self) -> _Place | None:
+        return _Place(*self.body.origin, self.body.extent) if self.body else self.entry
+
+
+def _at(kernel: Kernel, found: _Found) -> Kernel:
     """Where the host's code was not read, the directive may tell the launch."""
+    if found.enumerators:
+        kernel = replace(kernel, enumerators=found.enumerators)
+    if found.body:
+        kernel = replace(kernel, launcher_file=found.entry.file if found.entry else "")
+    if not (place := found.place):
+        return kernel
     launch = directives.launch(place.extent.directive) if place.extent and not kernel.launches else None
     return replace(kernel, file=place.file, line=place.line, launches=(launch,) if launch else kernel.launches)
 
@@ -62,24 +81,19 @@ class SourceMapper:
         self._use_debug_information = use_debug_information
         self._record = record or CompilerRecord()
         self._files = Files(checkout, self._record.files, former_roots, apart)
-        self._scanners = _Scanners(self._files)
         self._function_at = cache(self._read_function)  # A template may have thousands of instances.
-        self._debug_lines: dict[str, dict[str, tuple[str, int]]] = {}
+        self._debug_information = cache(self._read_debug_information)
 
     def mapped(self, snapshot: Snapshot) -> Snapshot:
         """With each kernel's place, the graph of what it uses, and the compilers' evidence."""
-        places: dict[_Key, _Place | None] = {}
-        kernels = []
-        for kernel in snapshot.kernels:
-            key = kernel.binary, kernel.symbol
-            if key not in places:
-                places[key] = self._region(kernel.symbol) or self._function(kernel)
-            place = places[key]
-            kernels.append(_at(kernel, place) if place else kernel)
-        regions = {Region(file, line, *extent) for file, line, extent in filter(None, places.values()) if extent}
-        in_order = tuple(sorted(regions, key=lambda region: (region.file, region.line, region.last_line)))
-        origins = {key: SourceLine(place.file, place.line) if place else None for key, place in places.items()}
-        graph = replace(self._scanners.graph(origins), evidence=compiler_evidence(self._files, self._record, kernels))
+        keys = dict.fromkeys((kernel.binary, kernel.symbol) for kernel in snapshot.kernels)
+        scanners = _Scanners(self._files, self._record, keys)
+        found = {key: self._find(*key, scanners) for key in keys}
+        kernels = [_at(kernel, found[kernel.binary, kernel.symbol]) for kernel in snapshot.kernels]
+        places = filter(None, (one.place for one in found.values()))
+        regions = {Region(file, line, *extent) for file, line, extent in places if extent}
+        in_order = tuple(sorted(regions, key=lambda one: (one.file, one.line, one.last_line, one.statements)))
+        graph = replace(scanners.graph(found), evidence=compiler_evidence(self._files, self._record, kernels))
         return replace(snapshot, kernels=kernels, regions=in_order, graph=graph)
 
     def placed(self, failure: Failure) -> Failure:
@@ -112,16 +126,18 @@ class SourceMapper:
             found = [place for place in found if generated is None or place.extent == generated]
         return found[0] if len(found) == 1 else None
 
-    def _function(self, kernel: Kernel) -> _Place | None:
-        if symbols.parse(kernel.symbol).line is not None:
-            return None
-        path, line = self._debug_information(kernel.binary).get(kernel.symbol, ("", 0))
-        if not (file := self.locate(path) if path else None):
-            origin = None if path else self._scanners.kernel_function(kernel.binary, kernel.symbol)
-            if origin is None:
-                return None
-            file, line = origin
-        return self._function_at(file, line)
+    def _find(self, binary: str, symbol: str, scanners: "_Scanners") -> _Found:
+        if symbols.parse(symbol).line is not None:
+            place = self._region(symbol)
+            return _Found(place, None, scanners.c.enumerators(binary, symbol) if place and "__Z" in symbol else ())
+        declared = self._debug_information(binary).get(symbol)
+        origin = self._tracked(declared.function) if declared else scanners.c.definition(binary, symbol)
+        body = scanners.c.body(binary, symbol, declared and self._tracked(declared.body), is_foreign=not origin)
+        enumerators = dict(scanners.c.enumerators(binary, symbol)) | dict(declared.enumerators if declared else ())
+        return _Found(origin and self._function_at(*origin), body, tuple(enumerators.items()))
+
+    def _tracked(self, location: tuple[str, int] | None) -> SourceLine | None:
+        return SourceLine(file, location[1]) if location and (file := self.locate(location[0])) else None
 
     def _read_function(self, file: str, line: int) -> _Place:
         text = self._files.text(file)
@@ -142,16 +158,13 @@ class SourceMapper:
         name = plain_name(symbol)
         return self._fortran_procedures.get(name.lower()) or self._c_functions.get(name, [])
 
-    def _debug_information(self, binary: str) -> dict[str, tuple[str, int]]:
-        if not self._use_debug_information:
-            return {}
-        if binary not in self._debug_lines:
+    def _read_debug_information(self, binary: str) -> "Mapping[str, Declaration]":
+        if self._use_debug_information:
             from kernelbot.binary import debuginfo  # It is slow to import, and OpenMP has no need of it.
 
-            self._debug_lines[binary] = {}
             with suppress(BadInput):
-                self._debug_lines[binary] = debuginfo.locations(self._files.root / binary)
-        return self._debug_lines[binary]
+                return debuginfo.declarations(self._files.root / binary)
+        return {}
 
     @cached_property
     def _fortran_procedures(self) -> dict[str, list[str]]:
@@ -173,30 +186,32 @@ class SourceMapper:
 class _Scanners:
     """From kernels and their places to the graph of all that their source uses."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, record: CompilerRecord, kernels: Iterable[_Key]) -> None:
+        self._files, self._record, self._kernels = files, record, kernels
         self._fortran: FortranKernels | None = None
         self._c_kernels: CKernels | None = None
 
-    def kernel_function(self, binary: str, symbol: str) -> SourceLine | None:
-        return self._c.definition(binary, symbol)
+    @property
+    def c(self) -> CKernels:
+        self._c_kernels = self._c_kernels or CKernels(self._files, self._record, self._kernels)
+        return self._c_kernels
 
-    def graph(self, origins: Mapping[_Key, SourceLine | None]) -> SourceGraph:
+    def graph(self, found: Mapping[_Key, _Found]) -> SourceGraph:
         try:
-            return source_graph(dict(self._roots(origins)), self._files, self._defined)
+            return source_graph(dict(self._roots(found)), self._files, self._defined)
         except RecursionError:  # Modules that use each other hundreds deep.
             return SourceGraph([], {}, {}, frozenset())
 
-    def _roots(self, origins: Mapping[_Key, SourceLine | None]) -> Iterator[tuple[_Key, Node]]:
+    def _roots(self, found: Mapping[_Key, _Found]) -> Iterator[tuple[_Key, Node]]:
         copies: dict[tuple[str, SourceLine, str, str], list[tuple[int, str]]] = defaultdict(list)
-        for (binary, symbol), origin in origins.items():
-            parts = symbols.parse(symbol)
+        for (binary, symbol), (entry, body, _) in found.items():
+            parts, origin = symbols.parse(symbol), SourceLine(entry.file, entry.line) if entry else None
             if origin and isinstance(self._files.text(origin.file), Fortran):
                 copies[binary, origin, parts.procedure, parts.variant].append((parts.counter, symbol))
-            elif origin or _LAMBDA.search(symbol):
-                root = self._c.root(binary, symbol, origin, is_region=parts.line is not None)
-                if root:
-                    yield (binary, symbol), root
+            elif (origin or parts.line is None) and (
+                root := self.c.root(binary, symbol, origin, body, is_region=parts.line is not None)
+            ):
+                yield (binary, symbol), root
         for (binary, origin, _, _), numbered in copies.items():
             self._fortran = self._fortran or FortranKernels(self._files)
             in_order = [symbol for _, symbol in sorted(numbered)]
@@ -206,11 +221,6 @@ class _Scanners:
 
     def _defined(self) -> set[str]:
         return {name for language in (self._fortran, self._c_kernels) if language for name in language.defined()}
-
-    @property
-    def _c(self) -> CKernels:
-        self._c_kernels = self._c_kernels or CKernels(self._files)
-        return self._c_kernels
 
 
 def plain_name(symbol: str) -> str:
