@@ -15,6 +15,7 @@ from kernelbot.model.constructs import Construct
 from kernelbot.model.metrics import counters
 from kernelbot.model.snapshot import Kernel, Snapshot, code_differs, needs_the_flag
 from kernelbot.model.source import Array, CompilerEvidence, Definition, Edit, PrivateArray, SourceGraph, name_checksum
+from kernelbot.model.symbols import stable_name
 
 _MOST_LISTED = 32  # Of each kernel's edits and arrays, the nearest first.
 
@@ -76,13 +77,17 @@ class EditTracer:
         return True if differs and (moved or base.line == head.line) else None
 
     def _scanned(self, base: Kernel, head: Kernel, *, doubtful: bool) -> Trace:
-        if self._graphs and (roots := self._graphs.roots(base, head)):
-            return self._graphs.compare(*roots, doubtful)
-        # Without a graph, only a kernel's own lines are known.
         old, new = (
             regions.get((one.file or "", one.line or 0))
             for regions, one in zip(self._regions, (base, head), strict=True)
         )
+        # A lambda that was found on one side alone must not be held against its launcher on the other.
+        found = {one.launcher_file is not None and own is not None for one, own in ((base, old), (head, new))}
+        if len(found) > 1 and stable_name(base.symbol) == stable_name(head.symbol):
+            return _NOTHING_FOUND
+        if self._graphs and (roots := self._graphs.roots(base, head)):
+            return self._graphs.compare(*roots, doubtful)
+        # Without a graph, only a kernel's own lines are known.
         return Trace(True, True) if old and new and old != new else _NOTHING_FOUND
 
 
