@@ -110,6 +110,8 @@ class SourceMapper:
             return None
         # The symbol's device number is the compute node's, so only the inode counts.
         path = None if parts.inode is None else self._files.by_inode.get(parts.inode & INODE_MASK)
+        if reused := self._record.reused_source(symbol):
+            path = self._files.inside(reused)
         is_generated = path is not None and path not in self._files.tracked
         file, line = self._origin(path, parts.line) if path and is_generated else (path, parts.line)
         if file and (extent := self._files.text(file).region(line)):
