@@ -2,21 +2,23 @@
 
 import io
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
+from msgspec.structs import replace
 
 from kernelbot.binary import metadata, reading
 from kernelbot.binary.elf import Elf
 from kernelbot.model import names
 from kernelbot.model.bodies import Lambda, lambda_called
-from kernelbot.model.snapshot import Enumerators
+from kernelbot.model.snapshot import Kernel
 
+_MOST_SEARCHED = 50_000  # Entries, which take pyelftools a second. Clang writes a unit's enums first.
 _INLINED = "DW_TAG_inlined_subroutine"
 
 Location = tuple[str, int]
@@ -25,7 +27,6 @@ Location = tuple[str, int]
 class Declaration(NamedTuple):
     function: Location  # An absolute path where the compiler gave one, and a line.
     body: Location | None  # Of the lambda that it runs, if that was inlined into it.
-    enumerators: Enumerators
 
 
 def declarations(path: Path) -> dict[str, Declaration]:
@@ -38,6 +39,19 @@ def declarations(path: Path) -> dict[str, Declaration]:
             if image.named(b".debug_info") and (wanted := {r.name for r in metadata.read(image)[1]} - found.keys()):
                 found.update(_declarations(image, wanted))
     return found
+
+
+def with_enumerators(image: Elf, kernels: list[Kernel], enums: dict[str, dict[int, str]]) -> list[Kernel]:
+    """`enums` keeps the types that were sought, so that a binary's other code objects need not be read for them."""
+    wanted = {name for kernel in kernels for name in names.enum_types(kernel.symbol)} - enums.keys()
+    enums.update({name: {} for name in wanted})
+    with suppress(Exception):
+        for unit in _dwarf(_opened(image)).iter_CUs() if wanted else ():
+            for entry in takewhile(lambda _: wanted, islice(unit.iter_DIEs(), _MOST_SEARCHED)):
+                if entry.tag == "DW_TAG_enumeration_type" and (name := _qualified(entry)) in wanted:
+                    enums[name] = _enumerators(entry)
+                    wanted.remove(name)
+    return [replace(kernel, enumerators=names.enumerators_of(kernel.symbol, enums.__getitem__)) for kernel in kernels]
 
 
 def working_folders(image: Elf) -> list[str]:
@@ -62,15 +76,12 @@ def _declarations(image: Elf, wanted: set[str]) -> Iterator[tuple[str, Declarati
     file = _opened(image)
     symbols = file.get_section_by_name(".dynsym").iter_symbols()
     entries = {symbol["st_value"]: symbol.name for symbol in symbols if symbol.name in wanted}
-    enums: dict[str, dict[int, str]] = defaultdict(dict)  # Clang writes a unit's enums before its functions.
     for unit in _dwarf(file).iter_CUs():
         for entry in unit.iter_DIEs():
-            if entry.tag == "DW_TAG_enumeration_type":
-                enums[_qualified(entry)] |= _enumerators(entry)
             start = entry.attributes.get("DW_AT_low_pc") if entry.tag == "DW_TAG_subprogram" else None
             if start and (name := entries.pop(start.value, None)) and (location := _location(entry)):
                 body = next((_inlined_lambda(entry, one) for one in names.lambdas_of(name)), None)
-                yield name, Declaration(location, body, names.enumerators_of(name, enums.__getitem__))
+                yield name, Declaration(location, body)
             if not entries:
                 return
 

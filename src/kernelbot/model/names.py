@@ -1,7 +1,7 @@
 """Kernel names for people."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -82,10 +82,13 @@ def body_of(symbol: str) -> str | None:
     return passed[0].removeprefix("void ") if len(passed) == 1 and passed[0].startswith("void ") else None
 
 
+def enum_types(symbol: str) -> set[str]:
+    return {value["type"] for value in _enum_values(symbol)}
+
+
 def enumerators_of(symbol: str, names_in: Callable[[str], Mapping[int, str]]) -> Enumerators:
     """A symbol keeps only the type and value of an enumerator, as in `(format)39`. `names_in` is given the type."""
-    values = _ENUM_VALUE.finditer(plainly(symbol)) if "_Z" in symbol else ()
-    found = {value[0]: names_in(value["type"]).get(int(value["value"])) for value in values}
+    found = {value[0]: names_in(value["type"]).get(int(value["value"])) for value in _enum_values(symbol)}
     return tuple((value, name) for value, name in found.items() if name)
 
 
@@ -152,6 +155,10 @@ def _parts(name: str, enumerators: Enumerators) -> tuple[str, str, str]:
     for passed in passed_functions(name):
         name = name.replace(f"&{passed}", f"&{''.join(split(passed)[:2])}")
     return split(name)
+
+
+def _enum_values(symbol: str) -> Iterator[re.Match[str]]:
+    return _ENUM_VALUE.finditer(plainly(symbol) if "_Z" in symbol else "")
 
 
 def _launcher(whole: str) -> str:

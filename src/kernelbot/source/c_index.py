@@ -103,7 +103,8 @@ class Index:
             self.outline(file)
 
     def _outline(self, file: str) -> list[Entity]:
-        self._visible(file, False)
+        if file not in self._outlined:
+            self._visible(file, False)  # It reads the macros.
         entities = outline(file, self.code(file), partial(self._expand, file))
         for entity in entities:
             self._entities[entity.name].append(entity)

@@ -5,6 +5,7 @@ A symbol has no line. It counts the lambdas of its function that have the same p
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kernelbot.model.bodies import Closure
@@ -64,6 +65,7 @@ def meant(outermost: Sequence[Expression], path: Sequence[Closure], numbers: Col
     return _numbered(outermost, closure, numbers)
 
 
+@lru_cache(maxsize=4096)  # A launcher has dozens of overloads, and each is held against every kernel.
 def signature(parentheses: str) -> Signature:
     return _signature(CText(parentheses[1:-1]).tokens) if parentheses else None
 

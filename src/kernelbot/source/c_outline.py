@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import StringIO
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -41,7 +42,7 @@ _NOT_CODE = re.compile(r"""/(?:/.*|\*(?s:.*?)\*/)|"(?:(?<=R")(\w*)\((?s:.*?)\)\1
 _DIRECTIVE = re.compile(r"#[^\n]*(?:(?<=\\)\n[^\n]*)*")
 _NO_BOUNDARIES = str.maketrans("{};#", "[]:$")
 _BOUNDARY = re.compile(r"[{};]")
-_BRACE_OR_CONDITION = re.compile(r"[{}]|#[ \t]*(?:if|el|endif)")
+_BRACE_OR_CONDITION = re.compile(r"\{|\}|#[ \t]*(?:if|el|endif)")  # With `[{}]` it takes twice as long.
 _PREAMBLE = re.compile(rf"(?:\s+|{_DIRECTIVE.pattern}|(?:public|private|protected)\s*:)*+")
 _CALL = re.compile(rf"(\w+)\s*({PARENTHESES})")
 # What stands outside a heading's brackets: a word with the parentheses that follow it, or a sign.
@@ -114,7 +115,7 @@ class Code:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return list(accumulate((len(line) + 1 for line in self._plain.split("\n")), initial=0))
+        return list(accumulate(map(len, StringIO(self._plain + "\n", newline="\n")), initial=0))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The files of a checkout that was just built: those that git tracks, and those that the build wrote."""
 
 import os
+import posixpath
 import re
 import zlib
 from collections import defaultdict
@@ -68,10 +69,10 @@ class Files:
     def included(self, spelling: str, by: str) -> list[str]:
         """The files that an include line may mean, since the compiler's search path is not known."""
         namesakes = self._by_name[spelling.rpartition("/")[2]]
-        beside = os.path.normpath(PurePosixPath(by).parent / spelling)
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(by), spelling))
         if beside in namesakes:
             return [beside]
-        ending = "/".join(part for part in PurePosixPath(spelling).parts if part != "..")
+        ending = "/".join(part for part in spelling.split("/") if part not in ("..", "."))
         files = [file for file in namesakes if file != by and f"/{file}".endswith(f"/{ending}")]
         files = [file for file in files if file in self.compiled] or files
         return [file for file in files if file in self.tracked] or files

@@ -55,7 +55,7 @@ class _Found(NamedTuple):
 
 def _at(kernel: Kernel, found: _Found) -> Kernel:
     """Where the host's code was not read, the directive may tell the launch."""
-    if found.enumerators:
+    if len(found.enumerators) > len(kernel.enumerators):  # Debug information may have named them already.
         kernel = replace(kernel, enumerators=found.enumerators)
     if found.body:
         kernel = replace(kernel, launcher_file=found.entry.file if found.entry else "")
@@ -135,8 +135,7 @@ class SourceMapper:
         declared = self._debug_information(binary).get(symbol)
         origin = self._tracked(declared.function) if declared else scanners.c.definition(binary, symbol)
         body = scanners.c.body(binary, symbol, declared and self._tracked(declared.body), is_foreign=not origin)
-        enumerators = dict(scanners.c.enumerators(binary, symbol)) | dict(declared.enumerators if declared else ())
-        return _Found(origin and self._function_at(*origin), body, tuple(enumerators.items()))
+        return _Found(origin and self._function_at(*origin), body, scanners.c.enumerators(binary, symbol))
 
     def _tracked(self, location: tuple[str, int] | None) -> SourceLine | None:
         return SourceLine(file, location[1]) if location and (file := self.locate(location[0])) else None
