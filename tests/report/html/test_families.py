@@ -102,4 +102,4 @@ def test_removed_instances_fold_apart_from_those_that_stay(page, visit):
     visit(html(judged([*library().pairs, *gone])))
 
     expect(page.locator("#kernels .family")).to_contain_text(["8 instances", "3 instances"])
-    expect(page.locator("#kernels .family .status")).to_have_text(["regressed", "removed"])
+    expect(page.locator("#kernels .family .status")).to_have_text(["4 regressed", "4 lighter", "removed"])

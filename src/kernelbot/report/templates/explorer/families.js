@@ -46,6 +46,14 @@ function familyCell({ family, rows, isOpen, open, page }, view) {
 
   const listed = countKernels(rows);
   const whose = `The ${view.sort === null ? "worst" : "first"}${listed < family.size ? ` of the ${grouped(listed)} listed` : ""}: `;
-  const sentence = element("p", {}, ...prose(family.sentence));
-  return cell("kernel", button, " ", placeOf(rows[0]), sentence, element("p", { className: "muted" }, whose, kernelLink(rows[0])));
+  const lead = element("span", { className: "muted" }, whose, kernelLink(rows[0]));
+  return cell("kernel", button, " ", placeOf(rows[0]), element("p", {}, ...prose(family.sentence), " ", lead));
+}
+
+// One status would speak for all its rows, so where they differ each is counted, as in the filters.
+function familyStatusCell({ rows }) {
+  const counts = countStatuses(rows);
+  const statuses = data.statuses.filter((status) => counts[status]);
+  const words = (status) => (statuses.length > 1 ? `${grouped(counts[status])}\u00a0` : "") + statusWord(status);
+  return cell("statuses", ...statuses.map((status) => element("span", { className: `status ${status}` }, words(status))));
 }

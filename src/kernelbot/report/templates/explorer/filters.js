@@ -51,6 +51,12 @@ function statusesOf(view) {
   return view.status ?? data.statuses.filter((status) => status !== "unchanged" || showsUnchanged || isLooking(view));
 }
 
+function countStatuses(some) {
+  const counts = {};
+  for (const row of some) counts[row.status] = (counts[row.status] ?? 0) + 1;
+  return counts;
+}
+
 // The rows that pass every filter, and for each status how many would if it were ticked.
 function select(view) {
   const tests = termsOf(view.q).map(holderOf);
@@ -58,9 +64,7 @@ function select(view) {
   const ofFinding = new Set(findings[view.finding]?.rows);
   if (view.finding !== null) tests.unshift((row) => ofFinding.has(row));
   const passing = inOrder(view.sort).filter((row) => tests.every((test) => test(row)));
-  const counts = {};
-  for (const row of passing) counts[row.status] = (counts[row.status] ?? 0) + 1;
-  const statuses = statusesOf(view);
+  const [statuses, counts] = [statusesOf(view), countStatuses(passing)];
   return { statuses, counts, chosen: isComparison ? passing.filter((row) => statuses.includes(row.status)) : passing };
 }
 

@@ -30,6 +30,7 @@ const statusColumn = {
   key: "status",
   title: "Status",
   cell: (row) => cell(`status ${row.status}`, statusWord(row.status)),
+  familyCell: familyStatusCell,
   order: (row) => [data.statuses.indexOf(row.status)],
 };
 
@@ -40,6 +41,7 @@ const kernelColumn = {
     const asides = [placeOf(row), row.note && element("span", { className: "remark" }, `(${row.note})`), historyLink(row)].filter(Boolean);
     return cell("kernel", kernelLink(row), ...asides.flatMap((aside) => [" ", aside]));
   },
+  familyCell,
   order: (row) => [row.name.toLowerCase()],
 };
 
@@ -116,7 +118,7 @@ function orderOf({ sort }) {
 }
 
 function tableRow({ row, heads, under }, view) {
-  const cells = columns.map((column) => (heads && column === kernelColumn ? familyCell(heads, view) : column.cell(row)));
+  const cells = columns.map((column) => (heads && column.familyCell ? column.familyCell(heads, view) : column.cell(row)));
   return element("tr", { className: heads ? "family" : under ? "instance" : "" }, ...cells);
 }
 
