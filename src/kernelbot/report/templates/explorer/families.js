@@ -47,7 +47,8 @@ function familyCell({ family, rows, isOpen, open, page }, view) {
   const listed = countKernels(rows);
   const whose = `The ${view.sort === null ? "worst" : "first"}${listed < family.size ? ` of the ${grouped(listed)} listed` : ""}: `;
   const lead = element("span", { className: "muted" }, whose, kernelLink(rows[0]));
-  return cell("kernel", button, " ", placeOf(rows[0]), element("p", {}, ...prose(family.sentence), " ", lead));
+  const extent = rows.length > listed && element("span", { className: "remark" }, `(${counted(rows.length, "row")})`);
+  return cell("kernel", button, " ", placeOf(rows[0]), " ", extent, element("p", {}, ...prose(family.sentence), " ", lead));
 }
 
 // One status would speak for all its rows, so where they differ each is counted, as in the filters.
