@@ -113,6 +113,7 @@ _ROWS = (
     ),
     Kind("data-movement", "warn", "subject", "A GPU kernel's launch copies more data"),
     _in_code("code-vanished", "subject", "A GPU kernel lost its body", "code.code_size", "code_size"),
+    _in_code("device-runtime-call", "subject", "A GPU kernel now calls the Fortran runtime", "scratch"),
     _in_code("device-heap", "subject", "A GPU kernel now allocates memory", "code.allocates", "uses_heap"),
     Kind("host-call", "warn", "subject", "A GPU kernel now calls the host", cause=True, columns=("calls_host",)),
     _in_code("matrix-lost", "subject", "Matrix instructions are gone", "code.matrix"),

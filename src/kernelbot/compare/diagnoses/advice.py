@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from kernelbot.compare.diagnoses import attributes
 from kernelbot.compare.diagnoses.phrases import (
     at_the_launch,
     edit_at,
@@ -17,7 +18,7 @@ from kernelbot.compare.diagnoses.phrases import (
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.timing import answer
 from kernelbot.model import names, symbols
-from kernelbot.model.code import Facts
+from kernelbot.model.code import INLINE_THE_BODY, Facts
 from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, LDS, METRICS, OCCUPANCY, SCRATCH, VGPR, VGPR_SPILLS, Metric
 from kernelbot.model.occupancy import savings
@@ -50,6 +51,8 @@ def reasons(pair: Pair) -> list[Reason]:
     if SCRATCH in breached and VGPR_SPILLS in breached:
         breached.remove(VGPR_SPILLS)
     found = [_REASONS[metric](pair, pair.base, pair.kernel) for metric in breached]
+    if found and (blamed := attributes.blame(pair)):
+        return [Reason(f"{'. It also '.join(reason.seen for reason in found[:2])}. {blamed.seen}", blamed.fix)]
     limits = listed(move(key, pair.base, pair.kernel) for key in pair.breaches)
     return found or [Reason(f"passed a limit that the settings set: {limits}")]
 
@@ -224,6 +227,8 @@ def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
     seen, spills = f"gained {gained:,} B of scratch", max(VGPR_SPILLS.harm(base, head) or 0, 0)
     if base.dynamic_stack and not head.dynamic_stack:
         return Reason(f"{seen}, in place of a dynamic stack that the base's figure left out")
+    if not arrays and _grew_for_its_body(pair, gained):
+        return Reason(f"{seen}, in what it stores for a loop body that is not inlined", INLINE_THE_BODY)
     # The variables of a function that was inlined are the kernel's own, but only to the compiler.
     if grown and not (
         len(grown) == 1 and grown[0].callee is None and not grown[0].spills and any(a.owner for a in arrays)
@@ -240,6 +245,16 @@ def _scratch(pair: Pair, base: Kernel, head: Kernel) -> Reason:
         return Reason(seen, _fewer_values(grown[0].callee if grown else None))
     rule = "A variable stays in scratch if it is indexed at run time, or if its address goes to a call."
     return Reason(seen, rule if grown else None)
+
+
+def _grew_for_its_body(pair: Pair, gained: int) -> bool:
+    """Most of the growth is in the kernel's own frame, which then holds little but the body's arguments."""
+    if not (pair.code and pair.code.head.calls_its_body):
+        return False
+    before, after = (
+        facts.functions[0].frame - facts.functions[0].spill_bytes for facts in (pair.code.base, pair.code.head)
+    )
+    return 2 * (after - before) > gained
 
 
 def _fewer_values(callee: str | None = None) -> str:
@@ -281,7 +296,7 @@ def _occupancy(pair: Pair, base: Kernel, head: Kernel) -> Reason:
         return Reason(seen)  # Another reason names the array.
     if arrays:
         return Reason(f"{seen}. It holds {arrays_changed(arrays)}", "Shrink the array.")
-    return Reason(seen, _fewer_values())
+    return Reason(seen, INLINE_THE_BODY if pair.code and pair.code.head.calls_its_body else _fewer_values())
 
 
 _REASONS: dict[Metric, Callable[[Pair, Kernel, Kernel], Reason]] = {

@@ -2,16 +2,17 @@
 
 import re
 
+from kernelbot.compare.diagnoses.advice import arrays_to_blame
 from kernelbot.compare.diagnoses.phrases import kernel_names, listed
 from kernelbot.compare.diagnoses.symptoms import Change, Sign, symptom
 from kernelbot.model import symbols
-from kernelbot.model.code import Facts, Function
+from kernelbot.model.code import INLINE_THE_BODY, Facts, Function
 from kernelbot.model.loops import DIVISIONS
 from kernelbot.model.snapshot import LONGEST_STUB
 from kernelbot.model.text import counted
 
 # These bring code of their own into a kernel, with its calls, its atomics and its flat pointers.
-_LIBRARIES = ("device-heap", "host-call")
+_LIBRARIES = ("device-runtime-call", "device-heap", "host-call")
 _RUNTIME = ("runtime", "execution-mode", *_LIBRARIES)
 
 _SMALLEST_BODY = 48  # Bytes.
@@ -277,7 +278,7 @@ def narrow_access(change: Change) -> Sign | None:
     )
 
 
-@symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays")
+@symptom("device-heap", "heap allocations", dropped=r"-fstack-arrays", follows=("device-runtime-call",))
 def device_heap(change: Change) -> Sign | None:
     mode = change.kernel.execution_mode or ""
     if mode.startswith("generic") and mode != change.was.execution_mode:  # That brings the runtime's own.
@@ -302,7 +303,7 @@ def device_heap(change: Change) -> Sign | None:
     "calls to the host",
     dropped=r"-DNDEBUG(?:=.*)?|.*BUILD_TYPE=Rel\w+",
     added=r"-UNDEBUG|-fsanitize=.*|-fopenmp-target-debug.*",
-    follows=("device-heap",),
+    follows=("device-runtime-call", "device-heap"),
 )
 def host_call(change: Change) -> Sign | None:
     if change.was.calls_host is not False or not change.kernel.calls_host:
@@ -320,7 +321,8 @@ def host_call(change: Change) -> Sign | None:
 @symptom(
     "call-not-inlined",
     "calls that were inlined",
-    dropped=r".*-amdgpu-(?:early-inline-all|function-calls=(?:false|0)).*|.*-inline-threshold.*|-finline-functions",
+    dropped=r".*-amdgpu-(?:early-inline-all|function-calls=(?:false|0)).*|.*-inline-threshold.*|-finline-functions"
+    r"|.*-openmp-opt-inline-device",
     added=r"-fno-inline(?:-functions)?|-O[1sz]|-fgpu-rdc",
     follows=_RUNTIME,
 )
@@ -329,6 +331,8 @@ def call_not_inlined(change: Change) -> Sign | None:
     base, head = change.base, change.head
     if base.more_functions or len(head.functions) <= len(base.functions):
         return None
+    if head.calls_its_body and not any(symbols.is_outlined(function.name) for function in base.functions[1:]):
+        return _body_not_inlined(change)
     known = {_identity(function) for function in base.functions[1:]}
     new = [function for function in head.functions[1:] if _identity(function) not in known]
     named = [function.name for function in new if function.name and not _NOT_THE_USERS.match(function.name)]
@@ -351,6 +355,16 @@ def call_not_inlined(change: Change) -> Sign | None:
             hip="Mark it `__forceinline__`, and remove any `noinline`.",
             openmp="Mark it `__attribute__((always_inline))`, and remove any `noinline`.",
         ),
+    )
+
+
+def _body_not_inlined(change: Change) -> Sign:
+    """A body that outgrew the inliner at no cost in its figures, or that has an array to blame, is only advice."""
+    pair = change.pair
+    return Sign(
+        "no longer has its loop body inlined: it stores what the body needs, and calls it",
+        INLINE_THE_BODY,
+        meant=not change.imposed and (not pair.breaches or bool(arrays_to_blame(pair))),
     )
 
 

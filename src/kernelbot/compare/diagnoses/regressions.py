@@ -28,7 +28,7 @@ from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.result import Pair, count_kernels
 from kernelbot.model.text import counted
 
-_RUNTIME = ("__", "ompx::", "_OMP::")  # How the names of the compiler's own functions begin.
+_RUNTIME = ("__", "ompx::", "_OMP::", "_Fortran", "Fortran::")  # How the names of the compiler's own functions begin.
 
 
 def _unexplained(survey: Survey) -> list[int]:

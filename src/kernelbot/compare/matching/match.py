@@ -7,6 +7,7 @@ from functools import cache
 from kernelbot.compare.matching.binaries import pair_by_content, pair_by_path, pair_targets
 from kernelbot.compare.matching.describer import Describer
 from kernelbot.compare.matching.evidence import Evidence, group, unmatched
+from kernelbot.compare.matching.merges import Graphs
 from kernelbot.compare.matching.moves import match_renamed, moved
 from kernelbot.compare.matching.replacements import replacements
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
@@ -30,7 +31,8 @@ def match(base: Snapshot, head: Snapshot, edits: Edits | None = None) -> list[Pa
     describer = Describer(base, head, evidence)
     binaries = _pair_binaries(base, head, stable_name)
     images = _pair_images(base, head, binaries)
-    pairs = [pair for old, new in images for pair in _match_image(old, new, stable_name, evidence, describer)]
+    graphs = base.graph, head.graph
+    pairs = [pair for image in images for pair in _match_image(image, graphs, stable_name, evidence, describer)]
     pairs = _joined(pairs, moved(pairs, binaries, stable_name, evidence), describer)
     return _joined(pairs, _replaced(pairs, images), describer)
 
@@ -93,8 +95,9 @@ def _joined(pairs: list[Pair], found: list[tuple[Kernel, Kernel]], describer: De
 
 
 def _match_image(
-    base: list[Kernel], head: list[Kernel], stable_name: StableName, evidence: Evidence, describer: Describer
+    image: _Image, graphs: Graphs, stable_name: StableName, evidence: Evidence, describer: Describer
 ) -> Iterator[Pair]:
+    base, head = image
     if not base or not head:
         yield from map(describer.removed, base)
         yield from map(describer.added, head)
@@ -112,7 +115,7 @@ def _match_image(
         old_families += before
         new_families += after
 
-    match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), (base, head), evidence)
+    match_renamed(list(filter(unmatched, old_families)), list(filter(unmatched, new_families)), image, graphs, evidence)
     arrivals = [candidate for family in new_families for candidate in family]
     name_origins([candidate for family in old_families for candidate in family], arrivals)
     for new_one in arrivals:

@@ -16,6 +16,7 @@ from kernelbot.compare.matching.evidence import (
     machine_code,
     unmatched,
 )
+from kernelbot.compare.matching.merges import Graphs, join_merged
 from kernelbot.compare.matching.replacements import needs_more_memory
 from kernelbot.compare.matching.siblings import Family, families, join_by_source, match_family
 from kernelbot.compare.matching.variants import Sides, join_generated, join_instances
@@ -31,7 +32,7 @@ _LEAST_KEPT = 1 / 3
 _Name = tuple[str, str]  # A target and a stable name.
 
 
-def match_renamed(base: list[Family], head: list[Family], image: Sides, evidence: Evidence) -> None:
+def match_renamed(base: list[Family], head: list[Family], image: Sides, graphs: Graphs, evidence: Evidence) -> None:
     """`base` and `head` hold those families of the `image` that still have an unmatched kernel."""
     if not base or not head:
         return
@@ -45,6 +46,7 @@ def match_renamed(base: list[Family], head: list[Family], image: Sides, evidence
     join_instances(old, new, image, evidence)
     for key in (machine_code, call_tree):
         join_equal(old, new, key, evenly=False)
+    join_merged(gone, come, image[1], graphs)
     join_by_source(old, new, evidence, _replaces)
     _follow_siblings(gone, come, evidence)
     join_generated(gone, come, evidence)

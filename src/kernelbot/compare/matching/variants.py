@@ -9,6 +9,7 @@ from itertools import combinations, islice
 from kernelbot.compare.matching.evidence import Candidate, Evidence, group, join, join_nearest, unmatched
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
 from kernelbot.model import names, symbols
+from kernelbot.model.families import split_arguments
 from kernelbot.model.snapshot import Kernel
 
 _SUFFIX = re.compile(r"_|(?<!\d)\d")
@@ -85,7 +86,7 @@ def has_other_arguments(base: Kernel, head: Kernel) -> bool:
     """A lambda's name is left out of it, since that changes with its neighbours and its function."""
     if base.symbol == head.symbol or "_Z" not in head.symbol:
         return False
-    old, new = (_split_name(kernel.symbol)[1] for kernel in (base, head))
+    old, new = (split_name(kernel.symbol)[1] for kernel in (base, head))
     return old != new and not _LAMBDA.search(new)
 
 
@@ -105,11 +106,11 @@ def respelt(text: str, spellings: Respellings) -> str:
 
 def _respellings(base: Family, head: Family, image: Sides) -> Respellings:
     """The instances that are paired already have a say: a function that takes both types shows them to be two."""
-    if not respellings(*(("".join(_split_name(one.kernel.symbol)[1:]) for one in side) for side in (base, head))):
+    if not respellings(*(("".join(split_name(one.kernel.symbol)[1:]) for one in side) for side in (base, head))):
         return {}
     function = _function(base[0])
     clue = function.rpartition("::")[2].partition("operator")[0]  # It spares demangling the whole image.
-    parts = ([_split_name(kernel.symbol) for kernel in side if clue in kernel.symbol] for side in image)
+    parts = ([split_name(kernel.symbol) for kernel in side if clue in kernel.symbol] for side in image)
     return respellings(*(("".join(rest) for name, *rest in side if name == function) for side in parts))
 
 
@@ -119,7 +120,7 @@ def _join_respelt(
     """First where the parameters agree too, and then where an instance has no overloads."""
 
     def signature(one: Candidate) -> Hashable:
-        return arguments[one], respelt(_split_name(one.kernel.symbol)[2], spellings)
+        return arguments[one], respelt(split_name(one.kernel.symbol)[2], spellings)
 
     for key in (signature, lambda one: arguments[one] or None):
         for old, new in group(unmatched(base), unmatched(head), key):
@@ -153,22 +154,16 @@ def _template(candidate: Candidate) -> Hashable:
 
 def _function(candidate: Candidate) -> str:
     """Without its template's arguments and its parameters."""
-    return _split_name(candidate.kernel.symbol)[0]
+    return split_name(candidate.kernel.symbol)[0]
 
 
 @lru_cache(maxsize=4096)
-def _split_name(symbol: str) -> tuple[str, str, str]:
+def split_name(symbol: str) -> tuple[str, str, str]:
     return names.split(names.procedure(symbol))
 
 
 def _arguments(candidate: Candidate) -> tuple[str, ...]:
-    text = _split_name(candidate.kernel.symbol)[1][1:-1]
-    arguments: list[str] = []
-    depth = 0
-    for piece in text.split(", ") if text else ():
-        arguments.append(f"{arguments.pop()}, {piece}" if depth else piece)
-        depth += piece.count("<") + piece.count("(") - piece.count(">") - piece.count(")")
-    return tuple(arguments)
+    return split_arguments(split_name(candidate.kernel.symbol)[1])
 
 
 def _join_across_lengths(base: Family, head: Family, arguments: _Arguments, evidence: Evidence) -> None:
