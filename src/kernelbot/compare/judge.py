@@ -5,11 +5,11 @@ from msgspec.structs import fields, replace
 from kernelbot.compare import diagnoses
 from kernelbot.compare.diagnoses import Note
 from kernelbot.compare.policy import assess, is_cleared
-from kernelbot.compare.survey import Survey
+from kernelbot.compare.survey import Survey, without_praise
 from kernelbot.compare.timing import timed
 from kernelbot.compare.verdict import gravity, verdict_of
 from kernelbot.model.findings import KINDS, Kind
-from kernelbot.model.result import Acceptance, Comparison, Finding, KernelCount, Result, Severity
+from kernelbot.model.result import Acceptance, Comparison, Finding, KernelCount, Result, Severity, uncompared
 from kernelbot.settings.schema import Policy
 
 _ORDER = {code: at for at, code in enumerate(KINDS)}
@@ -27,10 +27,10 @@ def judge(comparison: Comparison, policy: Policy, acceptance: Acceptance | None 
             note = _softened_by_time(survey, kind, found)
             if severity := _severity(kind, note, policy):
                 _record(survey, kind, Finding(kind.code, **note._replace(severity=severity)._asdict()))
-    _withdraw_praise(survey)
+    pairs = without_praise(survey.pairs, {at for finding in survey.findings for at in finding.pairs})
 
     measured = {field.name: getattr(comparison, field.name) for field in fields(Comparison)}
-    measured["pairs"] = survey.pairs
+    measured["pairs"] = list(map(uncompared, pairs)) if base.failure else pairs
     result = Result(
         **measured,
         verdict="error",
@@ -92,10 +92,3 @@ def _record(survey: Survey, kind: Kind, finding: Finding) -> None:
 def _only_unoptimized(survey: Survey, finding: Finding) -> bool:
     unoptimized = {at for each in survey.findings if each.code == "unoptimized" for at in each.pairs}
     return bool(finding.pairs) and unoptimized.issuperset(finding.pairs)
-
-
-def _withdraw_praise(survey: Survey) -> None:
-    """A kernel that lost its parallel loop or its body needs fewer registers, and is no better for it."""
-    for at in {at for finding in survey.findings for at in finding.pairs}:
-        if survey.pairs[at].status == "improved":
-            survey.pairs[at] = replace(survey.pairs[at], status="changed")

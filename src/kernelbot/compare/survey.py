@@ -1,14 +1,16 @@
 """A comparison, laid out the way that diagnoses ask about it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 from operator import attrgetter
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kernelbot.compare.matching.binaries import head_paths
 from kernelbot.compare.policy import terms
+from kernelbot.model.families import Families
 from kernelbot.model.findings import KINDS
 from kernelbot.model.harm import by_harm
 from kernelbot.model.result import Comparison, Finding, Pair, as_judged, as_launched, count_kernels
@@ -36,6 +38,14 @@ class ImagePairs(Struct):
     @property
     def head_count(self) -> int:
         return len(self.matched) + len(self.added)
+
+
+def without_praise(pairs: list[Pair], named: Container[int]) -> list[Pair]:
+    """A kernel that lost its parallel loop or its body needs fewer registers, and is no better for it."""
+    return [
+        replace(pair, status="changed") if pair.status == "improved" and at in named else pair
+        for at, pair in enumerate(pairs)
+    ]
 
 
 class Survey:
@@ -77,6 +87,13 @@ class Survey:
         """The pairs whose breaches have no excuse but that they are cold, no slower or slight, the worst first."""
         found = (at for at, pair in enumerate(self.pairs) if pair.breaches and pair.waiver in _LENIENT)
         return sorted(found, key=lambda at: by_harm(self.judged[at]))
+
+    @cached_property
+    def families(self) -> Families:
+        """Only the kinds that are no causes may ask, since an instance that a cause names is not called lighter."""
+        reading = self.comparison.reading
+        named = {at for each in (*self.findings, *(reading.unread if reading else ())) for at in each.pairs}
+        return Families(without_praise(self.judged, named))
 
     def count(self, positions: Iterable[int]) -> int:
         """Of the kernels in these pairs."""

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from kernelbot.model import names, symbols
@@ -43,8 +43,8 @@ class Family(NamedTuple):
 
     @property
     def tally(self) -> str:
-        """`160 instances: 28 lose waves and 25 gain some`."""
-        only_waves = all(pair.breaches == (OCCUPANCY.key,) for pair in self.worse)
+        """`160 instances: 28 lose waves and 25 are lighter`."""
+        only_waves = all(pair.breaches == (OCCUPANCY.key,) and not _is_slower(pair) for pair in self.worse)
         worse, lighter = len(self.worse), len(self.lighter)
         harm = ("loses waves", "lose waves") if only_waves else ("is worse", "are worse")
         counts = [f"{'all' if worse == self.size else f'{worse:,}'} {harm[worse > 1]}"] if worse else []
@@ -54,7 +54,7 @@ class Family(NamedTuple):
     @property
     def sentence(self) -> str:
         """Prose, in which backticks enclose code."""
-        return " ".join(filter(None, [f"{self.tally}.", _what_the_worse_share(self)]))
+        return " ".join(filter(None, [f"{self.tally}.", _what_the_worse_share(self), _how_they_ran(self)]))
 
     @property
     def summary(self) -> str:
@@ -70,19 +70,48 @@ def template_of(kernel: Kernel) -> Template | None:
     return Template(f"{plain(function, 2 * _WIDEST)}<…>", kernel.file, kernel.line)
 
 
+class Families:
+    """Finds the families among some pairs as they are asked for, since a large library takes long to demangle."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._pairs = pairs
+        self._of_stem = cache(self._find)
+
+    def of(self, at: int) -> Family | None:
+        """Of the pair at a position. A removed instance is in none, and a family has two instances or more."""
+        head = self._pairs[at].head
+        template = head and template_of(head)
+        return self._of_stem(_stem(head.symbol)).get(template) if head and template else None
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for at, pair in enumerate(self._pairs):
+            if pair.head:
+                positions[_stem(pair.head.symbol)].append(at)
+        return positions
+
+    def _find(self, stem: str) -> dict[Template, Family]:
+        members = defaultdict(list)
+        for at in self._by_stem[stem]:
+            if template := template_of(self._pairs[at].kernel):
+                members[template].append(at)
+        found = (_family(template, self._pairs, positions) for template, positions in members.items())
+        return {family.template: family for family in found if family.size > 1}
+
+
 def families(pairs: Sequence[Pair], positions: Iterable[int]) -> dict[int, Family]:
-    """The family of each pair at `positions` that has one, and of its relatives. A removed instance is in none."""
-    stems = {_stem(pairs[at].kernel.symbol) for at in positions if template_of(pairs[at].kernel)}
-    members = defaultdict(list)
-    for at, pair in enumerate(pairs if stems else ()):
-        if pair.head and _stem(pair.head.symbol) in stems and (template := template_of(pair.head)):
-            members[template].append(at)
-    found = (_family(template, pairs, its) for template, its in members.items())
-    return {at: family for family in found if family.size > 1 for at in family.positions}
+    """The family of each pair at `positions` that has one, and of its relatives."""
+    distinct = {family.template: family for family in map(Families(pairs).of, positions) if family}
+    return {at: family for family in distinct.values() for at in family.positions}
 
 
 def is_worse(pair: Pair) -> bool:
-    return (bool(pair.breaches) and pair.waiver not in ("ignored", "unstable")) or bool(pair.time and pair.time.lost)
+    return (bool(pair.breaches) and pair.waiver not in ("ignored", "unstable")) or _is_slower(pair)
+
+
+def _is_slower(pair: Pair) -> bool:
+    return bool(pair.time and pair.time.lost)
 
 
 def _family(template: Template, pairs: Sequence[Pair], positions: list[int]) -> Family:
@@ -121,6 +150,13 @@ def _stem(symbol: str) -> str:
     while length := _NAME_LENGTH.match(mangled, end):
         end = length.end() + int(length[1])
     return mangled[:end]
+
+
+def _how_they_ran(family: Family) -> str | None:
+    times = [pair.time for pair in family.worse if pair.time]
+    if not times or not all(time.clears for time in times):
+        return None
+    return f"Of the worse ones {len(times):,} ran, and {'are' if times[1:] else 'is'} no slower."
 
 
 class _Trait(NamedTuple):

@@ -36,6 +36,7 @@ class Kind(Struct, frozen=True):
     graded_as: str | None = None  # The code whose severity in the settings it takes, unless it has its own.
     # For the reports.
     suffix: str | None = None  # Follows the count in a heading, where it covers every kernel that regressed.
+    doubt: str | None = None  # For a kind with no headline, what follows "No GPU kernel regressed, but".
     caveat: bool = False  # It changes how the rest is to be read, so it comes first among its like.
     titled: bool = False  # It comes straight after the heading, and its lead joins the title of the check.
     rows: Literal["table", "fold", "none"] = "fold"  # Where its kernels are listed. In the table, they replace it.
@@ -88,17 +89,25 @@ _ROWS = (
     Kind("slower", "fail", "time", "A GPU kernel is slower"),
     Kind("trade", "warn", "breaches", "Waves were traded for an end to spills", wide=True, symptom=True),
     Kind("callee-regressed", "fail", "breaches", wide=True, graded_as="regression", suffix="through one function"),
-    Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none"),
-    Kind("shared-registers", "warn", "breaches", wide=True, symptom=True, rows="none"),
+    Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none", doubt="many moved alike"),
+    Kind(
+        "shared-registers",
+        "warn",
+        "breaches",
+        wide=True,
+        symptom=True,
+        rows="none",
+        doubt="several now share one count of registers",
+    ),
     Kind("waves-lost", "warn", "breaches", "A GPU kernel runs fewer waves", wide=True, symptom=True),
     Kind("regression", "fail", "breaches", rows="table"),
     Kind("over-budget", "fail", "breaches", "A GPU kernel is over budget"),
     Kind("base-build-failed", "warn", "totals", caveat=True, always=True),
     Kind("gate-repaired", "warn", "subject", "The gate was broken, and this change mends it", always=True),
     Kind("not-timed", "warn", "subject", "The kernels were not timed", caveat=True),
-    Kind("kernel-count-changed", "warn", "subject", caveat=True, titled=True),
-    Kind("kernel-set-changed", "warn", "subject", caveat=True, titled=True),
-    Kind("target-set-changed", "warn", "subject", wide=True, rows="none"),
+    Kind("kernel-count-changed", "warn", "subject", caveat=True, titled=True, doubt="the kernel count changed"),
+    Kind("kernel-set-changed", "warn", "subject", caveat=True, titled=True, doubt="kernels came and went"),
+    Kind("target-set-changed", "warn", "subject", wide=True, rows="none", doubt="the GPU targets changed"),
     _counted_in_code("unoptimized", "unoptimized_size", "GPU code is no longer optimized"),
     Kind("execution-mode", "warn", "subject", "A GPU kernel runs with less parallelism", cause=True, symptom=True),
     Kind("less-parallel", "warn", "subject", "A GPU kernel runs fewer iterations at once", cause=True, symptom=True),
@@ -130,13 +139,13 @@ _ROWS = (
     Kind("heavy-new-kernel", "warn", "subject", "A new GPU kernel is heavy"),
     Kind("loop-serialized", "warn", "subject", "A loop is no longer parallel"),
     Kind("flag-missing-in-project", "warn", "subject", "The project ships its kernels without the stabilizing flag"),
-    Kind("flag-not-applied", "warn", "subject"),
-    Kind("toolchain-differs", "warn", "subject", caveat=True),
+    Kind("flag-not-applied", "warn", "subject", doubt="the stabilizing flag was not applied"),
+    Kind("toolchain-differs", "warn", "subject", caveat=True, doubt="the compilers differ"),
     Kind("figure-unknown", "warn", _code_size, "A figure of a changed kernel is unknown"),
     Kind("code-not-read", "warn", _code_size, "Changed machine code was not read", caveat=True),
     Kind("sources-not-used", "warn", "subject", "The sources were not used"),
     Kind("edit-without-effect", "warn", "subject", "The build compiled another copy of an edited file", caveat=True),
-    Kind("unstable-build", "warn", "breaches"),
+    Kind("unstable-build", "warn", "breaches", doubt="two builds of head differ"),
     Kind("conditional-parallel", "advice", "subject", "An `if` clause moved other GPU kernels", cause=True),
     _in_code("loop-cost", _loop_cost, "A loop does the same work at a higher cost"),
     Kind(

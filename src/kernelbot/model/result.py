@@ -17,7 +17,7 @@ from kernelbot.model.timing import Time, Timing
 
 Verdict = Literal["pass", "warn", "fail", "error"]
 Severity = Literal["advice", "warn", "fail", "error"]
-Status = Literal["unchanged", "changed", "improved", "regressed", "added", "removed"]
+Status = Literal["unchanged", "changed", "improved", "regressed", "added", "removed", "uncompared"]
 FlagState = Literal["applied", "unsupported", "not-applied", "off", "unknown"]
 
 Waiver = Literal["ignored", "cold", "unstable", "timed", "slight", "accepted"]
@@ -275,6 +275,11 @@ def as_judged(pairs: list[Pair]) -> list[Pair]:
         if (base := judged[at].base) and _is_empty(base) and not _is_empty(judged[at].kernel):
             judged[at] = replace(judged[at], base=None)
     return judged
+
+
+def uncompared(pair: Pair) -> Pair:
+    """Where the base was not measured, head's kernels are neither new nor old."""
+    return replace(pair, status="uncompared")
 
 
 def as_launched(pair: Pair) -> Pair:

@@ -1,11 +1,14 @@
 """Notes for the lines of a change."""
 
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from kernelbot.model.families import Template, template_of
 from kernelbot.model.result import Finding, Result
 from kernelbot.model.text import plain
 from kernelbot.report import times
 from kernelbot.report.links import in_repository
+from kernelbot.report.repeats import unrepeated
 
 Level = Literal["notice", "warning", "failure"]
 
@@ -22,15 +25,28 @@ class Annotation(NamedTuple):
 
 
 def annotations(result: Result) -> list[Annotation]:
-    """The gravest findings that have a place in head's source: one of each kind for a line."""
-    found: dict[tuple[str, int, str], Annotation] = {}
-    for finding in times.unrepeated(result):
+    """The gravest findings that have a place in head's source: one of each kind for a line.
+
+    All that is said of a template at its own line makes one annotation.
+    """
+    found: dict[tuple[str, int, str | Template], dict[str, Finding]] = defaultdict(dict)
+    for finding in unrepeated(result):
         if finding.file and in_repository(finding.file) and finding.line and 0 < finding.line < 2**31:
-            title = plain(f"kernelbot: {finding.code}{_time(result, finding)}", 255)
-            message = plain(f"{finding.message} {finding.advice or ''}".strip(), 2000)
-            annotation = Annotation(plain(finding.file), finding.line, _level(finding, result), title, message)
-            found.setdefault((finding.file, finding.line, finding.code), annotation)
-    return list(found.values())[:MOST]
+            topic = _template_there(result, finding) or finding.code
+            found[finding.file, finding.line, topic].setdefault(finding.code, finding)
+    return [_annotation(result, file, line, list(its.values())) for (file, line, _), its in list(found.items())[:MOST]]
+
+
+def _template_there(result: Result, finding: Finding) -> Template | None:
+    template = next((template_of(pair.kernel) for pair in times.pairs_of(result, finding)), None)
+    return template if template and (template.file, template.line) == (finding.file, finding.line) else None
+
+
+def _annotation(result: Result, file: str, line: int, findings: list[Finding]) -> Annotation:
+    gravest = findings[0]
+    title = plain(f"kernelbot: {gravest.code}{_time(result, gravest)}", 255)
+    message = " ".join(part for finding in findings for part in (finding.message, finding.advice) if part)
+    return Annotation(plain(file), line, _level(gravest, result), title, plain(message, 2000))
 
 
 def _time(result: Result, finding: Finding) -> str:

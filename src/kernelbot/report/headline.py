@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+from kernelbot.model.families import template_of
 from kernelbot.model.findings import kind_of
-from kernelbot.model.result import Finding, Pair, Result, count_kernels
+from kernelbot.model.result import Failure, Finding, Pair, Result, count_kernels
 from kernelbot.model.text import counted, plain
 from kernelbot.model.timing import COPIES, REGROUPED, TOTAL
 from kernelbot.report import times
 from kernelbot.report.listings import WAIVER_WORDS
+from kernelbot.report.repeats import unrepeated
 from kernelbot.report.times import pairs_of
 
 _WHOLES = {COPIES: "The copies take longer", TOTAL: "The run takes more GPU time"}
@@ -17,17 +19,22 @@ def title(result: Result) -> str:
     """For a check run, which shows nothing else until it is opened."""
     titled = [around_lead(finding)[1] or finding.message for finding in result.findings if kind_of(finding.code).titled]
     unread = notes(result, only_caveats=True) if result.verdict == "pass" else []
-    return plain(" · ".join([heading(result), *_time(result), *titled[:1], *unread]).replace("`", ""), 255)
+    opening = _heading(result, with_counts=False)
+    return plain(" · ".join([opening, *_time(result), *titled[:1], *unread]).replace("`", ""), 255)
 
 
 def heading(result: Result) -> str:
+    return _heading(result, with_counts=True)
+
+
+def _heading(result: Result, *, with_counts: bool) -> str:
+    """Without `with_counts` it leaves out a warning about the count alone, which its caller then quotes."""
     if result.verdict == "error":
         return _error(result)
     if result.skipped and result.verdict == "pass":
         return "Nothing was built: this change cannot affect the GPU kernels"
-    warnings = [finding for finding in times.unrepeated(result) if finding.severity == "warn"]
-    # A count warning alone needs no announcing: it comes straight after the heading.
-    if all(kind_of(warning.code).titled for warning in warnings):
+    warnings = [finding for finding in unrepeated(result) if finding.severity == "warn"]
+    if all(kind_of(warning.code).titled for warning in warnings) and (not with_counts or result.verdict == "fail"):
         warnings = []
     relaxed = result.report_only and result.verdict != "pass"
     return _outcome(result, warnings) + (" (report only)" if relaxed else "")
@@ -65,11 +72,15 @@ def _time(result: Result) -> list[str]:
 def _error(result: Result) -> str:
     for name, side in (("head", result.head), ("the base", result.base)):
         if side.failure:
-            problem = "could not be read" if side.failure.cause == "unreadable" else "did not build"
-            return f"GPU kernels were not compared: {name} {problem}"
+            return _not_compared(name, side.failure)
     if result.shipped and result.shipped.head_failure:
         return "GPU kernels were not measured as you ship them: head did not build without the flag"
     return "GPU kernels were not compared"
+
+
+def _not_compared(side: str, failure: Failure) -> str:
+    problem = "could not be read" if failure.cause == "unreadable" else "did not build"
+    return f"GPU kernels were not compared: {side} {problem}"
 
 
 def _outcome(result: Result, warnings: list[Finding]) -> str:
@@ -85,7 +96,7 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
             headline = _headline(result, alike) + (" (accepted)" if failure.accepted else "")
             return headline + (_also_regressed(result, alike) if failure.code == "slower" else "") + also
     if result.base.failure:
-        return "GPU kernels were not compared: the base did not build"
+        return _not_compared("the base", result.base.failure)
     if regressed:
         return regressed + also
     if failures:
@@ -94,7 +105,12 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
         if kind_of(warning.code).headline:
             count = counted(len(warnings), "warning") + (", first" if warnings[1:] else "")
             return f"{count}: {_clause(_headline(result, [warning]))}"
-    return "No GPU kernel regressed" + (f", with {counted(len(warnings), 'warning')}" if warnings else "")
+    if not warnings:
+        return "No GPU kernel regressed"
+    doubt = kind_of(warnings[0].code).doubt or "there is a warning"
+    return f"No GPU kernel regressed, but {doubt}" + (
+        f", with {counted(len(warnings) - 1, 'more warning')}" if warnings[1:] else ""
+    )
 
 
 def _gives_way(result: Result, failure: Finding) -> bool:
@@ -170,6 +186,8 @@ def _regressed(result: Result) -> str | None:
     suffixes = (kind_of(each.code).suffix for each in result.findings if len(each.pairs) == len(pairs))
     if suffix := next(filter(None, suffixes), None):
         words += f", {suffix}"
+    elif count > 1 and (template := template_of(pairs[0].kernel)):
+        words += ", all of one template" * all(template_of(pair.kernel) == template for pair in pairs)
     return words + (f" ({', '.join(excuses)})" if excuses else "")
 
 

@@ -1,21 +1,21 @@
-"""The pairs of a result in lists, ranked by harm and with the copies of a kernel folded, and each list as a table.
+"""The pairs of a result in lists, ranked by harm, and each list as a table. Copies and instances share a row.
 
 Titles count kernels, as findings do: one kernel on three targets is one.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from kernelbot.model.families import Families, Family
 from kernelbot.model.findings import kind_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.launch import AS_MANY_AS_FIT, Launch, differing_fields, launch_moved
 from kernelbot.model.metrics import COUNTERS, METRICS, OCCUPANCY, Metric, counters, counters_moved
-from kernelbot.model.names import readable
-from kernelbot.model.result import Pair, Result, Status, Waiver, as_judged, as_launched, count_kernels
+from kernelbot.model.result import Pair, Result, Status, Waiver, as_judged, as_launched, count_kernels, uncompared
 from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
 from kernelbot.model.text import counted, plain
@@ -25,6 +25,7 @@ from kernelbot.report.table import (
     MISSING,
     Cell,
     Column,
+    RowFold,
     Table,
     Tone,
     column,
@@ -39,8 +40,10 @@ Topic = Status | Literal["named", "slower", "equal-counters"]
 """A status, or else: the kernels of a warning or failure that the main table does not show, those that have nothing
 to show but their time, and those that have nothing but other code."""
 
+Item = TypeVar("Item")
+
 Records = list[Pair]
-"""Of one kernel, the worst first. They share a row."""
+"""Of one kernel, the worst first."""
 
 STATUS_WORDS: dict[str, str] = {
     "regressed": "regressed",
@@ -49,6 +52,7 @@ STATUS_WORDS: dict[str, str] = {
     "improved": "lighter",  # Fewer registers say nothing of speed.
     "changed": "changed",
     "unchanged": "unchanged",
+    "uncompared": "",
 }
 WAIVER_WORDS: dict[Waiver | None, str] = {"timed": "no slower"}
 
@@ -57,6 +61,7 @@ _MOST_ROWS: dict[Topic, int] = {
     "regressed": 20,
     "named": 10,
     "slower": 0,
+    "uncompared": 10,
     "added": 10,
     "removed": 10,
     "improved": 10,
@@ -64,15 +69,22 @@ _MOST_ROWS: dict[Topic, int] = {
     "equal-counters": 0,
     "unchanged": 0,
 }
-_MOST_INSTANCES = 5
+_MOVED: tuple[Topic, ...] = ("regressed", "named", "slower", "improved", "changed")
+_MOST_INSTANCES = 20  # Beneath one row.
 _LAUNCH_NOUNS = {"workgroup": "threads", "groups": "blocks", "lds": "B of dynamic LDS", "maps": "changed maps"}
+
+
+class Row(NamedTuple):
+    records: Records  # For a template, those of its worst instance.
+    family: Family | None = None
+    instances: Sequence[Records] = ()  # Those of the family that have figures to show, the worst first.
 
 
 class Listing(NamedTuple):
     topic: Topic
     title: str
-    rows: Sequence[Records] = ()
-    listable: Sequence[Pair] = ()  # Its pairs, less those for which a wide finding stands in.
+    rows: Sequence[Row] = ()
+    listable: Sequence[Pair] = ()  # Its pairs, less those for which a wide finding or an earlier row stands in.
     explained: int = 0  # The kernels that are left out for that reason.
 
 
@@ -99,44 +111,35 @@ class Context(NamedTuple):
 
 def shown_pairs(result: Result) -> list[Pair]:
     """The pairs, each with the status, the base and the occupancy that a reader is told of."""
+    if result.base.failure:  # Releases up to 1.3 stored them as added.
+        return list(map(uncompared, result.pairs))
     shown = map(_shown, result.pairs, as_judged(result.pairs))
     return [as_launched(pair) if pair.waves else pair for pair in shown]
 
 
 def listings(result: Result) -> list[Listing]:
-    loud = [each for each in result.findings if each.severity != "advice" and kind_of(each.code).rows == "fold"]
-    named = {at for finding in loud for at in finding.pairs}
-    by_topic: dict[Topic, list[Pair]] = {topic: [] for topic in _MOST_ROWS}
-    for at, pair in enumerate(shown_pairs(result)):
-        by_topic[_topic(pair, is_named=at in named)].append(pair)
-    # A kernel that differs on one target is not unchanged, nor are its counters equal, because of another.
-    differing = {
-        pair.kernel.symbol
-        for topic in ("regressed", "named", "slower", "improved", "changed")
-        for pair in by_topic[topic]
-    }
-    for topic in ("equal-counters", "unchanged"):
-        by_topic[topic] = [pair for pair in by_topic[topic] if pair.kernel.symbol not in differing]
-        differing.update(pair.kernel.symbol for pair in by_topic[topic])
-    return [_listing(topic, pairs, result) for topic, pairs in by_topic.items() if pairs and topic != "slower"]
+    pairs = shown_pairs(result)
+    by_topic = _by_topic(result, pairs)
+    lister = _Lister(result, pairs, by_topic)
+    found = (lister.listing(topic) for topic, positions in by_topic.items() if positions and topic != "slower")
+    # The kernels of a warning are counted by the warning.
+    return [listing for listing in found if listing.rows or not (listing.topic == "named" and listing.explained)]
 
 
 def table(listing: Listing, context: Context, most: int) -> Table:
     rows = listing.rows[:most]
-    pairs = [row[0] for row in rows]
-    kernels = [pair.kernel for pair in pairs]
-    named = zip(kernel_cells(kernels), pairs, strict=True)
-    columns = [Column("Kernel", "kernel", [cell._replace(url=context.source(p), note=_note(p)) for cell, p in named])]
-    if context.several_binaries:
-        columns.append(column("Binary", "code", (kernel.binary for kernel in kernels)))
-    if context.several_targets or any(len(row) > 1 for row in rows):
-        columns.append(column("Target", "text", map(_targets, rows)))
-    if any(pair.time for pair in pairs):
-        columns.append(Column("Time", "figure", [times.time_cell(pair.time) for pair in pairs]))
-    columns += figure_columns(kernels) if listing.topic in ("added", "removed") else _moves(pairs)
-    if any(launches := [launch_of(pair) for pair in pairs]):
-        columns.append(column("Launch", "text", (launch or MISSING for launch in launches)))
-    return Table(columns + _evidence(pairs), _rest(listing, rows))
+    beneath = [row.instances[: min(most, _MOST_INSTANCES)] for row in rows]
+    columns = _columns(listing.topic, [*(row.records for row in rows), *chain(*beneath)], context)
+    folds, start = [], len(rows)
+    for at, (row, instances) in enumerate(zip(rows, beneath, strict=True)):
+        if row.family:
+            name = row.family.template.name
+            columns[0].cells[at] = columns[0].cells[at]._replace(text=name, note=_family_note(listing.topic, row))
+            rest = _unlisted(len(row.instances) - len(instances))
+            its = Table(_part(columns, start, start + len(instances)), rest and f"… and {rest}.")
+            folds.append(RowFold(at, name, _fold_title(listing.topic, row), len(row.instances), its))
+            start += len(instances)
+    return Table(_part(columns, 0, len(rows)), _rest(listing, rows), tuple(folds))
 
 
 def share_of(pair: Pair) -> float | None:
@@ -226,16 +229,69 @@ def _has_figures(pair: Pair) -> bool:
     return counters_moved(pair.base, pair.head) or bool(launch_of(pair))
 
 
-def _listing(topic: Topic, pairs: list[Pair], result: Result) -> Listing:
-    count = count_kernels(pairs)
-    if topic == "named" and count == 1 and not any(p.breaches or _has_figures(p) for p in pairs):
-        # The finding gives the name, and there is no figure to add.
-        return Listing(topic, "1 with equal counters")
-    title = _title(topic, count, result)
-    if not _MOST_ROWS[topic]:
-        return Listing(topic, title)
-    listable = [pair for pair in pairs if topic == "named" or not pair.explained_by]
-    return Listing(topic, title, _worst_rows(listable, _MOST_ROWS[topic]), listable, count - count_kernels(listable))
+def _by_topic(result: Result, pairs: list[Pair]) -> dict[Topic, list[int]]:
+    loud = [each for each in result.findings if each.severity != "advice" and kind_of(each.code).rows == "fold"]
+    named = {at for finding in loud for at in finding.pairs}
+    by_topic: dict[Topic, list[int]] = {topic: [] for topic in _MOST_ROWS}
+    for at, pair in enumerate(pairs):
+        by_topic[_topic(pair, is_named=at in named)].append(at)
+    # A kernel that differs on one target is not unchanged, nor are its counters equal, because of another.
+    differing = {pairs[at].kernel.symbol for topic in _MOVED for at in by_topic[topic]}
+    for topic in ("equal-counters", "unchanged"):
+        by_topic[topic] = [at for at in by_topic[topic] if pairs[at].kernel.symbol not in differing]
+        differing.update(pairs[at].kernel.symbol for at in by_topic[topic])
+    return by_topic
+
+
+class _Lister:
+    """Makes the listings in their order. A template has one row, in the first that holds any instance that moved."""
+
+    def __init__(self, result: Result, pairs: list[Pair], by_topic: dict[Topic, list[int]]) -> None:
+        self._result, self._pairs, self._by_topic = result, pairs, by_topic
+        self._families = Families(pairs)
+        self._moved = {at for topic in _MOVED for at in by_topic[topic]}
+        self._folded: set[int] = set()
+
+    def listing(self, topic: Topic) -> Listing:
+        pairs = [self._pairs[at] for at in self._by_topic[topic]]
+        count = count_kernels(pairs)
+        if topic == "named" and count == 1 and not any(p.breaches or _has_figures(p) for p in pairs):
+            # The finding gives the name, and there is no figure to add.
+            return Listing(topic, "1 with equal counters")
+        title = _title(topic, count, self._result)
+        if not _MOST_ROWS[topic]:
+            return Listing(topic, title)
+        positions = [at for at in self._by_topic[topic] if at not in self._folded]
+        positions = [at for at in positions if topic == "named" or not self._pairs[at].explained_by]
+        listable = [self._pairs[at] for at in positions]
+        return Listing(topic, title, self._worst_rows(topic, positions), listable, count - count_kernels(listable))
+
+    def _worst_rows(self, topic: Topic, positions: list[int]) -> list[Row]:
+        """Records with equal figures share a row. If that leaves too many rows, so do all the records of a kernel."""
+        most = _MOST_ROWS[topic]
+        rows = list(islice(self._rows(positions, self._moved if topic in _MOVED else set(positions)), most + 1))
+        exact = [
+            row
+            for each in rows
+            for row in ([each] if each.family else map(Row, _grouped(each.records, _shown_figures)))
+        ]
+        return sorted(exact, key=lambda row: by_harm(row.records[0])) if len(exact) <= most else rows[:most]
+
+    def _rows(self, positions: list[int], foldable: Container[int]) -> Iterator[Row]:
+        for own in self._by_kernel(sorted(positions, key=lambda at: by_harm(self._pairs[at]))):
+            if own[0] in self._folded:
+                continue
+            family = self._families.of(own[0])
+            relatives = [at for at in family.positions if at in foldable] if family else []
+            instances = [[self._pairs[at] for at in its] for its in self._by_kernel(relatives)]
+            if count_kernels(records[0] for records in instances) > 1:
+                self._folded.update(relatives)
+                yield Row(instances[0], family, instances)
+            else:
+                yield Row([self._pairs[at] for at in own])
+
+    def _by_kernel(self, positions: list[int]) -> Iterable[list[int]]:
+        return _grouped(positions, lambda at: _identity(self._pairs[at]))
 
 
 def _title(topic: Topic, count: int, result: Result) -> str:
@@ -248,38 +304,53 @@ def _title(topic: Topic, count: int, result: Result) -> str:
             return counted(count, "small change")
         case "equal-counters":
             return f"{count:,} changed with equal counters"
-        case "added" if result.base.failure:
+        case "uncompared":
             return f"{counted(count, 'kernel')} in head"
     return f"{count:,} {STATUS_WORDS[topic]}"
 
 
-def _worst_rows(pairs: list[Pair], most: int) -> list[Records]:
-    """Records with equal figures share a row. If that leaves too many rows, so do all the records of a kernel."""
-    kernels = [sorted(records, key=by_harm) for records in _grouped(pairs, _identity)]
-    if len(kernels) > most:
-        return list(islice(_varied(_ranked(kernels)), most))
-    exact = [row for records in kernels for row in _grouped(records, _shown_figures)]
-    return _ranked(exact if len(exact) <= most else kernels)
+def _columns(topic: Topic, rows: Sequence[Records], context: Context) -> list[Column]:
+    pairs = [row[0] for row in rows]
+    kernels = [pair.kernel for pair in pairs]
+    named = zip(kernel_cells(kernels), pairs, strict=True)
+    columns = [Column("Kernel", "kernel", [cell._replace(url=context.source(p), note=_note(p)) for cell, p in named])]
+    if context.several_binaries:
+        columns.append(column("Binary", "code", (kernel.binary for kernel in kernels)))
+    if context.several_targets or any(len(row) > 1 for row in rows):
+        columns.append(column("Target", "text", map(_targets, rows)))
+    if any(pair.time for pair in pairs):
+        columns.append(Column("Time", "figure", [times.time_cell(pair.time) for pair in pairs]))
+    columns += _moves(pairs) if topic in _MOVED else figure_columns(kernels)
+    if any(launches := [launch_of(pair) for pair in pairs]):
+        columns.append(column("Launch", "text", (launch or MISSING for launch in launches)))
+    return columns + _evidence(pairs)
 
 
-def _ranked(rows: list[Records]) -> list[Records]:
-    return sorted(rows, key=lambda row: by_harm(row[0]))
+def _part(columns: list[Column], start: int, end: int) -> list[Column]:
+    return [each._replace(cells=each.cells[start:end]) for each in columns]
 
 
-def _varied(rows: Iterable[Records]) -> Iterator[Records]:
-    """Hundreds of instances of one template would crowd out every other kernel."""
-    instances: Counter[str] = Counter()
-    for row in rows:
-        function, is_template, _ = readable(row[0].kernel.symbol).partition("<")
-        instances[function] += bool(is_template)
-        if instances[function] <= _MOST_INSTANCES:
-            yield row
+def _family_note(topic: Topic, row: Row) -> str:
+    """The row has the figures of one instance."""
+    assert row.family
+    if topic not in _MOVED:
+        return f"the heaviest of {count_kernels(records[0] for records in row.instances):,} instances"
+    family, first = row.family, row.records[0]
+    worse = "the worst of" if family.worse else "the best of" if family.lighter else "one of"
+    accepted = ", accepted" if first.waiver == "accepted" else ""
+    return f"{worse} {family.size:,} instances{accepted}"
 
 
-def _grouped(pairs: Iterable[Pair], key: Callable[[Pair], Hashable]) -> Iterable[Records]:
+def _fold_title(topic: Topic, row: Row) -> str:
+    assert row.family
+    count = counted(count_kernels(records[0] for records in row.instances), "instance")
+    return f"the {count} that {'moved' if topic in _MOVED else 'came' if topic == 'added' else 'it has'}"
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterable[list[Item]]:
     groups = defaultdict(list)
-    for pair in pairs:
-        groups[key(pair)].append(pair)
+    for item in items:
+        groups[key(item)].append(item)
     return groups.values()
 
 
@@ -332,12 +403,17 @@ def _note(pair: Pair) -> str:
     return plain(", ".join(filter(None, [*remarks(pair), earlier_name(pair)])), 200)
 
 
-def _rest(listing: Listing, rows: Sequence[Records]) -> str:
-    shown = [pair for row in rows for pair in row]
+def _unlisted(count: int) -> str:
+    return f"{count:,} more not listed here" if count > 0 else ""
+
+
+def _rest(listing: Listing, rows: Sequence[Row]) -> str:
+    shown = {id(pair) for row in rows for records in (row.records, *row.instances) for pair in records}
+    listed = [pair for pair in listing.listable if id(pair) in shown]
     parts = []
-    if unlisted := count_kernels(listing.listable) - count_kernels(shown):
-        parts.append(f"{unlisted:,} more not listed here")
-    elif len(shown) < len(listing.listable):
+    if unlisted := _unlisted(count_kernels(listing.listable) - count_kernels(listed)):
+        parts.append(unlisted)
+    elif len(listed) < len(listing.listable):
         parts.append("more targets or copies of these")
     if listing.explained:
         parts.append(f"{listing.explained:,} more that a finding covers")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -165,7 +166,13 @@ def markdown_table(content: Table) -> str:
         ["--:" if column.kind == "figure" else "---" for column in content.columns],
         *([_cell(cell, column) for cell, column in zip(row, content.columns, strict=True)] for row in content.rows()),
     ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + (content.rest and f"\n\n{content.rest}")
+    folds = (details(f"{_html_code(fold.name)}: {fold.title}", markdown_table(fold.table)) for fold in content.folds)
+    return "\n\n".join(filter(None, ["\n".join(f"| {' | '.join(cells)} |" for cells in lines), content.rest, *folds]))
+
+
+def _html_code(text: str) -> str:
+    """For a fold's title, where Markdown does not count. GitHub makes no links or mentions in this element either."""
+    return f"<code>{escape(text)}</code>"
 
 
 def _cell(cell: Cell, column: Column) -> str:

@@ -14,6 +14,7 @@ from kernelbot.report import explain_command, times
 from kernelbot.report.headline import heading, notes
 from kernelbot.report.links import Links
 from kernelbot.report.listings import Context, listings, table
+from kernelbot.report.repeats import unrepeated
 from kernelbot.report.table import Table
 
 ACCEPT_LABEL = "kernelbot:accept"
@@ -86,10 +87,10 @@ class Outline(NamedTuple):
 def outline(result: Result, links: Links) -> Outline:
     context, every, timed = Context.of(result, links), listings(result), times.timed_kernels(result)
     folds = {each.topic: Fold(each.title, partial(table, each, context)) for each in every if each.rows}
-    main = folds.pop("added" if result.base.failure else "regressed", None)
+    main = folds.pop("uncompared" if result.base.failure else "regressed", None)
     of_time = [Fold(f"{len(timed):,} timed", partial(times.table, timed, context.source))] if timed else []
     parts: dict[str, list[Finding]] = defaultdict(list)
-    for finding in times.unrepeated(result):
+    for finding in unrepeated(result):
         parts[_part(finding, has_table=main is not None)].append(finding)
     return Outline(
         context=context,

@@ -60,7 +60,7 @@ def pairs_csv(pairs: Sequence[Pair], findings: Iterable[Finding] = ()) -> Iterat
 
 def _pair(pair: Pair, codes: Sequence[str]) -> list[object]:
     return [
-        pair.status,
+        "" if pair.status == "uncompared" else pair.status,
         *_identity(pair.kernel),
         pair.base and _text(pair.base.symbol),
         *chain.from_iterable(zip(_figures(pair.base), _figures(pair.head), strict=True)),

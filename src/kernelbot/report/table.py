@@ -38,9 +38,20 @@ class Column(NamedTuple):
 class Table(NamedTuple):
     columns: list[Column]
     rest: str = ""  # A sentence that counts what is not listed.
+    folds: tuple["RowFold", ...] = ()
 
     def rows(self) -> Iterable[tuple[Cell, ...]]:
         return zip(*(column.cells for column in self.columns), strict=True)
+
+
+class RowFold(NamedTuple):
+    """The instances of a template, beneath its row."""
+
+    row: int
+    name: str  # The template's.
+    title: str  # Follows the name. Unlike that, it holds none of the user's text.
+    count: int  # Of its rows, with those that there was no room for.
+    table: Table  # It has the columns of the table around it.
 
 
 def column(title: str, kind: Literal["code", "text", "figure"], texts: Iterable[str]) -> Column:

@@ -20,6 +20,7 @@ _COLOURS = {"pass": "green", "good": "green", "advice": "cyan", "warn": "yellow"
 _COLOURS |= dict.fromkeys(("fail", "error", "bad"), "red")
 _MOST_FINDINGS = 20
 _MOST_ROWS = 20
+_MOST_INSTANCES = 3
 _MOST_LOG_LINES = 30
 _LONGEST_COMMAND = 3000
 
@@ -104,11 +105,25 @@ def terminal_table(content: Table) -> str:
     """Names go last, so that a long one cannot push the figures off a narrow screen."""
     if not content.columns[0].cells:
         return content.rest
-    columns = [_padded(column) for column in sorted(content.columns, key=lambda column: column.kind == "kernel")]
+    columns = [_padded(column) for column in sorted(_unfolded(content), key=lambda column: column.kind == "kernel")]
     above, titles, *rows = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
     return "\n".join(
         [*(style(line, bold=True) for line in (above, titles) if line), *rows, *filter(None, [content.rest])]
     )
+
+
+def _unfolded(content: Table) -> list[Column]:
+    """With a template's worst instances beneath its row."""
+    columns = [column._replace(cells=list(column.cells)) for column in content.columns]
+    for fold in reversed(content.folds):
+        for column, inner in zip(columns, fold.table.columns, strict=True):
+            cells = inner.cells[:_MOST_INSTANCES]
+            is_name = column.kind == "kernel"
+            cells = [cell._replace(text=f"  {cell.text}", place="") for cell in cells] if is_name else cells
+            if (more := fold.count - len(cells)) > 0:
+                cells.append(Cell(f"  … and {counted(more, 'more instance')}" if is_name else ""))
+            column.cells[fold.row + 1 : fold.row + 1] = cells
+    return columns
 
 
 def _padded(column: Column) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kernelbot.model.findings import kind_of
 from kernelbot.model.result import Finding, Pair, Result
 from kernelbot.model.shortening import short_names
 from kernelbot.model.symbols import stable_name
@@ -83,21 +82,6 @@ def cost_of(result: Result, findings: Sequence[Finding]) -> str | None:
         else:
             times |= {pair.kernel.symbol: pair.time for pair in pairs_of(result, finding) if pair.time}
     return cost(list(times.values())) if times else None
-
-
-def unrepeated(result: Result) -> list[Finding]:
-    """The findings, less those that a slowdown quotes as its cause. One cause is said once."""
-    slower = [finding for finding in result.findings if finding.code == "slower"]
-    failing = {at for finding in slower if finding.severity == "fail" for at in finding.pairs}
-
-    def is_quoted(finding: Finding) -> bool:
-        if not finding.pairs or finding.code == "slower":
-            return False
-        if kind_of(finding.code).rows == "table":
-            return failing.issuperset(finding.pairs)
-        return finding.severity == "warn" and any(finding.message in each.message for each in slower)
-
-    return [finding for finding in result.findings if not is_quoted(finding)]
 
 
 def pairs_of(result: Result, finding: Finding) -> list[Pair]:

@@ -34,7 +34,7 @@ def blame(pair: Pair) -> Blame | None:
         if pair.edited is None and _spills_below_its_bound(base, head):
             return Blame(
                 f"It is held to {figures}, though its workgroups would allow more",
-                "Look for a new `amdgpu_waves_per_eu` or `amdgpu_num_vgpr`, or a second argument of `__launch_bounds__`.",
+                "Look for `amdgpu_waves_per_eu`, `amdgpu_num_vgpr`, or a second argument of `__launch_bounds__`.",
             )
     if pair.code is None:
         return None

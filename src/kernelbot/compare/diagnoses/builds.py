@@ -55,6 +55,8 @@ def not_measured(survey: Survey) -> Iterator[Note]:
     comparison = survey.comparison
     if (failure := comparison.head.failure) and failure.cause == "unreadable":
         yield _failed(f"Head could not be read: {_sentence(failure)}", failure)
+    if (failure := comparison.base.failure) and _is_wrong_input(failure):
+        yield _failed(f"The base could not be read: {_sentence(failure)}", failure)
     if comparison.shipped and (failure := comparison.shipped.head_failure):
         message = f"Head did not build without the stabilizing flag, as the project ships it: {_sentence(failure)}"
         advice = 'Mend that build, or pass the flag in the project. `as-shipped = "never"` leaves that build out.'
@@ -72,7 +74,7 @@ def not_measured(survey: Survey) -> Iterator[Note]:
 def base_build_failed(survey: Survey) -> Iterator[Note]:
     """A change that mends a broken base must be able to merge. One bad day of the machine proves nothing."""
     comparison = survey.comparison
-    if not (failure := comparison.base.failure):
+    if not (failure := comparison.base.failure) or _is_wrong_input(failure):
         return
     unmeasured = "so head's kernels were compared with nothing"
     if failure.cause in ("timeout", "killed") and failure.repeated is not None:
@@ -81,14 +83,14 @@ def base_build_failed(survey: Survey) -> Iterator[Note]:
         yield Note(message, advice, subject=failure.cause, log=failure.log, severity="fail")
     elif _is_the_bases_fault(failure):
         twice = " twice" if failure.repeated else ""
-        message = f"The base failed to build{twice}, {unmeasured}: {_sentence(failure)}"
+        problem = "could not be read" if failure.cause == "unreadable" else f"failed to build{twice}"
+        message = f"The base {problem}, {unmeasured}: {_sentence(failure)}"
         yield Note(message, "Read head's figures yourself.", subject=failure.cause, log=failure.log)
     elif failure.repeated is False:
         message = f"The base failed twice, in two different ways. The second time, {_sentence(failure)}"
         yield Note(message, "That points to the machine. Run the job again.", log=failure.log, severity="error")
     else:
-        problem = "could not be read" if failure.cause == "unreadable" else "did not build"
-        message = f"The base {problem}: {_sentence(failure)}"
+        message = f"The base did not build: {_sentence(failure)}"
         yield Note(message, _OTHER_FAULTS.get(failure.cause), log=failure.log, severity="error")
 
 
@@ -181,6 +183,11 @@ def runtime_compiled(survey: Survey) -> Iterator[Note]:
 def _version(compiler: str) -> str:
     """Without the repository and commit that follow in brackets."""
     return code(compiler.partition(" (")[0])
+
+
+def _is_wrong_input(failure: Failure) -> bool:
+    """No build failed, and none was repeated to show that the base never makes its binaries."""
+    return failure.cause == "unreadable" and failure.repeated is None
 
 
 def _is_the_bases_fault(failure: Failure) -> bool:

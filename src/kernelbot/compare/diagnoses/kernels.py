@@ -7,10 +7,12 @@ from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, arrays_in_scratch
 from kernelbot.compare.diagnoses.phrases import (
     amount,
+    are_one_family,
     kernel_at,
     kernel_names,
     kernels_at,
     listed,
+    more_kernels,
     move,
     sentences,
     severity_of,
@@ -60,7 +62,8 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
         worst, burdens = kernels[0], listed(_burdens(kernels[0]), most=4)
         message = f"The new kernel {kernel_at(survey.pairs[positions[0]])} has {burdens} on {worst.target}."
         if others := [kernel.symbol for kernel in kernels if kernel.symbol != worst.symbol]:
-            message += f" Also new and heavy: {kernel_names(others)}."
+            pairs = [survey.pairs[at] for at in positions]
+            message += f" Also new and heavy: {more_kernels(pairs) if are_one_family(pairs) else kernel_names(others)}."
         arrays = arrays_in_scratch(survey.pairs[positions[0]], before=0)
         shrink = f"If it runs often, shrink {arrays_changed(arrays)}." if arrays else None
         time = answer(survey.comparison, survey.pairs[positions[0]])

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from kernelbot.compare.diagnoses import Note, advice, diagnosis
 from kernelbot.compare.diagnoses.phrases import (
+    are_one_family,
     at_the_launch,
     kernel_at,
     kernels_at,
     listed,
     move,
-    of_group,
+    of_worse_group,
     sentences,
     worst_first,
 )
@@ -46,8 +47,8 @@ def waves_lost(survey: Survey) -> Iterator[Note]:
     by_doubt = defaultdict(list)
     for at in survey.breaking:
         if (pair := survey.pairs[at]).waiver == "slight" and not pair.explained_by:
-            by_doubt[bool(pair.waves and pair.waves.losing_sizes)].append(at)
-    for is_in_doubt, positions in by_doubt.items():
+            by_doubt[bool(pair.waves and pair.waves.losing_sizes), _has_graver_relative(survey, at)].append(at)
+    for (is_in_doubt, _), positions in by_doubt.items():
         pairs = [survey.judged[at] for at in positions]
         head, time = pairs[0].kernel, answer(survey.comparison, pairs[0])
         if is_in_doubt:
@@ -58,15 +59,24 @@ def waves_lost(survey: Survey) -> Iterator[Note]:
             why += " Any dynamic LDS of its launch is unknown, and was not counted."
         assert pairs[0].base
         seen = advice.reasons(pairs[0])[0].seen.replace(at_the_launch(pairs[0].base, head), "")
-        cause = f"{'It' if survey.count(positions) == 1 else kernel_at(pairs[0])} {seen}."
+        is_last_named = (
+            survey.count(positions) == 1 or (are_one_family(pairs) and not _has_graver_relative(survey, positions[0]))
+        )
+        cause = f"{'It' if is_last_named else kernel_at(pairs[0])} {seen}."
         yield Note(
-            sentences(of_group(pairs, _fewer_waves), cause, advice.route(survey, positions[0])),
+            sentences(of_worse_group(survey, positions, _fewer_waves), cause, advice.route(survey, positions[0])),
             why,
             subject="unknown launch" if is_in_doubt else "slight",
             pairs=tuple(positions),
             file=head.file,
             line=head.line,
         )
+
+
+def _has_graver_relative(survey: Survey, at: int) -> bool:
+    """Then the finding about that instance speaks for the whole family, and reports leave this one out."""
+    family = survey.families.of(at)
+    return bool(family and any(pair.waiver is None or (pair.time and pair.time.lost) for pair in family.worse[:1]))
 
 
 def _fewer_waves(who: str, pair: Pair) -> str:

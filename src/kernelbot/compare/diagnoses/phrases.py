@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from kernelbot.compare import policy
 from kernelbot.compare.survey import Survey
+from kernelbot.model.families import template_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
@@ -94,8 +96,39 @@ def kernel_at(pair: Pair) -> str:
 
 def kernels_at(pairs: Sequence[Pair]) -> str:
     """The first kernel with its place, and a count of the others. Their targets count once."""
-    others = count_kernels(pairs) - 1
-    return kernel_at(pairs[0]) + (f" and {counted(others, 'more kernel')}" if others else "")
+    return kernel_at(pairs[0]) + (f" and {more_kernels(pairs)}" if count_kernels(pairs) > 1 else "")
+
+
+def more_kernels(pairs: Sequence[Pair]) -> str:
+    """`3 more kernels` than the first, or `3 more instances` of its template."""
+    return counted(count_kernels(pairs) - 1, "more instance" if are_one_family(pairs) else "more kernel")
+
+
+def are_one_family(pairs: Sequence[Pair]) -> bool:
+    template = template_of(pairs[0].kernel)
+    return template is not None and all(template_of(pair.kernel) == template for pair in pairs)
+
+
+class Introduction(NamedTuple):
+    """How a finding speaks of its kernels. A family is summed up once, by the finding that has its worst instance."""
+
+    family: str | None  # The summary of the first kernel's.
+    first: str  # The subject of a sentence on that kernel.
+    others: int  # The kernels that are not in that family.
+    other_families: str | None
+
+
+def introduce(survey: Survey, positions: Sequence[int]) -> Introduction:
+    first, own = kernel_at(survey.judged[positions[0]]), set(positions)
+    found = {family.template: family for family in map(survey.families.of, positions) if family}
+    summed = {template: family for template, family in found.items() if family.positions[0] in own}
+    leading = survey.families.of(positions[0])
+    family = summed.pop(leading.template, None) if leading else None
+    others = sentences(*(other.summary for other in list(summed.values())[:_MOST_LISTED])) or None
+    if family is None:
+        return Introduction(None, first, survey.count(positions) - 1, others)
+    subject = f"The worst, {first}," if len(family.worse) > 1 else first
+    return Introduction(family.summary, subject, survey.count(own.difference(family.positions)), others)
 
 
 def of_group(pairs: Sequence[Pair], say: Callable[[str, Pair], str]) -> str:
@@ -109,7 +142,16 @@ def of_group(pairs: Sequence[Pair], say: Callable[[str, Pair], str]) -> str:
     if all(say("", pair) == expected for pair in others.values()):
         return say(kernels_at(pairs), first)
     its = "its" if len(others) == 1 else "their"
-    return f"{say(kernel_at(first), first)} So did {counted(len(others), 'more kernel')}, with figures of {its} own."
+    return f"{say(kernel_at(first), first)} So did {more_kernels(pairs)}, with figures of {its} own."
+
+
+def of_worse_group(survey: Survey, positions: Sequence[int], say: Callable[[str, Pair], str]) -> str:
+    """As `of_group`, for kernels that got worse. It sums up their families."""
+    pairs, intro = [survey.judged[at] for at in positions], introduce(survey, positions)
+    if intro.family is None:
+        return sentences(of_group(pairs, say), intro.other_families)
+    more = f"So did {counted(intro.others, 'more kernel')}." if intro.others else None
+    return sentences(intro.family, say(intro.first, pairs[0]), more, intro.other_families)
 
 
 def edit_at(edit: Edit) -> str:

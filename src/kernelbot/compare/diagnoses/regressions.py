@@ -1,7 +1,7 @@
 """Findings about kernels that broke the policy. Those with one cause share one."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from kernelbot.compare import policy
@@ -12,18 +12,21 @@ from kernelbot.compare.diagnoses.phrases import (
     all_cleared,
     evidence,
     excuse,
+    introduce,
     kernel_at,
     kernel_name,
     listed,
     located,
+    more_kernels,
     move,
-    of_group,
+    of_worse_group,
     sentences,
     severity_of,
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.timing import answer
 from kernelbot.model import names
+from kernelbot.model.families import template_of
 from kernelbot.model.metrics import OCCUPANCY, SCRATCH, VGPR_SPILLS
 from kernelbot.model.result import Pair, count_kernels
 from kernelbot.model.text import counted
@@ -39,12 +42,20 @@ def _not_slight(survey: Survey) -> list[int]:
     return [at for at in _unexplained(survey) if survey.pairs[at].waiver != "slight"]
 
 
+def _by_family(survey: Survey) -> Iterable[list[int]]:
+    """The instances of a template stay together, whatever each one's cause. Any other pair stands alone."""
+    groups = defaultdict(list)
+    for at in _not_slight(survey):
+        groups[template_of(survey.pairs[at].kernel) or at].append(at)
+    return groups.values()
+
+
 @diagnosis("regression")
 def regression(survey: Survey) -> Iterator[Note]:
     """A kernel regressed, and no wider finding explains it."""
     by_cause = defaultdict(list)
-    for at in _not_slight(survey):
-        by_cause[_cause(survey, at)].append(at)
+    for positions in _by_family(survey):
+        by_cause[_cause(survey, positions[0])] += positions
     groups = list(by_cause.values())
     yield from (_regression(survey, positions) for positions in groups[:MOST_EXPLAINED])
     if rest := [at for positions in groups[MOST_EXPLAINED:] for at in positions]:
@@ -65,22 +76,25 @@ def _cause(survey: Survey, at: int) -> Hashable:
 
 
 def _regression(survey: Survey, positions: list[int]) -> Note:
-    pair = survey.judged[positions[0]]
-    head, targets = pair.kernel, list(dict.fromkeys(survey.pairs[at].kernel.target for at in positions))
-    others = survey.count(positions) - 1
+    pairs = [survey.judged[at] for at in positions]
+    pair, head, targets = pairs[0], pairs[0].kernel, list(dict.fromkeys(each.kernel.target for each in pairs))
+    intro = introduce(survey, positions)
+    more = f"{counted(intro.others, 'more kernel')} regressed with it." if intro.others else None
     message = sentences(
         f"{kernel_name(head.symbol)} regressed on {targets[0]}: {evidence(pair, survey)}.",
-        f"It also regressed on {listed(targets[1:])}." if targets[1:] and not others else None,
+        f"It also regressed on {listed(targets[1:])}." if targets[1:] and survey.count(positions) == 1 else None,
         excuse(pair),
-        f"{counted(others, 'more kernel')} regressed with it." if others else None,
+        f"{more_kernels(pairs)} regressed with it." if count_kernels(pairs) > 1 else None,
     )
-    subject = kernel_at(pair) + (f" on {targets[0]}" if targets[1:] else "")
+    subject = intro.first + (f" on {targets[0]}" if targets[1:] else "")
     explanation = sentences(
+        intro.family,
         f"{subject} {_seen(pair)}.",
         _held_against(survey, positions[0]),
         advice.route(survey, positions[0]),
         advice.remedy(survey, positions[0]),
-        f"{counted(others, 'more kernel')} regressed with it." if others else None,
+        more,
+        intro.other_families,
     )
     severity = severity_of(survey, positions)
     return Note(message, explanation, pairs=tuple(positions), file=head.file, line=head.line, severity=severity)
@@ -111,9 +125,10 @@ class _Callee(NamedTuple):
 def callee_regressed(survey: Survey) -> Iterator[Note]:
     """Several kernels regressed through one function, called or inlined."""
     by_callee = defaultdict(list)
-    for at in _not_slight(survey):
-        if callee := _blamed(survey.pairs[at]):
-            by_callee[callee].append(at)
+    for positions in _by_family(survey):
+        callee, *others = {_blamed(survey.pairs[at]) for at in positions}
+        if callee and not others:
+            by_callee[callee] += positions
     shared = [(callee, positions) for callee, positions in by_callee.items() if survey.count(positions) > 1]
     for callee, positions in shared[:MOST_EXPLAINED]:
         worst = survey.judged[positions[0]]
@@ -122,9 +137,13 @@ def callee_regressed(survey: Survey) -> Iterator[Note]:
         lead = f"{counted(survey.count(positions), 'kernel')} regressed{on} through {located(*callee)}"
         seen = _seen(worst)
         alike = all(_seen(survey.judged[at]) == seen for at in positions)
+        intro = introduce(survey, positions)
         yield Note(
             sentences(
-                f"{lead}{_use(survey, positions)}. {'Each' if alike else f'The worst, {kernel_at(worst)},'} {seen}.",
+                f"{lead}{_use(survey, positions)}.",
+                intro.family,
+                f"{'Each' if alike and not intro.family else f'The worst, {kernel_at(worst)},'} {seen}.",
+                intro.other_families,
                 all_cleared(survey, positions),
             ),
             advice.remedy(survey, positions[0]) or None,
@@ -166,7 +185,7 @@ def trade(survey: Survey) -> Iterator[Note]:
         pairs = [survey.judged[at] for at in positions]
         head = pairs[0].kernel
         yield Note(
-            of_group(pairs, _traded),
+            of_worse_group(survey, positions, _traded),
             _whether_it_pays(survey, pairs),
             pairs=tuple(positions),
             file=head.file,

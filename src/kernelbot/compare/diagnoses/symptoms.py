@@ -11,7 +11,15 @@ from itertools import chain
 from typing import NamedTuple
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import edit_at, flags_changed, kernel_at, kernel_names, listed, sentences
+from kernelbot.compare.diagnoses.phrases import (
+    are_one_family,
+    edit_at,
+    flags_changed,
+    kernel_at,
+    kernel_names,
+    listed,
+    sentences,
+)
 from kernelbot.compare.survey import Survey
 from kernelbot.model import symbols
 from kernelbot.model.code import Facts, Obstacle, Reading, Unread
@@ -340,7 +348,9 @@ def _note(symptom: _Symptom, culprit: _Culprit, hits: Sequence[_Hit], others: di
     parts = [f"On {kernel.target}, {kernel_at(first.change.pair)} {first.sign.seen}."]
     if len(targets) > 1:
         parts.append(f"The same shows on {listed(list(targets)[1:])}.")
-    if more:
+    if more and are_one_family([hit.change.pair for hit in hits]):
+        parts.append(f"{counted(len(more), 'more instance shows', 'more instances show')} it.")
+    elif more:
         parts.append(f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more)}.")
     parts.append(_cause(culprit, hits))
     if others:

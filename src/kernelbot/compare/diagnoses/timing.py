@@ -8,6 +8,7 @@ from kernelbot.compare.diagnoses import Note, advice, diagnosis
 from kernelbot.compare.diagnoses.phrases import (
     MOST_EXPLAINED,
     flags_changed,
+    introduce,
     kernel_at,
     kernel_name,
     listed,
@@ -16,6 +17,7 @@ from kernelbot.compare.diagnoses.phrases import (
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.timing import added_share, allowance, gpus, is_changed, is_hidden, share, subject_of
+from kernelbot.model.families import Template, template_of
 from kernelbot.model.findings import KINDS
 from kernelbot.model.metrics import COUNTERS
 from kernelbot.model.result import Finding, Severity
@@ -132,11 +134,13 @@ def _slower_kernels(survey: Survey, timing: Timing) -> Iterator[tuple[float, Not
     for kernel in _kernels(survey, timing):
         if kernel.time.status == "slower" and kernel.time.base and not kernel.time.regrouped:
             cause = _cause(survey, kernel)
-            shared = cause.shared if kernel.positions else None
+            shared = (
+                (template_of(survey.pairs[kernel.positions[0]].kernel) or cause.shared) if kernel.positions else None
+            )
             alike[shared or kernel, _severity(kernel.time, timing)].append((kernel, cause))
-    groups = [
-        group for same in alike.values() for group in ([same] if len(same) > _MOST_ALIKE else ([one] for one in same))
-    ]
+    groups = []
+    for (shared, _), same in alike.items():
+        groups += [same] if len(same) > _MOST_ALIKE or isinstance(shared, Template) else [[one] for one in same]
     groups.sort(key=lambda group: -sum(kernel.time.lost for kernel, _ in group))
     # A subject stands for one kernel, so those that have no pair are never folded.
     folded = [kernel for group in groups[MOST_EXPLAINED:] for kernel, _ in group if kernel.positions]
@@ -155,8 +159,10 @@ def _slower_note(survey: Survey, timing: Timing, kernels: Sequence[_Timed], caus
     lead, message = _takes(f"{first.name} takes", first.time, timing)
     more = f"The same holds for {len(others):,} more kernels: {_together(others)} together." if others else None
     head = survey.pairs[first.positions[0]].kernel if first.positions else None
+    if others and head and template_of(head):
+        more = f"{counted(len(others), 'more instance is', 'more instances are')} slower: {_together(others)} in all."
     return Note(
-        sentences(message, cause.seen, more),
+        sentences(message, cause.seen, more, introduce(survey, _positions(kernels)).family if head else None),
         cause.fix,
         first.subject,
         _positions(kernels),
