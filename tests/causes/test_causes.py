@@ -13,13 +13,23 @@ from tests.support.results import load
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "expected.json").read_text())
 UNSURPRISING = {"regression", "kernel-count-changed", "kernel-set-changed"}
+WITH_HEADERS = (
+    "lambda-edited", "lambda-shifted", "function-as-argument", "enum-argument", "merged-into-template", "waves-hint",
+)  # fmt: skip
+STAND_IN = re.compile(r'^(#define __\w+__|struct dim3|extern "C" int \w*hip|typedef float float\d).*', re.MULTILINE)
 
 
-def compared(name, folder):
+def with_real_headers(path):
+    """Every line keeps its number."""
+    text = re.sub("#define __global__.*", "#include <hip/hip_runtime.h>", path.read_text())
+    return STAND_IN.sub("", text).replace("gpu-hip", "hipcc")
+
+
+def compared(name, folder, read=Path.read_text):
     repository, files = folder / "repository", {}
     for side in "base", "head":
         tree = HERE / "cases" / name / side
-        files = dict.fromkeys(files) | {str(p.relative_to(tree)): p for p in tree.rglob("*") if p.is_file()}
+        files = dict.fromkeys(files) | {str(p.relative_to(tree)): read(p) for p in tree.rglob("*") if p.is_file()}
         commit(repository, files, side)
     flags = "--base", "HEAD~1", "--head", "HEAD", "--build", "sh build.sh", "--binaries", "app", "--stabilize", "off"
     done = kernelbot("compare", *flags, "-o", folder / "result.json", cwd=repository)
@@ -30,7 +40,16 @@ def compared(name, folder):
 @pytest.mark.needs("gpu-flang", "gpu-clang", "gpu-hip", "capped-clang", "fypp")
 @pytest.mark.parametrize("name", ANSWERS)
 def test_the_report_names_the_cause(name, tmp_path):
-    expected, result = ANSWERS[name], compared(name, tmp_path)
+    check(compared(name, tmp_path), ANSWERS[name])
+
+
+@pytest.mark.needs("git")
+@pytest.mark.parametrize("name", WITH_HEADERS)
+def test_it_does_so_with_real_hip_headers(name, tmp_path, real_hip):
+    check(compared(name, tmp_path, with_real_headers), ANSWERS[name])
+
+
+def check(result, expected):
     print(report := markdown(result))
     wanted = set(expected.get("findings", ()))
     loud = {finding.code for finding in result.findings if finding.severity != "advice"}

@@ -129,8 +129,8 @@ def test_instances_of_one_template_leave_room_for_other_kernels():
     text = markdown(judged([*instances, moved(kernel(), scratch=64)]))
 
     names = [row["Kernel"].split()[0] for row in tables(text)[0]]
-    assert names == [*(f"`sort<{size}>`" for size in range(1029, 1024, -1)), "`m_flow::step`"]
-    assert "25 more not listed" in text
+    assert names == ["`sort<…>`", "`m_flow::step`"]
+    assert "10 more not listed" in text
 
 
 def test_trade_shows_both_sides():

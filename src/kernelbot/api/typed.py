@@ -41,7 +41,7 @@ class TimeDict(TypedDict):
 
 
 class PairDict(TypedDict):
-    status: Literal["unchanged", "changed", "improved", "regressed", "added", "removed"]
+    status: Literal["unchanged", "changed", "improved", "regressed", "added", "removed", "uncompared"]
     base: KernelDict | None
     head: KernelDict | None
     edited: NotRequired[bool]
@@ -62,6 +62,7 @@ class FindingDict(TypedDict):
     advice: str | None
     subject: str
     pairs: list[int]
+    counted: list[int]
     file: str | None
     line: int | None
     log: list[str]

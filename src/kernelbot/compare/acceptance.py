@@ -213,7 +213,7 @@ def _lasting_names(pairs: list[Pair], wanted: Iterable[int]) -> dict[int, str]:
     names = {}
     for at in sorted(siblings, key=lambda at: _source_order(pairs[at])):
         kernel = pairs[at].base or pairs[at].kernel
-        name = f"{path(kernel.binary)} {kernel.file} {families[at]} {'old' if pairs[at].base else 'new'}"
+        name = f"{path(kernel.binary)} {kernel.entry_file} {families[at]} {'old' if pairs[at].base else 'new'}"
         seen[name, kernel.target] += 1
         names[at] = f"{name} {seen[name, kernel.target]}"
     return names

@@ -7,6 +7,7 @@ from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from kernelbot.model import names, symbols
+from kernelbot.model.bodies import split_arguments
 from kernelbot.model.harm import by_harm
 from kernelbot.model.metrics import OCCUPANCY
 from kernelbot.model.result import Pair
@@ -14,7 +15,6 @@ from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, plain
 
 _NAME_LENGTH = re.compile(r"[NL]*(\d{1,9})")  # In a mangled name, before each scope.
-_LAMBDA = re.compile(r"'lambda|\$_\d")
 _NUMBER = re.compile(r"-?\d{1,20}")
 _MOST_VALUES = 3
 _WIDEST = 60
@@ -26,6 +26,7 @@ class Template(NamedTuple):
     name: str  # Such as `mul_mat<…>`.
     file: str | None
     line: int | None  # It tells apart the regions of one function, and overloads.
+    stem: str  # How the symbols of its instances begin.
 
 
 class Family(NamedTuple):
@@ -63,11 +64,11 @@ class Family(NamedTuple):
 
 def template_of(kernel: Kernel) -> Template | None:
     """None for a kernel that is no instance."""
-    function, arguments = _parts(kernel.symbol) if "_Z" in kernel.symbol else ("", ())
-    # A launcher's instances for two lambdas are two kernels of the user's.
-    if not arguments or any(map(_LAMBDA.search, arguments)):
+    name = names.name_of(kernel) if "_Z" in kernel.symbol else None
+    if not (name and name.arguments):
         return None
-    return Template(f"{plain(function, 2 * _WIDEST)}<…>", kernel.file, kernel.line)
+    label = f"{plain(name.function, 2 * _WIDEST)}<…>{plain(name.tag, _WIDEST)}"
+    return Template(label, kernel.file, kernel.line, _stem(kernel.symbol))
 
 
 class Families:
@@ -81,7 +82,7 @@ class Families:
         """Of the pair at a position. A removed instance is in none, and a family has two instances or more."""
         head = self._pairs[at].head
         template = head and template_of(head)
-        return self._of_stem(_stem(head.symbol)).get(template) if head and template else None
+        return self._of_stem(template.stem).get(template) if template else None
 
     @cached_property
     def _by_stem(self) -> dict[str, list[int]]:
@@ -127,20 +128,8 @@ def _fate(pair: Pair) -> int:
     return 0 if is_worse(pair) else 1 if pair.status == "improved" else 2
 
 
-@lru_cache(maxsize=1 << 16)
-def _parts(symbol: str) -> tuple[str, _Arguments]:
-    function, arguments, _ = names.split(names.readable(symbol))
-    return function, split_arguments(arguments)
-
-
-def split_arguments(text: str) -> _Arguments:
-    """`<int, pair<a, b>>` gives `int` and `pair<a, b>`."""
-    arguments: list[str] = []
-    depth = 0
-    for piece in text[1:-1].split(", ") if text[1:-1] else ():
-        arguments.append(f"{arguments.pop()}, {piece}" if depth else piece)
-        depth += piece.count("<") + piece.count("(") - piece.count(">") - piece.count(")")
-    return tuple(arguments)
+def _arguments(pair: Pair) -> _Arguments:
+    return split_arguments(names.name_of(pair.kernel).arguments)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -169,10 +158,10 @@ class _Trait(NamedTuple):
 
 def _what_the_worse_share(family: Family) -> str | None:
     """Up to two traits, each of which rules out at least half of the other instances that were left."""
-    worse = [_parts(pair.kernel.symbol)[1] for pair in family.worse]
+    worse = [_arguments(pair) for pair in family.worse]
     # One that has no base, or no body, could not have got worse.
     spared = (pair for pair in family.lighter + family.others if pair.base and not pair.kernel.is_stub)
-    left = frozenset(_parts(pair.kernel.symbol)[1] for pair in spared)
+    left = frozenset(_arguments(pair) for pair in spared)
     traits, chosen = list(_traits(worse, left)) if len(worse) > 1 else [], list[str]()
     while left and len(chosen) < 2:
         telling = [trait for trait in traits if 2 * len(trait.sharers & left) <= len(left)]

@@ -36,7 +36,7 @@ class Kind(Struct, frozen=True):
     graded_as: str | None = None  # The code whose severity in the settings it takes, unless it has its own.
     # For the reports.
     suffix: str | None = None  # Follows the count in a heading, where it covers every kernel that regressed.
-    doubt: str | None = None  # For a kind with no headline, what follows "No GPU kernel regressed, but".
+    doubt: str = "see below"  # For a kind with no headline: why a heading warns, though no kernel regressed.
     caveat: bool = False  # It changes how the rest is to be read, so it comes first among its like.
     titled: bool = False  # It comes straight after the heading, and its lead joins the title of the check.
     rows: Literal["table", "fold", "none"] = "fold"  # Where its kernels are listed. In the table, they replace it.
@@ -89,7 +89,9 @@ _ROWS = (
     Kind("slower", "fail", "time", "A GPU kernel is slower"),
     Kind("trade", "warn", "breaches", "Waves were traded for an end to spills", wide=True, symptom=True),
     Kind("callee-regressed", "fail", "breaches", wide=True, graded_as="regression", suffix="through one function"),
-    Kind("image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none", doubt="many moved alike"),
+    Kind(
+        "image-wide-shift", "warn", "breaches", wide=True, symptom=True, rows="none", doubt="many kernels moved alike"
+    ),
     Kind(
         "shared-registers",
         "warn",
@@ -97,7 +99,7 @@ _ROWS = (
         wide=True,
         symptom=True,
         rows="none",
-        doubt="several now share one count of registers",
+        doubt="several kernels now have the same registers",
     ),
     Kind("waves-lost", "warn", "breaches", "A GPU kernel runs fewer waves", wide=True, symptom=True),
     Kind("regression", "fail", "breaches", rows="table"),

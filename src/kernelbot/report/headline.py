@@ -101,16 +101,12 @@ def _outcome(result: Result, warnings: list[Finding]) -> str:
         return regressed + also
     if failures:
         return "The GPU kernels break the policy" + also
-    for warning in warnings:
-        if kind_of(warning.code).headline:
-            count = counted(len(warnings), "warning") + (", first" if warnings[1:] else "")
-            return f"{count}: {_clause(_headline(result, [warning]))}"
-    if not warnings:
-        return "No GPU kernel regressed"
-    doubt = kind_of(warnings[0].code).doubt or "there is a warning"
-    return f"No GPU kernel regressed, but {doubt}" + (
-        f", with {counted(len(warnings) - 1, 'more warning')}" if warnings[1:] else ""
-    )
+    count = counted(len(warnings), "warning") + (", first" if warnings[1:] else "")
+    if headed := [warning for warning in warnings if kind_of(warning.code).headline]:
+        return f"{count}: {_clause(_headline(result, headed[:1]))}"
+    if warnings:
+        return f"No GPU kernel regressed, with {count}: {kind_of(warnings[0].code).doubt}"
+    return "No GPU kernel regressed"
 
 
 def _gives_way(result: Result, failure: Finding) -> bool:

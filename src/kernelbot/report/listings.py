@@ -190,7 +190,7 @@ def earlier_name(pair: Pair) -> str:
     base, head = pair.base, pair.head
     if not (base and head) or base.symbol == head.symbol or stable_name(base.symbol) == stable_name(head.symbol):
         return ""
-    names = short_names([base.symbol, head.symbol], 40)
+    names = short_names([base, head], 40)
     old, new = names[base.symbol], names[head.symbol]
     return f"{'from' if pair.origin else 'was'} {old}" if old != new else ""
 

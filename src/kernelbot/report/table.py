@@ -59,7 +59,7 @@ def column(title: str, kind: Literal["code", "text", "figure"], texts: Iterable[
 
 
 def kernel_cells(kernels: Sequence[Kernel]) -> list[Cell]:
-    names = short_names(kernel.symbol for kernel in kernels)
+    names = short_names(kernels)
     return [Cell(plain(names[kernel.symbol], _WIDEST), place=place(kernel)) for kernel in kernels]
 
 

@@ -42,7 +42,7 @@ def timed_kernels(result: Result) -> list[TimedKernel]:
     if result.timing is None:
         return []
     pairs = {pair.kernel.symbol: (pair.time, pair) for pair in reversed(result.pairs) if pair.time}
-    names = short_names([*pairs, *(name for name, _ in result.timing.unscanned)])
+    names = short_names([*(pair.kernel for _, pair in pairs.values()), *(name for name, _ in result.timing.unscanned)])
     kernels = [TimedKernel(plain(names[symbol], 200), *found) for symbol, found in pairs.items()]
     kernels += [TimedKernel(plain(names[name], 200), time) for name, time in result.timing.unscanned]
     return sorted(kernels, key=lambda one: (*by_time(one.time), one.name))

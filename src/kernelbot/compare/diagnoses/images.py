@@ -169,12 +169,12 @@ def kernel_set_changed(survey: Survey) -> Iterator[Note]:
     }
     if not swapped:
         return
-    came = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.added]
-    went = [survey.pairs[at].kernel.symbol for image in swapped.values() for at in image.removed]
+    came = [survey.pairs[at].kernel for image in swapped.values() for at in image.added]
+    went = [survey.pairs[at].kernel for image in swapped.values() for at in image.removed]
     yield Note(
         f"Kernel set changed ({image_names(list(swapped))}): {kernel_names(came)} came, and {kernel_names(went)} went. "
         + _consequences(survey, swapped),
-        subject=str([sorted(map(symbols.stable_name, side)) for side in (came, went)]),
+        subject=str([sorted(symbols.stable_name(kernel.symbol) for kernel in side) for side in (came, went)]),
         lead="Kernel set changed",
         counted=_came_and_went(swapped),
     )

@@ -7,12 +7,10 @@ from kernelbot.compare.diagnoses import Note, diagnosis
 from kernelbot.compare.diagnoses.advice import arrays_changed, arrays_in_scratch
 from kernelbot.compare.diagnoses.phrases import (
     amount,
-    are_one_family,
     kernel_at,
     kernel_names,
     kernels_at,
     listed,
-    more_kernels,
     move,
     sentences,
     severity_of,
@@ -61,9 +59,8 @@ def heavy_new_kernel(survey: Survey) -> Iterator[Note]:
         kernels = [survey.pairs[at].kernel for at in positions]
         worst, burdens = kernels[0], listed(_burdens(kernels[0]), most=4)
         message = f"The new kernel {kernel_at(survey.pairs[positions[0]])} has {burdens} on {worst.target}."
-        if others := [kernel.symbol for kernel in kernels if kernel.symbol != worst.symbol]:
-            pairs = [survey.pairs[at] for at in positions]
-            message += f" Also new and heavy: {more_kernels(pairs) if are_one_family(pairs) else kernel_names(others)}."
+        if others := [kernel for kernel in kernels if kernel.symbol != worst.symbol]:
+            message += f" Also new and heavy: {kernel_names(others)}."
         arrays = arrays_in_scratch(survey.pairs[positions[0]], before=0)
         shrink = f"If it runs often, shrink {arrays_changed(arrays)}." if arrays else None
         time = answer(survey.comparison, survey.pairs[positions[0]])
@@ -84,7 +81,7 @@ def unstable_build(survey: Survey) -> Iterator[Note]:
         pairs = [survey.pairs[at] for at in worst_first(survey, positions)]
         figures = listed(METRICS[key].noun for pair in pairs for key in pair.unstable if key in METRICS)
         yield Note(
-            f"A second build did not repeat the change in {figures} of {kernel_names(p.kernel.symbol for p in pairs)}.",
+            f"A second build did not repeat the change in {figures} of {kernel_names(p.kernel for p in pairs)}.",
             "The compiler's output varies from build to build here. If it keeps doing so, widen the allowance.",
             pairs=tuple(positions),
         )
@@ -160,7 +157,7 @@ def _bounded(survey: Survey, positions: list[int]) -> Note:
     base, head, arrays = pairs[0].base, pairs[0].kernel, _sized_at_run_time(pairs[0])
     assert base
     figure = f"its figure ({move(SCRATCH.key, base, head)})" if SCRATCH.moved(base, head) else "its figure"
-    others = [pair.kernel.symbol for pair in pairs if pair.kernel.symbol != head.symbol]
+    others = [pair.kernel for pair in pairs if pair.kernel.symbol != head.symbol]
     return Note(
         sentences(
             f"The scratch of {kernel_at(pairs[0])} cannot be compared: {figure} leaves out a dynamic stack.",

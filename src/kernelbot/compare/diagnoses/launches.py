@@ -59,8 +59,8 @@ def waves_lost(survey: Survey) -> Iterator[Note]:
             why += " Any dynamic LDS of its launch is unknown, and was not counted."
         assert pairs[0].base
         seen = advice.reasons(pairs[0])[0].seen.replace(at_the_launch(pairs[0].base, head), "")
-        is_last_named = (
-            survey.count(positions) == 1 or (are_one_family(pairs) and not _has_graver_relative(survey, positions[0]))
+        is_last_named = survey.count(positions) == 1 or (
+            are_one_family(pairs) and not _has_graver_relative(survey, positions[0])
         )
         cause = f"{'It' if is_last_named else kernel_at(pairs[0])} {seen}."
         yield Note(

@@ -1,18 +1,19 @@
 """What findings share: their wording, their order and their figures."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from kernelbot.compare import policy
 from kernelbot.compare.survey import Survey
-from kernelbot.model.families import template_of
+from kernelbot.model.families import Template, template_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
 from kernelbot.model.occupancy import LaunchedKernel, resident_groups
 from kernelbot.model.result import FlagChange, Pair, Severity, as_launched, count_kernels
-from kernelbot.model.shortening import short_names
+from kernelbot.model.shortening import short_name, short_names
 from kernelbot.model.snapshot import Image, Kernel
 from kernelbot.model.source import Edit
 from kernelbot.model.text import code, counted, place
@@ -31,15 +32,24 @@ def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def kernel_name(symbol: str) -> str:
-    return code(short_names([symbol])[symbol])
+def kernel_name(kernel: Kernel | str) -> str:
+    return code(short_name(kernel))
 
 
-def kernel_names(symbols: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(symbols))
-    shown = listed(map(code, short_names(distinct[:_MOST_LISTED]).values()))
-    more = len(distinct) - _MOST_LISTED
-    return f"{shown.replace('` and `', '`, `')} and {more:,} more" if more > 0 else shown
+def kernel_names(kernels: Iterable[Kernel | str]) -> str:
+    """Where there are too many to name, the instances of a template are named as one."""
+    distinct = list({one if isinstance(one, str) else one.symbol: one for one in kernels}.values())
+    groups: dict[Hashable, list[Kernel | str]] = defaultdict(list)
+    for at, one in enumerate(distinct):
+        template = template_of(one) if len(distinct) > _MOST_LISTED and isinstance(one, Kernel) else None
+        groups[template or at].append(one)
+    shown = list(groups.items())[:_MOST_LISTED]
+    words = [
+        f"{len(its):,} instances of {code(template.name)}" if its[1:] and isinstance(template, Template) else code(name)
+        for (template, its), name in zip(shown, short_names(its[0] for _, its in shown).values(), strict=True)
+    ]
+    more = len(distinct) - sum(len(its) for _, its in shown)
+    return f"{', '.join(words)} and {more:,} more" if more else listed(words)
 
 
 def image_names(images: Sequence[Image]) -> str:
@@ -91,7 +101,7 @@ def kernel_at(pair: Pair) -> str:
     """`m_flow::step` (flow.f90:12; copy 2 of 3)."""
     kernel = pair.kernel
     where = "; ".join(filter(None, (place(kernel.file, kernel.line), pair.copy)))
-    return kernel_name(kernel.symbol) + (f" ({where})" if where else "")
+    return kernel_name(kernel) + (f" ({where})" if where else "")
 
 
 def kernels_at(pairs: Sequence[Pair]) -> str:

@@ -81,7 +81,7 @@ def _regression(survey: Survey, positions: list[int]) -> Note:
     intro = introduce(survey, positions)
     more = f"{counted(intro.others, 'more kernel')} regressed with it." if intro.others else None
     message = sentences(
-        f"{kernel_name(head.symbol)} regressed on {targets[0]}: {evidence(pair, survey)}.",
+        f"{kernel_name(head)} regressed on {targets[0]}: {evidence(pair, survey)}.",
         f"It also regressed on {listed(targets[1:])}." if targets[1:] and survey.count(positions) == 1 else None,
         excuse(pair),
         f"{more_kernels(pairs)} regressed with it." if count_kernels(pairs) > 1 else None,
@@ -109,9 +109,9 @@ def _held_against(survey: Survey, at: int) -> str | None:
     base, head = survey.judged[at].base, survey.judged[at].kernel
     assert base
     if survey.pairs[at].base is None:
-        return f"It is new, and is held against the {kernel_name(base.symbol)} that it was split from."
-    if len({names.split(names.procedure(kernel.symbol))[0] for kernel in (base, head)}) > 1:
-        return f"It is held against {kernel_name(base.symbol)}, whose place it takes."
+        return f"It is new, and is held against the {kernel_name(base)} that it was split from."
+    if len({names.name_of(kernel).function for kernel in (base, head)}) > 1:
+        return f"It is held against {kernel_name(base)}, whose place it takes."
     return None
 
 
@@ -206,11 +206,7 @@ def _traded(who: str, pair: Pair) -> str:
 def _whether_it_pays(survey: Survey, pairs: list[Pair]) -> str:
     if (time := answer(survey.comparison, pairs[0])) is None:
         return "Such a trade often pays. Set `run` to have it timed."
-    return (
-        f"As for {kernel_name(pairs[0].kernel.symbol)}: {time[0].lower()}{time[1:]}"
-        if count_kernels(pairs) > 1
-        else time
-    )
+    return f"As for {kernel_name(pairs[0].kernel)}: {time[0].lower()}{time[1:]}" if count_kernels(pairs) > 1 else time
 
 
 def _is_trade(survey: Survey, pair: Pair) -> bool:

@@ -19,6 +19,7 @@ from kernelbot.compare.diagnoses.phrases import (
 )
 from kernelbot.compare.survey import Survey
 from kernelbot.model import names
+from kernelbot.model.families import template_of
 from kernelbot.model.metrics import AGPR, LDS, SCRATCH, SGPR, VGPR, VGPR_SPILLS, Metric, counters_moved
 from kernelbot.model.occupancy import vgpr_limit
 from kernelbot.model.result import Pair, count_kernels
@@ -151,7 +152,7 @@ def _beyond_chance(survey: Survey, positions: list[int], risen: int) -> bool:
         return len({pair.kernel.symbol for pair in pairs}) > 1
     if 4 * len(pairs) < risen or not any(pair.breaches or rise(VGPR, pair) >= _SMALLEST_BLOCK for pair in pairs):
         return False
-    return len({(names.split(names.readable(pair.kernel.symbol))[0], pair.kernel.line) for pair in pairs}) > 1
+    return len({(template_of(pair.kernel) or names.name_of(pair.kernel), pair.kernel.line) for pair in pairs}) > 1
 
 
 def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
@@ -170,7 +171,7 @@ def _shared_registers(survey: Survey, images: dict[Image, list[int]]) -> Note:
             flags_changed(survey.comparison.flag_changes) or "Look at what they share before looking at each kernel."
         )
     message = (
-        f"{kernel_names(survey.pairs[at].kernel.symbol for at in positions)} ({image_names(list(images))}) "
+        f"{kernel_names(survey.pairs[at].kernel for at in positions)} ({image_names(list(images))}) "
         f"each rose to {registers}. {cause}{_toll(survey, positions)}"
     )
     return Note(message, advice, pairs=tuple(positions), metric=VGPR.key, severity=severity_of(survey, positions))
@@ -206,5 +207,5 @@ def _toll(survey: Survey, positions: Sequence[int]) -> str:
     worst = survey.pairs[regressed[0]]
     count = survey.count(regressed)
     which = f"{count:,} regressed, worst" if count > 1 else "One regressed,"
-    toll = f"{which} {kernel_name(worst.kernel.symbol)}: {evidence(worst, survey)}."
+    toll = f"{which} {kernel_name(worst.kernel)}: {evidence(worst, survey)}."
     return f" {sentences(toll, all_cleared(survey, regressed))}"

@@ -120,7 +120,7 @@ def _toll(pairs: list[Pair]) -> str:
     assert worst.base
     moves = ", ".join(move(m.key, worst.base, worst.kernel) for m in COUNTERS if rise(m, worst) > 0)
     if count_kernels(pairs) == 1:
-        return f"gets worse: in {kernel_name(worst.kernel.symbol)}, {moves}."
+        return f"gets worse: in {kernel_name(worst.kernel)}, {moves}."
     steps = {metric: rise(metric, worst) for metric in (LDS, SCRATCH) if rise(metric, worst) > 0}
     sharing = {metric: [pair for pair in pairs if rise(metric, pair) == step] for metric, step in steps.items()}
     gains = listed(
@@ -128,7 +128,7 @@ def _toll(pairs: list[Pair]) -> str:
         for metric, alike in sharing.items()
         if count_kernels(alike) > 1
     )
-    return f"get worse{f': {gains}' if gains else ''}. In {kernel_name(worst.kernel.symbol)}, {moves}."
+    return f"get worse{f': {gains}' if gains else ''}. In {kernel_name(worst.kernel)}, {moves}."
 
 
 def _steps(pairs: list[Pair]) -> list[tuple[str, int]]:

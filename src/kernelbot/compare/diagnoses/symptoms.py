@@ -344,18 +344,20 @@ def _is_one_too_many(symptom: _Symptom, survey: Survey) -> bool:
 def _note(symptom: _Symptom, culprit: _Culprit, hits: Sequence[_Hit], others: dict[str, list[_Hit]]) -> Note:
     first, kernel = hits[0], hits[0].change.kernel
     targets = dict.fromkeys(hit.change.kernel.target for hit in hits if hit.change.kernel.symbol == kernel.symbol)
-    more = dict.fromkeys(hit.change.kernel.symbol for hit in hits if hit.change.kernel.symbol != kernel.symbol)
+    more = {one.symbol: one for one in (hit.change.kernel for hit in hits) if one.symbol != kernel.symbol}
     parts = [f"On {kernel.target}, {kernel_at(first.change.pair)} {first.sign.seen}."]
     if len(targets) > 1:
         parts.append(f"The same shows on {listed(list(targets)[1:])}.")
     if more and are_one_family([hit.change.pair for hit in hits]):
         parts.append(f"{counted(len(more), 'more instance shows', 'more instances show')} it.")
     elif more:
-        parts.append(f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more)}.")
+        parts.append(
+            f"{counted(len(more), 'more kernel shows', 'more kernels show')} it: {kernel_names(more.values())}."
+        )
     parts.append(_cause(culprit, hits))
     if others:
         effects = (
-            f"{_SYMPTOMS[code].noun} in {kernel_names(hit.change.kernel.symbol for hit in its_hits)}"
+            f"{_SYMPTOMS[code].noun} in {kernel_names(hit.change.kernel for hit in its_hits)}"
             for code, its_hits in others.items()
         )
         parts.append(f"With that also came {listed(effects)}.")

@@ -8,7 +8,7 @@ from os.path import commonprefix
 from kernelbot.compare.matching.evidence import Candidate, group, join, likeness, unmatched
 from kernelbot.compare.matching.siblings import Family
 from kernelbot.compare.matching.variants import split_name
-from kernelbot.model.families import split_arguments
+from kernelbot.model.bodies import split_arguments
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.source import Region, SourceGraph
 

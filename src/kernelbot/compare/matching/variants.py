@@ -9,7 +9,7 @@ from itertools import combinations, islice
 from kernelbot.compare.matching.evidence import Candidate, Evidence, group, join, join_nearest, unmatched
 from kernelbot.compare.matching.siblings import Family, families, match_siblings
 from kernelbot.model import names, symbols
-from kernelbot.model.families import split_arguments
+from kernelbot.model.bodies import split_arguments
 from kernelbot.model.snapshot import Kernel
 
 _SUFFIX = re.compile(r"_|(?<!\d)\d")
