@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelbot.model.shortening import short_name
+from kernelbot.model.names import readable, split
 from tests.causes.test_causes import HERE
 from tests.support import commit, kernelbot
 from tests.support.results import load
@@ -10,7 +10,7 @@ from tests.support.results import load
 MINI = (HERE / "cases/merged-into-template/base/mini.h").read_text()
 GLOBAL = "__global__ __launch_bounds__(256) void"
 TAKES = "(const volatile float *in, float *out)"
-FOLD = """{
+FOLD = """
   float c[WIDTH], sum = 0;
 #pragma unroll
   for (int k = 0; k < WIDTH; k++) c[k] = in[LANE + 256 * k];
@@ -19,7 +19,7 @@ FOLD = """{
   out[LANE] = sum;
 }
 """
-MIRROR = """{
+MIRROR = """
   float row[WIDTH];
 #pragma unroll
   for (int j = 0; j < WIDTH; j++) row[j] = in[THREAD * WIDTH + j];
@@ -30,7 +30,7 @@ MIRROR = """{
 
 
 def function(heading, width, body=FOLD):
-    return f"{heading}{TAKES} {body.replace('WIDTH', f'({width})')}"
+    return f"{heading}{TAKES} {{\n  constexpr int WIDTH = {width};{body}"
 
 
 def plain(**widths):
@@ -79,8 +79,12 @@ def results(tmp_path):
     return of
 
 
+def name(kernel):
+    return "".join(split(readable(kernel.symbol))[:2])
+
+
 def renamed(result):
-    names = {short_name(pair.base): short_name(pair.head) for pair in result.pairs if pair.base and pair.head}
+    names = {name(pair.base): name(pair.head) for pair in result.pairs if pair.base and pair.head}
     return {old: new for old, new in names.items() if old != new}
 
 
@@ -102,14 +106,14 @@ def renamed(result):
         ),
         pytest.param(
             plain(add_f32=181, mul_f32=17), OPERATIONS,
-            {"add_f32": "binary<add>", "mul_f32": "binary<mul>"}, ("fail", "warn"), id="arguments tell which",
+            {"add_f32": "binary<add>", "mul_f32": "binary<mul>"}, ("fail", "fail"), id="arguments tell which",
         ),
         pytest.param(
             wrappers(first=0, second=4), template("fold", "170 + 4 * N"),
             {"first": "fold<0>", "second": "fold<1>"}, ("fail", "warn"), id="out of wrappers",
         ),
         pytest.param(
-            LAUNCHED, plain(smooth=170), {"smooth [via launch]": "smooth"}, ("fail", "fail"), id="out of a launcher",
+            LAUNCHED, plain(smooth=170), {"launch<&smooth>": "smooth"}, ("fail", "fail"), id="out of a launcher",
         ),
         pytest.param(
             plain(fold_x=16, fold_y=20), template("mirror", "170 + N", MIRROR), {}, ("warn", "warn"), id="a stranger",

@@ -10,11 +10,12 @@ from kernelbot.compare.matching.siblings import Family
 from kernelbot.compare.matching.variants import split_name
 from kernelbot.model.bodies import split_arguments
 from kernelbot.model.snapshot import Kernel
-from kernelbot.model.source import Region, SourceGraph
+from kernelbot.model.source import SourceGraph
 
 _TOKEN = re.compile(r"-?\w+")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Za-z][a-z]*\d*|\d+")
 _AFFIXES = frozenset({"k", "kernel", "impl", "body", "device", "global", "wrapper"})
+_SHORTEST_WORD = 3
 _MOST_OFFERS = 100_000  # Of one instance to another. Past that, their weights alone decide.
 
 Graphs = tuple[SourceGraph | None, SourceGraph | None]
@@ -72,55 +73,75 @@ def _merged(
     gone: list[_Function], come: list[_Function], head: Sequence[Kernel]
 ) -> Iterator[tuple[_Function, _Function]]:
     """Two or more functions, and the template that took their place. A single one has ways of its own."""
-    # Boilerplate recurs, so a statement says where a function went only if one arrival alone has it.
-    holders = Counter(statement for new in come if new[0].region for statement in set(new[0].region.statements))
-    homes = {
-        statement: at
-        for at, new in enumerate(come)
-        for statement in (new[0].region.statements if new[0].region else ())
-        if holders[statement] == 1
-    }
-    namesakes = defaultdict(list)
-    for at, new in enumerate(come):
-        namesakes[_name(new[0])[:1]].append(at)
+    heirs = _Heirs(come, head)
     sources = defaultdict(list)
-    for old in gone:
-        heir = _heir_of_its_source(old[0].region, come, homes)
-        if heir is None:
-            heir = _heir_of_its_name(old[0], come, namesakes.get(_name(old[0])[:1], []), head)
-        sources[heir].append(old)
+    for function in gone:
+        sources[heirs.of(function[0])].append(function)
     for heir, functions in sources.items():
-        if heir is not None and len(functions) > 1 and split_name(come[heir][0].kernel.symbol)[1]:
-            yield [one for function in functions for one in function], come[heir]
+        if heir and len(functions) > 1 and _arguments(heir):
+            yield [one for function in functions for one in function], heirs.instances[heir]
 
 
-def _heir_of_its_source(region: Region | None, come: list[_Function], homes: dict[int, int]) -> int | None:
-    """What set the merged functions apart is now the template's arguments, so it is the rest that must stay."""
-    votes = Counter(homes[statement] for statement in set(region.statements) if statement in homes) if region else None
-    for at, _ in votes.most_common(1) if votes else ():
-        if region and (other := come[at][0].region) and likeness(region, other) >= 1 / 2:
-            return at
-    return None
+class _Heirs:
+    """Tells which of the new functions an old one went into. Each is known by its first instance."""
 
+    def __init__(self, come: list[_Function], head: Sequence[Kernel]) -> None:
+        self.instances = {function[0]: function for function in come}
+        self._head = head
+        self._by_statement: dict[int, list[Candidate]] = defaultdict(list)
+        self._by_first_word: dict[_Name, list[Candidate]] = defaultdict(list)
+        self._by_argument: dict[_Name, list[Candidate]] = defaultdict(list)  # By a word that some instances have.
+        for first, function in self.instances.items():
+            self._by_first_word[_name(first)[:1]].append(first)
+            for statement in set(first.region.statements if first.region else ()):
+                self._by_statement[statement].append(first)
+            words = [set(_words(_arguments(one))) for one in function]
+            for word in set.union(*words) - set.intersection(*words):
+                self._by_argument[word,].append(first)
 
-def _heir_of_its_name(
-    old: Candidate, come: list[_Function], namesakes: list[int], head: Sequence[Kernel]
-) -> int | None:
-    """As `fold_along` is of `fold_x`: it takes as many parameters, and no other kernel's name starts like theirs."""
-    stems = {at: tuple(commonprefix([_name(old), _name(come[at][0])])) for at in namesakes}  # noqa: RUF071
-    for at in sorted(stems, key=lambda at: -len(stems[at]))[:1]:
-        new, stem = come[at][0], stems[at]
-        if not stem or _parameter_count(old) != _parameter_count(new):
+    def of(self, old: Candidate) -> Candidate | None:
+        return self._of_its_source(old) or self._named_in_arguments(old) or self._namesake(old)
+
+    def _of_its_source(self, old: Candidate) -> Candidate | None:
+        """Boilerplate recurs, so a statement says where a function went only if one arrival alone has it."""
+        holders = (
+            self._by_statement.get(statement, []) for statement in set(old.region.statements if old.region else ())
+        )
+        votes = Counter(its[0] for its in holders if len(its) == 1)
+        return next((new for new, _ in votes.most_common(1) if (_likeness(old, new) or 0) >= 1 / 2), None)
+
+    def _named_in_arguments(self, old: Candidate) -> Candidate | None:
+        """As `add_f32` is in `binary<add>`."""
+        word = _name(old)[:1]
+        found = [new for new in self._by_argument.get(word, ()) if _take_as_many(old, new)]
+        return found[0] if len(found) == 1 and len(word[0]) >= _SHORTEST_WORD else None
+
+    def _namesake(self, old: Candidate) -> Candidate | None:
+        """As `fold_along` is of `fold_x`, unless other kernels start like that too, or the sources are not alike."""
+        stems = {new: commonprefix([_name(old), _name(new)]) for new in self._by_first_word.get(_name(old)[:1], ())}  # noqa: RUF071
+        new = max(stems, key=lambda one: len(stems[one]), default=None)
+        if not (new and (stem := tuple(stems[new])) and _take_as_many(old, new)):
             return None
-        if old.region and new.region and likeness(old.region, new.region) < 1 / 4:
+        if (alike := _likeness(old, new)) is not None and alike < 1 / 4:
             return None
         # The first test spares demangling the whole image.
-        others = {split_name(kernel.symbol)[0] for kernel in head if stem[0] in kernel.symbol.lower()} - {
-            split_name(new.kernel.symbol)[0]
-        }
-        if stem == _name(new) or not any(_essence(other)[: len(stem)] == stem for other in others):
-            return at
-    return None
+        others = {split_name(kernel.symbol)[0] for kernel in self._head if stem[0] in kernel.symbol.lower()}
+        is_rare = {_essence(other) for other in others if _essence(other)[: len(stem)] == stem} == {_name(new)}
+        return new if is_rare or stem == _name(new) else None
+
+
+def _likeness(old: Candidate, new: Candidate) -> float | None:
+    return likeness(old.region, new.region) if old.region and new.region else None
+
+
+def _take_as_many(old: Candidate, new: Candidate) -> bool:
+    return len({len(split_arguments(split_name(one.kernel.symbol)[2])) for one in (old, new)}) == 1
+
+
+def _arguments(candidate: Candidate) -> str:
+    """With the names of its enumerators, where they are known."""
+    known = " ".join(name for _, name in candidate.kernel.enumerators)
+    return f"{split_name(candidate.kernel.symbol)[1]} {known}".strip()
 
 
 def _join_instances(base: list[Candidate], head: list[Candidate]) -> None:
@@ -139,13 +160,13 @@ def _join_instances(base: list[Candidate], head: list[Candidate]) -> None:
 
 def _likest(old: Candidate, head: list[Candidate]) -> tuple[Candidate, ...]:
     name, arguments, parameters = split_name(old.kernel.symbol)
-    words = set(_words(name + arguments + parameters))
+    words = set(_words(f"{name} {_arguments(old)} {parameters}"))
 
     def score(new: Candidate) -> tuple[bool, bool, int]:
         _, its_arguments, its_parameters = split_name(new.kernel.symbol)
         remaining = iter(_TOKEN.findall(its_arguments))
         keeps_arguments = all(argument in remaining for argument in _TOKEN.findall(arguments))
-        return keeps_arguments, parameters == its_parameters, len(words.intersection(_words(its_arguments)))
+        return keeps_arguments, parameters == its_parameters, len(words.intersection(_words(_arguments(new))))
 
     scores = list(map(score, head))
     best = max(scores)
@@ -159,10 +180,6 @@ def _weight(candidate: Candidate) -> tuple[int, ...]:
 
 def _functions(candidates: Iterable[Candidate]) -> list[_Function]:
     return [its for its, _ in group(candidates, (), lambda one: (split_name(one.kernel.symbol)[0], one.region))]
-
-
-def _parameter_count(candidate: Candidate) -> int:
-    return len(split_arguments(split_name(candidate.kernel.symbol)[2]))
 
 
 def _name(candidate: Candidate) -> _Name:
