@@ -70,7 +70,8 @@ def results(tmp_path):
             commit(
                 tmp_path / "repository", {"k.hip": MINI + f"{GLOBAL} clear(float *x) {{ x[LANE] = 0; }}\n" + text}, name
             )
-        build = f"gpu-hip -O3 -std=c++17 --offload-arch=gfx942 -fPIC -shared k.hip -o app && cp app {tmp_path}/$(git log -1 --format=%s)"
+        keep = f"cp app {tmp_path}/$(git log -1 --format=%s)"
+        build = f"gpu-hip -O3 -std=c++17 --offload-arch=gfx942 -fPIC -shared k.hip -o app && {keep}"
         flags = "--base", "HEAD~1", "--head", "HEAD", "--build", build, "--binaries", "app", "--stabilize", "off"
         kernelbot("compare", *flags, "-o", tmp_path / "compare.json", cwd=tmp_path / "repository")
         kernelbot("diff", tmp_path / "base", tmp_path / "head", "-o", tmp_path / "diff.json")
@@ -113,7 +114,7 @@ def renamed(result):
             {"first": "fold<0>", "second": "fold<1>"}, ("fail", "warn"), id="out of wrappers",
         ),
         pytest.param(
-            LAUNCHED, plain(smooth=170), {"launch<&smooth>": "smooth"}, ("fail", "fail"), id="out of a launcher",
+            LAUNCHED, plain(smooth=170), {"launch<&smooth(float const volatile*, float*)>": "smooth"}, ("fail", "fail"), id="out of a launcher",
         ),
         pytest.param(
             plain(fold_x=16, fold_y=20), template("mirror", "170 + N", MIRROR), {}, ("warn", "warn"), id="a stranger",

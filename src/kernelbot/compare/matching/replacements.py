@@ -57,7 +57,7 @@ def _in_source_order(kernels: Sequence[Kernel]) -> Iterator[list[Kernel]]:
     yield [kernel for kernel in kernels if kernel.line is None]
     regions = [(symbols.parse(kernel.symbol), kernel) for kernel in kernels if kernel.line is not None]
     regions.sort(key=lambda region: (region[1].line, region[0].counter))
-    for of_file, _ in group(regions, (), lambda region: (region[0].device, region[0].inode)):
+    for of_file, _ in group(regions, (), lambda region: (region[1].file, region[0].device, region[0].inode)):
         yield [kernel for _, kernel in of_file]
 
 

@@ -139,7 +139,7 @@ def _split(base: Candidate, head: Family, evidence: Evidence) -> None:
 def _line(candidate: Candidate) -> Hashable | None:
     symbol = candidate.symbol
     if symbol.line is not None:
-        return symbol.device, symbol.inode or symbol.procedure, symbol.line, symbol.variant
+        return candidate.kernel.file, symbol.device, symbol.inode or symbol.procedure, symbol.line, symbol.variant
     return (candidate.kernel.file, candidate.kernel.line) if candidate.kernel.file else None
 
 
