@@ -114,7 +114,8 @@ def renamed(result):
             {"first": "fold<0>", "second": "fold<1>"}, ("fail", "warn"), id="out of wrappers",
         ),
         pytest.param(
-            LAUNCHED, plain(smooth=170), {"launch<&smooth(float const volatile*, float*)>": "smooth"}, ("fail", "fail"), id="out of a launcher",
+            LAUNCHED, plain(smooth=170),
+            {"launch<&smooth(float const volatile*, float*)>": "smooth"}, ("fail", "fail"), id="out of a launcher",
         ),
         pytest.param(
             plain(fold_x=16, fold_y=20), template("mirror", "170 + N", MIRROR), {}, ("warn", "warn"), id="a stranger",

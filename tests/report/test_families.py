@@ -99,8 +99,9 @@ def test_an_instance_counts_once_by_its_worst_target():
     assert "30 instances: 10 lose waves and 20 are lighter." in summary(pairs)
 
 
-def test_new_instances_share_a_row():
-    result = judged([moved(kernel()), *(Pair("added", None, instance(2, rows, 0, vgpr=rows)) for rows in ROWS)])
+@pytest.mark.parametrize("pair_of", [lambda one: Pair("added", None, one), lambda one: Pair("removed", one, None)])
+def test_instances_that_came_or_went_share_a_row(pair_of):
+    result = judged([moved(kernel()), *(pair_of(instance(2, rows, 0, vgpr=rows)) for rows in ROWS)])
     [row], instances = tables(markdown(result))
 
     assert (row["Kernel"].split()[0], row["VGPR (incl. AGPR)"], len(instances)) == ("`product<…>`", "128", 5)

@@ -49,8 +49,10 @@ class Family(NamedTuple):
         worse, lighter = len(self.worse), len(self.lighter)
         harm = ("loses waves", "lose waves") if only_waves else ("is worse", "are worse")
         counts = [f"{'all' if worse == self.size else f'{worse:,}'} {harm[worse > 1]}"] if worse else []
-        counts += [f"{lighter:,} {'are' if lighter > 1 else 'is'} lighter"] if lighter else []
-        return f"{self.size:,} instances" + (f": {' and '.join(counts)}" if counts else "")
+        new = sum(pair.status == "added" for pair in self.others)
+        counts += [f"{n:,} {'are' if n > 1 else 'is'} {word}" for n, word in ((lighter, "lighter"), (new, "new")) if n]
+        listed = " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]]))
+        return f"{self.size:,} instances" + (listed and f": {listed}")
 
     @property
     def sentence(self) -> str:
@@ -74,23 +76,26 @@ def template_of(kernel: Kernel) -> Template | None:
 class Families:
     """Finds the families among some pairs as they are asked for, since a large library takes long to demangle."""
 
-    def __init__(self, pairs: Sequence[Pair]) -> None:
-        self._pairs = pairs
+    def __init__(self, pairs: Sequence[Pair], *, of_removed: bool = False) -> None:
+        """The instances are head's, or else those that it no longer has."""
+        self._pairs, self._of_removed = pairs, of_removed
         self._of_stem = cache(self._find)
 
     def of(self, at: int) -> Family | None:
-        """Of the pair at a position. A removed instance is in none, and a family has two instances or more."""
-        head = self._pairs[at].head
-        template = head and template_of(head)
+        """Of the pair at a position. A family has two instances or more."""
+        template = template_of(self._pairs[at].kernel) if self._is_included(self._pairs[at]) else None
         return self._of_stem(template.stem).get(template) if template else None
 
     @cached_property
     def _by_stem(self) -> dict[str, list[int]]:
         positions = defaultdict(list)
         for at, pair in enumerate(self._pairs):
-            if pair.head:
-                positions[_stem(pair.head.symbol)].append(at)
+            if self._is_included(pair):
+                positions[_stem(pair.kernel.symbol)].append(at)
         return positions
+
+    def _is_included(self, pair: Pair) -> bool:
+        return (pair.head is None) is self._of_removed
 
     def _find(self, stem: str) -> dict[Template, Family]:
         members = defaultdict(list)

@@ -70,6 +70,7 @@ _MOST_ROWS: dict[Topic, int] = {
     "unchanged": 0,
 }
 _MOVED: tuple[Topic, ...] = ("regressed", "named", "slower", "improved", "changed")
+_FOLD_VERBS: dict[Topic, str] = {"added": "came", "removed": "went", "uncompared": "head has"}
 _MOST_INSTANCES = 20  # Beneath one row.
 _LAUNCH_NOUNS = {"workgroup": "threads", "groups": "blocks", "lds": "B of dynamic LDS", "maps": "changed maps"}
 
@@ -248,7 +249,7 @@ class _Lister:
 
     def __init__(self, result: Result, pairs: list[Pair], by_topic: dict[Topic, list[int]]) -> None:
         self._result, self._pairs, self._by_topic = result, pairs, by_topic
-        self._families = Families(pairs)
+        self._families, self._removed = Families(pairs), Families(pairs, of_removed=True)
         self._moved = {at for topic in _MOVED for at in by_topic[topic]}
         self._folded: set[int] = set()
 
@@ -281,7 +282,7 @@ class _Lister:
         for own in self._by_kernel(sorted(positions, key=lambda at: by_harm(self._pairs[at]))):
             if own[0] in self._folded:
                 continue
-            family = self._families.of(own[0])
+            family = self._families.of(own[0]) or self._removed.of(own[0])
             relatives = [at for at in family.positions if at in foldable] if family else []
             instances = [[self._pairs[at] for at in its] for its in self._by_kernel(relatives)]
             if count_kernels(records[0] for records in instances) > 1:
@@ -342,9 +343,8 @@ def _family_note(topic: Topic, row: Row) -> str:
 
 
 def _fold_title(topic: Topic, row: Row) -> str:
-    assert row.family
     count = counted(count_kernels(records[0] for records in row.instances), "instance")
-    return f"the {count} that {'moved' if topic in _MOVED else 'came' if topic == 'added' else 'it has'}"
+    return f"the {count} that {_FOLD_VERBS.get(topic, 'moved')}"
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterable[list[Item]]:
