@@ -32,10 +32,11 @@ class Building:
         workspace = Workspace(Repository(self.root), self.folder / f"work/run-{next(self._runs)}")
         return Builder(workspace, self.root, self.folder / "logs", self.told, **fields)
 
-    def recipe(self, builder, treatment="off", keep_tree=None, **settings):
+    def recipe(self, builder, treatment="off", keep_tree=None, fields=None, **settings):
         head = builder.workspace.commit(None)
         settings = Settings(**{"binaries": ("app",), "stabilize": "off"} | settings)
-        return Recipe("head", head, builder.workspace.store.tree(head), settings, (), treatment, keep_tree=keep_tree)
+        tree = builder.workspace.store.tree(head)
+        return Recipe("head", head, tree, settings, (), treatment, keep_tree=keep_tree, **fields or {})
 
     def build(self, build, builder=None, **settings):
         """Of the working tree."""

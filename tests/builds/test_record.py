@@ -93,11 +93,6 @@ def test_nothing_is_relinked_under_as_shipped_never(building):
     assert (built.flag, built.project_flag, built.shipped) == ("applied", False, None)
 
 
-def test_a_build_with_ccache_on_its_path_is_recorded_without_compiler_path(building):
-    build = f'test -z "$COMPILER_PATH"; {CLANG} -shared f.c -o app'
-    assert building.build(build, setup="ccache() { :; }", **FLAGGED).shipped
-
-
 def test_the_record_of_a_kept_checkout_outlasts_a_build_that_does_nothing(building):
     (building.root / "Makefile").write_text(f"app: f.c\n\t{CLANG} -shared f.c -o app\n")
     kept = Slots(building.folder / "checkouts")

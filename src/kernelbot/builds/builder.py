@@ -1,9 +1,11 @@
 """Builds one side in a checkout of its own, and reads what it made."""
 
+import dataclasses
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,9 @@ from msgspec.structs import replace
 
 from kernelbot.binary import objects
 from kernelbot.builds import logs, products, provenance, record, stabilize, trees
+from kernelbot.builds.compiler_cache.hooks import Hooks
+from kernelbot.builds.compiler_cache.store import CompilerCache
+from kernelbot.builds.fixed_checkout import fixed_root
 from kernelbot.builds.incremental.checkouts import Slots
 from kernelbot.builds.incremental.rebuild import Rebuild
 from kernelbot.builds.probe import Toolchain, probe
@@ -19,7 +24,7 @@ from kernelbot.builds.products import Leftovers
 from kernelbot.builds.progress import Progress, clock
 from kernelbot.builds.recipe import Measurement, Recipe
 from kernelbot.builds.record import Recorder
-from kernelbot.builds.shell.commands import Commands, StepResult
+from kernelbot.builds.shell.commands import Commands, Instruments, StepResult
 from kernelbot.builds.shipped import DeviceLinks
 from kernelbot.git.folders import scratch_folder
 from kernelbot.git.repository import GitError
@@ -30,6 +35,10 @@ from kernelbot.model.result import Failure
 from kernelbot.model.snapshot import Snapshot
 from kernelbot.model.text import counted
 from kernelbot.source.mapping import SourceMapper
+
+
+class _KernelsConfused(Exception):
+    """The binaries are wrong, because of an object from the compiler cache."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Builder:
     kept: Slots | None = None  # For `--incremental`.
     read: Callable[[Recipe, Leftovers], Measurement] = products.read  # `init --try` has yet to find the binaries.
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)  # Variables for `prepare` alone.
+    compiler_cache: CompilerCache | None = None
 
     def toolchain(self, recipe: Recipe, known: Toolchain | None = None) -> Toolchain:
         """Probes in a checkout of its own, so that the build meets none of the traces that `setup` leaves."""
@@ -62,7 +72,7 @@ class Builder:
         self.progress.note(f"Building the {recipe.side} {recipe.manner}. Log: {log}")
         commands, began = Commands(recipe, log, self.progress, stop, self.credentials), time.monotonic()
         try:
-            built = self._built(commands, toolchain)
+            built = self._built_soundly(commands, toolchain)
         except GitError as error:
             summary = commands.secrets.mask(f"it could not be checked out: {error}".removesuffix("."))
             built = Measurement(failure=Failure("unknown", summary))
@@ -71,21 +81,33 @@ class Builder:
             self.progress.note("Set `compiler`, and kernelbot finds that out without a build.")
         return replace(built, variables=toolchain.variables)
 
+    def _built_soundly(self, commands: Commands, toolchain: Toolchain) -> Measurement:
+        try:
+            return self._built(commands, toolchain)
+        except _KernelsConfused:
+            self.progress.note("A cached OpenMP kernel has another one's name, so everything is compiled again.")
+            return dataclasses.replace(self, compiler_cache=None)._built(commands, toolchain)
+
     def _built(self, commands: Commands, toolchain: Toolchain) -> Measurement:
-        recipe, from_nothing = commands.recipe, partial(self._from_nothing, commands)
+        recipe, from_nothing = commands.recipe, partial(self._from_nothing, commands, toolchain)
         # To confirm a figure is to get it again from nothing.
         if self.kept and recipe.side == "head" and recipe.take != "confirming":
-            run = partial(self._build_in, commands)
+            run = partial(self._build_in, commands, toolchain)
             return Rebuild(self.kept, self.workspace, recipe, toolchain, self.progress, run, from_nothing).measurement()
         return from_nothing()
 
-    def _from_nothing(self, commands: Commands) -> Measurement:
-        with self._checkout(commands.recipe) as checkout:
-            return self._build_in(commands, checkout, products.clear(commands.recipe, checkout), CompilerRecord())[0]
+    def _from_nothing(self, commands: Commands, toolchain: Toolchain) -> Measurement:
+        with self._checkout(commands.recipe, toolchain) as checkout:
+            leftovers = products.clear(commands.recipe, checkout)
+            return self._build_in(commands, toolchain, checkout, leftovers, CompilerRecord())[0]
 
     @contextmanager
-    def _checkout(self, recipe: Recipe) -> Iterator[Checkout]:
-        if recipe.keep_tree:
+    def _checkout(self, recipe: Recipe, toolchain: Toolchain) -> Iterator[Checkout]:
+        if self.compiler_cache and toolchain.compiler_caches:
+            parent = self.compiler_cache.checkouts or self.workspace.folder.parent
+            with fixed_root(parent, self.workspace.origin) as root:
+                yield self.workspace.fill(root, recipe.commit)
+        elif recipe.keep_tree:
             # Another run may unpack the tree at this path before this one has ended and removed its workspace.
             with scratch_folder(self.workspace.folder.parent) as folder:
                 yield self.workspace.fill(folder / "checkout", recipe.commit)
@@ -94,14 +116,26 @@ class Builder:
                 yield checkout
 
     def _build_in(
-        self, commands: Commands, checkout: Checkout, leftovers: Leftovers, earlier: CompilerRecord
+        self,
+        commands: Commands,
+        toolchain: Toolchain,
+        checkout: Checkout,
+        leftovers: Leftovers,
+        earlier: CompilerRecord,
     ) -> tuple[Measurement, CompilerRecord]:
         """`earlier` is the record of what was built in this checkout before. Gives that of this build alone."""
         recipe, root, option = commands.recipe, checkout.root, commands.recipe.settings.stabilize_option
         is_relinked = recipe.treatment == "flagged" and recipe.settings.as_shipped != "never" and not recipe.line_tables
         recorder, links = Recorder(checkout, option if is_relinked else None), earlier.links
+        programs, is_confirming = dict(toolchain.compiler_caches), recipe.take == "confirming"
+        hooks = Hooks(checkout, programs, self.compiler_cache, self.workspace.folder, bypassed=is_confirming)
         try:
-            with commands.run(root, _installed(recorder)) as step:
+            with _installed(recorder, hooks) as instruments, commands.run(root, instruments) as step:
+                if hooks.confuses_kernels():
+                    raise _KernelsConfused
+                reused, asked = hooks.counts()
+                if asked:
+                    self.progress.note(f"The compiler cache had {reused:,} of {counted(asked, 'object')}.")
                 latest = recorder.read(step.secrets)
                 whole = record.merged(earlier, latest)
                 built = self._measured(recipe, checkout, leftovers, whole, step)
@@ -120,7 +154,15 @@ class Builder:
             if failure is None:
                 read = self.read(recipe, leftovers)
                 snapshot = sources.mapped(read.snapshot)
-                provenance.check(snapshot, whole, checkout, self.users_checkout, recipe.settings.build or "", step)
+                compiled = [kernel for kernel in snapshot.kernels if not whole.reused_source(kernel.symbol)]
+                provenance.check(
+                    replace(snapshot, kernels=compiled),
+                    whole,
+                    checkout,
+                    self.users_checkout,
+                    recipe.settings.build or "",
+                    step,
+                )
                 built = replace(read, snapshot=snapshot, code_objects=self._archived(root, snapshot))
         except BadInput as error:
             failure = Failure("unreadable", step.secrets.mask(str(error)).removesuffix("."))
@@ -143,7 +185,7 @@ class Builder:
 
     def _archived(self, root: Path, snapshot: Snapshot) -> str | None:
         """The code objects outlast the checkout, since only pairing tells which of them are worth reading."""
-        archive = self.workspace.folder / f"{root.parent.name}.code"
+        archive = self.workspace.folder / f"{secrets.token_hex(6)}.code"
         try:
             objects.store(root, snapshot, archive)
         except OSError as error:
@@ -161,13 +203,16 @@ class Builder:
             return built
 
 
-def _installed(recorder: Recorder) -> str:
-    try:
-        return recorder.install()
-    except OSError as error:
-        raise KernelbotError(
-            f"{recorder.folder} cannot be written: {error.strerror}. Make room, or pass another --work-dir."
-        ) from error
+@contextmanager
+def _installed(recorder: Recorder, hooks: Hooks) -> Iterator[Instruments]:
+    with ExitStack() as stack:
+        try:
+            recording, caching = recorder.install(), stack.enter_context(hooks.installed())
+        except OSError as error:
+            raise KernelbotError(
+                f"{recorder.folder} cannot be written: {error.strerror}. Make room, or pass another --work-dir."
+            ) from error
+        yield caching._replace(opening=f"{recording}\n{caching.opening}")
 
 
 def _tidied(failure: Failure | None, root: Path) -> Failure | None:

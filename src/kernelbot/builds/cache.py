@@ -145,6 +145,7 @@ class Cache:
         self.heads = Shelf(folder / "heads", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2, MAX_TREE_BYTES // 2)
         self.commits = Shelf(folder / "commits", MAX_HEAD_BYTES, MAX_CODE_BYTES // 2, MAX_TREE_BYTES // 2)
         self.checkouts = folder / "checkouts"
+        self.objects = folder / "objects"
 
     def promote(self, key: str) -> bool:
         """Raises OSError."""

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 from kernelbot.builds import log_folder
 from kernelbot.builds.cache import Cache, entries
+from kernelbot.builds.compiler_cache.store import MAX_OBJECT_BYTES, projects
 from kernelbot.builds.incremental.checkouts import MAX_CHECKOUT_BYTES, Slot, Slots
 from kernelbot.git.folders import disk_use, remove
 
-CacheKind = Literal["baselines", "heads", "commits", "code", "trees", "checkouts", "logs"]
+CacheKind = Literal["baselines", "heads", "commits", "code", "trees", "objects", "checkouts", "logs"]
 
 
 class CacheEntry(NamedTuple):
@@ -41,6 +42,8 @@ def cache_usage(folder: Path) -> Iterator[CacheUsage]:
     yield CacheUsage("code", "the code objects of all those", code, sum(shelf.code_capacity for shelf in shelves))
     trees = _files(*(shelf.tree_folder for shelf in shelves))
     yield CacheUsage("trees", "their built trees, for `run`", trees, sum(shelf.tree_capacity for shelf in shelves))
+    objects = [CacheEntry(each, disk_use(each), each.stat().st_mtime) for each in projects(cache.objects)]
+    yield CacheUsage("objects", "of ccache and sccache, by repository", objects, MAX_OBJECT_BYTES)
     checkouts = list(map(_checkout, Slots(cache.checkouts).all()))
     yield CacheUsage("checkouts", "kept by `--incremental`", checkouts, MAX_CHECKOUT_BYTES)
     runs = [CacheEntry(run, disk_use(run), run.stat().st_mtime) for run in log_folder.runs()]
@@ -55,7 +58,7 @@ def clear(usage: CacheUsage) -> CacheUsage:
 def _removed(kind: CacheKind, path: Path) -> bool:
     if kind == "checkouts":
         return Slot(path).discard()
-    if kind == "logs":
+    if kind in ("objects", "logs"):
         remove(path)
     else:
         path.unlink(missing_ok=True)

@@ -8,9 +8,11 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 from kernelbot.builds import stabilize
+from kernelbot.builds.compiler_cache import detection
 from kernelbot.builds.secrets import Secrets
 from kernelbot.builds.shell.environment import Variables, dumped, dumping, steering, without_secrets
 from kernelbot.builds.shell.job import Ending, Script, evaluated
@@ -45,6 +47,8 @@ class Toolchain(NamedTuple):
     problem: str | None = None  # What `setup` or the compiler said, where that failed.
     program: str | None = None  # The compiler's path. With the next, it leads to the disassembler.
     search_paths: tuple[tuple[str, str], ...] = ()  # Names and values, once `setup` has run. They are never stored.
+    compiler_caches: tuple[tuple[str, str], ...] = ()  # The name and path of ccache and sccache, if they are installed.
+    names_compiler_cache: bool = False  # The commands or the variables do.
 
 
 def probe(
@@ -66,6 +70,8 @@ def probe(
             variables=steering(shell.environment, commands, folder),
             program=_program(compiler or "", shell),
             search_paths=tuple((name, shell.environment[name]) for name in _SEARCH_PATHS if name in shell.environment),
+            compiler_caches=tuple(detection.installed(commands, shell.environment).items()),
+            names_compiler_cache=detection.is_named(commands, shell.environment),
         )
         if compiler is None:
             return found
@@ -119,7 +125,7 @@ def _guess(build: str, environment: dict[str, str]) -> str | None:
 
 
 def _program(compiler: str, shell: _Shell) -> str | None:
-    name = next(iter(compiler.split()), "")
+    name = Template(next(iter(compiler.split()), "").strip('"')).safe_substitute(shell.environment)
     return str(shell.cwd / name) if "/" in name else shutil.which(name, path=shell.environment.get("PATH"))
 
 

@@ -1,7 +1,8 @@
 """Has the compilers of a build record what they run and read, under any build system or launcher.
 
 Clang logs its commands and headers when two variables ask it to. Flang logs nothing, and no log says where a link ran,
-so the drivers are also made to find `shim.bash` in place of their own programs.
+so the drivers are also made to find `shim.bash` in place of their own programs. Behind a compiler cache, the
+commands and headers are those that `compiler_cache/launcher.bash` notes.
 """
 
 import os
@@ -20,7 +21,7 @@ import xxhash
 from kernelbot.builds import stabilize
 from kernelbot.builds.secrets import Secrets
 from kernelbot.git.workspace import Checkout
-from kernelbot.model.record import Compilation, CompilerRecord, Link, option_values
+from kernelbot.model.record import REGION, Compilation, CompilerRecord, Link, option_values
 from kernelbot.model.snapshot import Snapshot
 
 FOLDER = ".git/kernelbot"
@@ -69,14 +70,11 @@ class Recorder:
             words = stabilize.mark(option), stabilize.option_names(option)[0], before_the_mark
             (self.folder / "relink").write_text(" ".join(map(str, words)) + "\n")
         commands, headers = (shlex.quote(str(self.folder / name)) for name in ("commands", "headers"))
-        by_path = f"export COMPILER_PATH=${{COMPILER_PATH:+$COMPILER_PATH:}}{shlex.quote(str(shims))}"
-        # ccache hashes COMPILER_PATH. An override cannot hold a space, and the flang of ROCm 7.1 reads none.
-        by_override = by_path if re.search(r"\s", str(shims)) else stabilize.override_exports([f"^-B{shims}"])
         return (
             f"export CC_PRINT_OPTIONS=1 CC_PRINT_OPTIONS_FILE={commands}\n"
             f"export CC_PRINT_HEADERS=1 CC_PRINT_HEADERS_FILE={headers}\n"
             "if [ -x /bin/bash ] && [ -e /proc/self/exe ]; then\n"
-            f"if command -v ccache >/dev/null; then {by_override}; else {by_path}; fi\n"
+            f"export COMPILER_PATH=${{COMPILER_PATH:+$COMPILER_PATH:}}{shlex.quote(str(shims))}\n"
             "fi"
         )
 
@@ -107,7 +105,15 @@ def merged(earlier: CompilerRecord, latest: CompilerRecord) -> CompilerRecord:
         earlier.is_damaged or latest.is_damaged,
         latest.device_bitcode,
         earlier.templates | latest.templates,
+        {region: source for region, source in earlier.reused.items() if source not in sources} | latest.reused,
     )
+
+
+def noted_regions(folder: Path, kind: str) -> Iterator[tuple[str, str]]:
+    """The OpenMP kernels of the objects that were `reused` or `compiled` through a cache, each with its source."""
+    for note in folder.glob(f"*.{kind}"):
+        source, _, symbols = os.fsdecode(note.read_bytes()).partition("\n")
+        yield from ((region, source) for region in set(REGION.findall(symbols)))
 
 
 def outside(record: CompilerRecord, root: Path) -> dict[str, str]:
@@ -119,7 +125,7 @@ def outside(record: CompilerRecord, root: Path) -> dict[str, str]:
 
 
 def accounts_for(record: CompilerRecord, snapshot: Snapshot, root: Path) -> bool:
-    """Whether `outside` can be trusted. ccache may have hidden a source, and a launcher's machine its headers."""
+    """Whether `outside` can be trusted. A compiler may have hidden a source, and a launcher its headers."""
     read = {path.rpartition("/")[2] for path in record.files}  # By name, since a build may compile a copy.
     sources = {kernel.file.rpartition("/")[2] for kernel in snapshot.kernels if kernel.file}
     is_seen_here = all(Path(path).exists() for path in record.headers if not path.startswith(f"{root.parent}/"))
@@ -182,7 +188,7 @@ class _Reader:
         self._path, self._exists, self._fortran = cache(self._resolve), cache(os.path.isfile), cache(_fortran_file)
 
     def record(self) -> CompilerRecord:
-        logged = list(self._logged(self._folder / "commands"))
+        logged = [command for log in sorted(self._folder.glob("*commands")) for command in self._logged(log)]
         of_clang = [self._of_clang(command) for command in logged if command[1:2] == ["-cc1"]]
         of_flang = [self._of_flang(folder, command) for _, folder, command in self._noted("flang")]
         jobs = tuple(job for job in of_clang + of_flang if not is_of_a_configure_check(f"{job.folder}/ {job.source}"))
@@ -197,6 +203,7 @@ class _Reader:
             self._is_damaged,
             tuple(sorted(map(str, self._folder.glob("*.bitcode")))),
             self._templates,
+            {region: self._path("/", source) for region, source in noted_regions(self._folder, "reused")},
         )
 
     def _logged(self, log: Path) -> Iterator[list[str]]:
@@ -227,7 +234,7 @@ class _Reader:
     def _headers(self, folders: Collection[str]) -> frozenset[str]:
         """Clang does not say in which folder it read a header. One of the checkout is the likeliest to be meant."""
         found: set[str] = set()
-        for line in set(_lines(self._folder / "headers")):
+        for line in {line for log in self._folder.glob("*headers") for line in _lines(log)}:
             places = ["/"] if line.startswith("/") else [each for each in folders if self._exists(f"{each}/{line}")]
             paths = {self._path(folder, line) for folder in places}
             found |= {path for path in paths if path.startswith(f"{self._root}/")} or paths

@@ -73,7 +73,7 @@ def unpacked(
     with ExitStack() as held:
         try:
             held.enter_context(_claimed(root.parent, stop or threading.Event(), waiting))
-            held.enter_context(_vacated(root))
+            held.enter_context(vacated(root))
             with _opened(built) as archive:
                 _extract(archive, root)
         except (OSError, tarfile.TarError, zstandard.ZstdError) as error:
@@ -101,7 +101,7 @@ def _digest(archive: BufferedIOBase) -> str:
 @contextmanager
 def _claimed(folder: Path, stop: threading.Event, waiting: Callable[[], object]) -> Iterator[None]:
     for attempt in count():
-        if lock := _own_and_locked(folder):
+        if lock := own_and_locked(folder):
             with lock:
                 yield
             return
@@ -111,7 +111,7 @@ def _claimed(folder: Path, stop: threading.Event, waiting: Callable[[], object])
             raise Stopped
 
 
-def _own_and_locked(folder: Path) -> BinaryIO | None:
+def own_and_locked(folder: Path) -> BinaryIO | None:
     """The folder's name is no secret, so in a shared temporary folder somebody else may have made it first."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
@@ -126,7 +126,7 @@ def _own_and_locked(folder: Path) -> BinaryIO | None:
 
 
 @contextmanager
-def _vacated(root: Path) -> Iterator[None]:
+def vacated(root: Path) -> Iterator[None]:
     """Frees the path for the block. The folder around it goes too, unless it holds a kept checkout."""
     folder, aside = root.parent, root.with_name(SET_ASIDE)
     is_kept = (folder / LOCK).is_symlink()

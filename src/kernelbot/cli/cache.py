@@ -21,7 +21,7 @@ from kernelbot.model.text import counted, plain
 def cache(kinds: Sequence[CacheKind], clear: bool, cache_dir: str | None) -> None:
     """List or clear what kernelbot keeps between runs.
 
-    KIND is baselines, heads, commits, code, trees, checkouts or logs. By default it is all of them.
+    KIND is baselines, heads, commits, code, trees, objects, checkouts or logs. By default it is all of them.
     """
     folder = Path(cache_dir) if cache_dir else default_folder()
     if cache_dir and not folder.is_dir():

@@ -56,11 +56,11 @@ class Workspace:
         self.folder = folder
         self._lenders = sorted(set(_object_folders(user)))
         self._format = user.git("rev-parse", "--show-object-format")
-        self._origin = submodules.without_credentials(user.ask("config", "remote.origin.url") or str(user.root))
+        self.origin = submodules.without_credentials(user.ask("config", "remote.origin.url") or str(user.root))
         self._is_partial = user.ask("config", "remote.origin.promisor") == "true"
         self._fetching = threading.Lock()
         self._untracked: dict[str, list[str]] = {}  # By commit.
-        self.store = self._new_repository(folder / "store", self._origin)
+        self.store = self._new_repository(folder / "store", self.origin)
         self._lenders.append(self.store.path("objects"))
 
     def commit(self, ref: str | None) -> str:
@@ -78,7 +78,7 @@ class Workspace:
 
     def blobs(self, commit: str, origin: str | None = None) -> dict[str, Blob]:
         """All that a checkout of `commit` would hold, by path."""
-        origin = origin or self._origin
+        origin = origin or self.origin
         records = (record.partition("\t") for record in self.store.records("ls-tree", "-r", "-z", commit))
         blobs = {path: Blob(*columns.split()[::2]) for columns, _, path in records}
         has_submodules = any(blob.is_submodule for blob in blobs.values())
@@ -101,10 +101,10 @@ class Workspace:
 
     def fill(self, root: Path, commit: str, only: Collection[str] | None = None) -> Checkout:
         """Makes `root` a checkout of `commit`. One that an earlier run made needs `only` some files written."""
-        repository = self._new_repository(root, self._origin)
+        repository = self._new_repository(root, self.origin)
         tags = self.user.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
         (root / ".git/packed-refs").write_bytes(tags)  # Builds call `git describe`.
-        return Checkout(root, self._fill(repository, commit, self._origin, only), self.untracked(commit))
+        return Checkout(root, self._fill(repository, commit, self.origin, only), self.untracked(commit))
 
     def _new_repository(self, root: Path, origin: str) -> Repository:
         root.mkdir(parents=True, exist_ok=True)

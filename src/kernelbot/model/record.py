@@ -1,10 +1,14 @@
 """What the compilers of one build ran and read, by their own account. Paths are absolute."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
+
+REGION = re.compile(r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_.+?_l\d+")
+"""The start of an OpenMP kernel's symbol, as far as its line."""
 
 
 class Compilation(Struct, frozen=True):
@@ -37,7 +41,7 @@ class Link(Struct, frozen=True):
 
 
 class CompilerRecord(Struct, frozen=True):
-    """GCC, Cray's Fortran and a hit in a compiler cache leave nothing here."""
+    """GCC and Cray's Fortran leave nothing here."""
 
     compilations: tuple[Compilation, ...] = ()
     headers: frozenset[str] = frozenset()  # All that any compilation read besides its source.
@@ -45,10 +49,16 @@ class CompilerRecord(Struct, frozen=True):
     is_damaged: bool = False  # A command could not be read, as on a full disk, so a compilation may be missing.
     device_bitcode: tuple[str, ...] = ()  # Copies of the OpenMP offload binaries that the latest build packed.
     templates: dict[str, tuple[str, ...]] = {}  # For generated Fortran, the files that its line markers name.
+    reused: dict[str, str] = {}  # The source of each `REGION` whose object came from a compiler cache.
 
     @property
     def files(self) -> frozenset[str]:
         return self.headers | {compilation.source for compilation in self.compilations}
+
+    def reused_source(self, symbol: str) -> str | None:
+        """Such a kernel's symbol holds an inode of an earlier checkout, which may now be any other file's."""
+        region = REGION.match(symbol) if self.reused else None
+        return self.reused.get(region[0]) if region else None
 
 
 def option_values(arguments: Sequence[str], option: str) -> Iterator[str]:

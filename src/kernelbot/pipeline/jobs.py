@@ -152,6 +152,15 @@ class Outcomes:
     def lacks_required_flag(self) -> bool:
         return self.settings.stabilize == "require" and bool(self.refusers)
 
+    @property
+    def relies_on_base_objects(self) -> bool:
+        """Head only reads the compiler cache, so what it does not compile has to come from a build of the base."""
+        toolchain, plan = self.toolchain("base"), self.plan
+        is_used = toolchain.names_compiler_cache or plan.suits_compiler_cache
+        is_fortran = "flang" in (toolchain.compiler or "")  # Neither program caches it.
+        is_the_only_writer = plan.fills_compiler_cache("base") and not plan.fills_compiler_cache("head")
+        return bool(toolchain.compiler_caches) and is_used and is_the_only_writer and not is_fortran
+
     # The builds.
 
     def build(self, role: Role, treatment: Treatment | None = None, take: Take = "first", why: str = "") -> Build:

@@ -9,6 +9,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from kernelbot.builds.compiler_cache import store
+from kernelbot.builds.compiler_cache.store import CompilerCache
 from kernelbot.builds.probe import Toolchain
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement, Recipe
@@ -120,7 +122,17 @@ class JobLoop:
         recipe = known.recipe(job)
         if known.is_timed(job):
             recipe = recipe._replace(keep_tree=str(plan.workspace.folder / f"{job.role}-{secrets.token_hex(6)}.tree"))
-        built: Measurement = execute(Building(recipe, known.toolchain(job.role), plan.credentials(recipe)))
+        credentials = plan.credentials(recipe)
+        compiler_cache = CompilerCache.of(
+            plan.objects,
+            plan.workspace.origin,
+            has_credentials=any(credentials.values()),
+            writable=plan.fills_compiler_cache(job.role),
+            automatic=plan.sandboxed,
+        )
+        built: Measurement = execute(Building(recipe, known.toolchain(job.role), credentials, compiler_cache))
+        if compiler_cache.writable:
+            store.trim(plan.objects)
         baselines.put(job, built)
         return built
 

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from kernelbot.builds.cache import Cache
+from kernelbot.builds.compiler_cache import detection
 from kernelbot.builds.recipe import Recipe, SideName
 from kernelbot.git import changes, submodules
 from kernelbot.git.changes import FileChange
@@ -62,6 +64,7 @@ class Plan:
     unmatched_paths: tuple[str, ...]  # The patterns of `paths` that match no tracked file.
     head_problem: str | None  # Why head's settings could not become the gate, as far as that shows without a trial.
     sandboxed: bool  # The jobs run in other processes, and this one runs none of head's code.
+    suits_compiler_cache: bool  # The base's files name one, or are of a build that a sandbox gives one.
     mended_settings: frozenset[str] = frozenset()  # Those that builds have shown to be broken in the gate.
 
     @property
@@ -93,6 +96,15 @@ class Plan:
     @property
     def has_identical_sides(self) -> bool:
         return self.base.tree == self.head.tree
+
+    @property
+    def objects(self) -> Path:
+        """The compiler caches' folder. With the cache off, the two sides still share one."""
+        return Cache((self.request.cache or self.workspace.folder).absolute()).objects
+
+    def fills_compiler_cache(self, role: Role) -> bool:
+        """In a sandbox, only a build in which neither head's code nor its settings have a part."""
+        return not (self.sandboxed and (role == "head" or self.effective.from_head or self.mended_settings))
 
     def mended(self, broken: Broken) -> "Plan":
         names = self.mended_settings.union(broken)
@@ -188,6 +200,7 @@ def _planned(
         unmatched,
         effective.head_problem or next(iter(problems.values()), None),
         sandboxed,
+        suits_compiler_cache=sandboxed and detection.is_used_by(store, base),
     )
 
 

@@ -84,6 +84,8 @@ def _first_builds(known: Outcomes) -> Needs:
     is_hearsay = known.plan.sandboxed and known.refusers == {"head"} and known.toolchain("base").takes_option is None
     if is_hearsay and known.plan.request.cache:  # The cache learns of a refusal only where head's code has not run.
         yield [known.build("base", "flagged")]
+    if known.relies_on_base_objects and not known.settings.parallel:
+        yield [known.build("base")]
     yield from _head_then_base(known, known.build("head"), known.build("base"))
 
 

@@ -14,6 +14,7 @@ from kernelbot.binary.objects import Archive
 from kernelbot.builds import record, trees
 from kernelbot.builds.builder import Builder
 from kernelbot.builds.cache import Cache
+from kernelbot.builds.compiler_cache.store import CompilerCache
 from kernelbot.builds.incremental.checkouts import Slots
 from kernelbot.builds.probe import Toolchain
 from kernelbot.builds.progress import Progress
@@ -64,9 +65,11 @@ class Launching(_Task, frozen=True):
 class Building(_Task, frozen=True):
     toolchain: Toolchain
     credentials: dict[str, str]
+    compiler_cache: CompilerCache
 
     def perform(self, builder: Builder, stop: threading.Event) -> Measurement:
-        return dataclasses.replace(builder, credentials=self.credentials).build(self.recipe, self.toolchain, stop)
+        builder = dataclasses.replace(builder, credentials=self.credentials, compiler_cache=self.compiler_cache)
+        return builder.build(self.recipe, self.toolchain, stop)
 
 
 class Inspecting(_Task, frozen=True):

@@ -1,6 +1,7 @@
 """Runs a side's commands in its checkout, and keeps their output with its secrets masked."""
 
 import os
+import re
 import shlex
 import tempfile
 import threading
@@ -23,6 +24,7 @@ from kernelbot.settings.schema import seconds
 
 _KILLED_STATUSES = (129, 137, 143)  # As a shell reports SIGHUP, SIGKILL and SIGTERM.
 _BLOCK = 1 << 20
+_PATH = re.compile(r"[\w./+-]+")
 
 
 class StepResult(NamedTuple):
@@ -31,6 +33,14 @@ class StepResult(NamedTuple):
     failure: Failure | None
     secrets: Secrets  # With those that the step's own shell came to hold.
     environment: Mapping[str, str]  # That shell's, at its end.
+
+
+class Instruments(NamedTuple):
+    """What kernelbot adds to a build's shell."""
+
+    opening: str  # Lines to run between `setup` and `build`.
+    closing: str = ""  # A line to run as the shell ends.
+    replaced: Mapping[str, str] = {}  # The stand-ins for programs that `build` names by their paths.
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,8 @@ class Commands:
         return Secrets.of_build(self.recipe.settings, self.credentials.values())
 
     @contextmanager
-    def run(self, root: Path, recording: str) -> Iterator[StepResult]:
-        """Gives the last step that ran. `recording` is shell lines to run before `build`."""
+    def run(self, root: Path, instruments: Instruments) -> Iterator[StepResult]:
+        """Gives the last step that ran."""
         settings, secrets, shell = self.recipe.settings, self.secrets, self._shell
         if settings.prepare:
             with shell.step("`prepare`", root, secrets, settings.prepare, credentials=self.credentials) as prepared:
@@ -59,8 +69,11 @@ class Commands:
                 secrets = prepared.secrets
         option = settings.stabilize_option if self.recipe.treatment == "flagged" else None
         line_tables = stabilize.override_exports(stabilize.LINE_TABLES) if self.recipe.line_tables else ""
-        build = "\n".join([stabilize.exports(option), line_tables, recording, evaluated(settings.build)])
-        with shell.step("the build", root, secrets, settings.setup, build, settings.launcher) as built:
+        command = _PATH.sub(lambda path: instruments.replaced.get(path[0], path[0]), settings.build or "")
+        build = "\n".join([stabilize.exports(option), line_tables, instruments.opening, evaluated(command)])
+        with shell.step(
+            "the build", root, secrets, settings.setup, build, settings.launcher, closing=instruments.closing
+        ) as built:
             yield built
 
     def start(self, root: Path) -> Failure | None:
@@ -97,6 +110,7 @@ class Shell:
         launcher: str | None = None,
         credentials: Mapping[str, str] | None = None,
         folder: Path | None = None,
+        closing: str = "",
     ) -> Iterator[StepResult]:
         """Runs the command `opening`, learns the secrets that it has set, and runs the shell lines of `script`.
 
@@ -104,7 +118,8 @@ class Shell:
         """
         folder = folder or root.parent
         dump = folder / "environment"
-        lines = [f"trap {shlex.quote(dumping(dump))} EXIT", evaluated(opening), dumping(dump), script]
+        at_exit = f"{dumping(dump)}; {{ {closing or ':'} || :; }} 2>/dev/null"
+        lines = [f"trap {shlex.quote(at_exit)} EXIT", evaluated(opening), dumping(dump), script]
         environment = without_secrets(os.environ, self.withheld) | dict(credentials or {})
         job = Script("\n".join(lines), root, folder, seconds(self.limit), launcher, environment)
         try:

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from kernelbot.builds.compiler_cache.store import FOLDER_VARIABLES, CompilerCache
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.shell.environment import refuse_privileged_event, without_secrets
 from kernelbot.builds.shell.job import Stopped
@@ -33,7 +34,7 @@ from kernelbot.pipeline.sandbox.images import with_packages
 from kernelbot.pipeline.sandbox.protocol import Order
 from kernelbot.pipeline.sandbox.site import Ended, Site, inert, run
 from kernelbot.pipeline.sandbox.toolchain import with_links
-from kernelbot.pipeline.tasks import Task
+from kernelbot.pipeline.tasks import Building, Task
 
 _CONTAINER_GRACE_SECONDS = 6  # GitHub's runner kills a cancelled step after 10.
 
@@ -60,7 +61,9 @@ def store_baseline(request: Request, site: Site, *, promote: bool) -> Snapshot |
     with _looping(request, site) as loop:
         if promote:
             loop.need(Probe("base"))
-            Baselines(Outcomes(loop.plan, loop.done), loop.progress).promote()
+            known = Outcomes(loop.plan, loop.done)
+            if not known.relies_on_base_objects:  # Or the compiler cache would fall behind the branch.
+                Baselines(known, loop.progress).promote()
         base = build_alone(loop, "base")
     if base.failure:
         for line in base.failure.log:
@@ -103,6 +106,14 @@ class _Sandbox:
         folder = Path(tempfile.mkdtemp(prefix="task-", dir=site.folder)).resolve()
         exchange, logs = _made(folder / "exchange"), _made(site.folder / f"{task.recipe.side}-logs")
         work = work_folder(request, task.recipe.settings, Repository(request.repository))
+        shared: tuple[Path, ...] = ()
+        filled: tuple[Path, ...] = ()
+        if isinstance(task, Building):
+            task = replace(task, compiler_cache=self._compiler_cache(task))
+            if site.container:
+                shared = _mountable(task.compiler_cache.folders.values() if task.toolchain.compiler_caches else ())
+                filled = shared if task.compiler_cache.writable else ()
+        inputs = (Path(file) for file in task.inputs if file and Path(file).is_file())
         order = Order(task, request.repository, request.users_checkout or request.repository, work, logs)
         protocol.write_order(exchange, order)
         arguments = ["sandbox", str(exchange)]
@@ -115,14 +126,41 @@ class _Sandbox:
                 user=containers.this_user(),
                 cwd=request.repository,
                 home=_made(folder / "home"),
-                read_only=(request.repository, *(Path(file) for file in task.inputs if file and Path(file).is_file())),
-                writable=(logs, exchange),
+                read_only=(request.repository, *inputs, *shared),
+                writable=(logs, exchange, *filled),
             )
             ended = _run_in(site.container, launch, arguments, site, stop)
             remove(launch.home)
         if ended.status or not protocol.has_reply(exchange):
             raise ended.error()
         return protocol.read_reply(exchange, task)
+
+    def _compiler_cache(self, task: Building) -> CompilerCache:
+        """With the folders that the workflow or the operator names, unless a fork's head must not read the objects."""
+        container, given = self.site.container, task.compiler_cache
+        named = {} if any(task.credentials.values()) else FOLDER_VARIABLES
+        own = {program: folder for program, variable in named.items() if (folder := self._own_folder(variable))}
+        checkouts = None if container else self.site.checkouts
+        return replace(given, folders=given.folders | own, mounted=bool(container), checkouts=checkouts)
+
+    def _own_folder(self, variable: str) -> Path | None:
+        """A pull request can write files and links in the job's workspace."""
+        site, workspace = self.site, self.request.users_checkout
+        folder = Path(site.environment.get(variable, ""))
+        if not folder.is_absolute() or (site.container and variable not in site.container.variables):
+            return None
+        places = (folder, *folder.parents)
+        is_in_workspace = workspace and any(place.resolve().is_relative_to(workspace.resolve()) for place in places)
+        return None if is_in_workspace else folder
+
+
+def _mountable(folders: Iterable[Path]) -> tuple[Path, ...]:
+    """A build does without a compiler cache that cannot be mounted."""
+    folders = list(filter(containers.is_mountable, folders))
+    for folder in folders:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+    return tuple(folder for folder in folders if folder.is_dir())
 
 
 def _run_in(container: Container, launch: Launch, arguments: list[str], site: Site, stop: threading.Event) -> Ended:

@@ -1,5 +1,6 @@
 """What crosses between the host and a child. The child runs a change's code, so its reply is untrusted."""
 
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -10,6 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kernelbot.builds.builder import Builder
+from kernelbot.builds.compiler_cache.server import private_address
+from kernelbot.builds.compiler_cache.store import shut_out
 from kernelbot.builds.probe import Toolchain
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement
@@ -86,7 +89,10 @@ def read_reply(folder: Path, task: Task) -> Outcome:
 
 
 def _perform(order: Order, folder: Path, progress: Progress) -> Outcome:
-    with scratch_folder(order.work_folder) as scratch:
+    with scratch_folder(order.work_folder) as scratch, private_address() as address:
+        environment = shut_out(os.environ, scratch) | address
+        os.environ.clear()
+        os.environ.update(environment)
         workspace = Workspace(Repository.at(order.repository), scratch)
         builder = Builder(workspace, order.users_checkout, order.log_folder, progress)
         outcome = order.task.perform(builder, threading.Event())

@@ -29,6 +29,7 @@ class Site:
     say: Callable[[str], None]  # Gets each line of progress.
     container: Container | None = None
     cancel: threading.Event = field(default_factory=threading.Event)  # Ends the work, which then raises Stopped.
+    checkouts: Path | None = None  # For a work folder that is new in each run, one that is the same in all.
 
     def logs(self) -> list[Path]:
         """A link that a build left in its container would point at the host's files here."""

@@ -43,7 +43,7 @@ class BuildFolder:
         # One repository's credential must not reach the build of another.
         withheld = {name for each in service.config.builders for name in each.prepare_secret}
         environment = {name: value for name, value in os.environ.items() if name not in withheld}
-        self._site = Site(folder / "site", environment, self._said.append, builder.sandbox, claim.cancel)
+        self._site = Site(folder / "site", environment, self._said.append, builder.sandbox, claim.cancel, folder.parent)
         self._cache = Path(service.config.cache_dir or cache.default_folder() / "service") / str(repository.id)
         server = service.environment.server_url
         token = service.app.reading_token(repository, builder.submodules, claim.sleep)

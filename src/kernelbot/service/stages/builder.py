@@ -34,7 +34,7 @@ _FETCH_ATTEMPTS = 3
 def current_build(session: Session, repository_id: int, task: BuildTask) -> Run | None:
     """The run that stands for a pull request, if it is of this very commit and base."""
     standing = runs.builds(session, repository_id, Run.pull == task.pull, ~Run.superseded)
-    return next((run for run, its_task in standing if its_task == task), None)
+    return next((run for run, its_task in standing if its_task.is_same_build(task)), None)
 
 
 def replace_builds(session: Session, claim: Claim, pull: int, task: BuildTask | None, reason: str) -> None:
