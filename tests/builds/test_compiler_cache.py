@@ -35,8 +35,8 @@ def region(name, factor="2"):
 
 
 def hip_build(program, flags=""):
-    compile_each = f"for f in a b; do {program} {HIP} {flags} -include runtime.h -I$PWD/first -I$PWD/second -c $PWD/$f.hip -o $f.o; done"
-    return f"{compile_each}; ld -shared a.o b.o -o app"
+    flags += " -include runtime.h -I$PWD/first -I$PWD/second"
+    return f"for f in a b; do {program} {HIP} {flags} -c $PWD/$f.hip -o $f.o; done; ld -shared a.o b.o -o app"
 
 
 def openmp_build(program):

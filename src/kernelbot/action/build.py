@@ -17,7 +17,6 @@ from kernelbot.github.events import Event, read_event
 from kernelbot.model import documents
 from kernelbot.model.result import Result
 from kernelbot.model.snapshot import Snapshot
-from kernelbot.pipeline import prebuilt
 from kernelbot.pipeline.request import Request
 from kernelbot.pipeline.sandbox import host
 from kernelbot.pipeline.sandbox.site import Site, inert
@@ -45,9 +44,6 @@ def build(handoff: Handoff, environ: Mapping[str, str]) -> None:
 
 def _measure(handoff: Handoff, brief: Brief, event: Event, site: Site) -> Result | Snapshot | None:
     inputs, request = brief.inputs, _request(handoff, brief, event, site.environment)
-    if inputs.base and inputs.head:
-        runs = (Path(inputs.base_runs), Path(inputs.head_runs)) if inputs.base_runs and inputs.head_runs else None
-        return prebuilt.compare(Path(inputs.base), Path(inputs.head), runs, request)
     if request.head is None and request.cache is None:
         _say("The cache is off, so there is no baseline to store.")
         return None
