@@ -104,10 +104,15 @@ class Reader:
         self._symbol_names = _SymbolNames(b"")
         self._fits: dict[str, dict[tuple[object, ...], _Fit]] = {}
         self._marks: set[str] | None = None
+        self._enums: dict[str, dict[int, str]] = {}
 
     def read(self, image: Elf) -> CodeObject:
         compilers = _compilers(image)
         kernels = self._kernels(image, compiled=bool(compilers), by_gcc=is_gcc(compilers))
+        if image.named(b".debug_info") and any(kernel.symbol.startswith("_Z") for kernel in kernels):
+            from kernelbot.binary import debuginfo  # It is slow to import.
+
+            kernels = debuginfo.with_enumerators(image, kernels, self._enums)
         if kernels and self._marks != set():
             self._marks = _marks(image) if self._marks is None else self._marks & _marks(image)
         image.span.release()
