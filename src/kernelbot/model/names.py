@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kernelbot.model import symbols
-from kernelbot.model.bodies import BRACKET, Lambda, lambdas_in, passed_functions, split_arguments
+from kernelbot.model.bodies import BRACKET, Lambda, lambdas_in, last_parentheses, passed_functions, split_arguments
 from kernelbot.model.snapshot import Enumerators, Kernel
 
 MAIN_PROGRAM = "main program"
@@ -24,6 +24,7 @@ _TAG = re.compile(r" \[[\w $]+\]$")
 _ANONYMOUS = "(anonymous namespace)::"
 _QUALIFIER = re.compile(r"\b\w+::|(?<=[< ])\([\w:]+\)(?=-?\d)")
 _NUMBER_SUFFIX = re.compile(r"\b(\d+)[ul]+\b")
+_ENDS_IN_A_PACK = re.compile(r"Dp[ROK]*T\d*_$")
 _LITERAL = re.compile(r"-?\d+|true|false")
 
 
@@ -45,7 +46,7 @@ def name_of(kernel: Kernel | str) -> Name:
     return spelt(kernel) if isinstance(kernel, str) else spelt(kernel.symbol, kernel.enumerators)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
     whole = plainly(symbol)
     if lambdas := lambdas_of(symbol):
@@ -77,9 +78,14 @@ def functions_of(symbol: str) -> list[str]:
 
 
 def body_of(symbol: str) -> str | None:
-    """The function that a `__global__` one only passes its parameters on to. One that returns a value is a helper."""
+    """The function that a `__global__` one passes its parameters on to. Any other that it is handed is a helper."""
     passed = [] if symbols.parse(symbol).is_region else functions_of(symbol)
-    return passed[0].removeprefix("void ") if len(passed) == 1 and passed[0].startswith("void ") else None
+    if len(passed) != 1:
+        return None
+    given, taken = (split_arguments(last_parentheses(name)) for name in (plainly(symbol), passed[0]))
+    is_variadic = bool(_ENDS_IN_A_PACK.search(symbols.parse(symbol).procedure))
+    fits = len(taken) >= len(given) if is_variadic else taken[-len(given) :] == given
+    return passed[0].removeprefix("void ") if fits else None
 
 
 def enum_types(symbol: str) -> set[str]:
@@ -92,7 +98,7 @@ def enumerators_of(symbol: str, names_in: Callable[[str], Mapping[int, str]]) ->
     return tuple((value, name) for value, name in found.items() if name)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def readable(symbol: str) -> str:
     """The whole name, such as `m_flow::step`, without file id or line."""
     parts = symbols.parse(symbol)

@@ -102,7 +102,7 @@ class CKernels:
             tuple(self._lambda(one).node for one in self._written(binary, each))
             for each in names.lambdas_of(symbol)[bool(body) :]
         ]
-        passed = [self._functions(binary, each.removeprefix("void ")) for each in names.functions_of(symbol)]
+        passed = [self._functions(binary, each) for each in names.functions_of(symbol)]
         handed += (tuple(map(self._definitions.node, choices)) for choices in passed if not body)
         if not (function or body or any(handed)):
             return None
