@@ -46,7 +46,7 @@ def test_the_comment_has_one_row_and_one_sentence_with_the_instances_folded_bene
     assert main[0]["Waves/SIMD"] == "**4 → 2**"
     assert [row["Waves/SIMD"] for row in instances] == ["**4 → 2**"] * 6 + ["**4 → 3**"] * 4 + ["4 → 8"] * 5
     assert text.index("<details>") < text.index(instances[1]["Kernel"])
-    assert text.count("30 instances: 10 lose waves and 5 are lighter.") == 1
+    assert text.count("30 instances: 10 lose waves (4 only slightly) and 5 are lighter.") == 1
     assert "The worst, `product<FORMAT_FP4, 32, false>` (product.hip:3), is limited by VGPRs" in text
     assert "⚠️" not in text
 
@@ -96,7 +96,7 @@ def test_two_templates_are_two_families():
 def test_an_instance_counts_once_by_its_worst_target():
     pairs = [*family(lambda *_: LIGHTER), *family(mixed, target="gfx942")]
 
-    assert "30 instances: 10 lose waves and 20 are lighter." in summary(pairs)
+    assert "30 instances: 10 lose waves (4 only slightly) and 20 are lighter." in summary(pairs)
 
 
 @pytest.mark.parametrize("pair_of", [lambda one: Pair("added", None, one), lambda one: Pair("removed", one, None)])

@@ -49,7 +49,9 @@ class Family(NamedTuple):
         worse, lighter = len(self.worse), len(self.lighter)
         harm = ("loses waves", "lose waves") if only_waves else ("is worse", "are worse")
         counts = [f"{'all' if worse == self.size else f'{worse:,}'} {harm[worse > 1]}"] if worse else []
-        new = sum(pair.status == "added" for pair in self.others)
+        if 0 < (slight := sum(pair.waiver == "slight" for pair in self.worse)) < worse:
+            counts[0] += f" ({slight:,} only slightly)"
+        new = sum(pair.status == "added" and not pair.origin for pair in self.others)
         counts += [f"{n:,} {'are' if n > 1 else 'is'} {word}" for n, word in ((lighter, "lighter"), (new, "new")) if n]
         listed = " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]]))
         return f"{self.size:,} instances" + (listed and f": {listed}")
@@ -165,7 +167,7 @@ def _what_the_worse_share(family: Family) -> str | None:
     """Up to two traits, each of which rules out at least half of the other instances that were left."""
     worse = [_arguments(pair) for pair in family.worse]
     # One that has no base, or no body, could not have got worse.
-    spared = (pair for pair in family.lighter + family.others if pair.base and not pair.kernel.is_stub)
+    spared = (pair for pair in family.lighter + family.others if (pair.base or pair.origin) and not pair.kernel.is_stub)
     left = frozenset(_arguments(pair) for pair in spared)
     traits, chosen = list(_traits(worse, left)) if len(worse) > 1 else [], list[str]()
     while left and len(chosen) < 2:

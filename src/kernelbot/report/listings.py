@@ -250,7 +250,7 @@ class _Lister:
     def __init__(self, result: Result, pairs: list[Pair], by_topic: dict[Topic, list[int]]) -> None:
         self._result, self._pairs, self._by_topic = result, pairs, by_topic
         self._families, self._removed = Families(pairs), Families(pairs, of_removed=True)
-        self._moved = {at for topic in _MOVED for at in by_topic[topic]}
+        self._moved = {at for topic in (*_MOVED, "added") for at in by_topic[topic]}
         self._folded: set[int] = set()
 
     def listing(self, topic: Topic) -> Listing:
@@ -344,7 +344,8 @@ def _family_note(topic: Topic, row: Row) -> str:
 
 def _fold_title(topic: Topic, row: Row) -> str:
     count = counted(count_kernels(records[0] for records in row.instances), "instance")
-    return f"the {count} that {_FOLD_VERBS.get(topic, 'moved')}"
+    moved = "moved or came" if any(records[0].base is None for records in row.instances) else "moved"
+    return f"the {count} that {_FOLD_VERBS.get(topic, moved)}"
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterable[list[Item]]:
