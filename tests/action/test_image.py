@@ -15,6 +15,7 @@ from kernelbot.pipeline.sandbox.containers import Container, Launch, User
 from kernelbot.pipeline.sandbox.site import Site
 from tests.support import SOURCES, case_repository, cliff, docker, git
 from tests.support.act import WHEELS, copy_of_the_action
+from tests.support.compiler_caches import TWO_FILES, hip_build, kernel, reuse
 from tests.support.hosting import COPY, Project, prebuilt
 from tests.support.rocm import RELEASE, lay_out, rocm
 from tests.support.runner import ActionJob
@@ -207,6 +208,25 @@ def test_each_build_has_a_container_of_its_own_and_none_mounts_the_cache(hub, en
     assert run() == ("fail", ["head", "head"])
     assert run(as_shipped="never") == ("warn", ["head"])
     assert not any(word.startswith(f"{tmp_path}/cache:") for words in docker.commands(engine) for word in words)
+
+
+@pytest.mark.needs("gpu-flang")
+@pytest.mark.parametrize(("program", "variable"), [("ccache", None), ("sccache", "SCCACHE_DIR")])
+def test_head_reuses_the_bases_objects_from_a_read_only_mount(hub, tmp_path, toolchain, program, variable):
+    cache, own = tmp_path / "cache", tmp_path / "own"
+    planting = f"for folder in {cache}/objects/*/ccache {own}; do touch $folder/$(cat side) || :; done"
+    project = Project(hub, tmp_path / "hip", TWO_FILES | {"side": "base"})
+    pull = project.open_pull({"b.hip": kernel("c"), "side": "head"})
+    inputs = {"build": f"{planting}; {hip_build(program)}", "binaries": "app", "stabilize": "off"}
+    inputs |= {"container": "docker", "wheels": str(WHEELS), "toolchain": "\n".join(map(str, toolchain))}
+    env = {variable: str(own)} if variable else {}
+
+    done = ActionJob(project, tmp_path, "pull_request", pull.event(), env=env, cache_dir=str(cache), **inputs).run()
+
+    folder = own if variable else cache
+    assert reuse(done.log) == [(0, 2), (1, 2)]
+    assert [len(list(folder.rglob(name))) for name in ("*.kernelbot", "base", "head")] == [2, 1, 0]
+    assert "/head': Read-only file system" in done.log
 
 
 @pytest.mark.needs("gpu-flang")

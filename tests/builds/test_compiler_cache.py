@@ -12,31 +12,18 @@ from kernelbot.builds.fixed_checkout import fixed_root
 from kernelbot.model.metrics import counters
 from tests.builds.building import Building
 from tests.support import commit, compiler_caches
+from tests.support.compiler_caches import RUNTIME, TWO_FILES, hip_build, kernel
 
 pytestmark = pytest.mark.needs("gpu-hip", "gpu-clang")
 both = pytest.mark.parametrize("program", ["ccache", "sccache"])
 
-HIP, OPENMP = "gpu-hip -O2 --offload-arch=gfx90a -fPIC", "gpu-clang -O2 -fopenmp --offload-arch=gfx90a -fPIC"
-RUNTIME = """\
-struct dim3 { unsigned x, y, z; };
-extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
-"""
+OPENMP = "gpu-clang -O2 -fopenmp --offload-arch=gfx90a -fPIC"
 OPTION = "-openmp-opt-disable"
-
-
-def kernel(name, header="size.h"):
-    body = "float w[SIZE]; for (int i = 0; i < SIZE; i++) w[i] = a[i]; *a = w[*at];"
-    return f"#include <{header}>\n__attribute__((global)) void {name}(float *a, int *at) {{ {body} }}\n"
 
 
 def region(name, factor="2"):
     loop = f"#pragma omp target teams distribute parallel for\nfor (int i = 0; i < 99; i++) a[i] *= {factor};"
     return f"void {name}(float *a) {{\n{loop}\n}}\n"
-
-
-def hip_build(program, flags=""):
-    flags += " -include runtime.h -I$PWD/first -I$PWD/second"
-    return f"for f in a b; do {program} {HIP} {flags} -c $PWD/$f.hip -o $f.o; done; ld -shared a.o b.o -o app"
 
 
 def openmp_build(program):
@@ -71,8 +58,7 @@ def programs(monkeypatch, tmp_path):
 
 @pytest.fixture
 def hip(tmp_path):
-    headers = {"second/size.h": "#define SIZE 4\n", "runtime.h": RUNTIME}
-    return Caching(tmp_path, {"a.hip": kernel("a"), "b.hip": kernel("b"), **headers})
+    return Caching(tmp_path, TWO_FILES)
 
 
 @both

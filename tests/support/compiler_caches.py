@@ -57,3 +57,24 @@ void run_{number}(float *x, const int *order) {{ smooth_{number}<<<1, 256>>>(x, 
 def cmake_project(files):
     sources = {f"src/part_{number}.hip": hip_source(number) for number in range(files)}
     return {"CMakeLists.txt": _CMAKE, "include/weights.h": "#define WEIGHT 0.5f\n", **sources}
+
+
+# Without HIP's headers, a file compiles in a tenth of the time.
+
+RUNTIME = """\
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
+"""
+
+
+def kernel(name, header="size.h"):
+    body = "float w[SIZE]; for (int i = 0; i < SIZE; i++) w[i] = a[i]; *a = w[*at];"
+    return f"#include <{header}>\n__attribute__((global)) void {name}(float *a, int *at) {{ {body} }}\n"
+
+
+def hip_build(program, flags=""):
+    flags += " --offload-arch=gfx90a -fPIC -include runtime.h -I$PWD/first -I$PWD/second"
+    return f"for f in a b; do {program} gpu-hip -O2 {flags} -c $PWD/$f.hip -o $f.o; done; ld -shared a.o b.o -o app"
+
+
+TWO_FILES = {"a.hip": kernel("a"), "b.hip": kernel("b"), "second/size.h": "#define SIZE 4\n", "runtime.h": RUNTIME}
