@@ -164,6 +164,25 @@ def test_lambda_keeps_its_partner_when_its_function_is_renamed_and_it_is_edited(
     assert [(pair.base.line, pair.head.line) for pair in pairs] == [(3, 3), (4, 4)]
 
 
+@pytest.mark.parametrize(
+    ("declaration", "found"),
+    [
+        ("Array<float, 4 * 16> w;", [(None, None, "w[4*16]", 64)]),
+        ("constexpr Array1D<float, -2, 2> w = {};", [(None, None, "w[-2:2]", 5)]),
+        ("static Array<float, 64> w;", []),
+        ("const Array<float, 64> &w = *(Array<float, 64> *)u;", []),
+    ],
+)
+def test_array_that_is_an_object(tmp_path, declaration, found):
+    types = """template <class T, int N> struct Array { T v[N]; };
+template <class T, int Low, int High> struct Array1D { T v[High - Low + 1]; };"""
+    files = own("u[i] = 0;") | {"layer.h": LAYER + types}
+
+    [pair] = pairs_after(tmp_path, files, "u[i] = 0;", f"{declaration} u[i] = w.v[n];", build=HIP.format("a.hip"))
+
+    assert arrays(pair) == found
+
+
 @pytest.fixture(scope="module")
 def regression(tmp_path_factory):
     """Both sides, in which the second of two lambdas gains scratch."""

@@ -16,7 +16,7 @@ from kernelbot.source.c_outline import ANGLES, OPERATOR, Entity
 from kernelbot.source.c_text import CText, declarations
 from kernelbot.source.graph import ArrayFound, Content, Node, SourceLine, array_size, constant_value
 from kernelbot.source.macros import Macro, expand
-from kernelbot.source.text import checksum, unconditional
+from kernelbot.source.text import checksum, split_at_commas, unconditional
 
 _MOST_NAMESAKES = 4  # Of a member whose class is not known.
 _DEVICE_MARK = re.compile(r"device|DEVICE|constexpr|_(LAMBDA|FUNCTION|INLINE|HD)\b")
@@ -27,6 +27,8 @@ _LOCAL = re.compile(_AFTER_A_TYPE + r"(\w++) ?[=;,:()[{]")
 _INCLUDE_LINE = re.compile(r"#\s*include[^\n]*")
 _PRIVATE = re.compile(r"(?:private|reduction) *\(([^)]*)\)")
 _DECLARATION = re.compile(rf"(?<=[;{{}}])(?:\s*#.*)*+\s*+(?=((?:[\w:]++(?:{ANGLES})?[\s*]++)+\w+\s*[\[,=][^;]*))")
+# Such as `std::array<T, 3> w`, or `Array2D<T, -1, 1, 0, 2> w` with both bounds of each dimension.
+_ARRAY_OBJECT = re.compile(rf"[Aa]rray(?P<rank>[1-9]D)?\s*(?P<arguments>{ANGLES})\s+(?P<name>\w+)\s*[;={{]")
 _NOT_PER_CALL = re.compile(r"\b(static|extern|typedef|constexpr|__shared__|__constant__|shared)\b")
 _ELEMENT_SIZES = {"char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "long": 8, "size_t": 8, "double": 8}
 _KINDS: dict[str, EditKind] = {
@@ -48,7 +50,7 @@ class Definitions:
         self.tokens = cache(lambda function: CText(function.text))
         self._variables = cache(lambda function: self.tokens(function).variables())
         self._words_of_class = cache(self._read_words_of_class)
-        self._arrays = cache(lambda function: list(self._read_arrays(function)))
+        self._arrays = cache(lambda function: [*self._read_arrays(function), *self._read_array_objects(function)])
         self._fragment = cache(self._make_fragment)
 
     def whole(self, entity: Entity) -> Content:
@@ -167,6 +169,23 @@ class Definitions:
                     bounds, line = "".join(f"[{extent}]" for extent in extents), function.line_at(statement.start(1))
                     size, each = array_size(extents, lookup), _element_size(kind, lookup)
                     yield line, ArrayFound(name, bounds, SourceLine(function.file, line), size, each)
+
+    def _read_array_objects(self, function: Entity) -> Iterator[tuple[int, ArrayFound]]:
+        """Unlike a plain array, one that is `constexpr` is copied in each call, since its methods take its address."""
+        lookup, text = partial(self._lookup, function), function.text
+        for found in _ARRAY_OBJECT.finditer(text, function.name_at + len(function.name) + len(function.parameters)):
+            kind, *bounds = (_spelt("".join(one)) for one in split_at_commas(found["arguments"][1:-1], "(<", ")>"))
+            before = text[max(text.rfind(sign, 0, found.start()) for sign in ";{}") + 1 : found.start()]
+            ranges = list(zip(bounds[::2], bounds[1::2], strict=False))
+            if found["rank"]:
+                extents = [f"({high}) - ({low}) + 1" for low, high in ranges]
+                bounds = [f"{low}:{high}" for low, high in ranges]
+            else:
+                extents = bounds = bounds if len(bounds) == 1 else []
+            if extents and not _NOT_PER_CALL.search(before.replace("constexpr", "")):
+                origin = SourceLine(function.file, function.line_at(found.start()))
+                size, each = array_size(extents, lookup), _element_size(kind, lookup)
+                yield origin.line, ArrayFound(found["name"], "".join(f"[{one}]" for one in bounds), origin, size, each)
 
     def _lookup(self, entity: Entity, name: str) -> list[Node]:
         """For the bounds and types of arrays."""
