@@ -1,8 +1,14 @@
 import pytest
+from msgspec.structs import replace
 
 from kernelbot.compare.judge import judge
-from kernelbot.model.result import Comparison, Diagnostic, Failure, KernelCount, Side, Stabilize
+from kernelbot.model.findings import KINDS
+from kernelbot.model.result import Comparison, Diagnostic, Failure, Finding, KernelCount, Side, Stabilize
 from kernelbot.model.snapshot import Binary
+from kernelbot.report.headline import heading
+from kernelbot.report.markdown import markdown
+from kernelbot.report.records import pairs_csv
+from kernelbot.report.terminal import terminal
 from kernelbot.settings.schema import Policy
 from tests.support.kernels import codes, compare, image, kernel, region, said, snapshot
 
@@ -108,3 +114,39 @@ class TestBuilds:
         assert codes(compare(ONE, ONE, base_side=base, head_side=Side(serialized=(moved,)))) == []
         result = compare(ONE, ONE, base_side=base, head_side=Side(serialized=(moved, new)))
         assert "than in the base: `b.f90:7`." in said(result, "loop-serialized")
+
+
+class TestWithoutABase:
+    def test_no_kernel_has_a_status(self):
+        result = compare([], [kernel("k")], base_side=Side(failure=Failure("compile-error", "it broke")))
+
+        assert [pair.status for pair in result.pairs] == ["uncompared"]
+        assert b"".join(pairs_csv(result.pairs)).split(b"\n")[1].startswith(b",k,")
+        assert "added" not in markdown(result) + terminal(result)
+
+    @pytest.mark.parametrize(("repeated", "code"), [(None, "not-measured"), (True, "base-build-failed")])
+    def test_one_that_cannot_be_read_is_no_failed_build(self, repeated, code):
+        failure = Failure("unreadable", "old holds no code", repeated=repeated)
+        result = compare([], [kernel("k")], base_side=Side(failure=failure))
+
+        assert codes(result) == [code]
+        assert "the base could not be read" in heading(result)
+        assert "build" not in result.findings[0].message
+
+
+def test_a_count_warning_counts_only_the_images_that_it_speaks_of():
+    base = [kernel("a"), kernel("b", binary="tool")]
+    head = [kernel("a"), kernel("new"), kernel("other", binary="tool", vgpr=8), kernel("a", target="gfx942")]
+    result = compare(base, head)
+    counted = {each.code: [result.pairs[at].kernel.symbol for at in each.counted] for each in result.findings}
+
+    assert (counted["kernel-count-changed"], sorted(counted["kernel-set-changed"])) == (["new"], ["b", "other"])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS.values() if kind.severity == "warn"], ids=lambda k: k.code)
+def test_a_heading_that_warns_says_why(kind):
+    plain = compare([kernel("k")], [kernel("k")])
+    side = Side(failure=Failure("compile-error", "it broke")) if kind.code == "base-build-failed" else plain.base
+    result = replace(plain, base=side, verdict="warn", findings=(Finding(kind.code, "warn", "Words."),))
+
+    assert heading(result).partition(": ")[2] not in ("", "see below")

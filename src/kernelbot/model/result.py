@@ -62,6 +62,7 @@ class Failure(Struct, frozen=True):
     line: int | None = None
     repeated: bool | None = None  # Whether a second build failed in the same way. None where there was none.
     clause: str | None = None  # The OpenMP clause that makes the call to `missing_symbol`.
+    statements: tuple[Construct, ...] = ()  # Or else the kernel's copies of arrays, one of which is likely to.
 
 
 class Side(Struct, frozen=True):

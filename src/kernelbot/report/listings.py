@@ -283,7 +283,7 @@ class _Lister:
             if own[0] in self._folded:
                 continue
             family = self._families.of(own[0]) or self._removed.of(own[0])
-            relatives = [at for at in family.positions if at in foldable] if family else []
+            relatives = [at for at in family.positions if at in foldable and at not in self._folded] if family else []
             instances = [[self._pairs[at] for at in its] for its in self._by_kernel(relatives)]
             if count_kernels(records[0] for records in instances) > 1:
                 self._folded.update(relatives)

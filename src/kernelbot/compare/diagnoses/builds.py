@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kernelbot.compare.diagnoses import Note, diagnosis
-from kernelbot.compare.diagnoses.phrases import kernel_name, listed
+from kernelbot.compare.diagnoses.phrases import kernel_name, listed, located
 from kernelbot.compare.survey import Survey
 from kernelbot.model.result import Cause, Failure
 from kernelbot.model.text import code, counted, place
@@ -41,6 +41,10 @@ def device_runtime_symbol(survey: Survey) -> Iterator[Note]:
                 "drop the clause and map the array. Else make it `private`, and fill it in a loop."
             )
             note = note._replace(advice=advice)
+        elif statements := failure.statements:
+            copies = listed(located(one.text, one.file, one.line) for one in statements)
+            advice = f"The compiler copies arrays with that call. Write {copies} as a loop over the elements."
+            note = note._replace(advice=advice, file=statements[0].file, line=statements[0].line)
         yield note
 
 
