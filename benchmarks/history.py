@@ -12,18 +12,23 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from itertools import islice, pairwise
 from pathlib import Path
 
+import msgspec
 import requests
+from sqlalchemy import update
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from kernelbot.compare.acceptance import figures
 from kernelbot.compare.matching.match import match
-from kernelbot.model.result import Side
+from kernelbot.model.result import Acceptance, Result, Side
 from kernelbot.model.snapshot import Kernel, Region, Snapshot
-from kernelbot.service.store.tables import Decision
-from tests.support.history import HOME, START, Branch, kernel_links, sha
+from kernelbot.service.history import outcomes, standing, timeline
+from kernelbot.service.store.tables import Commit, Decision, Report
+from tests.support.history import HOME, Branch, day, kernel_links, sha
 from tests.support.postgres import postgres
 from tests.support.results import judged, kernel
 from tests.support.service import Rig
@@ -68,22 +73,40 @@ def store(branch: Branch, commits: int) -> tuple[list[float], str]:
         result = judged(match(base, head), base=Side(commit=sha(number - 2)))
         runs.append(branch.ran(number - 1, count, result))
         if count % 10 == 0:
-            accept(branch, number - 1, count)
+            accept(branch, number - 1, count, runs[-1], result)
         if count % 50 == 0:
             branch.ran(number - 1, state="failed")
         branch.ran(number)
+        commit = merge(branch, number, count)
         start = time.perf_counter()
-        branch.record(number, head, subject=f"Change the solver (#{count})", author="contributor")
-        times.append(time.perf_counter() - start)
-    return times[commits:], runs[-commits // 2]
+        timeline.record(branch.database, branch.config, branch.id, "", commit, head)
+        outcomes.catch_up(branch.database, branch.id, "")
+        if count > commits:  # Each would only replace the last.
+            standing.refresh(branch.database, branch.id, "")
+            times.append(time.perf_counter() - start)
+    return times, runs[-commits // 2]
 
 
-def accept(branch: Branch, number: int, pull: int) -> None:
+def merge(branch: Branch, number: int, pull: int) -> timeline.PushedCommit:
+    """Stores what GitHub would say of the commit."""
+    commit = timeline.PushedCommit(sha(number), f"Change the solver (#{pull})", day(number), day(number), "contributor")
+    described = {"sha": commit.sha, "subject": commit.subject, "author": commit.author, "committed": commit.committed}
+    origin = {"asked": time.time(), "parent": sha(number - 2), "pull": pull, "pull_head": sha(number - 1)}
+    with branch.database.write() as session:
+        session.add(Commit(repository_id=branch.id, position=day(number) * 1000, **described, **origin))
+    return commit
+
+
+def accept(branch: Branch, number: int, pull: int, page: str, result: Result) -> None:
     """The decision belongs to a later run than the result, as it would to its command's."""
     run = int(branch.ran(number, pull + 10**6, state="ignored").removeprefix("/runs/"))
     where = {"run_id": run, "repository_id": branch.id, "pull": pull, "commit": sha(number)}
+    at = datetime.fromtimestamp(day(number), UTC).isoformat()
+    given = msgspec.json.encode(Acceptance("maintainer", at, "It is cold.", sha(number), figures(result))).decode()
+    accepted = update(Report).where(Report.run_id == int(page.removeprefix("/runs/")))
     with branch.database.write() as session:
-        session.add(Decision(**where, verb="accept", by="maintainer", at=START + number * 86400, reason="It is cold."))
+        session.add(Decision(**where, verb="accept", by="maintainer", at=day(number), reason="It is cold."))
+        session.execute(accepted.values(verdict="warn", acceptance=given))
 
 
 def pages(url: str, commits: int, run: str) -> Iterator[tuple[str, str, str]]:
@@ -101,6 +124,7 @@ def pages(url: str, commits: int, run: str) -> Iterator[tuple[str, str, str]]:
     yield "The runs, last page", f"{HOME}/runs?page=9999", ">Run "
     yield "The runs, filtered", f"{HOME}/runs?outcome=fail&q=contributor", "regressed"
     yield "The acceptances", f"{HOME}/acceptances", "It is cold."
+    yield "The acceptances, searched", f"{HOME}/acceptances?q=solver", "Merged as"
     yield "A run", run, f"{HOME}/kernels/"
     yield "A run's log", f"{run}/log", "Build log"
 

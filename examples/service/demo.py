@@ -24,7 +24,6 @@ from kernelbot.service.store.tables import UNFINISHED, Run
 from kernelbot.settings.schema import Policy
 from tests.support import BINARIES
 from tests.support.fake_github import oauth
-from tests.support.fake_github.world import new_sha
 from tests.support.service import Rig, eventually, finished
 
 DAY = 86400
@@ -78,13 +77,20 @@ class Project:
         self.push("Import the project", "maintainer")
 
     def push(self, subject, author, builds=True):
-        self.tip, self.now = new_sha(), self.now + DAY
+        self.now += DAY
+        self.repository.push(None, subject, author, self.now)
+        self.build_tip(builds)
+
+    def build_tip(self, builds=True):
+        self.tip = self.repository.tip()
+        subject, author, _ = self.repository.commits[self.tip]
         run = self.repository.run(self.tip, message=subject, created=self.now)
         snapshot, conclusion = (self.build(self.sides), "success") if builds else (None, "failure")
         self.deliver("workflow_run", finished(run, snapshot, conclusion=conclusion, author=author))
 
     def propose(self, change, fork=False):
         pull = self.repository.open_pull(fork=fork, branch=f"{change.case}-{len(self.repository.pulls)}")
+        pull.title, pull.author = change.subject, change.author
         base, head = self.build(self.sides), self.build(self.sides | {change.case: change.side})
         comparison = Comparison(
             base=Side(self.tip[:7], self.tip, base.binaries),
@@ -100,8 +106,9 @@ class Project:
             pull = self.propose(change)
             if pull.check()["conclusion"] == "failure":
                 self.deliver("issue_comment", pull.say(f"/kernelbot accept {change.reason}"))
-            pull.state, self.sides[change.case] = "closed", change.side
-            self.push(f"{change.subject} (#{pull.number})", change.author)
+            self.now, self.sides[change.case] = self.now + DAY, change.side
+            pull.merge("squash", date=self.now)
+            self.build_tip()
 
     def build(self, sides):
         with tempfile.TemporaryDirectory() as folder:

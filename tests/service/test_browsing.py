@@ -54,7 +54,8 @@ def home(tmp_path_factory):
         publish(rig, merged, results.of_case("if-clause"), message="Keep small grids on the host")
         rig.deliver("issue_comment", merged.say("/kernelbot accept It runs once."))
         later = kernel("probe", binary="tool", line=90)
-        branch.push(1, build(1, 509, later), "Keep small grids on the host (#1)", author="contributor")
+        merged.title, merged.author = "Keep small grids on the host", "contributor"
+        branch.merge(merged, 1, build(1, 509, later))
         branch.push(2, build(1, 510, later), "Add a loop")
         branch.push(3, None, "Move the constants", author="contributor")
         for number in range(30):

@@ -38,9 +38,9 @@ def test_changed_code_that_the_history_cannot_read_is_no_warning(rig, branch, se
 def test_commit_has_its_author_its_report_and_says_that_the_code_was_not_read(rig, database, branch):
     base, head = (scan([path]) for path in case("if-clause"))
     branch.push(0, base)
-    branch.push(1, head, "Merge pull request #12 from org/grids", author="contributor")
+    branch.merge(branch.repository.open_pull(author="contributor"), 1, head)
     text = words(rig, f"{HOME}/commits/0000001")
-    assert "by contributor on 2026-01-02 · pull request #12 · run 2 · diff on GitHub" in text
+    assert "by contributor on 2026-01-02 · pull request #1 · run 2 · diff on GitHub" in text
     assert "The machine code was not read." in text
     assert "waves 7 → 4 at its default launch of 256 threads, scratch 0 → 48 B" in text
     assert "/kernelbot accept" not in text
@@ -68,7 +68,7 @@ def test_link_without_a_key_finds_the_key_that_measured_the_commit(rig, branch):
     branch.record(0, scratch(0), "debug")
     branch.record_all([scratch(0), scratch(512)], "release")
     assert "1 GPU kernel regressed" in words(rig, f"{HOME}/commits/{sha(1)}")
-    assert "No stored commit begins with" in words(rig, f"{HOME}/commits/{sha(1)}?key=debug", 404)
+    assert "No build gave a scan of it for debug." in words(rig, f"{HOME}/commits/{sha(1)}?key=debug")
 
 
 def test_range_shows_the_creep_that_no_single_commit_does(rig, database, branch):
@@ -102,7 +102,7 @@ def test_end_of_a_range_that_is_no_snapshot_is_explained(rig, database, branch):
     faults = {
         "0000": "3 stored commits begin with 0000. Give more",
         "0000001": "0000001 was not measured",
-        "main": "No stored commit begins with main.",
+        "trunk": "No stored commit begins with trunk.",
         "0": "Give at least four characters",
         "%25": "No stored commit begins with %.",
     }

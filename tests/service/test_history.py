@@ -17,6 +17,7 @@ from kernelbot.service.history import timeline
 from kernelbot.service.history.timeline import LONGEST_ABSENCE
 from kernelbot.service.store.tables import Point, TrackStep
 from tests.support import case
+from tests.support.history import sha
 from tests.support.results import kernel
 
 on_each_database = pytest.mark.usefixtures("database")
@@ -161,11 +162,15 @@ def test_commits_recorded_at_once_make_one_history(branch):
     assert told(branch) == [[(0, "a", 8), (3, "a", 9)]]
 
 
-def test_force_push_makes_an_old_commit_the_tip_again(branch):
-    branch.record_all([build(a=7), build(a=8), build(a=9)])
-    branch.record(1, build(a=8), pushed=3)
-    branch.record(1, build(a=8))  # Its first delivery, repeated.
-    assert told(branch) == [[(0, "a", 7), (2, "a", 9), (1, "a", 8)]]
+@settings(max_examples=20, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(_SNAPSHOTS, min_size=2, max_size=5), st.data())
+def test_dropped_commit_leaves_the_history_as_if_it_had_never_been(branch, snapshots, data):
+    without, dropped, gone = next(_keys), next(_keys), data.draw(st.integers(0, len(snapshots) - 1))
+    branch.record_all(snapshots, key=dropped)
+    timeline.drop(branch.database, branch.id, dropped, sha(gone))
+    for number in sorted({*range(len(snapshots))} - {gone}):
+        branch.record(number, snapshots[number], key=without)
+    assert told(branch, dropped) == told(branch, without)
 
 
 def test_each_key_has_its_own_line(branch):

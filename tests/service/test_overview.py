@@ -39,9 +39,10 @@ def test_page_leads_with_the_regression_its_author_and_its_acceptance(rig, datab
     pull = branch.repository.open_pull()
     run = publish(rig, pull, results.of_case("if-clause")).removeprefix("/runs/")
     rig.deliver("issue_comment", pull.say("/kernelbot accept It runs once."))
-    branch.push(1, head, "Keep small grids on the host (#1)", author="contributor")
+    pull.title, pull.author = "Keep small grids on the host", "contributor"
+    branch.merge(pull, 1, head)
     branch.push(2, head)
-    assert re.findall("<h2.*>(.*)</h2>", rig.web.get(HOME).text)[0] == "What got worse lately"
+    assert re.findall("<h2.*>(.*)</h2>", rig.web.get(HOME).text)[0] == "What got worse"
     assert (
         "1 GPU kernel regressed 0000001 Keep small grids on the host (#1) by contributor on 2026-01-02 "
         "m_flow::step line 10 Waves/SIMD 7 → 4 Scratch 0 → 48 B still worse "

@@ -5,18 +5,13 @@ import re
 from kernelbot.binary.scan import scan
 from kernelbot.model.snapshot import Snapshot
 from tests.support import case, results
-from tests.support.history import HOME, Branch, kernel_links, publish, words
+from tests.support.history import HOME, Branch, accept, kernel_links, publish, words
 from tests.support.results import kernel
 from tests.support.verdicts import failing, passing
 
 
 def listed(rig, **query):
     return re.findall(r'href="(/runs/\d+)">Run ', rig.web.get(f"{HOME}/runs", query_string=query).text)
-
-
-def accept(rig, pull, reason):
-    rig.deliver("issue_comment", pull.say(f"/kernelbot accept {reason}"))
-    rig.work()
 
 
 def histories(rig, run):

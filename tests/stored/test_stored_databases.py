@@ -13,11 +13,13 @@ from sqlalchemy import MetaData, create_engine, insert, select, text
 from kernelbot.binary.scan import scan
 from kernelbot.service import maintenance
 from kernelbot.service.store import runs
-from kernelbot.service.store.tables import Run
+from kernelbot.service.store.database import pack
+from kernelbot.service.store.tables import Decision, Report, Run
 from tests.stored.test_stored import as_json, holds
 from tests.support import ROOT
-from tests.support.history import HOME, Branch, words
+from tests.support.history import HOME, Branch, sha, words
 from tests.support.postgres import postgres
+from tests.support.results import load
 from tests.support.service import Rig
 
 STORED = Path(__file__).parent
@@ -42,7 +44,7 @@ def copy_to_postgres(file, url, revision):
         for table in tables.sorted_tables:
             for row in old.execute(select(table)).mappings():
                 new.execute(insert(table), dict(row))
-        for name in ("runs", "points"):
+        for name in {"runs", "points", "commits"} & tables.tables.keys():
             new.execute(text(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"))
     source.dispose()
     target.dispose()
@@ -114,5 +116,59 @@ def test_a_database_keeps_its_authors_policies_and_outcomes(started_on):
     home = words(rig, HOME)
 
     assert "Add a work array (#1) by contributor" in words(rig, HOME, section="worse")
-    assert all(text in home for text in ("0 → 520 B", "3 → 4", "It is faster.", "The build failed for 0000002"))
+    assert all(text in home for text in ("0 → 520 B", "3 → 4", "The build failed for 0000002"))
     assert "the policy of 0000000" in words(rig, f"{HOME}/commits/0000001")
+    assert "It is faster." in words(rig, f"{HOME}/acceptances")
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+@pytest.mark.parametrize("came", ["as accepted", "with a later head", "by a direct push"])
+def test_old_commit_shows_an_acceptance_only_once_github_confirms_it(started_on, revision, came):
+    branch = started_on(revision)
+    rig, repository = branch.rig, branch.repository
+    assert "It is faster." not in words(rig, f"{HOME}/commits/0000001")
+
+    repository.push(sha(0))
+    pull = repository.open_pull(rig.rows(Decision)[0].commit)
+    if came == "with a later head":
+        pull.push()
+    if came == "by a direct push":
+        repository.push(sha(1))
+    else:
+        pull.merge("rebase", sha(1))
+    rig.poll()
+
+    assert ("It is faster." in words(rig, HOME, section="worse")) == (came == "as accepted")
+    assert ("· pull request #1" in words(rig, f"{HOME}/commits/0000001")) == (came != "by a direct push")
+
+
+def test_old_commits_that_were_force_pushed_away_leave_the_history(started_on):
+    branch = started_on("0002")
+    for number in (0, 2):
+        branch.repository.push(sha(number))
+    branch.rig.poll()
+
+    assert "0000001" not in words(branch.rig, f"{HOME}/commits")
+    assert "0 → 520 B" not in words(branch.rig, HOME)
+
+
+def test_old_reports_get_their_gpu_time(started_on):
+    result = pack(load(STORED / "result-1-release-1.3.json"))
+    [report] = started_on("0002", f"UPDATE reports SET result = X'{result.hex()}';").rig.rows(Report)
+
+    assert holds(json.loads(report.gpu_time), {"base": 0.03217936, "head": 0.0336682, "status": "same"})
+
+
+def test_a_database_keeps_its_lineage_and_what_is_still_worse(started_on):
+    branch = started_on("0003")
+    rig, worse = branch.rig, words(branch.rig, HOME, section="worse")
+
+    assert all(text in worse for text in ("0 → 520 B still worse", "of #1: It is faster.", "One of 2 commits"))
+    assert "yet to" not in worse
+    assert "Merged as 0000002 Add a work array" in words(rig, f"{HOME}/acceptances?q=0000002")
+    assert "A force push took 0000003" in words(rig, f"{HOME}/commits/0000003", 404)
+
+    for number in range(4):
+        branch.repository.push(sha(number))
+    rig.poll()
+    assert "main at 0000003" in words(rig, HOME)

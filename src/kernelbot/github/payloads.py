@@ -32,6 +32,7 @@ class PullRequest(Struct, frozen=True):
     state: str = "open"
     labels: tuple[Label, ...] = ()
     updated_at: str | None = None
+    merged_at: str | None = None
 
     @property
     def from_fork(self) -> bool:

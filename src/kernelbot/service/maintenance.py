@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from kernelbot.service.app import Sleep
 from kernelbot.service.context import Service
-from kernelbot.service.history import outcomes
+from kernelbot.service.history import outcomes, standing
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.database import Database
 from kernelbot.service.store.tables import Chore, KnownRepository
@@ -36,15 +36,25 @@ def poll_soon(session: Session) -> None:
     session.execute(delete(Chore).where(Chore.name == POLL))
 
 
+def judge_soon(session: Session) -> None:
+    session.execute(delete(Chore).where(Chore.name == JUDGE))
+
+
+def catch_up(database: Database, repository_id: int, key: str) -> None:
+    """Works out what follows from a line's latest changes."""
+    outcomes.catch_up(database, repository_id, key)
+    standing.refresh(database, repository_id, key)
+
+
 def judge(database: Database) -> bool:
     """Gives a few of the commits that lack one their outcome, as after an upgrade. True if it is to be called again."""
     with database.read() as session:
         lines = outcomes.lines_behind(session)
     for repository_id, key in lines:
-        outcomes.catch_up(database, repository_id, key)
+        catch_up(database, repository_id, key)
     if lines:
         with database.write() as session:
-            session.execute(delete(Chore).where(Chore.name == JUDGE))
+            judge_soon(session)
     return bool(lines)
 
 

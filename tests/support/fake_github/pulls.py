@@ -2,7 +2,7 @@
 
 from flask import Blueprint, request
 
-from tests.support.fake_github.routing import found, paged, route
+from tests.support.fake_github.routing import error, found, paged, route
 from tests.support.fake_github.world import user
 
 api = Blueprint("pulls", __name__)
@@ -20,6 +20,19 @@ def list_pulls(repository):
             if state in ("all", pull.state) and head in (None, f"{pull.source.full_name.split('/')[0]}:{pull.branch}")
         ]
     )
+
+
+@route(api, "GET", "/commits/<sha>/pulls", "pull-requests")
+def list_pulls_of_commit(repository, sha):
+    """The merged one that introduced it, and for a commit that is not on the default branch the open ones too."""
+    pulls = repository.pulls.values()
+    holding = [pull for pull in pulls if ("commit", sha) in pull.timeline]
+    if not (holding or repository.describe(sha)):
+        return error(422, f"No commit found for SHA: {sha}")
+    listed = [pull for pull in pulls if sha in pull.introduced]
+    if sha not in repository.ancestry(repository.tip() or "main"):
+        listed += [pull for pull in holding if pull.state == "open"]
+    return paged([pull.json() for pull in listed])
 
 
 @route(api, "GET", "/pulls/<int:number>", "pull-requests")

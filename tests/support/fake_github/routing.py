@@ -53,10 +53,10 @@ def route(blueprint, method, rule, permission=None):
     return register
 
 
-def paged(items, under=None):
+def paged(items, under=None, shown=lambda item: item):
     size, page = min(request.args.get("per_page", 30, int), 100), request.args.get("page", 1, int)
-    shown = items[(page - 1) * size : page * size]
-    response = jsonify({"total_count": len(items), under: shown} if under else shown)
+    part = list(map(shown, items[(page - 1) * size : page * size]))
+    response = jsonify({"total_count": len(items), under: part} if under else part)
     if page * size < len(items):
         response.headers["Link"] = f'<{request.base_url}?{urlencode({**request.args, "page": page + 1})}>; rel="next"'
     return response

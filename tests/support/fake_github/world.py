@@ -30,6 +30,7 @@ class Repository:
     folder: Path | None = None  # A git repository, for the files and parents that `files` and `parents` lack.
     files: dict = field(default_factory=dict)  # By branch or commit, then by path.
     parents: dict = field(default_factory=dict)
+    commits: dict = field(default_factory=dict)  # The message, author and date of those that were made here.
     roles: dict = field(default_factory=lambda: {"maintainer": "write", "triager": "triage"})
     pulls: dict = field(default_factory=dict)
     check_runs: list = field(default_factory=list)
@@ -67,11 +68,55 @@ class Repository:
         return pull
 
     def run(self, commit, branch="main", **fields):
-        """A workflow run, by default for a push."""
+        """A workflow run, by default for a push. A commit that is new is pushed on top of the branch."""
         number = next(self.hub.ids)
         fields = {"head_sha": commit, "head_branch": branch, "source": self, "trigger": "push"} | fields
-        self.runs[number] = WorkflowRun(self, number, **fields)
-        return self.runs[number]
+        run = self.runs[number] = WorkflowRun(self, number, **fields)
+        if (run.trigger, run.source) == ("push", self) and not self.describe(commit):
+            self.push(commit, run.message, run.author, run.created, branch)
+        return run
+
+    def tip(self, branch="main"):
+        return self.refs.get(f"refs/heads/{branch}")
+
+    def commit(self, parents, commit=None, message="Change", author="maintainer", date=None):
+        """One that is on no branch yet."""
+        commit = commit or new_sha()
+        self.parents[commit] = [parent for parent in parents if parent]
+        self.commits[commit] = message, author, date or time.time()
+        return commit
+
+    def push(self, commit=None, message="Change", author="maintainer", date=None, branch="main"):
+        commit = self.commit([self.tip(branch)], commit, message, author, date)
+        self.refs[f"refs/heads/{branch}"] = commit
+        return commit
+
+    def force_push(self, commit, branch="main"):
+        """Gives the payload of the `push` event. With None, the next commit starts a history of its own."""
+        before, self.refs[f"refs/heads/{branch}"] = self.tip(branch), commit
+        return self.event(ref=f"refs/heads/{branch}", before=before, after=commit, forced=True)
+
+    def describe(self, commit):
+        """As a list of commits gives it, or None."""
+        if commit in self.commits:
+            parents, (message, author, date) = self.parents[commit], self.commits[commit]
+        elif shown := self.git("show", "-s", "--format=%P%n%an%n%ct%n%B", commit):
+            parents, author, date, message = shown.split("\n", 3)
+            parents = parents.split()
+        else:
+            return None
+        signature = {"name": author, "date": timestamp(float(date))}
+        described = {"message": message.strip(), "author": signature, "committer": signature}
+        return {"sha": commit, "commit": described, "parents": [{"sha": parent} for parent in parents]}
+
+    def ancestry(self, commit):
+        """The commit and all that it descends from, the latest first."""
+        if commit not in self.commits:
+            return (self.git("rev-list", commit) or "").split()
+        found = {commit}
+        for each in reversed(self.commits):  # A commit is made after its parents.
+            found.update(self.parents[each] if each in found else ())
+        return [each for each in reversed(self.commits) if each in found]
 
     def press(self, check, button, by="maintainer"):
         """Gives the payload of the `check_run` event."""
@@ -136,6 +181,9 @@ class Pull:
     labels: list = field(default_factory=list)
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
+    title: str = "Change"
+    merged_at: str | None = None
+    introduced: list = field(default_factory=list)  # The commits that merging it put on its base.
 
     def json(self):
         return {
@@ -145,6 +193,8 @@ class Pull:
             "html_url": f"{self.repository.html_url}/pull/{self.number}",
             "head": {"sha": self.head, "ref": self.branch, "repo": self.source.json()},
             "base": {"sha": self.base_commit, "ref": self.base, "repo": self.repository.json()},
+            "title": self.title,
+            "merged_at": self.merged_at,
             "merge_commit_sha": self.merge_commit,
             "labels": [{"name": name} for name in self.labels],
             "updated_at": self.updated_at,
@@ -166,6 +216,31 @@ class Pull:
             event = {"event": "head_ref_force_pushed", "actor": user(self.author), "created_at": self.updated_at}
             self.events.append({"id": next(self.repository.hub.ids), **event})
         return self.head
+
+    def merge(self, how="squash", commit=None, date=None):
+        """As the button does: `how` is merge, squash or rebase. Gives the base's new tip, which may be named."""
+        repository, tip = self.repository, self.repository.tip(self.base)
+        own = [sha for kind, sha in self.timeline if kind == "commit"]
+        if how == "merge":
+            made = [tip]
+            for sha in own:
+                made.append(repository.commit(made[-1:], sha, self.title, self.author, date))
+            source = f"{self.source.full_name.split('/')[0]}/{self.branch}"
+            message = f"Merge pull request #{self.number} from {source}\n\n{self.title}"
+            made = [*own, repository.commit([tip, self.head], commit, message, "maintainer", date)]
+            repository.refs[f"refs/heads/{self.base}"] = made[-1]
+        elif how == "squash":
+            made = [repository.push(commit, f"{self.title} (#{self.number})", self.author, date, self.base)]
+        else:  # Each commit is made anew, and no message names the pull request.
+            shas = [*(None for _ in own[1:]), commit]
+            made = [repository.push(sha, self.title, self.author, date, self.base) for sha in shas]
+        return self.merged_as(*made)
+
+    def merged_as(self, *commits):
+        """For commits that are on the base already, as in a repository with a folder."""
+        self.state, self.introduced, self.merge_commit = "closed", list(commits), commits[-1]
+        self.merged_at = self.updated_at = timestamp(self.repository.hub.now())
+        return self.merge_commit
 
     def comment(self, login, body):
         number = next(self.repository.hub.ids)
@@ -240,7 +315,8 @@ class WorkflowRun:
     conclusion: str | None = None
     artifacts: list = field(default_factory=list)
     created: float = field(default_factory=time.time)
-    message: str = "Change"  # That of its commit.
+    message: str = "Change"  # With `author`, that of its commit.
+    author: str = "maintainer"
 
     def json(self):
         return {
@@ -253,7 +329,12 @@ class WorkflowRun:
             "run_attempt": self.attempt,
             "head_sha": self.head_sha,
             "head_branch": self.head_branch,
-            "head_commit": {"id": self.head_sha, "message": self.message, "timestamp": timestamp(self.created)},
+            "head_commit": {
+                "id": self.head_sha,
+                "message": self.message,
+                "timestamp": timestamp(self.created),
+                "author": {"name": self.author},
+            },
             "created_at": timestamp(self.created),
             "head_repository": self.source.json(),
             "repository": self.repository.json(),

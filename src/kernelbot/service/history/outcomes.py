@@ -1,13 +1,13 @@
 """What each commit did to the kernels. It is worked out once, so that a page can list many commits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
@@ -20,14 +20,16 @@ from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.sides import Sides, compare_sides
 from kernelbot.report.headline import title
-from kernelbot.service.history import timeline
+from kernelbot.service.history import coverage, timeline
+from kernelbot.service.history.coverage import Accepted
 from kernelbot.service.history.timeline import MeasuredCommit, Tracked
+from kernelbot.service.store import commits
 from kernelbot.service.store.database import Database
-from kernelbot.service.store.tables import Outcome, Point, PointDetails
+from kernelbot.service.store.tables import Commit, Outcome, Point, PointDetails, Standing
 from kernelbot.settings.schema import Settings
 
 _AT_A_TIME = 5
-_KEPT_KERNELS = 3
+KEPT_KERNELS = 3
 
 
 class Worsened(Struct, frozen=True):
@@ -37,11 +39,26 @@ class Worsened(Struct, frozen=True):
     breaches: tuple[str, ...]
 
 
-class Harm(Struct, frozen=True):
+class Crossing(Struct, frozen=True):
+    """An image whose OpenMP kernels grew past the cliff."""
+
+    binary: str
+    target: str
+    before: int
+    after: int
+
+
+class Harm(Struct, frozen=True, omit_defaults=True):
     """Stored as JSON. A commit can do harm to no one kernel, as when it loses offload."""
 
     kernels: int
     worst: list[Worsened]
+    others: dict[int, tuple[str, ...]] = {}  # The breaches of the rest, by track.
+    crossings: tuple[Crossing, ...] = ()
+    lost_offload: bool = False
+
+    def breaches_of(self, track: int) -> tuple[str, ...]:
+        return next((each.breaches for each in self.worst if each.track == track), self.others.get(track, ()))
 
 
 class Judged(NamedTuple):
@@ -51,31 +68,58 @@ class Judged(NamedTuple):
 
 
 def catch_up(database: Database, repository_id: int, key: str) -> None:
-    """Judges the latest few commits of a line that have no outcome. Call this outside any transaction."""
+    """Judges the latest few commits of a line that are due. Call this outside any transaction."""
+
+    def evidence(session: Session) -> tuple[list[MeasuredCommit], float | None]:
+        asked = session.scalar(select(func.max(Commit.asked)).where(Commit.repository_id == repository_id))
+        return timeline.line(session, repository_id, key), asked
+
     with database.read() as session:
-        line = timeline.line(session, repository_id, key)
-        done = set(session.scalars(select(Outcome.point_id).join(Point).where(*timeline.on_line(repository_id, key))))
-        due = [(base, head) for base, head in pairwise(line) if head.id not in done][-_AT_A_TIME:]
+        line, _ = seen = evidence(session)
         try:
-            found = [_outcome(head.id, compare(session, base, head)) for base, head in due]
+            ends = due(session, repository_id, key, line)[-_AT_A_TIME:]
+            found = [_outcome(session, repository_id, key, base, head) for base, head in ends]
         except NoResultFound:
             return
     with database.write() as session:
-        # Whoever changed the line meanwhile catches up too.
-        if timeline.line(session, repository_id, key) == line:
+        # Whoever changed the line or its lineage meanwhile catches up too.
+        if found and evidence(session) == seen:
+            timeline.forget_standing(session, repository_id, key)
             for outcome in found:
                 session.merge(outcome)
 
 
+def due(
+    session: Session, repository_id: int, key: str, line: Sequence[MeasuredCommit]
+) -> list[tuple[MeasuredCommit, MeasuredCommit]]:
+    """The commits whose outcome is missing or stale, each after the one that it is to be compared with."""
+    fresh = select(Outcome.point_id).join(Point).where(*timeline.on_line(repository_id, key), ~Outcome.stale)
+    done = set(session.scalars(fresh))
+    return [(base, head) for base, head in pairwise(line) if head.id not in done]
+
+
+def mark_stale(session: Session, repository_id: int, position: int) -> None:
+    """In each line, the outcome in which the commit at that position first shows."""
+    for key in timeline.keys(session, repository_id):
+        later = select(Point.id).where(*timeline.on_line(repository_id, key), Point.position >= position)
+        first = later.where(Point.position == session.scalar(later.with_only_columns(func.min(Point.position))))
+        session.execute(update(Outcome).where(Outcome.point_id.in_(first)).values(stale=True))
+
+
 def lines_behind(session: Session) -> list[tuple[int, str]]:
     """Each as its repository and key. The oldest commit of a line has nothing to be compared with."""
-    lacking = select(Point.repository_id, Point.key).where(Point.id.not_in(select(Outcome.point_id)))
-    behind = lacking.group_by(Point.repository_id, Point.key).having(func.count() > 1)
-    return [(repository_id, key) for repository_id, key in session.execute(behind)]
+    lines = select(Point.repository_id, Point.key).outerjoin(Outcome).outerjoin(Standing)
+    lacks_outcomes = func.count() - func.count().filter(~Outcome.stale) > 1
+    lines = lines.group_by(Point.repository_id, Point.key).having(lacks_outcomes | (func.count(Standing.point_id) == 0))
+    return [(repository_id, key) for repository_id, key in session.execute(lines)]
 
 
-def harm_of(outcome: Outcome) -> Harm | None:
-    return msgspec.json.decode(outcome.harm, type=Harm) if outcome.harm else None
+def harm_of(stored: str | None) -> Harm | None:
+    return msgspec.json.decode(stored, type=Harm) if stored else None
+
+
+def acceptances_of(stored: str | None) -> list[Accepted]:
+    return msgspec.json.decode(stored, type=list[Accepted]) if stored else []
 
 
 def compare(session: Session, base: MeasuredCommit, head: MeasuredCommit) -> Judged:
@@ -107,14 +151,36 @@ def compare_snapshots(base_commit: str, base: Snapshot, head_commit: str, head: 
     return compare_sides(Sides(known, before, after, environment={}), Gate(_without_code_gates(settings)))
 
 
-def _outcome(point_id: int, judged: Judged) -> Outcome:
-    result, harm = judged.result, None
-    worse, pairs = set(_worse(result)), as_judged(result.pairs)
-    if worse or any(map(_is_grave, result.findings)):
-        first = sorted(worse, key=lambda at: (by_harm(pairs[at]), at))[:_KEPT_KERNELS]
-        worst = [_worsened(judged.tracks[at], pairs[at]) for at in first]
-        harm = msgspec.json.encode(Harm(len(worse), worst)).decode()
-    return Outcome(point_id=point_id, verdict=result.verdict, title=title(result), harm=harm)
+def _outcome(session: Session, repository_id: int, key: str, base: MeasuredCommit, head: MeasuredCommit) -> Outcome:
+    judged = compare(session, base, head)
+    crossings = tuple(
+        Crossing(count.size.binary, count.size.target, change.before, change.after)
+        for count in timeline.counts(session, repository_id, key, [base, head])
+        for change in count.crossings
+    )
+    result, harm = judged.result, _harm(judged, crossings)
+    merged = commits.between(session, repository_id, base.position, head.position, head.commit)
+    accepted = coverage.covering(session, key, merged, result)
+    only_crosses = crossings and _harm(judged, ()) is None
+    return Outcome(
+        point_id=head.id,
+        verdict="warn" if only_crosses else result.verdict,
+        title="An image crossed the cliff" if only_crosses else title(result),
+        harm=msgspec.json.encode(harm).decode() if harm else None,
+        acceptances=msgspec.json.encode(accepted).decode() if accepted else None,
+        stale=False,
+    )
+
+
+def _harm(judged: Judged, crossings: tuple[Crossing, ...]) -> Harm | None:
+    result, tracks, pairs = judged.result, judged.tracks, as_judged(judged.result.pairs)
+    worse = sorted(set(_worse(result)), key=lambda at: (by_harm(pairs[at]), at))
+    grave = {finding.code for finding in result.findings if _is_grave(finding)}
+    if not (worse or grave or crossings):
+        return None
+    worst = [_worsened(tracks[at], pairs[at]) for at in worse[:KEPT_KERNELS]]
+    others = {tracks[at]: pairs[at].breaches for at in worse[KEPT_KERNELS:]}
+    return Harm(len(worse), worst, others, crossings, "offload-lost" in grave)
 
 
 def _worsened(track: int, pair: Pair) -> Worsened:

@@ -5,9 +5,8 @@ Recording a point matches its snapshot with its neighbours', and stores a step f
 
 import secrets
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -17,16 +16,18 @@ from sqlalchemy import ColumnElement, delete, func, insert, select, update
 from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
-from kernelbot.compare.matching.binaries import pair_by_path, stable_path
+from kernelbot.compare.matching.binaries import stable_path
 from kernelbot.compare.matching.match import match
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput
 from kernelbot.model.metrics import counters
 from kernelbot.model.result import Result
-from kernelbot.model.snapshot import Image, Kernel, Snapshot, needs_the_flag
+from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.service.config import Config
+from kernelbot.service.history import images
+from kernelbot.service.store import commits
 from kernelbot.service.store.database import Database, pack, unpack
-from kernelbot.service.store.tables import Outcome, Point, PointDetails, TrackStep
+from kernelbot.service.store.tables import Commit, DroppedPoint, Outcome, Point, PointDetails, Standing, TrackStep
 from kernelbot.service.store.tasks import first_line
 from kernelbot.settings.schema import Settings
 
@@ -60,31 +61,13 @@ class Tracked(NamedTuple):
 NOTHING = Tracked(Snapshot(kernels=[]), Tracks([], []))
 
 
-class ImageSize(NamedTuple):
-    """Stored with each point, as an array."""
-
-    binary: str
-    target: str
-    kernels: int
-    openmp: int  # Those of them that count towards the cliff.
-
-
-class Count(NamedTuple):
-    """One image of the latest commit. If it has OpenMP kernels, they alone are counted."""
-
-    size: ImageSize
-    values: dict[int, int]  # By place in the line, in order: at the first, and wherever the count changed.
-
-    @property
-    def now(self) -> int:
-        return self.size.openmp or self.size.kernels
-
-
 class PushedCommit(NamedTuple):
     sha: str
     subject: str  # A whole message will do.
     committed: float
-    pushed: float  # When it was the branch's tip. This orders the line, since a commit's own date can be anything.
+    pushed: (
+        float  # When it first was the branch's tip. This orders the line, since a commit's own date can be anything.
+    )
     author: str | None = None
     settings: Settings | None = None
 
@@ -99,6 +82,11 @@ class MeasuredCommit(NamedTuple):
     recorded: float
     subject: str
     author: str | None
+
+
+class Step(NamedTuple):
+    place: int  # In the line.
+    kernel: Kernel
 
 
 class Removal(NamedTuple):
@@ -147,29 +135,6 @@ def steps(before: Tracked, after: Tracked) -> dict[int, Kernel | None]:
     return dict.fromkeys(old.keys() - new.keys()) | moved
 
 
-def encoded(snapshot: Snapshot) -> str:
-    every = Counter(kernel.image for kernel in snapshot.kernels)
-    openmp = Counter(kernel.image for kernel in snapshot.kernels if needs_the_flag(kernel))
-    return msgspec.json.encode([ImageSize(*image, every[image], openmp[image]) for image in sorted(every)]).decode()
-
-
-def along(stored: Sequence[str]) -> list[Count]:
-    """From what `encoded` gave for each point of a line, oldest first. The image nearest the cliff comes first."""
-    latest = sorted(_decoded(stored[-1]).values(), key=lambda size: (-size.openmp, -size.kernels))
-    counts = [Count(size, {}) for size in latest]
-    paths = {size.binary: size.binary for size in latest}  # What each was called at the place that is being read.
-    for place in reversed(range(len(stored))):
-        if place and stored[place - 1] == stored[place]:
-            continue
-        sizes = _decoded(stored[place])
-        earlier = _partners(frozenset(paths.values()), frozenset(image.binary for image in sizes))
-        paths = {binary: earlier.get(path, path) for binary, path in paths.items()}
-        for count in counts:
-            size = sizes.get(Image(paths[count.size.binary], count.size.target))
-            count.values[place] = 0 if size is None else size.openmp if count.size.openmp else size.kernels
-    return [Count(count.size, _changes(count.values)) for count in counts]
-
-
 def record(
     database: Database, config: Config, repository_id: int, key: str, commit: PushedCommit, snapshot: Snapshot
 ) -> None:
@@ -182,12 +147,12 @@ def record(
             f"The build has {len(snapshot.kernels):,} kernels, and history keeps at most {MAX_KERNELS:,} for a key. "
             "Split the binaries over several keys."
         )
-    packed, images = pack(snapshot), encoded(snapshot)
+    packed, sizes = pack(snapshot), images.encoded(snapshot)
     # Matching is too slow for a transaction, so it starts again if the line changed meanwhile.
     while True:
         with database.read() as session:
             old = line(session, repository_id, key)
-            entry = _entry(commit, old)
+            entry = _entry(commit, old, commits.find(session, repository_id, commit.sha))
             new = sorted([entry, *(each for each in old if each.commit != commit.sha)])
             dropped, kept = new[: -config.keep_commits], new[-config.keep_commits :]
             try:
@@ -201,12 +166,53 @@ def record(
             author = columns.pop("author")
             point = session.merge(Point(repository_id=repository_id, key=key, **columns))
             session.flush()
-            session.merge(PointDetails(point_id=point.id, author=author, images=images, settings=_for_judging(commit)))
+            session.merge(PointDetails(point_id=point.id, author=author, images=sizes, settings=_for_judging(commit)))
             _store(session, repository_id, key, rewrites)
             for each in dropped:
                 session.execute(delete(Point).where(*_at(repository_id, key, each.commit)))
             _drop_unused_keys(session, repository_id, entry.recorded - config.keep_days * 86400)
+            commits.enrol(session, repository_id)
             return
+
+
+def drop(database: Database, repository_id: int, key: str, sha: str) -> None:
+    """Takes a commit out of the line, as if it had never been there, and sets its snapshot aside."""
+    while True:
+        with database.read() as session:
+            old = line(session, repository_id, key)
+            if (at := next((at for at, each in enumerate(old) if each.commit == sha), None)) is None:
+                return
+            try:
+                before = contents(session, old[at - 1]) if at else NOTHING
+                followed = _refollowed(session, before, old[at + 1 :])
+                rewrites = {
+                    each.commit: _Rewrite(after.tracks, steps(before, after)) for each, before, after in followed
+                }
+            except NoResultFound:
+                continue
+        with database.write() as session:
+            if line(session, repository_id, key) != old:
+                continue
+            kept = select(Commit.id, PointDetails.settings, Point.snapshot).select_from(Point).join(PointDetails)
+            kept = kept.join(Commit, (Commit.repository_id == repository_id) & (Commit.sha == Point.commit))
+            commit_id, settings, snapshot = session.execute(kept.where(Point.id == old[at].id)).one()
+            session.merge(DroppedPoint(commit_id=commit_id, key=key, settings=settings, snapshot=snapshot))
+            session.execute(delete(Point).where(Point.id == old[at].id))
+            _store(session, repository_id, key, rewrites)
+            return
+
+
+def restore(database: Database, config: Config, key: str, commit: Commit) -> None:
+    """Undoes `drop`."""
+    which = DroppedPoint.commit_id == commit.id, DroppedPoint.key == key
+    with database.read() as session:
+        kept = session.scalar(select(DroppedPoint).where(*which))
+    if kept:
+        settings = msgspec.json.decode(kept.settings, type=Settings) if kept.settings else None
+        pushed = PushedCommit(commit.sha, commit.subject, commit.committed, 0, commit.author, settings)
+        record(database, config, commit.repository_id, key, pushed, unpack(kept.snapshot, Snapshot))
+    with database.write() as session:
+        session.execute(delete(DroppedPoint).where(*which))
 
 
 def line(session: Session, repository_id: int, key: str) -> list[MeasuredCommit]:
@@ -218,6 +224,11 @@ def line(session: Session, repository_id: int, key: str) -> list[MeasuredCommit]
 
 def on_line(repository_id: int, key: str) -> tuple[ColumnElement[bool], ...]:
     return Point.repository_id == repository_id, Point.key == key
+
+
+def forget_standing(session: Session, repository_id: int, key: str) -> None:
+    """For whoever changes a line or its outcomes."""
+    session.execute(delete(Standing).where(Standing.point_id.in_(select(Point.id).where(*on_line(repository_id, key)))))
 
 
 def keys(session: Session, repository_id: int) -> list[str]:
@@ -237,6 +248,34 @@ def track(session: Session, repository_id: int, number: int) -> tuple[str, dict[
     rows = session.execute(of_track.where(Point.repository_id == repository_id)).all()
     found = {point: msgspec.json.decode(kernel, type=Kernel) if kernel else None for _, point, kernel in rows}
     return (rows[0].key, found) if rows else None
+
+
+def every_track(
+    session: Session, repository_id: int, key: str, line: Sequence[MeasuredCommit]
+) -> dict[int, list[Step]]:
+    """Each with its steps in order, less those where it went."""
+    places, decode = {entry.id: place for place, entry in enumerate(line)}, msgspec.json.Decoder(Kernel).decode
+    of_line = (
+        select(TrackStep.track, TrackStep.point_id, TrackStep.kernel).join(Point).where(*on_line(repository_id, key))
+    )
+    rows = sorted(
+        (places[point], number, kernel)
+        for number, point, kernel in session.execute(of_line)
+        if point in places and kernel
+    )
+    found = defaultdict(list)
+    for place, number, kernel in rows:
+        found[number].append(Step(place, decode(kernel)))
+    return found
+
+
+def counts(session: Session, repository_id: int, key: str, line: Sequence[MeasuredCommit]) -> list[images.Count]:
+    """Raises NoResultFound if the line has lost a point since it was read."""
+    of_line = select(Point.id, PointDetails.images).join(PointDetails).where(*on_line(repository_id, key))
+    stored = dict(session.execute(of_line.where(Point.position.between(line[0].position, line[-1].position))).all())
+    if any(entry.id not in stored for entry in line):
+        raise NoResultFound
+    return images.along([stored[entry.id] for entry in line])
 
 
 def removed(session: Session, repository_id: int, key: str, present: Set[int]) -> list[Removal]:
@@ -291,31 +330,13 @@ def _likeness(kernel: Kernel) -> int:
     return xxhash.xxh3_64_intdigest("\0".join(parts).encode())
 
 
-def _decoded(stored: str) -> dict[Image, ImageSize]:
-    return {Image(size.binary, size.target): size for size in msgspec.json.decode(stored, type=list[ImageSize])}
-
-
-@lru_cache(maxsize=1)  # Binaries are seldom renamed.
-def _partners(later: frozenset[str], earlier: frozenset[str]) -> dict[str, str]:
-    return pair_by_path(later, earlier)
-
-
-def _changes(values: dict[int, int]) -> dict[int, int]:
-    changes, last = {}, None
-    for place, value in sorted(values.items()):
-        if value != last:
-            changes[place] = last = value
-    return changes
-
-
-def _entry(commit: PushedCommit, old: Sequence[MeasuredCommit]) -> MeasuredCommit:
-    """Its id is 0 unless the commit is known. A force push can make a known commit the tip again."""
-    known = next((each for each in old if each.commit == commit.sha), None)
-    position = max(round(commit.pushed * 1000), known.position if known else 0)
+def _entry(commit: PushedCommit, old: Sequence[MeasuredCommit], row: Commit | None) -> MeasuredCommit:
+    """Its id is 0 unless the line has the commit. One keeps its place when a force push makes it the tip again."""
     subject, author = first_line(commit.subject), commit.author and first_line(commit.author)
-    return MeasuredCommit(
-        position, commit.committed, commit.sha, known.id if known else 0, time.time(), subject, author
-    )
+    if known := next((each for each in old if each.commit == commit.sha), None):
+        return known._replace(recorded=time.time(), subject=subject, author=author)
+    position = (row and row.position) or round(commit.pushed * 1000)
+    return MeasuredCommit(position, commit.committed, commit.sha, 0, time.time(), subject, author)
 
 
 def _for_judging(commit: PushedCommit) -> str | None:
@@ -346,26 +367,30 @@ def _rewrites(
 def _followed(
     session: Session, old: list[MeasuredCommit], new: list[MeasuredCommit], entry: MeasuredCommit, snapshot: Snapshot
 ) -> Iterator[tuple[MeasuredCommit, Tracked, Tracked]]:
-    """Each point from the first that the entry disturbs, until the tracks are again as they were."""
+    """The entry, and the points after it that it disturbs. Each comes with what is before it, and with its contents."""
     at = new.index(entry)
-    was_at = next((index for index, each in enumerate(old) if each.id == entry.id), None)
-    start = at if was_at is None else min(at, was_at)
-    before = contents(session, new[start - 1]) if start else NOTHING
-    for each in new[start:]:
-        if each == entry:
-            namesake = old[was_at] if was_at is not None else next(iter(new[at + 1 :]), None)
-            stored = None
-            after = follow(before, snapshot, inherited(contents(session, namesake) if namesake else NOTHING, snapshot))
-        else:
-            stored = contents(session, each)
-            after = follow(before, stored.snapshot, stored.tracks.numbers)
+    before = contents(session, new[at - 1]) if at else NOTHING
+    namesake = next((each for each in old if each.id == entry.id), None) or next(iter(new[at + 1 :]), None)
+    after = follow(before, snapshot, inherited(contents(session, namesake) if namesake else NOTHING, snapshot))
+    yield entry, before, after
+    yield from _refollowed(session, after, new[at + 1 :])
+
+
+def _refollowed(
+    session: Session, before: Tracked, later: list[MeasuredCommit]
+) -> Iterator[tuple[MeasuredCommit, Tracked, Tracked]]:
+    """Until the tracks are again as they were."""
+    for each in later:
+        stored = contents(session, each)
+        after = follow(before, stored.snapshot, stored.tracks.numbers)
         yield each, before, after
-        if stored and each > entry and after.tracks == stored.tracks:
+        if after.tracks == stored.tracks:
             return
         before = after
 
 
 def _store(session: Session, repository_id: int, key: str, rewrites: dict[str, _Rewrite]) -> None:
+    forget_standing(session, repository_id, key)
     for commit, rewrite in rewrites.items():
         which = update(Point).where(*_at(repository_id, key, commit))
         point = session.scalar(which.values(tracks=msgspec.msgpack.encode(rewrite.tracks)).returning(Point.id))

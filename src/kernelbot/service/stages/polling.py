@@ -11,10 +11,11 @@ from msgspec import Struct
 from sqlalchemy.orm import Session
 
 from kernelbot.github import commands, repository
+from kernelbot.github.branches import tip as branch_tip
 from kernelbot.github.errors import NotFound
 from kernelbot.github.payloads import Account, PullRequest
 from kernelbot.github.target import ACCEPT_LABEL, queued_pull
-from kernelbot.service.stages import builder, publisher
+from kernelbot.service.stages import builder, publisher, recording
 from kernelbot.service.stages.claim import Claim
 from kernelbot.service.store import runs
 from kernelbot.service.store.runs import WEEK, Next
@@ -69,6 +70,7 @@ def poll(claim: Claim, _: PollTask) -> Next:
     _poll_comments(claim, since)
     with claim.write() as session:
         session.get_one(KnownRepository, claim.repository.id).polled = began
+    recording.follow_branch(claim)
     return Next()
 
 
@@ -95,8 +97,8 @@ def branches(claim: Claim, _: BranchesTask) -> Next:
         for ref in client.get(f"git/matching-refs/{QUEUE_BRANCHES.removeprefix('refs/')}", list[_Ref])
         if (group := _GROUP.fullmatch(ref.ref))
     ]
-    with suppress(NotFound):
-        wanted.append(BuildTask(client.get(f"git/ref/heads/{quote(default)}", _Ref).object.sha, default))
+    if tip := branch_tip(client, default):
+        wanted.append(BuildTask(tip, default))
     with claim.write() as session:
         for run, task in runs.builds(session, claim.repository.id, Run.state.in_(UNFINISHED)):
             if task.queued_on and task not in wanted:

@@ -82,6 +82,12 @@ def task_of(run: Run) -> Task:
     return task
 
 
+def pushed(run: Run) -> float:
+    """When the work began, which for a workflow is long before the service hears of its end."""
+    task = task_of(run)
+    return task.run.created_at.timestamp() if isinstance(task, WorkflowTask) and task.run.created_at else run.created
+
+
 def builds(session: Session, repository_id: int, *conditions: ColumnElement[bool]) -> list[tuple[Run, BuildTask]]:
     """Oldest first."""
     found = select(Run).where(Run.repository_id == repository_id, Run.kind == kind_of(BuildTask), *conditions)

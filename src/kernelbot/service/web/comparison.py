@@ -47,6 +47,8 @@ def named(session: Session, repository: KnownRepository, branch: Branch, typed: 
 def stored(branch: Branch, typed: str) -> BranchCommit:
     """The one commit of the history that begins with the text."""
     found = branch.starting_with(typed)
+    if not found and branch.was_dropped(typed):
+        raise NoSnapshot(f"A force push took {_shown(typed)} off the branch, so it is no part of the history.")
     if not found:
         raise NoSnapshot(
             f"No stored commit begins with {_shown(typed)}. Give at least four characters of a commit that was built, "

@@ -12,9 +12,10 @@ from werkzeug import Response
 from kernelbot.report.html import embedded, time_table
 from kernelbot.report.links import Links
 from kernelbot.service.history import outcomes, timeline
+from kernelbot.service.history.images import CLIFF
 from kernelbot.service.store.tables import KnownRepository, Point, Report
-from kernelbot.service.web import acceptances, addresses, comparison, image_counts, kernels, query, regressions, runs
-from kernelbot.service.web.branch import Branch, BranchCommit
+from kernelbot.service.web import addresses, comparison, image_counts, kernels, overview, query, regressions, runs
+from kernelbot.service.web.branch import Branch, BranchCommit, Pushes
 from kernelbot.service.web.comparison import NoSnapshot
 from kernelbot.service.web.kernels import Latest
 from kernelbot.service.web.site import Website, stored_number
@@ -33,25 +34,30 @@ class HistoryRoutes:
         self._site = site
 
     def repository(self, owner: str, name: str) -> Response:
+        """Without a key it covers them all, and lists the kernels of the first."""
         repository = self._site.repository(owner, name)
         search, show = query.text(), query.choice("show", ["removed"])
         with self._site.read() as session:
-            keys = timeline.keys(session, repository.id)
-            branch = Branch(session, repository.id, _chosen_key(keys))
+            keys, pushes = self._keys(session, repository), Pushes(session, repository.id)
+            covered = keys if keys[1:] and not request.args.get("key") else [_chosen_key(keys)]
+            branches = [Branch(session, repository.id, key, pushes) for key in covered]
+            branch = branches[0]
             latest = Latest.of(session, repository.id, branch) if branch.line else None
-            worse, failed = (list(filter(_SHOWN[kind], reversed(branch.commits))) for kind in ("worse", "failed"))
-            return self._render(
+            return self._site.render(
                 "repository.html",
                 repository,
-                branch,
+                key="" if covered[1:] else branch.key,
                 keys=keys,
+                branch=branch,
+                branches=branches,
                 latest=latest,
                 lately=_LATELY,
-                worse=worse,
-                regressions=latest and regressions.of(session, repository.id, branch, latest, worse[:_LATELY]),
-                failed=failed,
-                counts=latest and image_counts.of(session, repository.id, branch),
-                cliff=image_counts.CLIFF,
+                tip=overview.tip(branches),
+                behind=overview.behind(branches),
+                failed=overview.failed(branches),
+                ranking=latest and regressions.ranking(session, repository.id, branches, {branch.key: latest}),
+                counts=image_counts.of(session, repository.id, branches),
+                cliff=CLIFF,
                 listing=latest and kernels.listing(latest, search, removed=bool(show)),
                 asked={"key": branch.key, "show": show, "q": search},
                 recent=runs.latest(session, repository.id, _LATELY),
@@ -73,7 +79,7 @@ class HistoryRoutes:
     def commits(self, owner: str, name: str) -> Response:
         repository, search, show = self._site.repository(owner, name), query.text(), query.choice("show", _SHOWN)
         with self._site.read() as session:
-            keys = timeline.keys(session, repository.id)
+            keys = self._keys(session, repository)
             branch = Branch(session, repository.id, _chosen_key(keys))
         found = [commit for commit in reversed(branch.commits) if _SHOWN[show](commit) and commit.matches(search)]
         page, asked = query.page(len(found), _COMMITS), {"key": branch.key, "show": show, "q": search}
@@ -82,23 +88,22 @@ class HistoryRoutes:
     def commit(self, owner: str, name: str, sha: str) -> Response:
         repository = self._site.repository(owner, name)
         with self._site.read() as session:
-            keys = timeline.keys(session, repository.id)
+            keys = self._keys(session, repository)
             branch = Branch(session, repository.id, _chosen_key(keys, _key_with(session, repository, sha)))
             try:
                 commit = comparison.stored(branch, sha)
             except NoSnapshot as fault:
                 return self._not_stored(repository, branch, str(fault))
             base = branch.before(commit)
-            accepted = acceptances.standing(session, repository.id, [commit.pull or 0]).get(commit.pull or 0)
             report = self._report(session, repository, base, commit) if base and commit.entry else {"report": None}
             report["time_table"] = report["report"] and _time_table(session, branch, commit)
-        return self._render("commit.html", repository, branch, keys=keys, commit=commit, accepted=accepted, **report)
+        return self._render("commit.html", repository, branch, keys=keys, commit=commit, **report)
 
     def compare(self, owner: str, name: str) -> Response:
         """Without a head it is the latest commit, and without a base the oldest."""
         repository = self._site.repository(owner, name)
         with self._site.read() as session:
-            keys = timeline.keys(session, repository.id)
+            keys = self._keys(session, repository)
             branch = Branch(session, repository.id, _chosen_key(keys))
             if not branch.line:
                 return self._not_stored(repository, branch, "No commit has been measured yet.")
@@ -133,6 +138,11 @@ class HistoryRoutes:
     def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str) -> Response:
         typed = {side: query.text(side) for side in ("base", "head")}
         return self._render("unknown_commit.html", repository, branch, fault=fault, typed=typed, status=404)
+
+    def _keys(self, session: Session, repository: KnownRepository) -> list[str]:
+        """Those that were measured, and then those that the operator expects."""
+        expected = self._site.config.publisher(repository.name).keys
+        return list(dict.fromkeys([*timeline.keys(session, repository.id), *expected]))
 
     def _render(self, template: str, repository: KnownRepository, branch: Branch, **values: Any) -> Response:
         return self._site.render(template, repository, branch=branch, key=branch.key, **values)

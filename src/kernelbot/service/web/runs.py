@@ -15,7 +15,7 @@ from kernelbot.model.result import Acceptance, Result, Verdict
 from kernelbot.report import outline
 from kernelbot.service.store import runs
 from kernelbot.service.store.database import unpack
-from kernelbot.service.store.tables import UNFINISHED, Decision, Report, Run
+from kernelbot.service.store.tables import UNFINISHED, Commit, Decision, Report, Run
 from kernelbot.service.store.tasks import BuildTask, WorkflowTask, kind_of
 from kernelbot.service.web import query
 
@@ -69,7 +69,7 @@ def _has_report(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 OUTCOMES = {
     "": Filter("Any outcome", Run.state != "ignored"),
     "fail": Filter("Broke the policy", _has_report(Report.verdict == "fail")),
-    "accepted": Filter("Accepted", _has_report(Report.acceptance.is_not(None))),
+    "accepted": Filter("Accepted", _has_report(Report.acceptance.is_not(None) & (Report.verdict != "fail"))),
     "warn": Filter("Warned", _has_report(Report.verdict == "warn")),
     "pass": Filter("Passed", _has_report(Report.verdict == "pass") & ~_has_report(Report.verdict != "pass")),
     "error": Filter("Could not measure", (Run.state == "failed") | _has_report(Report.verdict == "error")),
@@ -105,7 +105,10 @@ def summaries(session: Session, found: Sequence[Run]) -> list[Summary]:
 def listing(session: Session, repository_id: int, outcome: str, origin: str, search: str) -> RunList:
     wanted = shown_runs(repository_id).where(OUTCOMES[outcome].condition, ORIGINS[origin].condition)
     if search:
-        wanted = wanted.where(matching(search, Run.pull, Run.commit, Run.author, Run.subject))
+        merged = select(Commit.sha).where(
+            Commit.repository_id == repository_id, matching(search, Commit.pull, Commit.sha)
+        )
+        wanted = wanted.where(matching(search, Run.pull, Run.commit, Run.author, Run.subject) | Run.commit.in_(merged))
     page = query.page(session.scalar(select(func.count()).select_from(wanted.order_by(None).subquery())) or 0, _ROWS)
     return RunList(summaries(session, session.scalars(wanted.offset(page.start).limit(page.size)).all()), page)
 
@@ -171,7 +174,8 @@ def _summary(run: Run, reports: list[Report]) -> Summary:
     task, standing = runs.task_of(run), (state, *_STATES[state])
     if isinstance(task, WorkflowTask):
         listed = task.run
-        pushed = listed.created_at.timestamp() if listed.created_at else run.created
-        return Summary(run, reports, listed.head_branch, listed.id, pushed, listed.event == "merge_group", *standing)
+        return Summary(
+            run, reports, listed.head_branch, listed.id, runs.pushed(run), listed.event == "merge_group", *standing
+        )
     assert isinstance(task, BuildTask)
     return Summary(run, reports, task.branch, None, run.created, task.queued_on is not None, *standing)

@@ -24,7 +24,7 @@ from kernelbot.service.stages import polling, publisher
 from kernelbot.service.store import repositories, runs
 from kernelbot.service.store.repositories import Described, Installation
 from kernelbot.service.store.tables import Delivery, KnownRepository
-from kernelbot.service.store.tasks import BranchesTask, CommandTask, Id, ListedRun, PullTask, Sha, Verb
+from kernelbot.service.store.tasks import BranchesTask, CommandTask, Id, ListedRun, PollTask, PullTask, Sha, Verb
 
 MAX_BYTES = 25 << 20  # GitHub sends nothing larger.
 
@@ -92,11 +92,14 @@ class _PullRequestWebhook(_InRepository, frozen=True):
 
 class _BranchWebhook(_InRepository, frozen=True):
     ref: str = polling.QUEUE_BRANCHES  # The event of a merge group has none.
+    forced: bool = False
 
     def queue(self, session: Session, config: Config, repository: KnownRepository, delivery: str) -> None:
-        is_built = self.ref == f"refs/heads/{repository.default_branch}" or self.ref.startswith(polling.QUEUE_BRANCHES)
-        if is_built and config.builder(repository.name):
+        is_default = self.ref == f"refs/heads/{repository.default_branch}"
+        if (is_default or self.ref.startswith(polling.QUEUE_BRANCHES)) and config.builder(repository.name):
             runs.add(session, repository.id, BranchesTask())
+        if is_default and self.forced:  # It may start no build, and then nothing else would notice soon.
+            runs.add(session, repository.id, PollTask())
 
 
 class _CommentWebhook(_InRepository, frozen=True):
