@@ -222,6 +222,27 @@ def test_size_of_an_element(tmp_path, kind, size):
     assert [array.element_size for array in pair.arrays] == [size]
 
 
+@pytest.mark.parametrize(
+    ("kinds", "size"),
+    [
+        ("integer, parameter :: rk = kind(1.0d0)", 8),
+        ("integer, parameter :: rk = kind(1._ip)", 4),
+        ("integer, parameter :: rk = selected_real_kind(6, 37)", 4),
+        ("integer, parameter :: rk = selected_real_kind(r=40)", 8),
+        ("integer, parameter :: dp = selected_real_kind(p=13, r=300), rk = dp", 8),
+        ("integer, parameter :: rk = REAL64", 8),
+        ("use iso_c_binding, only: rk => c_float", 4),
+        ("integer, parameter :: rk = kind(1.0)", None),
+        ("#ifdef SINGLE\ninteger, parameter :: rk = 4\n#else\ninteger, parameter :: rk = 8\n#endif", None),
+    ],
+)
+def test_size_of_a_kind_from_another_module(tmp_path, kinds, size):
+    project = edited(PROJECT, "use kinds, only: wp\n", "use kinds, only: wp\nuse precision\n")
+    project["precision.F90"] = f"module precision\nuse kinds, only: ip\n{kinds}\nend module\n"
+    [pair] = pairs_after(tmp_path, project, "real(wp) :: x, t(4)", "real(wp) :: x\nreal(rk) :: t(5)")
+    assert [array.element_size for array in pair.arrays] == [size]
+
+
 def test_statement_may_be_continued_over_any_number_of_lines(tmp_path):
     [pair] = pairs_after(tmp_path, PROJECT, "half = 16", "half = &\n" + "& &\n" * 60_000 + "32")
     assert pair.edited_through == (Edit("kinds::half", "kinds.f90", 2, "parameter", was="16", value="32"),)

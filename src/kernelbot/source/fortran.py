@@ -17,25 +17,25 @@ _SENTENCE = re.compile(r"""(?:[^;'"]+|'[^']*'?|"[^"]*"?)+""")
 _NAME = re.compile(r"(?<![\w%])[a-z]\w*")
 _LINE_MARKER = re.compile(r"#\s*(line\s+)?\d")
 
-_DO = re.compile(r"(?:\d+ +)?(?:\w+ *: *)?do(?: *(?P<label>\d+)\b|(?= *$| +[a-z,$])|(?=(?:while|concurrent) *\())")
-_END_DO = re.compile(r"(\d+ +)?end *do\b")
+DO = re.compile(r"(?:\d+ +)?(?:\w+ *: *)?do(?: *(?P<label>\d+)\b|(?= *$| +[a-z,$])|(?=(?:while|concurrent) *\())")
+END_DO = re.compile(r"(\d+ +)?end *do\b")
 TARGET = re.compile(r"!\$omp *(target(?! *(data|enter|exit|update))|(begin )?metadirective.*\btarget\b)")
 END_TARGET = re.compile(r"!\$omp *end *target(?! *data)")
 _ON_A_LOOP = re.compile(r"!\$omp *target *(teams *)?(distribute|loop|simd|parallel *(do|loop))")
 _MACRO = re.compile(r"(?:[$@]: *|\$\{ *|(?P<block>#: *(?:call|block) +))?[a-z_]\w* *(?:\(.*\))?(?: *\}\$)?")
 _END_MACRO = re.compile(r"(?:[$@]: *)?(?:\w+_)?end_\w+ *(?:\(.*\))?|#: *end(?:call|block)\b.*")
-_IF = re.compile(r"#:? *if")
-_ELSE = re.compile(r"#:? *el(se|if)")
-_END_IF = re.compile(r"#:? *endif")
+IF = re.compile(r"#:? *if")
+ELSE = re.compile(r"#:? *el(se|if)")
+END_IF = re.compile(r"#:? *endif")
 _KEYWORDS = ("block", "continue", "contains", "else", "return", "exit", "cycle")
 
 _TYPE = r"(?:integer|real|double *precision|(?:double *)?complex|logical|character|type(?= *\()|class(?= *\())"
-_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_CONCURRENT = re.compile(rf"\bdo\b[ \d,]*concurrent *({_BRACKETS})")
+BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_CONCURRENT = re.compile(rf"\bdo\b[ \d,]*concurrent *({BRACKETS})")
 _RANGE = re.compile(r"[(,:] *(\w+) *=(?!=)[^:=]*:")
 _COUNTER = re.compile(r"\b([a-z]\w*) *=(?!=)")
 _END_DIRECTIVE = re.compile(r"!\$omp *end")
-_KIND = rf"(?: *\* *\d+| *\*? *{_BRACKETS})?"
+_KIND = rf"(?: *\* *\d+| *\*? *{BRACKETS})?"
 _PREFIXES = rf"(?:(?:pure|impure|elemental|recursive|non_recursive|module|attributes *\(\w+\)|{_TYPE}{_KIND}) *)*"
 OPENS = re.compile(rf"{_PREFIXES}(?:subroutine +[\w$]|function +[\w${{}}]+ *\()|program +\w+$|(?:\w+ *: *)?block$")
 SEPARATE_PROCEDURE = re.compile(r"module +procedure +\w+$")
@@ -45,7 +45,7 @@ END_INTERFACE = re.compile(r"end *interface\b")
 _ATTRIBUTE = r"(?:dimension|allocatable|pointer|target|value|volatile|contiguous|save|parameter)"
 _DECLARES = re.compile(rf"((?:{_TYPE}|{_ATTRIBUTE})(?![a-z_])(?! *=).*?)::(.*)")
 _DECLARES_PLAINLY = re.compile(rf"({_TYPE}{_KIND} *|{_ATTRIBUTE} +)([a-z].*)|(parameter) *\((.*)\)$")
-_DEEPEST = 64  # Of procedures and blocks inside one another.
+DEEPEST = 64  # Of procedures and blocks inside one another.
 
 _Scope = defaultdict[str, list[Declaration]]
 
@@ -60,7 +60,8 @@ class Statement(NamedTuple):
 class Fortran:
     def __init__(self, source: str, fixed_form: bool) -> None:
         lines = source.split("\n")
-        self.statements = list(_statements(in_free_form(lines) if fixed_form else lines))
+        self.lines = in_free_form(lines) if fixed_form else lines
+        self.statements = list(_statements(self.lines))
 
     @cached_property
     def _scopes(self) -> list[tuple[_Scope, ...]]:
@@ -75,24 +76,24 @@ class Fortran:
         texts = [statement.text for statement in statements if not END_TARGET.match(statement.text)]
         used = {name for text in texts for name in _NAME.findall(text)}
         directive = statements[0].written if texts[0].startswith(_SENTINEL) else ""
-        declarations = declarations_of(used, self._scopes[start])
-        return Extent(statements[-1].last_line, directive, checksums([*texts, *declarations]), _nest(texts))
+        variables = declarations_of(used, self._scopes[start])
+        return Extent(statements[-1].last_line, directive, checksums([*texts, *variables]), _nest(texts))
 
     def starts_a_region(self, index: int, line: int) -> bool:
         first, _, _, text = self.statements[index]
         is_macro = _MACRO.fullmatch(text) and not text.startswith("end") and text not in _KEYWORDS
-        return first <= line and bool(TARGET.match(text) or _DO.match(text) or is_macro)
+        return first <= line and bool(TARGET.match(text) or DO.match(text) or is_macro)
 
     def end(self, start: int) -> int:
         """The index of the region's last statement."""
         opening = self.statements[start].text
-        if _DO.match(opening):
+        if DO.match(opening):
             return self._end_of_loop(start)
         macro = _MACRO.fullmatch(opening)
         if macro or _ON_A_LOOP.match(opening) or "metadirective" in opening:
             for index in self._following(start + 1, stop_at_regions=False):
                 text = self.statements[index].text
-                if _DO.match(text):
+                if DO.match(text):
                     return self._end_of_loop(index)
                 if not (text.startswith(("#", "!")) or _MACRO.fullmatch(text)):
                     break
@@ -112,17 +113,17 @@ class Fortran:
         for end in self._following(start):
             text = self.statements[end].text
             if skipping:
-                if _IF.match(text):
+                if IF.match(text):
                     skipping += 1
-                elif _END_IF.match(text):
+                elif END_IF.match(text):
                     skipping -= 1
-            elif _ELSE.match(text):
+            elif ELSE.match(text):
                 skipping = 1
-            elif loop := _DO.match(text):
+            elif loop := DO.match(text):
                 labels.append(loop["label"])
             elif (label := text.partition(" ")[0]) in labels:
                 del labels[labels.index(label) :]
-            elif _END_DO.match(text):
+            elif END_DO.match(text):
                 labels.pop()
             if not labels:
                 break
@@ -140,8 +141,8 @@ class Fortran:
 
 def _nest(texts: list[str]) -> RegionLoops | None:
     """Of a region's statements. Under `#else` a loop may be opened twice."""
-    loops = [_loop_variables(text) for text in texts if _DO.match(text)]
-    if not loops or any(map(_ELSE.match, texts)):
+    loops = [_loop_variables(text) for text in texts if DO.match(text)]
+    if not loops or any(map(ELSE.match, texts)):
         return None
     inner = [text for text in texts[1:] if text.startswith(_SENTINEL) and not _END_DIRECTIVE.match(text)]
     is_concurrent = bool(_CONCURRENT.search(texts[0]))
@@ -174,6 +175,13 @@ def in_free_form(lines: list[str]) -> list[str]:
             last_code = len(free)
             free.append(f"{sentinel or line[:5]} {_code(line[6:])}")
     return free
+
+
+def without_comment(line: str) -> str:
+    """A directive is none."""
+    start = re.match(r"\s*(?:!\$|!dir\$|#(?!!))?", line, re.IGNORECASE)
+    assert start
+    return "" if line.lstrip().startswith("#!") else start[0] + _code(line[start.end() :])
 
 
 def _code(line: str) -> str:
@@ -217,16 +225,16 @@ def _scopes(statements: list[Statement]) -> Iterator[tuple[_Scope, ...]]:
         elif END_INTERFACE.match(text):
             interfaces -= 1
         if OPENS.match(text) or (SEPARATE_PROCEDURE.match(text) and not interfaces):
-            scopes = (*scopes[-_DEEPEST:], defaultdict(list))
+            scopes = (*scopes[-DEEPEST:], defaultdict(list))
         elif scopes:
-            for name, declaration in _declarations(text):
+            for name, declaration in declarations(text):
                 scopes[-1][name].append(declaration)
         yield scopes
         if CLOSES.match(text):
             scopes = scopes[:-1]
 
 
-def _declarations(text: str) -> Iterator[tuple[str, Declaration]]:
+def declarations(text: str) -> Iterator[tuple[str, Declaration]]:
     for name, kind, entity in declared(text):
         yield name, Declaration(f"{kind} {entity}", frozenset(_NAME.findall(f"{kind} {entity}")))
 

@@ -8,6 +8,7 @@ from kernelbot.model import names
 from kernelbot.model.constructs import Construct
 from kernelbot.source import constructs, fortran
 from kernelbot.source.files import Files, nearest
+from kernelbot.source.fortran_kinds import FortranKinds
 from kernelbot.source.fortran_names import (
     OPERATOR,
     Declared,
@@ -27,8 +28,6 @@ _CONCURRENT = re.compile(r"(\w+ *: *)?do *concurrent\b")
 
 _PRIVATE = re.compile(r"(?:private|reduction|local(?:_init)?) *[(=][ '\"\[]*([^)\]]*)")
 _NOT_PER_CALL = ("save", "pointer", "allocatable", "parameter", "associate")
-_NUMERIC_TYPE = re.compile(r"(real|integer|logical|complex) *(?:\* *(\d{1,2})|\( *(?:kind *= *)?(\w+) *\))")
-_NAMED_KINDS = {"real32": 4, "real64": 8, "int32": 4, "int64": 8, "c_float": 4, "c_double": 8, "c_int": 4}
 
 _CALLED = re.compile(r"\bcall +(\w+)|(?<![\w%])([a-z]\w*) *\(")
 _ACCESS = re.compile(r", *(public|private|protected)\b")
@@ -110,6 +109,7 @@ class _Definitions:
 
     def __init__(self, units: FortranUnits) -> None:
         self._names = FortranNames(units)
+        self._kinds = FortranKinds(units.files, self._names, self._constant)
         self._passage = partial(_Passage, units, self._names)
         self._node = cache(self._make_node)
 
@@ -161,22 +161,11 @@ class _Definitions:
             if variable.name and (bounds := variable.bounds) and not variable.has("pointer"):
                 origin = variable.unit.origins[variable.declarations[0].statement]
                 size = self._size(variable, bounds)
-                arrays.append(ArrayFound(variable.name, bounds, origin, size, self._element_size(variable)))
+                arrays.append(ArrayFound(variable.name, bounds, origin, size, self._kinds.element_size(variable)))
         return arrays
 
-    def _element_size(self, variable: Meaning) -> int | None:
-        """None for a default kind, since a flag can change it."""
-        for declared in variable.declarations:
-            if re.match(r"double *precision", declared.attributes):
-                return 8
-            if numeric := _NUMERIC_TYPE.match(declared.attributes):
-                name, whole, kind = numeric.groups()
-                if whole:
-                    return int(whole)
-                lookup = partial(self._lookup, variable.unit, variable.scope)
-                size = _NAMED_KINDS.get(kind) or constant_value(kind, lookup)
-                return size and size * (2 if name == "complex" else 1)
-        return None
+    def _constant(self, unit: Unit, scope: Scope, expression: str) -> int | None:
+        return constant_value(expression, partial(self._lookup, unit, scope))
 
     def _size(self, variable: Meaning, bounds: str) -> ArraySize:
         extents = []

@@ -23,8 +23,8 @@ OPERATOR = "operator"
 """Stands for every intrinsic operator and assignment that a module overloads."""
 
 _MODULE = re.compile(r"(?:module +|submodule *\( *(?P<parent>\w+)[^)]*\) *)(?P<name>[\w${}]+)$")
-_PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure) +([\w${}]+) *(?:\(([^)]*)\))?")
-_TYPE = re.compile(r"type(?: *(?:,.*)?:: *| +)(?!is *\()([\w${}]+) *(?:\(.*\))?$")
+PROCEDURE = re.compile(r"\b(?:subroutine|function|program|procedure) +([\w${}]+) *(?:\(([^)]*)\))?")
+TYPE = re.compile(r"type(?: *(?:,.*)?:: *| +)(?!is *\()([\w${}]+) *(?:\(.*\))?$")
 _ASSOCIATE = re.compile(r"(?:\w+ *: *)?associate *\((.*)\)$")
 _ENDS = re.compile(r"end *(module|submodule|type|associate|interface)\b")
 _USE = re.compile(r"use(?: *(?:, *\w+ *)?:: *| +)(\w+) *(?:, *(only *:)?(.*))?$")
@@ -52,6 +52,11 @@ class UseStatement(NamedTuple):
     module: str
     renames: dict[str, str]  # The module's name for each local one.
     only: bool
+
+    def remote(self, name: str) -> str | None:
+        """What the module would call a local name. None if that cannot come from it."""
+        is_hidden = self.only or name in self.renames.values()
+        return self.renames.get(name, None if is_hidden else name)
 
 
 class Declared(NamedTuple):
@@ -136,7 +141,7 @@ class FortranOutline:
         if outer.depth > _DEEPEST:
             return False
         if fortran.OPENS.match(text) or (fortran.SEPARATE_PROCEDURE.match(text) and outer.kind != "interface"):
-            heading = _PROCEDURE.search(text)
+            heading = PROCEDURE.search(text)
             scope = self._open("procedure", heading[1], index) if heading else self._open("block", "", index)
             scope.arguments = tuple(re.findall(r"\w+", heading[2] or "")) if heading else ()
             if outer.kind == "interface":
@@ -144,7 +149,7 @@ class FortranOutline:
                 outer.owner.generics[outer.name].append(scope.name)
         elif module := _MODULE.match(text):
             self._open("module", module["name"], index).extends = module["parent"]
-        elif derived := _TYPE.match(text):
+        elif derived := TYPE.match(text):
             self._open("type", derived[1], index)
             _note_access(outer, derived[1], text.partition("::")[0])
         elif interface := fortran.INTERFACE.match(text):
@@ -411,6 +416,18 @@ class FortranNames:
                 return found
         return []
 
+    def original(self, unit: Unit, scope: Scope, name: str) -> str:
+        """What another project's module calls a name, such as `real64` after `use iso_fortran_env, wp => real64`."""
+        waiting = [(*around, name) for around in self._outwards(unit, scope)]
+        for user, where, local in waiting:  # It grows on the way.
+            for use in where.uses:
+                modules = self._defining(use.module, "module", user)
+                if not modules and local in use.renames:
+                    return use.renames[local]
+                if remote := use.remote(local):
+                    waiting += (step for module in modules if (step := (*module, remote)) not in waiting)
+        return name
+
     def external(self, unit: Unit, name: str) -> list[Meaning]:
         return [Meaning(*found) for found in self._defining(name, "procedure", unit)]
 
@@ -474,8 +491,7 @@ class FortranNames:
 
     def _imported(self, unit: Unit, scope: Scope, name: str) -> Iterator[Meaning]:
         for use in scope.uses:
-            is_hidden = use.only or name in use.renames.values()
-            if remote := use.renames.get(name, None if is_hidden else name):
+            if remote := use.remote(name):
                 for module_unit, module in self._defining(use.module, "module", unit):
                     if module.access.get(remote, module.access.get("")) != "private":
                         yield from self._in_scope(module_unit, module, remote)
