@@ -1,5 +1,6 @@
 """What `explain --base` leads with, and what it sets against the source."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -40,7 +41,8 @@ def test_spills_in_a_callee_lead_to_that_function_and_its_loop(tmp_path):
     kernel, notes = of_change(repository(tmp_path, CAUSES / "callee-spills-hidden"), "flow::k")
 
     assert notes == []
-    assert "in the spills of `util::relax` (util.f90:3)" in kernel["answer"][0]
+    assert kernel["answer"][0].startswith(kernel["findings"][0]["message"])
+    assert "in the spills of `util::relax` (util.f90:3)" in kernel["answer"][1]
     assert frames(kernel["head"])["util::relax"][1] - frames(kernel["base"])["util::relax"][1] > 2000
     in_loop = kernel["head"]["spills"][0]
     assert (in_loop["function"], in_loop["depth"], in_loop["file"]) == ("util::relax", 1, "util.f90")
@@ -50,7 +52,8 @@ def test_spills_in_a_callee_lead_to_that_function_and_its_loop(tmp_path):
 def test_a_private_array_is_named_with_its_declaration(tmp_path):
     kernel, _ = of_change(repository(tmp_path, SOURCES / "scratch-grows"), "step")
 
-    assert "`w(512)` (4,096 B, declared at flow.f90:7 as `real(8) :: w(512)`)" in kernel["answer"][0]
+    assert "`w(512)` (4,096 B, declared at flow.f90:7 as `real(8) :: w(512)`)" in kernel["answer"][1]
+    assert " ".join(kernel["answer"]).count("Shrink") == 1
     assert kernel["head"]["kernel"]["line"] == 16
     assert [(array["name"], array["size"]) for array in kernel["head"]["arrays"]] == [("w(512)", 4096)]
 
@@ -65,8 +68,8 @@ def test_lost_waves_lead_to_the_peak_and_to_where_its_values_were_loaded(tmp_pat
     kernel = explained(*shlex.split(command)[2:], cwd=project)["kernels"][0]
 
     assert kernel["name"] == "stencil"
-    assert "VGPRs are live at kernels.hip:27" in kernel["answer"][0]
-    assert "were loaded at kernels.hip:25" in " ".join(kernel["answer"])
+    assert "VGPRs are live at kernels.hip:27" in kernel["answer"][1]
+    assert "hold `c` and were loaded at kernels.hip:25" in " ".join(kernel["answer"])
     assert "would gain a wave" in " ".join(kernel["answer"])
     for side, width in ("base", 48), ("head", 180):
         fullest = kernel[side]["pressure"][0]
@@ -82,7 +85,7 @@ def test_lost_waves_lead_to_the_peak_and_to_where_its_values_were_loaded(tmp_pat
 def test_lines_are_the_templates_and_not_the_generated_files(tmp_path):
     kernel, _ = of_change(repository(tmp_path, CAUSES / "for-expansion-hides-scratch"), "m1::k")
 
-    assert "`w(100)` (800 B, declared at m.fpp:6" in kernel["answer"][0]
+    assert "`w(100)` (800 B, declared at m.fpp:6" in kernel["answer"][1]
     assert {line["file"] for line in kernel["head"]["pressure"]} == {"m.fpp"}
     assert "w(q) = b(i)*q" in [row["text"].strip() for row in kernel["source"] if row["vgpr"]]
 
@@ -90,8 +93,9 @@ def test_lines_are_the_templates_and_not_the_generated_files(tmp_path):
 def test_scratch_beside_a_dynamic_stack_is_never_called_unchanged(tmp_path):
     kernel, _ = of_change(repository(tmp_path, CAUSES / "dynamic-stack-hides-growth"), "m1::k")
 
-    assert kernel["answer"][0].endswith("Its scratch may have grown unseen.")
-    assert "`w(64*m)`" in kernel["answer"][1]
+    assert "cannot be compared" in kernel["answer"][0]
+    assert "no more scratch" not in " ".join(kernel["answer"])
+    assert "sizes `w(64*m)`" in " ".join(kernel["answer"])
 
 
 def test_a_finding_leads_where_no_counter_moved(tmp_path):
@@ -99,6 +103,22 @@ def test_a_finding_leads_where_no_counter_moved(tmp_path):
 
     assert "compare-and-swap" in kernel["answer"][0]
     assert any("cmpswap" in one["text"] and not one["base"] for one in kernel["assembly"][0]["instructions"])
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "code"), [("image-wide", "advect", "image-wide-shift"), ("shared-registers", "smooth", None)]
+)
+def test_an_untouched_kernel_is_not_blamed_for_what_moved_it(tmp_path, case, name, code):
+    project = repository(tmp_path, SOURCES / case)
+    compared = json.loads(kernelbot("compare", "--base", "HEAD~", "--format", "json", cwd=project).stdout)
+    [finding] = [one for one in compared["findings"] if one["code"] == (code or case)]
+
+    kernel, _ = of_change(project, name)
+
+    reported, own = kernel["answer"]
+    assert reported == f"{finding['message']} {finding['advice']}"
+    assert own.endswith("The change did not reach its source, so there is nothing to rewrite in it.")
+    assert kernel["edits"] == []
 
 
 def test_a_cause_comes_before_its_symptom(tmp_path):
@@ -111,8 +131,9 @@ def test_a_cause_comes_before_its_symptom(tmp_path):
 def test_waves_that_were_traded_for_spills_are_shown_with_the_gain(tmp_path):
     kernel, _ = of_change(repository(tmp_path, CAUSES / "thread-limit-fixed"), "sums")
 
-    assert "down from 4" in kernel["answer"][0]
-    assert "B less scratch" in kernel["answer"][1]
+    assert "gave up waves and stopped spilling" in kernel["answer"][0]
+    assert "down from 4" in kernel["answer"][1]
+    assert any("B less scratch" in sentence for sentence in kernel["answer"])
 
 
 def test_counters_that_line_tables_moved_are_pointed_out(tmp_path):

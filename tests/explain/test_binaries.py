@@ -6,8 +6,11 @@ import shlex
 import shutil
 import subprocess
 
+import msgspec
 import pytest
 
+from kernelbot.explain.formats import FORMATS, rendered
+from kernelbot.model.explanation import Explanation
 from tests.support import BINARIES, ROOT, SOURCES, case, kernelbot
 from tests.support.explained import explained
 from tests.support.machine_code import hip
@@ -104,6 +107,7 @@ def test_the_command_that_a_scan_prints_works(binary):
         ([" ", HEAD], "NAME is empty"),
         (["stencil", HEAD, HEAD, HEAD], "Give one build or two"),
         (["stencil", HEAD, "--base", "main"], "--base is for building from the sources"),
+        (["stencil", HEAD, "--head-source", "."], "go with two binaries"),
         (["*", ROOT / "tests/stored/scan-1.json"], "is a saved scan"),
         (["stencil", SOURCES / "hip-occupancy/head/kernels.hip"], "kernels.hip"),
     ],
@@ -139,6 +143,16 @@ def test_the_json_keeps_the_keys_of_its_first_release():
     stored = json.loads((ROOT / "tests/stored/outputs/explain-1.json").read_text())
 
     assert keys(stored) <= keys(explained("stencil", BASE, HEAD, "--target", "gfx90a"))
+
+
+def test_an_explanation_of_the_first_release_opens_whole():
+    stored = (ROOT / "tests/stored/outputs/explain-1.json").read_bytes()
+
+    explanation = msgspec.json.decode(stored, type=Explanation)
+
+    assert explanation.kernels[0].head.peak.vgpr == json.loads(stored)["kernels"][0]["head"]["peak"]["vgpr"]
+    for format in FORMATS:
+        assert b"stencil" in rendered(explanation, format, 100)
 
 
 @pytest.mark.needs("gfortran", "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")

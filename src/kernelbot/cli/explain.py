@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from kernelbot.cli.building import begin, build_options
-from kernelbot.cli.diff import run_folders, runs_options
+from kernelbot.cli.diff import run_folders, runs_options, source_options
 from kernelbot.cli.output import chosen_format, discard, output_options_for, refuse_to_overwrite, width, write_as
 from kernelbot.cli.running import running, workflow_commands_stopped
 from kernelbot.explain.builds import explain_change, explain_one, explain_two
@@ -17,6 +17,7 @@ from kernelbot.explain.choosing import Query
 from kernelbot.explain.formats import FORMATS, rendered
 from kernelbot.model.explanation import Explanation
 from kernelbot.pipeline.diff import RunFolders
+from kernelbot.pipeline.given import Given
 
 
 @click.command()
@@ -27,6 +28,7 @@ from kernelbot.pipeline.diff import RunFolders
 @click.option("--top", type=click.IntRange(1), default=3, metavar="N", help="Explain the worst N. By default 3.")
 @click.option("--base", metavar="REF", help="Build, and compare with the merge base of this branch or commit.")
 @click.option("--head", metavar="REF", help="By default the working tree, with its uncommitted edits.")
+@source_options
 @runs_options
 @build_options
 @output_options_for(FORMATS)
@@ -36,6 +38,8 @@ def explain(
     line: int | None,
     targets: Sequence[str],
     top: int,
+    base_source: str | None,
+    head_source: str | None,
     base_runs: Path | None,
     head_runs: Path | None,
     format: str | None,
@@ -56,10 +60,12 @@ def explain(
     runs = run_folders(base_runs, head_runs)
     if runs and len(builds) != 2:
         raise click.UsageError("--base-runs and --head-runs go with two binaries. With --base, set --run.")
+    if (base_source or head_source) and len(builds) != 2:
+        raise click.UsageError("--base-source and --head-source go with two binaries.")
     with workflow_commands_stopped():
         if builds:
             _refuse_build_flags(options)
-            explanation = _of_binaries(builds, query, runs, output)
+            explanation = _of_binaries(builds, (base_source, head_source), query, runs, output)
         else:
             request = begin(output, **options)
             with running() as progress:
@@ -74,10 +80,15 @@ def _refuse_build_flags(options: dict[str, Any]) -> None:
             raise click.UsageError(f"{option.opts[0]} is for building from the sources. Leave it out, or the binaries.")
 
 
-def _of_binaries(builds: Sequence[Path], query: Query, runs: RunFolders | None, output: Path | None) -> Explanation:
+def _of_binaries(
+    builds: Sequence[Path], sources: Sequence[str | None], query: Query, runs: RunFolders | None, output: Path | None
+) -> Explanation:
     if len(builds) > 2:
         raise click.UsageError("Give one build or two. Several binaries of one build go as their folder.")
     gc.disable()  # As for a scan.
     refuse_to_overwrite(output, builds)
     discard(output)
-    return explain_one(builds[0], query) if len(builds) == 1 else explain_two(builds[0], builds[1], query, runs)
+    if len(builds) == 1:
+        return explain_one(builds[0], query)
+    base, head = map(Given, map(str, builds), sources)
+    return explain_two(base, head, query, runs)

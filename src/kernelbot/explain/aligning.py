@@ -1,11 +1,11 @@
 """Sets the lines of two builds side by side, and with them their instructions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
-from pathlib import PurePosixPath
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+from kernelbot.explain.edits import Changes
+from kernelbot.explain.functions import renamed
 from kernelbot.explain.reading import KernelCode
 from kernelbot.isa.instructions import normalised
 from kernelbot.model.explanation import AssemblyChange, InstructionCount, Place, SourceRow
@@ -15,102 +15,88 @@ from kernelbot.model.text import place
 _CONTEXT = 3  # Lines without code, around those that have some.
 
 
-class _File(NamedTuple):
-    name: str
-    text: list[str] | None
-    pressure: dict[int, int]
-    lanes: dict[int, Pattern]
-
-
 class Aligned(NamedTuple):
     rows: tuple[SourceRow, ...]
     assembly: tuple[AssemblyChange, ...]
 
 
-def aligned(base: KernelCode | None, head: KernelCode) -> Aligned:
-    rows: list[SourceRow] = []
-    of_base: dict[Place, SourceRow] = {}
-    by_line = base is not None and bool(base.dissected.pressure and head.dissected.pressure)
-    for old, new in _paired(_files(base, head) if base else [], _files(head, base)):
-        its_rows = _near_code(list(_rows(old, new)))
-        of_base |= {Place(old.name, row.base_line): row for row in its_rows if old and row.base_line}
-        rows += its_rows
-        by_line &= all(file.text is not None for file in (old, new) if file)
+def aligned(base: KernelCode | None, head: KernelCode, changes: Changes) -> Aligned:
+    rows = tuple(_Rows(base, head, changes))
     if base is None:
-        return Aligned(tuple(rows), ())
-    of_head = {Place(row.file, row.line): row for row in rows if row.line}
-    before, after = _instructions(base, of_base if by_line else {}), _instructions(head, of_head if by_line else {})
-    changes = [_change(key, before[key], after[key]) for key in {**after, **before} if before[key] != after[key]]
-    return Aligned(tuple(rows), tuple(sorted(changes, key=_size, reverse=True)))
+        return Aligned(rows, ())
+    by_line = bool(base.dissected.pressure and head.dissected.pressure) and all(row.text is not None for row in rows)
+    of_base = {Place(row.base_file or row.file, row.base_line): row for row in rows if row.base_line and by_line}
+    of_head = {Place(row.file, row.line): row for row in rows if row.line and by_line}
+    before, after = (
+        _instructions(base, of_base, renamed(base.dissected, head.dissected)),
+        _instructions(head, of_head, {}),
+    )
+    found = [_change(key, before[key], after[key]) for key in {**after, **before} if before[key] != after[key]]
+    return Aligned(rows, tuple(sorted(found, key=_size, reverse=True)))
 
 
-def _files(side: KernelCode, other: KernelCode | None) -> list[_File]:
-    """The fullest first. A file in which only the other side has code is there to be compared with."""
-    pressure: dict[str, dict[int, int]] = defaultdict(dict)
-    for line in side.dissected.pressure:
-        pressure[line.file][line.line] = line.vgpr
-    lanes: dict[str, dict[int, Pattern]] = defaultdict(dict)
-    for site in side.dissected.accesses:
-        if site.file and site.line:
-            lanes[site.file].setdefault(site.line, site.access.pattern)
-    files = [_File(name, side.sources.lines(name), lines, lanes[name]) for name, lines in pressure.items()]
-    of_other = dict.fromkeys(line.file for line in other.dissected.pressure) if other and files else ()
-    without_code = (name for name in of_other if name not in pressure)
-    return files + [_File(name, text, {}, {}) for name in without_code if (text := _own(side, name))]
+class _Rows:
+    """The lines with code and those around them, file by file, the fullest first."""
 
+    def __init__(self, base: KernelCode | None, head: KernelCode, changes: Changes) -> None:
+        self._base, self._head, self._changes = base, head, changes
+        self._before, self._after = _pressure(base), _pressure(head)
+        self._was = {new: old for old, new in changes.partners.items()}
+        self._removed = {Place(edit.base_file, one.line) for edit in changes.edits for one in edit.old}
+        self._written = {Place(edit.file, one.line) for edit in changes.edits for one in edit.new}
+        self._lanes: dict[Place, Pattern] = {}
+        for site in head.dissected.accesses:
+            if site.file and site.line:
+                self._lanes.setdefault(Place(site.file, site.line), site.access.pattern)
 
-def _own(side: KernelCode, file: str) -> list[str] | None:
-    """Two binaries may come from two folders of one project, whose files then tell nothing of each other."""
-    namesakes = (line for line in side.dissected.pressure if PurePosixPath(line.file).name == PurePosixPath(file).name)
-    return None if any(namesakes) else side.sources.lines(file)
+    def __iter__(self) -> Iterator[SourceRow]:
+        only_in_base = self._only_in_base()
+        became = (new for old, new in self._changes.partners.items() if old in self._before)
+        for file in dict.fromkeys(line.file for line in (*self._after, *became, *only_in_base)):
+            written = range(len(self._head.sources.lines(file) or ()) + 1)
+            rows = []
+            for number in sorted({*written, *(line.line for line in self._after if line.file == file)}):
+                line = Place(file, number)
+                rows += [self._row(file, self._was.get(line), line)] if number else []
+                rows += (self._row(file, old, None) for old in only_in_base.get(line, ()))
+            yield from (row for row in _near_code(rows) if not self._is_foreign(row))
 
+    def _only_in_base(self) -> dict[Place, list[Place]]:
+        """By the line of head that they follow, which is 0 for the top of a file."""
+        partners = self._changes.partners
+        found: dict[Place, list[Place]] = defaultdict(list)
+        anchor, file = Place("", 0), None
+        for old in sorted({*partners, *self._before, *self._removed}, key=lambda line: (line.file, line.line)):
+            if old.file != file:
+                anchor, file = Place(old.file, 0), old.file
+            if old in partners:
+                anchor = partners[old]
+            else:
+                found[anchor].append(old)
+        return found
 
-def _paired(base: list[_File], head: list[_File]) -> Iterator[tuple[_File | None, _File | None]]:
-    """By path, or else by name."""
-    left = {file.name: file for file in base}
-    same_path = {file.name: left.pop(file.name, None) for file in head}
-    for file in head:
-        namesakes = [name for name in left if PurePosixPath(name).name == PurePosixPath(file.name).name]
-        yield same_path[file.name] or (left.pop(namesakes[0]) if len(namesakes) == 1 else None), file
-    yield from ((file, None) for file in left.values())
-
-
-def _rows(old: _File | None, new: _File | None) -> Iterator[SourceRow]:
-    def row(before: int | None, after: int | None, edited: bool) -> SourceRow:
-        file, line = (new, after) if after else (old, before)
-        assert file is not None
-        assert line is not None
+    def _row(self, file: str, old: Place | None, new: Place | None) -> SourceRow:
+        side, line = (self._head, new) if new else (self._base, old)
+        assert side
+        assert line
         return SourceRow(
-            (new or file).name,
-            after,
-            before,
-            file.text[line - 1].expandtabs().rstrip() if file.text and line <= len(file.text) else None,
-            new.pressure.get(after) if new and after else None,
-            old.pressure.get(before) if old and before else None,
-            edited,
-            new.lanes.get(after) if new and after else None,
+            file,
+            new.line if new else None,
+            old.line if old else None,
+            side.sources.text(line) if side.sources.lines(line.file) else None,
+            self._after.get(new) if new else None,
+            self._before.get(old) if old else None,
+            new in self._written if new else old in self._removed,
+            self._lanes.get(new) if new else None,
+            old.file if old and old.file != file else None,
         )
 
-    if old and new and old.text and new.text:
-        matcher = SequenceMatcher(None, _without_spaces(old.text), _without_spaces(new.text))
-        for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-            befores, afters = range(old_start + 1, old_end + 1), range(new_start + 1, new_end + 1)
-            if len(befores) == len(afters):
-                yield from (row(before, after, kind != "equal") for before, after in zip(befores, afters, strict=True))
-            else:  # Nothing tells which line became which.
-                yield from (row(before, None, True) for before in befores)
-                yield from (row(None, after, True) for after in afters)
-        return
-    yield from (row(None, line, False) for line in _numbers(new))
-    yield from (row(line, None, False) for line in _numbers(old))
+    def _is_foreign(self, row: SourceRow) -> bool:
+        return row.base_vgpr is None and Place(row.file, row.line or 0) in self._changes.foreign
 
 
-def _without_spaces(lines: list[str]) -> list[str]:
-    return ["".join(line.split()) for line in lines]
-
-
-def _numbers(file: _File | None) -> Sequence[int]:
-    return sorted({*range(1, len(file.text or ()) + 1), *file.pressure}) if file else []
+def _pressure(side: KernelCode | None) -> dict[Place, int]:
+    return {Place(line.file, line.line): line.vgpr for line in side.dissected.pressure} if side else {}
 
 
 def _near_code(rows: list[SourceRow]) -> list[SourceRow]:
@@ -119,13 +105,15 @@ def _near_code(rows: list[SourceRow]) -> list[SourceRow]:
     return [row for at, row in enumerate(rows) if at in near]
 
 
-def _instructions(side: KernelCode, rows: dict[Place, SourceRow]) -> defaultdict[Hashable, Counter[str]]:
-    """By row, or by function where they have none."""
+def _instructions(
+    side: KernelCode, rows: Mapping[Place, SourceRow], names: Mapping[str, str]
+) -> defaultdict[Hashable, Counter[str]]:
+    """By row, or by head's name for their function where they have none."""
     found: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
     for function in side.functions:
         for instruction, places in zip(function.body.flow.instructions, function.places, strict=True):
             row = rows.get(places[0]) if places else None
-            found[row or function.name].update(normalised(instruction.text))
+            found[row or names.get(function.name, function.name)].update(normalised(instruction.text))
     return found
 
 
@@ -134,8 +122,8 @@ def _change(key: Hashable, before: Counter[str], after: Counter[str]) -> Assembl
     changed = sorted((one for one in counts if one.base != one.head), key=lambda one: -abs(one.head - one.base))
     title, text = str(key), None
     if isinstance(key, SourceRow):
-        title = place(key.file, key.line) if key.line else f"{place(key.file, key.base_line)} of the base"
-        text = key.text and key.text.strip()
+        of_base = f"{place(key.base_file or key.file, key.base_line)} of the base"
+        title, text = place(key.file, key.line) if key.line else of_base, key.text and key.text.strip()
     return AssemblyChange(title, text, before.total(), after.total(), tuple(changed))
 
 

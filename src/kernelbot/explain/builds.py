@@ -9,44 +9,40 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kernelbot.binary import objects
 from kernelbot.binary.objects import Archive
 from kernelbot.binary.scan import scan
 from kernelbot.builds.progress import Progress
 from kernelbot.builds.recipe import Measurement, SideName
-from kernelbot.compare.diagnoses.phrases import listed
-from kernelbot.explain import choosing
+from kernelbot.compare.diagnoses.phrases import flags_changed, listed
+from kernelbot.explain import binaries, choosing
 from kernelbot.explain.aligning import aligned
-from kernelbot.explain.answer import answer
-from kernelbot.explain.choosing import Choice, Query
+from kernelbot.explain.answer import answer, in_order
+from kernelbot.explain.choosing import Choice, Query, Subject
+from kernelbot.explain.edits import NO_CHANGES, changes
 from kernelbot.explain.reading import CodeSource, KernelCode, KernelSource, read
-from kernelbot.explain.sources import SourceTree, around
-from kernelbot.isa.linetable import Lines
+from kernelbot.explain.sources import SourceTree
 from kernelbot.model import symbols
 from kernelbot.model.errors import BadInput, KernelbotError, NoKernels
 from kernelbot.model.explanation import Explained, Explanation
 from kernelbot.model.metrics import COUNTERS
 from kernelbot.model.result import Failure, Result
-from kernelbot.model.shortening import short_names
-from kernelbot.model.snapshot import Kernel, Snapshot
+from kernelbot.model.shortening import short_name, short_names
+from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, plain
 from kernelbot.pipeline import diff, gate
 from kernelbot.pipeline.compare import compare_in, looping
+from kernelbot.pipeline.given import Given
 from kernelbot.pipeline.jobs import Outcomes
 from kernelbot.pipeline.loop import JobLoop
 from kernelbot.pipeline.request import Request
 from kernelbot.report import times
 from kernelbot.report.table import figures
 from kernelbot.settings.schema import Settings
-from kernelbot.source.mapping import SourceMapper
 
 # The builds that these add only bear on the verdict.
 _ONE_BUILD_EACH = {"as_shipped": "never", "confirm": False}
+_CAVEATS = ("not-timed", "run-failed", "toolchain-differs", "edit-without-effect", "sources-not-used")
 
-_BINARY_HAS_NO_LINES = (
-    "A binary has no line tables. With `-g` or `-gline-tables-only` in its build, this would show the live registers "
-    "along the source, the lines that loaded them and the lines of the loops. `explain --base REF` makes such builds."
-)
 _BUILD_HAS_NO_LINES = (
     "The build has no line tables, although kernelbot asked its compiler for them. Only the drivers of flang and clang "
     "take that request, and a step that strips the binary undoes it. Add `-g` to the build to see the lines."
@@ -63,19 +59,19 @@ def explain_one(path: Path, query: Query) -> Explanation:
     kernels = scan([path]).kernels
     if not kernels:
         raise NoKernels([path])
-    return _explanation(choosing.of_one_build(kernels, query), None, _build_of_binary(path, kernels))
+    return _explanation(choosing.of_one_build(kernels, query), None, binaries.of_one(path, kernels))
 
 
-def explain_two(base: Path, head: Path, query: Query, runs: diff.RunFolders | None = None) -> Explanation:
-    result = diff.of_paths(str(base), str(head), gate.on_disk(Settings(), None), None, runs=runs)
+def explain_two(base: Given, head: Given, query: Query, runs: diff.RunFolders | None = None) -> Explanation:
+    judged_by = gate.on_disk(Settings(), None)
+    old, new = diff.read(base, head, judged_by)
+    result = diff.judged(old, new, judged_by, runs=runs)
     if problems := diff.problems(result):
         raise BadInput(problems[0])
-    bases, heads = [p.base for p in result.pairs if p.base], [p.head for p in result.pairs if p.head]
-    if not heads:
-        raise NoKernels([head])
-    builds = _build_of_binary(base, bases), _build_of_binary(head, heads)
+    if not new.measurement.snapshot.kernels:
+        raise NoKernels([head.path])
     choice = choosing.of_a_change(result, query)
-    return _explanation(choice, *builds, list(_about_the_runs(result, choice)))
+    return _explanation(choice, *binaries.of_two(old, new), list(_caveats(result, choice)))
 
 
 def explain_change(request: Request, query: Query, progress: Progress) -> Explanation:
@@ -95,7 +91,7 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
             one._replace(base=base.twins[one.base] if base and one.base else None, head=head.twins[one.head])
             for one in choice.subjects
         ]
-        notes = [*_about_the_runs(result, choice), *head.notes, *(base.notes if base else [])]
+        notes = [*_caveats(result, choice), *head.notes, *(base.notes if base else [])]
         if failure := result.base.failure:
             notes.append(f"Only head is shown, since the base did not build: {failure.summary}.")
         choice = choice._replace(subjects=subjects)
@@ -105,65 +101,65 @@ def explain_change(request: Request, query: Query, progress: Progress) -> Explan
 def _explanation(choice: Choice, base: CodeSource | None, head: CodeSource, notes: Sequence[str] = ()) -> Explanation:
     heads = read(head, [subject.head for subject in choice.subjects])
     bases = read(base, [subject.base for subject in choice.subjects if subject.base]) if base else []
-    waiting, kernels = iter(bases), []
-    for subject, new in zip(choice.subjects, heads, strict=True):
-        old = next(waiting, None) if subject.base else None
-        before, after = old.dissected if old else None, new.dissected
-        said = answer(subject, before, after)
-        kernels.append(Explained(after.functions[0].name, said, before, after, *aligned(old, new), subject.time))
-    unseen = [note for side in heads for note in _unseen(side, head.no_lines)]
-    unseen += [note for side in bases if base for note in _unseen(side, base.no_lines)]
+    waiting = iter(bases)
+    kernels = [
+        _explained(subject, next(waiting, None) if subject.base else None, new)
+        for subject, new in zip(choice.subjects, heads, strict=True)
+    ]
+    unseen = [*_unseen(heads, head, "head" if bases else None), *(_unseen(bases, base, "the base") if base else ())]
     return Explanation(kernels=tuple(kernels), others=choice.others, notes=(*notes, *dict.fromkeys(unseen)))
 
 
-def _about_the_runs(result: Result, choice: Choice) -> Iterator[str]:
-    yield from (finding.message for finding in result.findings if finding.code in ("not-timed", "run-failed"))
+def _explained(subject: Subject, base: KernelCode | None, head: KernelCode) -> Explained:
+    before, after = base.dissected if base else None, head.dissected
+    changed = changes(base, head, subject.pair) if base else NO_CHANGES
+    return Explained(
+        after.functions[0].name,
+        answer(subject, before, after),
+        before,
+        after,
+        *aligned(base, head, changed),
+        subject.time,
+        tuple(replace(finding, pairs=()) for finding in in_order(subject.findings)),
+        changed.edits,
+    )
+
+
+def _caveats(result: Result, choice: Choice) -> Iterator[str]:
+    """What the report says of the whole comparison."""
+    own = {finding for subject in choice.subjects for finding in subject.findings}
+    yield from (one.message for one in result.findings if one.code in _CAVEATS and one not in own)
+    flags = flags_changed(result.flag_changes)
+    if flags and not any(flags in f"{one.message} {one.advice}" for one in own):
+        yield flags
     if result.timing and result.timing.total:
         yield f"Timed: {times.conditions(result.timing)}."
-        if untimed := [subject.head.symbol for subject in choice.subjects if not subject.time]:
+        if untimed := [subject.head for subject in choice.subjects if not subject.time]:
             yield f"The run did not time {listed(map(code, short_names(untimed).values()))} on the target shown."
 
 
-def _unseen(side: KernelCode, no_lines: str) -> Iterator[str]:
-    files = dict.fromkeys(line.file for line in side.dissected.pressure)
-    if side.unread_lines:
-        yield side.unread_lines
-    elif not files and side.dissected.peak:
-        yield no_lines
-    missing = [file for file in files if side.sources.lines(file) is None]
-    if outdated := sorted(side.sources.outdated):
-        yield f"The text of {listed(map(code, outdated))} is left out, since it was edited after the binary was built."
-    if absent := [file for file in missing if file not in outdated]:
-        yield f"The text of {listed(map(code, absent))} is not at hand: the build wrote it, or it is somewhere else."
-
-
-def _build_of_binary(path: Path, kernels: list[Kernel]) -> CodeSource:
-    if not (on_disk := objects.scanned_at(path)):
-        raise BadInput(f"{plain(str(path))} is a saved scan or a pipe, and explain needs the code. Name the binary.")
-
-    def trace(kernel: Kernel, lines: Lines | None) -> KernelSource:
-        source = next((frames[-1].file for frames in lines.frames if frames), None) if lines else None
-        binary = on_disk.root / kernel.binary
-        found = around(binary if binary.exists() else path, source, lines.working_folder if lines else "")
-        if not found.checkout.files:
-            return KernelSource(found, kernel, None)
-        copies = _copies(kernel, kernels)
-        mapped = SourceMapper(found.checkout, use_debug_information=False).mapped(Snapshot(kernels=copies))
-        placed = mapped.kernels[copies.index(kernel)]
-        if placed.file and found.lines(placed.file) is None:
-            return KernelSource(found, kernel, None)
-        return KernelSource(found, replace(kernel, file=placed.file, line=placed.line), mapped.graph)
-
-    return CodeSource(on_disk, trace, None, os.environ, _BINARY_HAS_NO_LINES)
-
-
-def _copies(kernel: Kernel, kernels: list[Kernel]) -> list[Kernel]:
-    """A template's region is known by its place among those on its line."""
-    parts = symbols.parse(kernel.symbol)._replace(counter=0)
-    if parts.line is None:
-        return [kernel]
-    alike = (other for other in kernels if symbols.parse(other.symbol)._replace(counter=0) == parts)
-    return [other for other in alike if other.image == kernel.image]
+def _unseen(kernels: Sequence[KernelCode], build: CodeSource, side: str | None) -> Iterator[str]:
+    """Of one side. The other may have the text of the same file."""
+    missing: dict[str, bool] = {}  # Whether each is outdated.
+    shown: set[str] = set()
+    for kernel in kernels:
+        files = dict.fromkeys(line.file for line in kernel.dissected.pressure)
+        if kernel.unread_lines:
+            yield kernel.unread_lines
+        elif not files and kernel.dissected.peak:
+            yield build.no_lines
+        named = [*files, *sorted(kernel.sources.outdated)]
+        shown |= set(filter(kernel.sources.lines, named))
+        missing |= {file: file in kernel.sources.outdated for file in named}
+    left_out = [file for file in missing if file not in shown]
+    binary, lines = side or "the binary", f"{side}'s lines in it" if side else "its lines"
+    if outdated := listed(code(file) for file in left_out if missing[file]):
+        was, hint = (
+            ("may have been", " `--base-source` and `--head-source` take each side's own.") if side else ("was", "")
+        )
+        yield f"{outdated} {was} edited after {binary} was built, so {lines} have no text.{hint}"
+    if absent := listed(code(file) for file in left_out if not missing[file]):
+        yield f"The build of {binary} read {absent}, which is not at hand, so {lines} have no text."
 
 
 def _side(loop: JobLoop, known: Outcomes, side: SideName, kernels: list[Kernel], checkouts: ExitStack) -> _Side:
@@ -180,7 +176,7 @@ def _build(known: Outcomes, measured: Measurement, sources: SourceTree, no_lines
     toolchain = known.toolchain("head")
     return CodeSource(
         Archive(Path(measured.code_objects or os.devnull)),
-        lambda kernel, _: KernelSource(sources, kernel, measured.snapshot.graph),
+        lambda kernel, _: KernelSource(sources, kernel, measured.snapshot),
         Path(toolchain.program) if toolchain.program else None,
         os.environ | dict(toolchain.search_paths),
         no_lines,
@@ -214,7 +210,7 @@ def _differences(side: SideName, twins: dict[Kernel, Kernel]) -> Iterator[str]:
     for gated, lined in twins.items():
         moved = [metric for metric in COUNTERS if metric.of(gated) != metric.of(lined)]
         if moves := [f"{each.noun} {figures(each, each.of(gated), each.of(lined))}" for each in moved]:
-            name = code(short_names([gated.symbol])[gated.symbol])
+            name = code(short_name(gated))
             yield (
                 f"Line tables changed the code of {name} in the {side}: {listed(moves)}. "
                 "The figures here are those of the build with line tables, and not the gated ones."

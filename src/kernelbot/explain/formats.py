@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 from click import style
 
-from kernelbot.explain import listing
+from kernelbot.explain import listing, peak
 from kernelbot.explain.listing import ShownRow, StyledLine
 from kernelbot.explain.outline import KernelOutline, TitledTable, others, outline
 from kernelbot.model.explanation import Explained, Explanation
-from kernelbot.model.metrics import VGPR
-from kernelbot.model.occupancy import savings
 from kernelbot.model.text import plain
 from kernelbot.report.markdown import code_span, details, fenced, markdown_table, prose
 from kernelbot.report.records import json_of
@@ -18,9 +16,10 @@ from kernelbot.report.terminal import terminal_table, wrapped
 
 FORMATS = ("table", "markdown", "json", "html")
 
+_EDITS = "Edits that reached it"
 _SENTENCE = 1500
 _MARKDOWN_WIDTH = 120
-_COLOURS = {"peak": "red", "more": "red", "fewer": "green"}
+_COLOURS = {"peak": "red", "more": "red", "fewer": "green", "removed": "red", "added": "green"}
 
 
 class _Drawn(NamedTuple):
@@ -52,6 +51,8 @@ def _terminal(explanation: Explanation, width: int) -> Iterator[str]:
         yield from (wrapped(sentence, width) for sentence in report.answer)
         yield style(wrapped(report.counters, width), dim=True)
         yield _coloured(listing.run_lines(kernel))
+        if kernel.edits:
+            yield _underlined(_EDITS) + "\n" + _coloured(listing.edit_lines(kernel, most=32, width=width))
         yield from (_terminal_section(section, width) for section in (*report.scratch, report.peak))
         yield _coloured(listing.source_lines(kernel, most=24, width=width))
         yield _terminal_section(report.accesses, width)
@@ -67,7 +68,8 @@ def _terminal_section(section: TitledTable | None, width: int) -> str:
     if section is None:
         return ""
     said = [_underlined(section.title), *(wrapped(each, width) for each in section.sentences)]
-    return "\n".join([*said, terminal_table(section.table)]).rstrip()
+    below = (wrapped(each, width) for each in section.below)
+    return "\n".join([*said, terminal_table(section.table), *below]).rstrip()
 
 
 def _underlined(title: str) -> str:
@@ -88,6 +90,9 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
         yield from (prose(sentence, _SENTENCE) for sentence in report.answer)
         yield f"<sub>{prose(report.counters, _SENTENCE)}</sub>"
         yield _fenced(listing.run_lines(kernel))
+        if kernel.edits:
+            yield f"**{_EDITS}.**"
+            yield _fenced(listing.edit_lines(kernel, most=60, width=_MARKDOWN_WIDTH))
         for section in (*report.scratch, report.peak):
             yield from _markdown_section(section)
         yield _fenced(listing.source_lines(kernel, most=40, width=_MARKDOWN_WIDTH))
@@ -104,6 +109,7 @@ def _markdown_section(section: TitledTable | None) -> Iterator[str]:
     if section:
         yield " ".join([f"**{section.title}.**", *(prose(each, _SENTENCE) for each in section.sentences)])
         yield markdown_table(section.table)
+        yield " ".join(prose(each, _SENTENCE) for each in section.below)
 
 
 def _fenced(lines: Iterable[StyledLine]) -> str:
@@ -118,6 +124,8 @@ def _html(explanation: Explanation) -> str:
         "explain:explain.html",
         title=plain(explanation.kernels[0].name, 100),
         styles=["explain:explain.css"],
+        scripts=["tables.js"],
+        edits_title=_EDITS,
         kernels=list(map(_drawn, explanation.kernels)),
         others=others(explanation.others, most=200),
         notes=explanation.notes,
@@ -126,9 +134,7 @@ def _html(explanation: Explanation) -> str:
 
 
 def _drawn(kernel: Explained) -> _Drawn:
-    head = kernel.head.kernel
-    too_many = savings(head, head.occupancy + 1).get(VGPR) if head.occupancy else None
-    goal = head.vgpr - too_many if head.vgpr and too_many else None
+    goal = peak.goal(kernel.head.kernel)
     return _Drawn(
         kernel,
         outline(kernel),

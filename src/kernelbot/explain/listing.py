@@ -1,30 +1,32 @@
-"""The runs, the source with its live registers, and the changes to the assembly, cut to the room that a format has."""
+"""The runs, the edits, the source with its live registers, and the changed assembly, cut to a format's room."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from kernelbot.model.explanation import AssemblyChange, Explained, SourceRow
-from kernelbot.model.text import counted, plain
+from kernelbot.model.explanation import AssemblyChange, Explained, SourceEdit, SourceRow
+from kernelbot.model.text import counted, place, plain
 from kernelbot.model.timing import duration
 from kernelbot.report import times
 
 _AROUND_PEAK = 4
 _BAR = 16
 _AXIS = 48
+_LONGEST_EDIT = 600  # Of one line.
 _LANES = len("conflicting ")
 
 
 class ShownRow(NamedTuple):
     row: SourceRow
+    text: str  # With less indentation.
     after_gap: bool
     is_peak: bool
 
     @property
-    def text(self) -> str:
-        is_only_in_base = self.row.line is None and not self.row.edited
-        return (self.row.text or "") + (f"  (line {self.row.base_line} of the base)" if is_only_in_base else "")
+    def number(self) -> str:
+        return str(self.row.line or f"base {self.row.base_line}")
 
     @property
     def is_slow(self) -> bool:
@@ -35,11 +37,17 @@ class ShownRow(NamedTuple):
         return "-" if self.row.line is None and self.row.edited else "+" if self.row.edited else " "
 
 
+class EditRow(NamedTuple):
+    number: str
+    mark: Literal["-", "+"]
+    text: str
+
+
 class StyledLine(NamedTuple):
     """Of fixed-width text."""
 
     text: str
-    tone: Literal["", "title", "dim", "peak", "more", "fewer"] = ""
+    tone: Literal["", "title", "dim", "peak", "more", "fewer", "added", "removed"] = ""
 
 
 def run_lines(kernel: Explained) -> Iterator[StyledLine]:
@@ -55,6 +63,48 @@ def run_lines(kernel: Explained) -> Iterator[StyledLine]:
     yield StyledLine(f"      {plot.low}{plot.high:>{_AXIS - len(plot.low)}}", "dim")
 
 
+def edit_title(edit: SourceEdit) -> str:
+    where = place(edit.file, edit.new[0].line) if edit.new else f"{place(edit.base_file, edit.old[0].line)} of the base"
+    moved = f", from {place(edit.base_file, None)}" if edit.base_file != edit.file else ""
+    return plain(f"{where}{moved}" + (f", through {edit.through}" if edit.through else ""), 300)
+
+
+def edit_rows(edit: SourceEdit, most: int | None = None) -> list[EditRow]:
+    """The `most` lines of each side."""
+    lines: list[tuple[str, Literal["-", "+"], str]] = [(f"base {one.line}", "-", one.text) for one in edit.old[:most]]
+    lines += [(f"head {one.line}", "+", one.text) for one in edit.new[:most]]
+    texts = _dedented([text for _, _, text in lines])
+    return [EditRow(number, mark, text) for (number, mark, _), text in zip(lines, texts, strict=True)]
+
+
+def edit_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLine]:
+    """About `most` lines, but one of each side for every edit. A long line is wrapped, lest its change be cut off."""
+    each = max(most // (2 * len(kernel.edits) or 1), 1)
+    every = [edit_rows(edit, each) for edit in kernel.edits]
+    digits = max((len(row.number) for rows in every for row in rows), default=0)
+    for edit, rows in zip(kernel.edits, every, strict=True):
+        yield StyledLine(edit_title(edit), "title")
+        for number, mark, text in rows:
+            lead = f"{number:{digits}} {mark} "
+            parts = textwrap.wrap(plain(text, _LONGEST_EDIT), max(width - len(lead) - 2, 20), break_on_hyphens=False)
+            for at, part in enumerate(parts):
+                yield StyledLine(plain((" " * len(lead) if at else lead) + part), "added" if mark == "+" else "removed")
+        if rest := len(edit.old) + len(edit.new) - len(rows):
+            yield StyledLine(f"… and {counted(rest, 'more line')}, in the HTML and the JSON.", "dim")
+
+
+def _dedented(texts: Sequence[str], of_code: Sequence[str] = ()) -> list[str]:
+    """Without the indentation that the lines `of_code` share, or else all. A level takes two spaces at most."""
+
+    def depth(text: str) -> int:
+        return len(text) - len(text.lstrip())
+
+    least = min(map(depth, filter(None, of_code or texts)), default=0)
+    levels = sorted({max(depth(text), least) for text in texts if text} | {least})
+    kept = {level: min(level - least, 2 * rank) for rank, level in enumerate(levels)}
+    return [" " * kept.get(depth(text), 0) + text.lstrip() for text in texts]
+
+
 def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:
     """By file. The peaks come first, with the origins of what is live there and the loops, and then the fullest."""
     rows, peak = kernel.source, kernel.head.peak
@@ -63,6 +113,8 @@ def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:
     named |= {(one.file, one.line) for one in kernel.head.accesses_that_are("strided", "conflicting")[:6]}
     if peak:
         named |= {(one.file, one.line) for one in peak.inlined_at} | {(one.file, one.line) for one in peak.values[:4]}
+        named |= {(one.file, one.line) for one in peak.within}
+        named |= {(at.file, at.line) for one in peak.within[-1:] if (at := one.outside_at)}
     base_peak = kernel.base.peak.vgpr if kernel.base and kernel.base.peak else None
     of_base_peak = [at for at, row in enumerate(rows) if base_peak and row.base_vgpr == base_peak][:1]
 
@@ -72,16 +124,20 @@ def source(kernel: Explained, most: int) -> dict[str, list[ShownRow]]:
         return not (is_named or distance <= _AROUND_PEAK), -(rows[at].vgpr or 0), distance
 
     kept = set(sorted(range(len(rows)), key=rank)[:most])
-    shown = [
-        ShownRow(rows[at], at - 1 not in kept or _is_apart(rows[at - 1], rows[at]), at in of_peak)
-        for at in sorted(kept)
-    ]
-    return {file: list(its) for file, its in groupby(shown, lambda each: each.row.file)}
+    shown = {}
+    for file, group in groupby(sorted(kept), lambda at: rows[at].file):
+        its = list(group)
+        texts = _dedented([rows[at].text or "" for at in its], [rows[at].text or "" for at in its if rows[at].vgpr])
+        shown[file] = [
+            ShownRow(rows[at], text, at - 1 not in kept or _is_apart(rows[at - 1], rows[at]), at in of_peak)
+            for at, text in zip(its, texts, strict=True)
+        ]
+    return shown
 
 
 def _is_apart(above: SourceRow, row: SourceRow) -> bool:
-    both = (above.line, row.line), (above.base_line, row.base_line)
-    return any(first and second and second - first > 1 for first, second in both)
+    first, second = (above.line, row.line) if above.line and row.line else (above.base_line, row.base_line)
+    return bool(first and second and second - first > 1)
 
 
 def fullest(kernel: Explained) -> int:
@@ -95,18 +151,20 @@ def has_lanes(kernel: Explained) -> bool:
 def source_lines(kernel: Explained, most: int, width: int) -> Iterator[StyledLine]:
     has_base, scale = any(row.base_vgpr is not None for row in kernel.source), fullest(kernel)
     lanes = _LANES if has_lanes(kernel) else 0
-    titles = f"{'Line':>5}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}} " + "Lanes".ljust(lanes)[:lanes]
-    for file, rows in source(kernel, most).items():
+    files = source(kernel, most)
+    digits = max([5, *(len(shown.number) for rows in files.values() for shown in rows)])
+    titles = f"{'Line':>{digits}}  {'Base  Head' if has_base else 'Live'}  {'':{_BAR}} " + "Lanes".ljust(lanes)[:lanes]
+    for file, rows in files.items():
         yield StyledLine(f"{titles}  {plain(file, 200)}", "title")
         for at, shown in enumerate(rows):
             row = shown.row
             if shown.after_gap and at:
-                yield StyledLine(f"{'⋮':>5}", "dim")
+                yield StyledLine(f"{'⋮':>{digits}}", "dim")
             counts = [row.base_vgpr, row.vgpr] if has_base else [row.vgpr]
             figures = "  ".join(f"{'' if count is None else count:>4}" for count in counts)
             bar = "█" * -(-(row.vgpr or 0) * _BAR // scale)
             pattern = (row.lanes or "").ljust(lanes)
-            text = f"{row.line or '':>5}  {figures}  {bar:{_BAR}} {pattern}{shown.mark} {shown.text}"
+            text = f"{shown.number:>{digits}}  {figures}  {bar:{_BAR}} {pattern}{shown.mark} {shown.text}"
             text = plain(text, width - len("  ◀ peak")).rstrip()
             if shown.is_peak:
                 yield StyledLine(f"{text}  ◀ peak", "peak")

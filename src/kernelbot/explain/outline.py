@@ -1,10 +1,15 @@
 """What the report on an explained kernel says and in which order, whatever its format."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from kernelbot.model.explanation import AccessSite, Callee, DeclaredArray, Dissected, Explained, LiveValues, SpillSite
+from kernelbot.compare.diagnoses.phrases import listed
+from kernelbot.explain.answer import where_the_peak_lies
+from kernelbot.explain.functions import renamed
+from kernelbot.model.explanation import AccessSite, Callee, Dissected, Explained, LiveValues, SpillSite
 from kernelbot.model.metrics import COUNTERS, OCCUPANCY, SCRATCH, VGPR
 from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import code, counted, place, plain
@@ -13,6 +18,8 @@ from kernelbot.report.table import MISSING, Column, Table, column, figures
 
 _MOST_ROWS = 12
 _MOST_FUNCTIONS = 40
+_MOST_NAMES = 60
+_SOURCE_WIDTH = 44
 
 Item = TypeVar("Item")
 
@@ -21,6 +28,7 @@ class TitledTable(NamedTuple):
     title: str
     sentences: list[str]  # Prose, in which backticks enclose code.
     table: Table
+    below: Sequence[str] = ()  # More prose.
 
 
 class KernelOutline(NamedTuple):
@@ -42,16 +50,25 @@ class _SideBySide(Generic[Item]):
         self._sides = [_numbered(side) for side in sides]
         keys = list({**self._sides[-1], **self._sides[0]})
         self._keys, self._unlisted = keys[:most], len(keys[most:])
+        self.heads_unlisted = [self._sides[-1][key] for key in keys[most:] if key in self._sides[-1]]
 
     def texts(
-        self, title: str, kind: Literal["code", "text"], text: Callable[[Item], str], of_base: str | None = None
+        self,
+        title: str,
+        kind: Literal["code", "text"],
+        text: Callable[[Item], str],
+        of_base: Callable[[Item], str] | None = None,
     ) -> Column:
-        """`of_base` stands in for the text of an item that head lacks."""
+        """`of_base` gives the text of an item that head lacks."""
         head, base = self._sides[-1], self._sides[0]
-        texts = (
-            text(head[key]) if key in head else text(base[key]) if of_base is None else of_base for key in self._keys
-        )
+        texts = (text(head[key]) if key in head else (of_base or text)(base[key]) for key in self._keys)
         return column(title, kind, texts)
+
+    def places(self, title: str, text: Callable[[Item], str]) -> Column:
+        """Of texts that name a line, which for an item that head lacks is the base's."""
+        head, base = self._sides[-1], self._sides[0]
+        texts = (text(head[key]) if key in head else _of_the_base(text(base[key])) for key in self._keys)
+        return column(title, "text", texts)
 
     def figures(self, title: str, figure: Callable[[Item], object], unit: str = "") -> Column:
         def cell(key: Hashable) -> str:
@@ -68,7 +85,7 @@ def outline(kernel: Explained) -> KernelOutline:
     head = kernel.head
     return KernelOutline(
         plain(kernel.name, 200),
-        " · ".join(filter(None, [table.place(head.kernel), plain(head.target, 60)])),
+        " · ".join(filter(None, [table.place(head.kernel), plain(head.target, 60), _former_name(kernel)])),
         kernel.answer,
         " · ".join(_counters([side.kernel for side in _sides(kernel)])),
         list(filter(None, [_call_tree(kernel), _arrays(kernel)])),
@@ -83,8 +100,22 @@ def others(kernels: Sequence[Kernel], most: int = _MOST_ROWS) -> TitledTable | N
     columns = [Column("Kernel", "kernel", table.kernel_cells(shown)), table.target_column([one] for one in shown)]
     rest = f"… and {len(kernels) - most:,} more." if len(kernels) > most else ""
     advice = "To choose one, give more of its name, `--line` or `--target`."
-    listed = Table([*columns, *table.figure_columns(shown)], rest)
-    return TitledTable(counted(len(kernels), "more match", "more matches"), [advice], listed) if kernels else None
+    matches = Table([*columns, *table.figure_columns(shown)], rest)
+    return TitledTable(counted(len(kernels), "more match", "more matches"), [advice], matches) if kernels else None
+
+
+def _former_name(kernel: Explained) -> str | None:
+    was = kernel.base.functions[0].name if kernel.base else kernel.name
+    return None if was == kernel.name else f"was {plain(was, 200)}"
+
+
+def _of_the_base(text: str) -> str:
+    return f"{text} of the base" if re.search(r":\d[\d–]*$", text) else text and f"{text}, in the base"
+
+
+def _function(kernel: Explained, side: Dissected, name: str) -> str:
+    """A key that a function of the base shares with the one that it became."""
+    return name if side is kernel.head else renamed(side, kernel.head).get(name, name)
 
 
 def _sides(kernel: Explained) -> list[Dissected]:
@@ -99,7 +130,8 @@ def _counters(kernels: Sequence[Kernel]) -> Iterator[str]:
 
 def _call_tree(kernel: Explained) -> TitledTable:
     sides = _sides(kernel)
-    rows = _SideBySide([[(one.name, one) for one in side.functions] for side in sides], _MOST_FUNCTIONS)
+    keyed = [[(_function(kernel, side, one.name), one) for one in side.functions] for side in sides]
+    rows = _SideBySide(keyed, _MOST_FUNCTIONS)
     has_frames = kernel.head.kernel.scratch is not None  # GCC keeps a stack of its own, which is not read.
     has_calls = has_frames and any(len(side.functions) > 1 for side in sides)
     frames = [
@@ -111,7 +143,7 @@ def _call_tree(kernel: Explained) -> TitledTable:
         rows.texts(
             "Function", "code", lambda one: _branch(one) + one.name + (" *" if has_calls and one.deepest else "")
         ),
-        *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
+        *([rows.places("Source", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
         rows.figures("Code", lambda one: one.code_size, "B"),
         *(frames if has_frames else []),
         rows.figures("Live VGPRs", lambda one: one.vgpr),
@@ -138,23 +170,24 @@ def _sum(side: Dissected, whose: str) -> str | None:
 
 def _arrays(kernel: Explained) -> TitledTable | None:
     by_size = [sorted(side.arrays, key=lambda one: one.elements or 0, reverse=True) for side in _sides(kernel)]
-    rows = _SideBySide([[((one.owner, _stem(one)), one) for one in arrays] for arrays in by_size], _MOST_ROWS)
+    # An owner that only one side has may be the other's under a new name.
+    owners = set.intersection(*({one.owner for one in arrays} for arrays in by_size))
+    keyed = [[((one.owner in owners and one.owner, one.stem), one) for one in arrays] for arrays in by_size]
+    rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
         rows.texts("Array", "code", lambda one: one.name),
         rows.texts("In", "code", lambda one: one.owner),
-        rows.texts("Declared", "text", lambda one: place(one.file, one.line)),
+        rows.places("Declared", lambda one: place(one.file, one.line)),
         rows.figures("Elements", lambda one: "run time" if one.sized_at_run_time else one.elements or "?"),
         rows.figures("Bytes", lambda one: one.size or "?"),
     ]
-    return TitledTable("Private arrays", [], rows.table(columns)) if any(by_size) else None
-
-
-def _stem(array: DeclaredArray) -> str:
-    return array.name.partition("(")[0].partition("[")[0]
+    gone = len(kernel.head.removed_arrays)
+    said = [f"The compiler removed {counted(gone, 'more array')}."] if gone else []
+    return TitledTable("Private arrays", said, rows.table(columns)) if any(by_size) else None
 
 
 def _peak(kernel: Explained) -> TitledTable | None:
-    if kernel.head.peak is None:
+    if (peak := kernel.head.peak) is None:
         return None
     sides = _sides(kernel)
     keyed = [[(_origin(kernel, side, one), one) for one in side.peak.values] if side.peak else [] for side in sides]
@@ -162,17 +195,42 @@ def _peak(kernel: Explained) -> TitledTable | None:
     texts: dict[tuple[str | None, int | None], str] = {
         (row.file, row.line): (row.text or "").strip() for row in kernel.source
     }
-    columns = [
-        rows.figures("VGPRs", lambda one: one.vgpr),
-        rows.texts("Live across the peak", "text", lambda one: one.origin),
-    ]
+
+    def source(values: LiveValues) -> str:
+        return plain(texts.get((values.file, values.line), ""), _SOURCE_WIDTH)
+
+    columns = [rows.figures("VGPRs", lambda one: one.vgpr), rows.places("Live across the peak", lambda one: one.origin)]
     if any(texts.values()):
-        columns.append(rows.texts("Source", "code", lambda one: plain(texts.get((one.file, one.line), ""), 60), ""))
-    said = [_peak_of(kernel.head, "The"), kernel.base and _peak_of(kernel.base, "The base's")]
-    return TitledTable("Live registers", [each for each in said if each], rows.table(columns))
+        title = "Variable, or else its line"
+        columns.append(rows.texts(title, "code", lambda one: _variable(one) or source(one), of_base=_variable))
+    lies = " ".join(where_the_peak_lies(peak))
+    said = [
+        _peak_of(kernel.head, "The"),
+        None if any(lies in sentence for sentence in kernel.answer) else lies,
+        kernel.base and _peak_of(kernel.base, "The base's"),
+    ]
+    below = list(_also_live(rows.heads_unlisted))
+    shown = Table(columns) if below else rows.table(columns)
+    return TitledTable("Live registers", [each for each in said if each], shown, below)
+
+
+def _variable(values: LiveValues) -> str:
+    return plain(("operands for " if values.are_operands else "") + (values.variable or ""), _SOURCE_WIDTH)
+
+
+def _also_live(values: Sequence[LiveValues]) -> Iterator[str]:
+    """A solver keeps dozens of scalars, which are quicker to read as a list."""
+    variables = [one for one in values if one.variable and not one.are_operands]
+    for size, alike in groupby(variables, lambda one: one.vgpr):
+        names = list(dict.fromkeys(code(one.variable or "") for one in alike))
+        yield f"{counted(size, 'VGPR')}{' each' if names[1:] else ''}: {listed(names, _MOST_NAMES)}."
+    if variables and (rest := sum(one.vgpr for one in values if one not in variables)):
+        yield f"{counted(rest, 'more VGPR')}: addresses, terms, and what no line names."
 
 
 def _origin(kernel: Explained, side: Dissected, values: LiveValues) -> Hashable:
+    if values.variable:
+        return values.variable.lower(), values.are_operands
     return values.how, _in_head(kernel, side, values.file, values.line) if values.last_line is None else "stretch"
 
 
@@ -191,13 +249,16 @@ def _at(file: str | None, line: int | None) -> str:
 
 def _spills(kernel: Explained) -> TitledTable | None:
     keyed = [
-        [((one.function, one.depth, _in_head(kernel, side, one.file, one.line)), one) for one in side.spills]
+        [
+            ((_function(kernel, side, one.function), one.depth, _in_head(kernel, side, one.file, one.line)), one)
+            for one in side.spills
+        ]
         for side in _sides(kernel)
     ]
     rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
         rows.texts("Function", "code", lambda one: one.function),
-        rows.texts("Where", "text", _loop),
+        rows.places("Where", _loop),
         rows.figures("Stores", lambda one: one.stores),
         rows.figures("Reloads", lambda one: one.reloads),
     ]
@@ -216,7 +277,7 @@ def _loop(site: SpillSite) -> str:
 def _accesses(kernel: Explained) -> TitledTable | None:
     keyed = [
         [
-            ((one.function, one.access, _in_head(kernel, side, one.file, one.line)), one)
+            ((_function(kernel, side, one.function), one.access, _in_head(kernel, side, one.file, one.line)), one)
             for one in side.accesses_that_are("strided", "conflicting")
         ]
         for side in _sides(kernel)
@@ -224,7 +285,7 @@ def _accesses(kernel: Explained) -> TitledTable | None:
     rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
         rows.texts("Function", "code", lambda one: one.function),
-        *([rows.texts("Source", "text", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
+        *([rows.places("Source", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
         rows.texts("Access", "text", _access),
         rows.texts("Lanes apart", "text", lambda one: one.access.distance),
         rows.figures("Instructions", lambda one: one.instructions),
@@ -242,11 +303,10 @@ def _access(site: AccessSite) -> str:
 
 def _in_head(kernel: Explained, side: Dissected, file: str | None, line: int | None) -> Hashable:
     """A key that a line of the base shares with the line that it became."""
-    name = file and file.rpartition("/")[2]
-    if side is kernel.head or name is None:
-        return name, line
-    became = (row.line for row in kernel.source if row.base_line == line and row.file.rpartition("/")[2] == name)
-    return name, next(became, None) or f"was {line}"
+    if side is kernel.head or file is None:
+        return file, line
+    became = (row for row in kernel.source if (row.base_file or row.file, row.base_line) == (file, line) and row.line)
+    return next(((row.file, row.line) for row in became), (file, f"was {line}"))
 
 
 def _numbered(items: Iterable[tuple[Hashable, Item]]) -> dict[Hashable, Item]:

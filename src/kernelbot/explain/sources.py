@@ -1,24 +1,31 @@
-"""The source files behind one build, as far as they are at hand, and the private arrays that they declare."""
+"""The source files behind one build, as far as they are at hand."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import Checkout
-from kernelbot.model.explanation import (
-    DeclaredArray,
-)
-from kernelbot.model.source import Definition, PrivateArray, SourceGraph
+from kernelbot.isa.linetable import Lines
+from kernelbot.model.explanation import Place
+from kernelbot.source.c_structure import c_structure
 from kernelbot.source.files import Files, is_source
+from kernelbot.source.fortran import Fortran
+from kernelbot.source.fortran_structure import fortran_structure
+from kernelbot.source.structure import Statement, Structure
 
 
 class SourceTree:
-    def __init__(self, checkout: Checkout, built_at: float | None = None) -> None:
-        """A file that was written after `built_at` may not be what the compiler read."""
+    def __init__(
+        self, checkout: Checkout, built_at: float | None = None, compiled: Lines | None = None, needs_md5: bool = False
+    ) -> None:
+        """A file is not shown if it was written after `built_at`, or if its MD5 is not the one that was `compiled`."""
         self.checkout = checkout
         self.outdated: set[str] = set()  # Of the files that were asked for.
-        self._files, self._built_at = Files(checkout), built_at
+        self._files, self._built_at, self._compiled, self._needs_md5 = Files(checkout), built_at, compiled, needs_md5
+        self.lines, self.structure = cache(self._read_lines), cache(self._read_structure)
 
     def file_of(self, path: str, working_folder: str) -> str | None:
         """The project's name for a path that a compiler recorded, perhaps in another checkout. None for a system's."""
@@ -37,29 +44,70 @@ class SourceTree:
     def has(self, path: str, working_folder: str) -> bool:
         return self.file_of(path, working_folder) in self._files.tracked
 
-    def lines(self, file: str) -> list[str] | None:
+    def text(self, line: Place) -> str:
+        lines = self.lines(line.file) or ()
+        return lines[line.line - 1].expandtabs().rstrip() if line.line <= len(lines) else ""
+
+    def code(self, line: Place) -> str:
+        """Without its comment and its spaces."""
+        structure = self.structure(line.file)
+        return structure.code[line.line - 1] if structure and line.line <= len(structure.code) else ""
+
+    def uses(self, line: Place) -> set[str]:
+        """The names that the statements there compute with."""
+        structure = self.structure(line.file)
+        return structure.uses(line.line) if structure else set()
+
+    def action(self, line: Place) -> Statement | None:
+        """The assignment or call there."""
+        structure = self.structure(line.file)
+        return structure.action(line.line) if structure else None
+
+    def _read_structure(self, file: str) -> Structure | None:
+        if not (lines := self.lines(file)):
+            return None
+        text = self._files.text(file)
+        return fortran_structure(text) if isinstance(text, Fortran) else c_structure(text, lines)
+
+    def _read_lines(self, file: str) -> list[str] | None:
         if file not in self._files.tracked or not (text := self._files.read(file)):
             return None
-        if self._built_at is not None and (self.checkout.root / file).stat().st_mtime > self._built_at:
+        if not self._was_compiled(file):
             self.outdated.add(file)
             return None
         return text.removesuffix("\n").split("\n")
 
+    def _was_compiled(self, file: str) -> bool:
+        path, compiled = self.checkout.root / file, self._compiled
+        namesakes = (each for each in compiled.md5s if each.endswith(f"/{path.name}")) if compiled else ()
+        md5s = {
+            compiled.md5s[each]
+            for each in namesakes
+            if compiled and self.file_of(each, compiled.working_folder) == file
+        }
+        if md5s and hashlib.md5(path.read_bytes(), usedforsecurity=False).digest() not in md5s:
+            return False
+        if self._needs_md5:
+            return bool(md5s)
+        return self._built_at is None or path.stat().st_mtime <= self._built_at
 
-def around(binary: Path, source: str | None, working_folder: str) -> SourceTree:
-    """For a binary that somebody else built. `source` is its kernel's file, where the debug information gives that."""
-    built_at = binary.stat().st_mtime
+
+def source_of(lines: Lines | None) -> str | None:
+    """The file of a kernel's own function."""
+    return next((frames[-1].file for frames in lines.frames if frames), None) if lines else None
+
+
+def around(binary: Path, lines: Lines | None, *, needs_md5: bool) -> SourceTree:
+    """For a binary that somebody else built. `lines` are those of its kernel's own function."""
+    source, working_folder = source_of(lines), lines.working_folder if lines else ""
     starts = [Path(source).parent, Path(working_folder), binary.parent, Path.cwd()] if source else [binary.parent]
-    trees = (SourceTree(checkout, built_at) for checkout in _checkouts(starts))
+    trees = (SourceTree(checkout, binary.stat().st_mtime, lines, needs_md5) for checkout in _checkouts(starts))
     found = (tree for tree in trees if source is None or tree.has(source, working_folder))
-    return next(found, SourceTree(Checkout(binary.parent, [])))
+    return next(found, nowhere())
 
 
-def declared_arrays(own: Definition, graph: SourceGraph, sources: SourceTree) -> Iterator[DeclaredArray]:
-    for owner in (own, *graph.reached(own)):
-        for array in owner.arrays:
-            if (lines := sources.lines(array.file)) and array.line <= len(lines):
-                yield _described(array, owner, lines[array.line - 1])
+def nowhere() -> SourceTree:
+    return SourceTree(Checkout(Path(), []))
 
 
 def _checkouts(folders: Iterable[Path]) -> Iterator[Checkout]:
@@ -70,16 +118,3 @@ def _checkouts(folders: Iterable[Path]) -> Iterator[Checkout]:
             yield Checkout(repository.root, repository.records("ls-files", "--recurse-submodules", "-z"))
         with suppress(OSError):
             yield Checkout(folder.resolve(), sorted(path.name for path in folder.iterdir() if is_source(path.name)))
-
-
-def _described(array: PrivateArray, owner: Definition, line: str) -> DeclaredArray:
-    return DeclaredArray(
-        array.name + array.bounds,
-        owner.name,
-        array.file,
-        array.line,
-        " ".join(line.split()),
-        array.elements,
-        array.elements * array.element_size if array.elements and array.element_size else None,
-        array.sized_at_run_time,
-    )

@@ -10,7 +10,8 @@ from kernelbot.binary.calls import Layout, Routine
 from kernelbot.isa.disassembler import NotListed, listings
 from kernelbot.isa.facts import functions_of, spills_in, tally
 from kernelbot.isa.flow import Flow
-from kernelbot.isa.liveness import Pressure, ValueOrigin, origins, pressures
+from kernelbot.isa.instructions import Registers
+from kernelbot.isa.liveness import Pressure, Value, pressures, values
 from kernelbot.isa.locating import Located
 from kernelbot.model.code import Function
 
@@ -29,14 +30,14 @@ class Body(NamedTuple):
     original: str  # For code without a symbol, the function whose arithmetic it repeats.
     address: int
     callees: tuple[int, ...]  # Positions in the tree.
+    calls: dict[int, int]  # The same for each instruction that calls, where that could be followed.
     flow: Flow
     pressure: Pressure
     spills: dict[int, range]  # The slots that an instruction spills to, or reloads from.
 
-    def origins(self, at: int) -> Counter[ValueOrigin]:
-        """Of what is live at an instruction, but for what the callers hold."""
-        live = self.pressure.live[at] & ~self.pressure.held
-        return origins(self.flow, self.spills, at, live, after=self.pressure.fuller_after[at])
+    def values(self, at: int, among: Registers) -> list[Value]:
+        """What some registers hold at an instruction, but for what the callers hold."""
+        return values(self.flow, self.spills, at, among & ~self.pressure.held, after=self.pressure.fuller_after[at])
 
 
 def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) -> list[Body]:
@@ -66,6 +67,7 @@ def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) 
             copied.get(at, ""),
             addresses[at],
             routines[at].callees,
+            callees[at],
             flows[at],
             pressure,
             spills_in(texts[at], flows[at], machine.dialect) if functions[at].spill_bytes else {},

@@ -106,9 +106,20 @@ class Flow:
 
     def path_to(self, instruction: int) -> list[int]:
         """The instructions before it on one way from the entry, which skips as little as it can."""
-        goal = next(number for number, block in enumerate(self.blocks) if instruction in block)
+        goal = self._block_of(instruction)
         way = next((way for way, block in self._walk() if block == goal and goal not in way), [])
         return [at for block in way for at in self.blocks[block]] + list(range(self.blocks[goal].start, instruction))
+
+    def onwards_from(self, instruction: int) -> list[int]:
+        """It and the instructions that can follow it without going round a loop."""
+        start = self._block_of(instruction)
+        reached = _reached([start], self.successors)
+        later = self.order[self.order.index(start) + 1 :] if start in self.order else []
+        rest = (at for block in later if block in reached for at in self.blocks[block])
+        return [*range(instruction, self.blocks[start].stop), *rest]
+
+    def _block_of(self, instruction: int) -> int:
+        return next(number for number, block in enumerate(self.blocks) if instruction in block)
 
     @cached_property
     def order(self) -> list[int]:

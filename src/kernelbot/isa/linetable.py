@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kernelbot.binary.checksums import compiled_files
 from kernelbot.binary.debuginfo import working_folders
 from kernelbot.binary.elf import Elf
 from kernelbot.isa.disassembler import PATIENCE, NotListed, run_tool
@@ -33,6 +34,8 @@ class Lines(NamedTuple):
     name: str  # Empty unless the debug information has it.
     working_folder: str
     frames: list[tuple[Frame, ...]]  # For each instruction its own line, and then the calls that it is inlined at.
+    shared: frozenset[int]  # The instructions that serve several lines. They have the frames of what came before.
+    md5s: Mapping[str, bytes]  # Of the code object's files, where the compiler recorded that.
 
 
 class NoLines(Exception):
@@ -58,7 +61,8 @@ def lines_of(
     addresses = [address for function in functions for address in function]
     answers = iter(_symbolize(_symbolizer_beside(disassembler, environment), environment, image, addresses))
     folders = working_folders(image)
-    return [_lines(list(islice(answers, len(function))), folders) for function in functions]
+    md5s = {file.path: file.md5 for file in compiled_files(image) if file.md5}
+    return [_lines(list(islice(answers, len(function))), folders, md5s) for function in functions]
 
 
 def _symbolizer_beside(disassembler: Path, environment: Mapping[str, str]) -> Path:
@@ -92,11 +96,12 @@ def _symbolize(
     return answers
 
 
-def _lines(answers: Sequence[tuple[_Scope, ...]], folders: Sequence[str]) -> Lines | None:
+def _lines(answers: Sequence[tuple[_Scope, ...]], folders: Sequence[str], md5s: Mapping[str, bytes]) -> Lines | None:
     outermost = next((scopes[-1] for scopes in answers if scopes and scopes[0].line), None)
     if outermost is None:
         return None
-    return Lines(outermost.function_name, _nearest(folders, outermost.file_name), list(_frames(answers)))
+    shared = frozenset(at for at, scopes in enumerate(answers) if not (scopes and scopes[0].line))
+    return Lines(outermost.function_name, _nearest(folders, outermost.file_name), list(_frames(answers)), shared, md5s)
 
 
 def _frames(answers: Iterable[tuple[_Scope, ...]]) -> Iterator[tuple[Frame, ...]]:

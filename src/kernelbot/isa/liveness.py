@@ -1,6 +1,6 @@
 """Which vector registers are live throughout a call tree, and where their values came from."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -99,6 +99,7 @@ class Pressure(NamedTuple):
     counts: list[int]
     fuller_after: list[bool]
     held: Registers  # By its callers, in registers that it leaves alone.
+    caller: tuple[int, int] | None  # The function that holds the most across a call of it, and that instruction.
 
 
 class _Effect(NamedTuple):
@@ -119,6 +120,7 @@ def pressures(flows: Sequence[Flow], callees: Sequence[Mapping[int, int]], proce
         effects[at] = _effect(flows[at], uses[at], list(known.values()))
 
     held, results = [0] * len(flows), [0] * len(flows)
+    callers: dict[int, tuple[int, int]] = {}
     found: dict[int, Pressure] = {}
     for at in reversed(order):
         lives = liveness(flows[at], uses[at], ARGUMENTS if at else _WORK_ITEM_IDS, results[at])
@@ -126,10 +128,11 @@ def pressures(flows: Sequence[Flow], callees: Sequence[Mapping[int, int]], proce
         after = [instructions.count(live.after | held[at], processor) for live in lives]
         fuller_after = [second > first for first, second in zip(before, after, strict=True)]
         fuller = [live.after if is_after else live.before for live, is_after in zip(lives, fuller_after, strict=True)]
-        found[at] = Pressure(fuller, list(map(max, before, after)), fuller_after, held[at])
+        found[at] = Pressure(fuller, list(map(max, before, after)), fuller_after, held[at], callers.get(at))
         for call, callee in callees[at].items():
-            across = lives[call].after | held[at]
-            held[callee] = max(held[callee], across & ~effects[callee].touches, key=int.bit_count)
+            across = (lives[call].after | held[at]) & ~effects[callee].touches
+            if callee not in callers or across.bit_count() > held[callee].bit_count():
+                held[callee], callers[callee] = across, (at, call)
             results[callee] |= lives[call].after & effects[callee].use.writes & ARGUMENTS
     return [found[at] for at in range(len(flows))]
 
@@ -161,27 +164,56 @@ class ValueOrigin(NamedTuple):
     instruction: int | None = None
 
 
+class Value(NamedTuple):
+    """What one register holds."""
+
+    origin: ValueOrigin
+    readers: Sequence[int]  # The instructions that compute with it. Moves and spills only pass it on.
+    updater: int | None  # The one of them that puts its result in the same register.
+
+
 _UNKNOWN = ValueOrigin("other")
 
 
-def origins(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *, after: bool) -> Counter[ValueOrigin]:
-    """How many of the registers that are live before or `after` an instruction have each origin.
+def values(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *, after: bool) -> list[Value]:
+    """Those of the registers that are live before or `after` an instruction.
 
     `spills` has the slots that instructions store to or reload from. Only one way to the instruction is followed.
     """
-    made: dict[int, ValueOrigin] = {}
-    spilled: dict[int, ValueOrigin] = {}
-    for step in [*flow.path_to(at), *([at] if after else [])]:
-        instruction = flow.instructions[step]
-        if step not in spills:
-            made |= _made_by(instruction, step, made)
-        elif instruction.writes:
-            reloaded = zip(numbers(instruction.writes), spills[step], strict=False)
-            made |= {register: spilled.get(slot, _UNKNOWN) for register, slot in reloaded}
-        else:
-            stored = zip(spills[step], numbers(instruction.reads), strict=False)
-            spilled |= {slot: made.get(register, _UNKNOWN) for slot, register in stored}
-    return Counter(made.get(register, _UNKNOWN) for register in numbers(live))
+    trace, onwards = _Trace(flow, spills), flow.onwards_from(at)
+    trace.follow([*flow.path_to(at), *onwards[:after]])
+    origins = [trace.made.get(register, _UNKNOWN) for register in numbers(live)]
+    trace.follow(onwards[after:])
+    return [Value(origin, trace.readers[origin], trace.updaters.get(origin)) for origin in origins]
+
+
+class _Trace:
+    def __init__(self, flow: Flow, spills: Mapping[int, range]) -> None:
+        self._flow, self._spills = flow, spills
+        self._spilled: dict[int, ValueOrigin] = {}  # By slot.
+        self.made: dict[int, ValueOrigin] = {}  # By register.
+        self.readers: dict[ValueOrigin, list[int]] = defaultdict(list)
+        self.updaters: dict[ValueOrigin, int] = {}
+
+    def follow(self, steps: Sequence[int]) -> None:
+        for step in steps:
+            instruction, slots = self._flow.instructions[step], self._spills.get(step)
+            if slots is None:
+                self._note_reads(instruction, step)
+                self.made |= _made_by(instruction, step, self.made)
+            elif instruction.writes:
+                reloaded = zip(numbers(instruction.writes), slots, strict=False)
+                self.made |= {register: self._spilled.get(slot, _UNKNOWN) for register, slot in reloaded}
+            else:
+                stored = zip(slots, numbers(instruction.reads), strict=False)
+                self._spilled |= {slot: self.made.get(register, _UNKNOWN) for slot, register in stored}
+
+    def _note_reads(self, instruction: Instruction, step: int) -> None:
+        for register in () if spellings.MOVE.match(instruction.text) else numbers(instruction.reads):
+            if origin := self.made.get(register):
+                self.readers[origin].append(step)
+                if instruction.writes >> register & 1:
+                    self.updaters.setdefault(origin, step)
 
 
 def _made_by(instruction: Instruction, step: int, made: Mapping[int, ValueOrigin]) -> dict[int, ValueOrigin]:

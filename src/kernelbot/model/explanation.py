@@ -8,12 +8,15 @@ from typing import Literal
 from msgspec import Struct
 
 from kernelbot.model.lanes import Access, Pattern
+from kernelbot.model.result import Finding
 from kernelbot.model.snapshot import FORMAT, Kernel
 from kernelbot.model.text import place
 from kernelbot.model.timing import Time
 
 Making = Literal["loaded", "computed", "set", "held", "other"]
 """How a value got into its register."""
+
+EnclosureKind = Literal["branch", "loop"]
 
 MAKINGS: dict[Making, str] = {
     "loaded": "loaded",
@@ -59,6 +62,10 @@ class DeclaredArray(Struct, frozen=True):
     size: int | None  # In bytes, where the size of its type is known.
     sized_at_run_time: bool
 
+    @property
+    def stem(self) -> str:
+        return self.name.partition("(")[0].partition("[")[0]
+
 
 class LinePressure(Struct, frozen=True):
     file: str
@@ -67,19 +74,33 @@ class LinePressure(Struct, frozen=True):
 
 
 class LiveValues(Struct, frozen=True):
-    """Those at the peak that have one origin."""
+    """Those at the peak that belong to one variable, or else that have one origin."""
 
     vgpr: int
     how: Making
     file: str | None
     line: int | None
     last_line: int | None = None  # Where the origin is a stretch of lines.
+    variable: str | None = None  # What their statement assigns. Several on one line are joined by commas.
+    are_operands: bool = False  # They are not the variable, but addresses and terms that go into it.
 
     @property
     def origin(self) -> str:
         """Such as `loaded at flow.f90:25`."""
         stretch = f"–{self.last_line}" if self.last_line else ""
         return MAKINGS[self.how] + (f" at {place(self.file, self.line)}{stretch}" if self.file else "")
+
+
+class Enclosure(Struct, frozen=True):
+    """A branch or loop of the source that holds a peak."""
+
+    kind: EnclosureKind
+    heading: str  # Such as `else if (relativity) then`.
+    file: str
+    line: int
+    last_line: int
+    outside: int  # The most VGPRs that are live outside it, and outside those before it.
+    outside_at: Place | None
 
 
 class Peak(Struct, frozen=True):
@@ -89,6 +110,7 @@ class Peak(Struct, frozen=True):
     line: int | None
     inlined_at: tuple[Place, ...]  # From the innermost call outwards.
     values: tuple[LiveValues, ...]  # The most first.
+    within: tuple[Enclosure, ...] = ()  # The first holds this peak, and each further one the peak that is left.
 
 
 class SpillSite(Struct, frozen=True):
@@ -125,6 +147,8 @@ class Dissected(Struct, frozen=True):
     peak: Peak | None
     spills: tuple[SpillSite, ...]
     accesses: tuple[AccessSite, ...] = ()  # The worst pattern first.
+    removed_arrays: tuple[DeclaredArray, ...] = ()  # The source declares them, and the compiled code has none.
+    calls_its_body: bool = False  # Most of its work is in an outlined function that was not inlined.
 
     def accesses_that_are(self, *patterns: Pattern) -> list[AccessSite]:
         return [site for site in self.accesses if site.access.pattern in patterns]
@@ -141,6 +165,22 @@ class SourceRow(Struct, frozen=True):
     base_vgpr: int | None
     edited: bool
     lanes: Pattern | None = None  # The worst among head's accesses on the line.
+    base_file: str | None = None  # Where `base_line` is in another file.
+
+
+class EditedLine(Struct, frozen=True):
+    line: int
+    text: str
+
+
+class SourceEdit(Struct, frozen=True):
+    """Neighbouring lines that the change wrote or removed, and that the kernel depends on."""
+
+    through: str | None  # The function, macro, parameter, type or variable. None for lines of the kernel's own code.
+    file: str
+    base_file: str
+    old: tuple[EditedLine, ...]
+    new: tuple[EditedLine, ...]
 
 
 class InstructionCount(Struct, frozen=True):
@@ -167,6 +207,8 @@ class Explained(Struct, frozen=True):
     source: tuple[SourceRow, ...]
     assembly: tuple[AssemblyChange, ...]  # The largest change first.
     time: Time | None = None  # Of the gated builds, where a run launched it.
+    findings: tuple[Finding, ...] = ()  # The report's that name it, without their `pairs`.
+    edits: tuple[SourceEdit, ...] = ()  # Its own lines first, and then the nearest.
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

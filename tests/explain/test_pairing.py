@@ -1,0 +1,94 @@
+"""Two builds of HIP kernels that were renamed, moved and rewritten."""
+
+import os
+
+import pytest
+
+from tests.support import kernelbot
+from tests.support.explained import explained
+from tests.support.machine_code import hip
+
+pytestmark = pytest.mark.needs("gpu-hip")
+
+NEIGHBOUR = "__global__ void scale(double *out) {\n  out[THREAD] *= FACTOR;\n}\n"
+SOLVER = """\
+#define UNROLLED _Pragma("unroll")
+__device__ __attribute__((noinline)) double damped(double x) { return x / (1 + x * x); }
+__global__ __launch_bounds__(256) void NAME(const volatile double *in, double *out, int model) {
+  double left = in[THREAD];
+  double right = in[THREAD + 1];
+  double sum = damped(left);
+  if (model == 1) {
+    double c[70];
+    UNROLLED for (int k = 0; k < 70; k++) c[k] = in[THREAD + 256 * k];
+    UNROLLED for (int k = 0; k < 70; k++) sum = sum * c[69 - k] + c[k];
+  } else if (model == 2) {
+    double d[78];
+    UNROLLED for (int k = 0; k < 78; k++) d[k] = in[THREAD + 512 * k];
+    UNROLLED for (int k = 0; k < 78; k++) sum = sum * d[77 - k] - d[k];
+  } else {
+    sum += right;
+  }
+  LAST
+  out[THREAD] = sum * left + right;
+}
+"""
+BASE = SOLVER.replace("NAME", "solve").replace("LAST", "sum /= in[7];") + NEIGHBOUR.replace("FACTOR", "2")
+HEAD = NEIGHBOUR.replace("FACTOR", "3") + SOLVER.replace("NAME", "solve_flux").replace("  LAST\n", "")
+
+
+@pytest.fixture(scope="module", params=["-g", ""], ids=["with lines", "without"])
+def builds(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("builds")
+    base, head = (hip(folder / side, text, request.param, ["gfx90a"]) for side, text in (("a", BASE), ("b", HEAD)))
+    return base, head, f"--base-source={base.parent}", f"--head-source={head.parent}"
+
+
+with_lines = pytest.mark.parametrize("builds", ["-g"], indirect=True)
+
+
+def test_a_renamed_kernel_is_set_against_its_old_code(builds):
+    [kernel] = explained("solve_flux", *builds)["kernels"]
+    printed = kernelbot("explain", "solve_flux", *builds).stdout
+
+    assert kernel["base"]["functions"][0]["name"] == "solve"
+    moved = sum(abs(one["head"] - one["base"]) for change in kernel["assembly"] for one in change["instructions"])
+    assert 0 < moved < 100
+    assert printed.splitlines()[0].endswith("was solve")
+    assert not any(line.startswith("solve ") for line in printed.splitlines())
+    removed = [one["text"].strip() for edit in kernel["edits"] for one in edit["old"]]
+    assert [text.partition("(")[0] for text in removed] == ["__global__ __launch_bounds__", "sum /= in[7];"]
+
+
+@with_lines
+def test_a_line_that_only_the_base_has_is_labelled(builds):
+    line = next(at for at, text in enumerate((builds[0].parent / "kernels.hip").open(), 1) if "in[7]" in text)
+    printed = kernelbot("explain", "solve_flux", *builds, "--format", "markdown").stdout
+
+    rows = [row.split()[:2] for row in printed.splitlines() if row.endswith("sum /= in[7];") and ":" not in row]
+    assert rows == [["base", str(line)]] * 2
+    assert f"kernels.hip:{line} of the base: " in printed
+    assert "*= 3" not in printed
+
+
+@with_lines
+def test_branches_are_set_aside_until_a_wave_is_gained(builds):
+    [kernel] = explained("solve_flux", builds[1])["kernels"]
+    peak = kernel["head"]["peak"]
+
+    assert [one["heading"] for one in peak["within"]] == ["else if (model == 2)", "if (model == 1)"]
+    assert peak["vgpr"] >= 156 > peak["within"][0]["outside"] >= 140 > 30 > peak["within"][1]["outside"]
+    named = {one["variable"]: one["vgpr"] for one in peak["values"] if one["variable"] and not one["are_operands"]}
+    assert named.items() >= {("left", 2), ("right", 2)}
+    assert named["d"] >= 150
+
+
+def test_a_source_whose_checksum_differs_is_not_shown_whatever_its_time(tmp_path):
+    binary, source = hip(tmp_path, HEAD, "-g", ["gfx90a"]), tmp_path / "kernels.hip"
+    source.write_text("// A new line.\n" + source.read_text())
+    os.utime(source, (1, 1))
+
+    explanation = explained("scale", binary)
+
+    assert {row["text"] for row in explanation["kernels"][0]["source"]} == {None}
+    assert "was edited after the binary was built" in explanation["notes"][0]
