@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from kernelbot.onboard.compilers import LANGUAGES
@@ -13,3 +15,11 @@ def no_compiler_is_named(monkeypatch):
 @pytest.fixture
 def machine(tmp_path):
     return BareMachine(tmp_path / "machine")
+
+
+@pytest.fixture
+def engines(tmp_path_factory, monkeypatch):
+    """Puts stand-ins first on PATH."""
+    machine = BareMachine(tmp_path_factory.mktemp("engines"))
+    machine.install(**dict.fromkeys(("docker", "podman", "apptainer"), "echo 1.0"))
+    monkeypatch.setenv("PATH", machine.env["PATH"], prepend=os.pathsep)

@@ -1,6 +1,5 @@
-"""Which compiler a guess names. Each that works here is the real flang under another name."""
+"""Which compiler a draft names. Each that works here is the real flang under another name."""
 
-import json
 import shutil
 
 import pytest
@@ -52,18 +51,11 @@ def test_compiler_that_setup_loads_is_found(chosen, machine, tmp_path):
     assert chosen({}, f"--setup=PATH={tmp_path}/module/bin:$PATH") == "flang"
 
 
-def test_compiler_of_the_preset_is_kept_if_it_works(chosen, machine):
-    machine.install(**{"amdflang": FLANG, "flang-22": FLANG})
-    presets = [{"name": "gpu", "cacheVariables": {"CMAKE_Fortran_COMPILER": "flang-22"}}]
+@pytest.mark.parametrize("name", ["flang-22", "mpif90"])
+def test_compiler_that_the_project_names_is_kept_if_it_works(chosen, machine, name):
+    machine.install(**{"amdflang": FLANG, name: FLANG})
 
-    assert chosen({"CMakePresets.json": json.dumps({"configurePresets": presets})}) == "flang-22"
-
-
-@pytest.mark.parametrize(("cmake", "compiler"), [("", "mpif90"), ("find_package(MPI)", "amdflang")])
-def test_wrapper_brings_mpi_to_a_build_that_does_not_look_for_it(chosen, machine, cmake, compiler):
-    machine.install(amdflang=FLANG, mpif90=FLANG)
-
-    assert chosen({"halo.f90": "  USE mpi_f08\n", "CMakeLists.txt": FILES["CMakeLists.txt"] + cmake}) == compiler
+    assert chosen({"cmake/Defaults.cmake": f"set(USUAL_COMPILER {name})"}) == name
 
 
 @pytest.mark.needs("gfortran", "x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")

@@ -1,13 +1,12 @@
 """`init --try`, then `doctor` and `compare` with no edit, for each build system. No build file names a GPU compiler."""
 
 import json
-import os
 
 import pytest
 
 from kernelbot.settings import file
 from tests.support import SOURCES, commit, git, kernelbot
-from tests.support.machine import BareMachine
+from tests.support.machine import typed
 from tests.support.projects import compare
 
 CMAKE = """cmake_minimum_required(VERSION 3.20)
@@ -77,15 +76,21 @@ AUTOMAKE = "bin_PROGRAMS = solver\nsolver_SOURCES = src/flow.f90 src/main.f90\n"
 MAIN = "use m_flow\nreal(8) :: x(8), y(8)\ncall step(8, x, y)\nend\n"
 
 
-def project(files, binary, target, *tools, top="", main="src/main.f90"):
+def project(files, binary, target, *tools, top="", main="src/main.f90", choice=None):
     files = files | {f"{top}{main}": MAIN}
-    return pytest.param(files, f"{top}src/flow.f90", binary, target, marks=pytest.mark.needs("gpu-flang", *tools))
+    return pytest.param(
+        files, f"{top}src/flow.f90", binary, target, choice, marks=pytest.mark.needs("gpu-flang", *tools)
+    )
 
 
 PROJECTS = {
-    "cmake": project({"CMakeLists.txt": CMAKE}, "build/flow", "gfx90a", "cmake"),
+    "cmake": project({"CMakeLists.txt": CMAKE}, "build/flow", "gfx90a", "cmake", choice="OFFLOAD=ON"),
     "presets": project(
-        {"CMakeLists.txt": PLAIN_CMAKE, "CMakePresets.json": json.dumps(PRESETS)}, "build/solver", "gfx942", "cmake"
+        {"CMakeLists.txt": PLAIN_CMAKE, "CMakePresets.json": json.dumps(PRESETS)},
+        "build/solver",
+        "gfx942",
+        "cmake",
+        choice="mi300",
     ),
     "subfolder": project(
         {"the code/CMakeLists.txt": PLAIN_CMAKE, "docs/Makefile": "html:\n\tsphinx-build . out\n"},
@@ -94,32 +99,34 @@ PROJECTS = {
         "cmake",
         top="the code/",
     ),
-    "script": project({"build.sh": SCRIPT}, "bin/solver", "gfx90a"),
-    "make": project({"Makefile": MAKE}, "solver", "gfx908", "make"),
+    "script": project({"build.sh": SCRIPT}, "bin/solver", "gfx90a", choice="--gpu"),
+    "make": project({"Makefile": MAKE}, "solver", "gfx908", "make", choice="GPU=amd"),
     "meson": project({"meson.build": MESON}, "build/solver", "gfx90a", "meson", "ninja"),
     "fpm": project({"fpm.toml": 'name = "flow"\n'}, "build/*/app/flow", "gfx90a", "fpm", main="app/main.f90"),
-    "autotools": project({"configure.ac": AUTOCONF, "Makefile.am": AUTOMAKE}, "solver", "gfx90a", "automake", "make"),
+    "autotools": project(
+        {"configure.ac": AUTOCONF, "Makefile.am": AUTOMAKE},
+        "solver",
+        "gfx90a",
+        "automake",
+        "make",
+        choice="--enable-offload",
+    ),
 }
 
 
-@pytest.fixture
-def engines(tmp_path_factory):
-    """An environment with stand-ins first on PATH."""
-    machine = BareMachine(tmp_path_factory.mktemp("engines"))
-    machine.install(**dict.fromkeys(("docker", "podman", "apptainer"), "echo 1.0"))
-    return {"PATH": f"{machine.env['PATH']}:{os.environ['PATH']}"}
-
-
-@pytest.mark.parametrize(("files", "source", "binary", "target"), PROJECTS.values(), ids=PROJECTS)
-def test_first_pull_request_shows_its_regression(tmp_path, engines, files, source, binary, target):
+@pytest.mark.parametrize(("files", "source", "binary", "target", "choice"), PROJECTS.values(), ids=PROJECTS)
+def test_first_pull_request_shows_its_regression(tmp_path, engines, files, source, binary, target, choice):
     commit(tmp_path, files | {source: SOURCES / "scratch-grows/base/flow.f90"})
 
     done = kernelbot("init", "--try", "--target", target, "--action=lab/kernelbot@v1", cwd=tmp_path)
+    if choice:
+        (command,) = (line for line in done.stderr.splitlines() if "kernelbot init" in line and choice in line)
+        done = typed(command, tmp_path)
 
     assert f"The build has 3 kernels for {target}." in done.stdout, done.stderr
     assert file.load(tmp_path / ".kernelbot.toml").binaries == (binary,)
     assert git(tmp_path, "status", "--short").splitlines() == ["?? .github/", "?? .kernelbot.toml"]
-    examined = kernelbot("doctor", cwd=tmp_path, env=engines)
+    examined = kernelbot("doctor", cwd=tmp_path)
     assert examined.returncode == 0, examined.stdout
 
     commit(tmp_path)
@@ -134,7 +141,7 @@ def test_first_pull_request_shows_its_regression(tmp_path, engines, files, sourc
 
 
 @pytest.mark.needs("gpu-hip", "make")
-def test_hip_sources_get_the_hip_compiler(tmp_path):
+def test_hip_sources_get_the_hip_compiler(tmp_path, engines):
     makefile = "libflow.so: kernels.hip\n\t$(CXX) -O3 -fPIC -shared $^ -o $@\n"
     commit(tmp_path, {"Makefile": makefile, "kernels.hip": SOURCES / "hip-occupancy/base/kernels.hip"})
 

@@ -43,13 +43,13 @@ def test_settings_work_as_written(tmp_path, files):
     assert json.loads(done.stdout)["kernel_count"] == {"base": 3, "head": 3}
 
 
-def test_what_cannot_be_guessed_is_said(tmp_path):
+def test_what_is_not_known_is_said(tmp_path):
     commit(tmp_path, {"src/flow.f90": ""})
 
     done = kernelbot("init", "--build", './mfc.sh build --gpu "a\\b"', cwd=tmp_path / "src")
 
     assert settings(tmp_path).build == './mfc.sh build --gpu "a\\b"'
-    assert "binaries  could not be guessed" in done.stdout
+    assert "binaries  not known yet" in done.stdout
 
 
 def test_nothing_is_overwritten_without_force(tmp_path):
@@ -78,7 +78,7 @@ ignore = true
 
 
 @pytest.mark.parametrize("text", [OWN, "\ufeff" + OWN.replace("\n", "\r\n")], ids=["plain", "windows"])
-def test_force_guesses_the_build_again_and_keeps_the_rest(tmp_path, text):
+def test_force_drafts_the_build_again_and_keeps_the_rest(tmp_path, text):
     commit(tmp_path, {"build.sh": "cp kernels.bin app"})
     (path := tmp_path / ".kernelbot.toml").write_bytes(text.encode())
     before = settings(tmp_path)

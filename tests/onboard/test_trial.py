@@ -110,7 +110,7 @@ def test_repository_without_a_commit_is_told_so(tmp_path):
 
 
 def test_trial_follows_a_plain_init_without_force(init, project):
-    assert "This guess is untried" in init().stdout
+    assert "This draft is untried" in init().stdout
     assert "never built" in (project / ".kernelbot.toml").read_text()
 
     assert "untried" not in init("--try").stdout
@@ -197,7 +197,7 @@ def test_runner_gets_the_compiler_that_this_shell_had(init, project, machine, co
     assert build_inputs(project)["toolchain"] == str(machine.prefix)
 
 
-@pytest.mark.parametrize("flags", [[], ["--build=make"]], ids=["guessed", "given"])
+@pytest.mark.parametrize("flags", [[], ["--build=make"]], ids=["drafted", "given"])
 def test_runner_gets_the_mpi_that_this_shell_had(init, project, machine, tmp_path, flags):
     machine.install(make="cp kernels.bin app")
     machine.install(tmp_path / "mpi", mpif90="")

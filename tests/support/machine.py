@@ -1,6 +1,9 @@
 """A PATH for `init` and `doctor` to look at."""
 
+import shlex
 import shutil
+import subprocess
+import sys
 
 
 class BareMachine:
@@ -22,3 +25,9 @@ class BareMachine:
             program.parent.mkdir(parents=True, exist_ok=True)
             program.write_text(f"#!/bin/sh\n{script}\n")
             program.chmod(0o755)
+
+
+def typed(line, folder):
+    """Runs a command that kernelbot has printed, as a user pastes it into a shell."""
+    script = f'kernelbot() {{ {shlex.quote(sys.executable)} -m kernelbot "$@"; }}\n{line}'
+    return subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True, check=False)

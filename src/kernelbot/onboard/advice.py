@@ -5,13 +5,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 from kernelbot.git.origin import PLACEHOLDER_ACTION
 from kernelbot.model.text import counted
 from kernelbot.onboard import workflows
-from kernelbot.onboard.compilers import ASSUMED
-from kernelbot.onboard.proposal import Proposal
+from kernelbot.onboard.build_folders import WorkingBuild
+from kernelbot.onboard.compilers import ASSUMED, NAME
+from kernelbot.onboard.proposal import InitOptions, Proposal
 from kernelbot.onboard.runner import LOADS_MODULES
 from kernelbot.onboard.trial import TrialBuild
 from kernelbot.onboard.writing import FileOutcome
@@ -39,12 +39,43 @@ NEXT = (
     "The workflow builds on a `self-hosted` runner. Run `kernelbot doctor` there. "
     "Then commit these files, and require the check `kernelbot`."
 )
+_BUILD_IT = "Or build the project once in your own way, and run init again: it learns from the build folder."
 _TIMING = f"If the runner has a GPU, set `run` in {SETTINGS_FILE} to a short case. Both builds are then timed too."
+
+
+def on_working_builds(proposal: Proposal) -> Iterator[str]:
+    builds = proposal.working_builds
+    for build in builds[:1]:
+        source = f"The command comes from its {build.record.file}" if build.record else "Nothing records its command"
+        yield f"{_described(build)}. {source}."
+    yield from proposal.draft.notes
+    for build in [each for each in builds[1:] if each.record][:_MOST_NAMED]:
+        path = os.path.relpath(proposal.project.repository.root / build.path)
+        yield f"{_described(build)}. To take that one, pass --build-folder {shlex.quote(path)}."
+
+
+def on_choices(proposal: Proposal) -> Iterator[str]:
+    yield "The project can be built in several ways. Run the command for the one that you use on AMD GPUs:"
+    for draft in proposal.choices:
+        yield draft.title
+        yield again(draft.build or "", proposal.options)
+    if not proposal.working_builds:
+        yield _BUILD_IT
+
+
+def again(build: str, options: InitOptions) -> str:
+    """In double quotes where that spares the reader the escapes."""
+    plain = "'" in build and not set('"$`\\!') & set(build.replace('"$(nproc)"', ""))
+    escaped = build.replace('"$(nproc)"', r"\$(nproc)")
+    given = [(name, getattr(options, name)) for name in ("setup", "run", "target", "container", "action")]
+    given += [("binaries", pattern) for pattern in options.binaries]
+    flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given if value)
+    return f"""    kernelbot init --try{flags} --build {f'"{escaped}"' if plain else shlex.quote(build)}"""
 
 
 def on_failure(proposal: Proposal, trial: TrialBuild, *, kept: bool) -> Iterator[str]:
     """Why the trial gave no kernels, and what to pass. An indented paragraph is a line to quote as it is."""
-    guess, search, failure = proposal.guess, trial.search, trial.built.failure or trial.built.logged
+    draft, search, failure = proposal.draft, trial.search, trial.built.failure or trial.built.logged
     if failure and not trial.log.exists():
         yield f"The build did not start: {failure.summary}."
         return
@@ -64,18 +95,12 @@ def on_failure(proposal: Proposal, trial: TrialBuild, *, kept: bool) -> Iterator
     if failure and _NO_MPI.search("\n".join(failure.log)):
         yield "It found no MPI for this compiler. Load one with --setup, or name its wrapper, as in FC=mpif90."
     if kept:
-        yield f"Correct {SETTINGS_FILE}, or add --force to start from a guess."
+        yield f"Correct {SETTINGS_FILE}, or add --force to start afresh."
         return
     yield "Pass the command that builds for the GPU in a fresh checkout. This one was tried:"
-    yield _again(guess.build or "")
-    insisting = next(proposal.guesses(insists=True), guess)
-    if guess.file and not failure and insisting.build != guess.build:
-        yield f"{guess.file} has offload flags, but may not give them to this compiler. This passes them outright:"
-        yield _again(insisting.build or "")
-    others = (other for other in proposal.guesses() if other.build != guess.build)
-    for other in islice(others, _MOST_NAMED - 1):
-        yield f"The project also has {other.file}:"
-        yield _again(other.build or "")
+    yield again(draft.build or "", proposal.options)
+    if not proposal.working_builds:
+        yield _BUILD_IT
     yield "FC, CC, CXX or HIPCXX names another compiler, --target another GPU, and --setup 'module load …' runs first."
 
 
@@ -86,7 +111,7 @@ def on_writing(proposal: Proposal, trial: TrialBuild | None, outcomes: Mapping[s
         yield from _on_success(proposal, trial)
         yield from _on_own_settings(proposal, trial)
     elif outcomes[SETTINGS_FILE] != "Kept":
-        what = "build" if proposal.options.build else "guess"
+        what = "build" if proposal.options.build else "draft"
         yield f"This {what} is untried. `kernelbot init --try` builds it once, and finds the binaries."
     if outcomes[SETTINGS_FILE] != "Kept" and not proposal.options.run:
         yield _TIMING
@@ -112,7 +137,8 @@ def on_the_action(proposal: Proposal, *, tried: bool) -> Iterator[str]:
 def _on_success(proposal: Proposal, trial: TrialBuild) -> Iterator[str]:
     built, options = trial.built, proposal.options
     targets = sorted({kernel.target for kernel in built.snapshot.kernels})
-    another = " --target chooses another GPU." if not options.target and proposal.can_choose_the_target() else ""
+    is_ours = not (options.build or options.target) and NAME.search(proposal.draft.build or "")
+    another = " --target chooses another GPU." if is_ours else ""
     yield f"The build has {counted(len(built.snapshot.kernels), 'kernel')} for {', '.join(targets)}.{another}"
     if options.target and not any(target.startswith(options.target.partition(":")[0]) for target in targets):
         yield f"The project chooses its own target, so --target {options.target} had no effect."
@@ -167,11 +193,11 @@ def _on_the_runner(proposal: Proposal, trial: TrialBuild | None) -> Iterator[str
 
 
 def _causes(proposal: Proposal) -> Iterator[str]:
-    guess = proposal.guess
-    for tool in guess.tools:
+    draft = proposal.draft
+    for tool in proposal.tools:
         if not proposal.machine.which(tool):
             yield f"`{tool}` is not on PATH. Install it, or load it with --setup."
-    for compiler in guess.compilers[:1]:
+    for compiler in draft.compilers[:1]:
         language = compiler.language
         if compiler.reason == ASSUMED:
             yield (
@@ -180,16 +206,14 @@ def _causes(proposal: Proposal) -> Iterator[str]:
             )
         elif not compiler.works:
             yield f"`{compiler.command}`, {compiler.reason}, could not build a tiny kernel for an AMD GPU."
-    script = proposal.project.repository.root / (guess.file or "")
+    script = proposal.project.repository.root / (draft.file or "")
     if script.suffix in (".sh", ".bash") and b"\r\n" in script.read_bytes():
-        yield f"{guess.file} has Windows line ends (CRLF), which bash cannot run. Save it with LF."
+        yield f"{draft.file} has Windows line ends (CRLF), which bash cannot run. Save it with LF."
 
 
-def _again(build: str) -> str:
-    """In double quotes where that spares the reader the escapes."""
-    plain = "'" in build and not set('"$`\\!') & set(build.replace('"$(nproc)"', ""))
-    escaped = build.replace('"$(nproc)"', r"\$(nproc)")
-    return f"""    kernelbot init --try --build {f'"{escaped}"' if plain else shlex.quote(build)}"""
+def _described(build: WorkingBuild) -> str:
+    where = "among the sources" if build.path == "." else f"in {build.path}"
+    return f"The build {where} has {counted(len(build.found.kernels), 'kernel')} for {', '.join(build.targets)}"
 
 
 def _some(names: Sequence[str]) -> str:

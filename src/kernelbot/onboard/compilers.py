@@ -91,10 +91,6 @@ class Compiler(NamedTuple):
     def is_gcc(self) -> bool:
         return "Free Software Foundation" in self.version or bool(re.match(r"gfortran|gcc|g\+\+", self.command))
 
-    @property
-    def is_wrapper(self) -> bool:
-        return Path(program_of(self.command)).name.startswith(("mpi", "ftn"))
-
     def offload_flags(self, target: str) -> list[str]:
         if self.language is HIP:
             return [f"--offload-arch={target}"]
@@ -131,11 +127,15 @@ class BuildHost:
         found = shutil.which(name, path=self.environment.get("PATH"))
         return Path(os.path.normpath(Path(found).absolute())) if found else None
 
-    def compiler(self, language: Language, mentioned: Sequence[str], *, with_mpi: bool) -> Compiler:
+    def by_name(self, command: str) -> str:
+        """A compiler that is on PATH goes by its name, which outlasts its version."""
+        path = Path(re.split(r"[\s;]", command)[0])
+        return command.replace(str(path), path.name, 1) if self.which(path.name) == path else command
+
+    def compiler(self, language: Language, mentioned: Sequence[str]) -> Compiler:
         """`mentioned` are the words of the build files, which may name one."""
         if found := (
             self.named(language, mentioned)
-            or self._working(language, language.wrappers if with_mpi else (), "found here, for MPI")
             or self._working(language, chain(self._installed(language), language.others), "found here")
         ):
             return found
@@ -144,10 +144,11 @@ class BuildHost:
         return self.given(language, next(special, language.usual), ASSUMED)
 
     def named(self, language: Language, mentioned: Sequence[str]) -> Compiler | None:
-        if command := self.environment.get(language.variable, "").strip():
+        command = self.environment.get(language.variable, "").strip()
+        # CMake wants clang in HIPCXX, where other builds want the hipcc that adds HIP's flags and library to it.
+        if command and not (language is HIP and CXX.is_driver(command)):
             return self.given(language, command, f"named in ${language.variable}")
-        # Cray's comes with flags that no other compiler takes.
-        named = (word for word in mentioned if language.is_driver(word) or (language, word) == (FORTRAN, "ftn"))
+        named = (word for word in mentioned if language.is_driver(word) or word in language.wrappers)
         return self._working(language, named, "named by the project")
 
     def given(self, language: Language, command: str, reason: str) -> Compiler:

@@ -1,11 +1,12 @@
-"""From a guess, and from its trial if there was one, to the files that `kernelbot init` writes."""
+"""From a draft, and from its trial if there was one, to the files that `kernelbot init` writes."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from kernelbot.action.inputs import ContainerChoice
 from kernelbot.git import origin
 from kernelbot.git.repository import Repository
 from kernelbot.model.errors import BadSettings
-from kernelbot.onboard import runner, settings_text, workflows
+from kernelbot.onboard import build_folders, drafts, runner, settings_text, workflows
+from kernelbot.onboard.build_folders import WorkingBuild
 from kernelbot.onboard.compilers import BuildHost, program_of
-from kernelbot.onboard.guessing import guess as guessing
-from kernelbot.onboard.guessing.guess import Guess
-from kernelbot.onboard.guessing.project import Project
+from kernelbot.onboard.drafts import Draft
+from kernelbot.onboard.project import Project
+from kernelbot.onboard.quoting import quoted, without_home
 from kernelbot.onboard.runner import Needs, Runner
 from kernelbot.onboard.trial import TrialBuild
 from kernelbot.onboard.workflows import is_placeholder
@@ -26,13 +28,14 @@ from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 ACTION = re.compile(r"[\w.-]+/[\w./-]+@[\w./+-]+", re.ASCII)
 _OTHER_FORGE = re.compile(r"\b(gitlab|bitbucket|codeberg|gitea|forgejo)\b")
-_EXPORTED_COMPILERS = re.compile(r"^(export (FC|CC|CXX|HIPCXX)=('[^']*'|[^\s;]+)(; |$))+")
+_EXPORTED_COMPILERS = re.compile(r"^(export (FC|CC|CXX|HIPCXX)=('[^']*'|\"[^\"]*\"|[^\s;]+)(; |$))+")
 
 
 class InitOptions(NamedTuple):
-    """What the user has said. The rest is guessed."""
+    """What the user has said. The rest is worked out."""
 
     build: str | None = None
+    build_folder: Path | None = None
     binaries: tuple[str, ...] = ()
     setup: str | None = None
     run: str | None = None
@@ -47,21 +50,43 @@ class Proposal:
     machine: BuildHost
     options: InitOptions
     own_settings: str = ""  # The text of a file that keeps all but the proposed keys.
+    chosen: Draft | None = None
 
     @cached_property
-    def guess(self) -> Guess:
+    def working_builds(self) -> list[WorkingBuild]:
+        return [] if self.options.build else build_folders.find(self.project, self._here, self.options.build_folder)
+
+    @cached_property
+    def choices(self) -> list[Draft]:
+        """Only the user can choose among several. Until then the first stands, which is the plain build."""
+        project, machine, target = self.project, self.machine, self.options.target
         if self.options.build:
-            return guessing.for_command(self.options.build, self.project, self.machine)
-        return next(self.guesses(), Guess())
+            return [drafts.for_command(self.options.build, project, machine)]
+        if not self.working_builds:
+            return drafts.offered(project, machine, target, self._here)
+        if record := (build := self.working_builds[0]).record:
+            return [build_folders.draft(build, record, project, machine, target)]
+        offered = drafts.offered(project, machine, target or build.targets[0], build.path)
+        # These would build in a folder of their own.
+        elsewhere = [each for each in offered if {"cmake", "meson"}.intersection(drafts.tools_of(each.build or ""))]
+        return [each if each in elsewhere else each._replace(binaries=build.found.patterns) for each in offered]
 
-    def guesses(self, *, insists: bool = False) -> Iterator[Guess]:
-        here = os.path.relpath(Path.cwd(), self.project.repository.root)
-        return guessing.guesses(self.project, self.machine, self.options.target, here, insists=insists)
+    @property
+    def draft(self) -> Draft:
+        return self.chosen or next(iter(self.choices), Draft())
 
-    def can_choose_the_target(self) -> bool:
-        """The user's own command fixes it, and so may the project."""
-        first, second = (replace(self, options=self.options._replace(target=name)) for name in ("gfx908", "gfx942"))
-        return first.guess.build != second.guess.build
+    @property
+    def is_undecided(self) -> bool:
+        return not self.chosen and len(self.choices) > 1
+
+    @property
+    def tools(self) -> list[str]:
+        build = self.draft.build or ""
+        return [*drafts.tools_of(build), *filter(self.machine.which, drafts.wrappers_of(build, self.project))]
+
+    @property
+    def _here(self) -> str:
+        return os.path.relpath(Path.cwd(), self.project.repository.root)
 
     @cached_property
     def action(self) -> str | None:
@@ -81,25 +106,27 @@ class Proposal:
 
     def settings(self, binaries: tuple[str, ...], *, tried: bool) -> Settings:
         """A build that ran without the assumed compiler has its own."""
-        guess = self.guess
-        compiler = next((each.command for each in guess.compilers[:1] if each.program or not tried), None)
+        draft = self.draft
+        compiler = next((each.command for each in draft.compilers[:1] if each.program or not tried), None)
+        if compiler and without_home(compiler) != compiler:
+            compiler = " ".join(map(quoted, shlex.split(compiler)))
         return Settings(
-            build=guess.build, setup=self._setup(), compiler=compiler, binaries=binaries, run=self.options.run
+            build=draft.build, setup=self._setup(), compiler=compiler, binaries=binaries, run=self.options.run
         )
 
     def settings_to_try(self) -> str:
         return self._settings_text(self.settings(self.options.binaries, tried=True), is_a_guess=False)
 
     def runner(self, trial: TrialBuild | None) -> Runner:
-        guess = self.guess
-        tools = [path for tool in guess.tools if (path := self.machine.which(tool))]
+        draft = self.draft
+        tools = [path for tool in self.tools if (path := self.machine.which(tool))]
         needs = Needs(
-            f"{self.options.setup}\n{guess.build}", guess.compilers, tools, trial.search.libraries if trial else ()
+            f"{self.options.setup}\n{draft.build}", draft.compilers, tools, trial.search.libraries if trial else ()
         )
         return runner.choose(needs, self.options.container, tried=trial is not None)
 
     def binaries(self, trial: TrialBuild | None) -> tuple[str, ...]:
-        return trial.search.patterns if trial else self.options.binaries or self.guess.binaries
+        return trial.search.patterns if trial else self.options.binaries or self.draft.binaries
 
     def files(self, trial: TrialBuild | None) -> dict[str, str]:
         """By their paths in the repository."""
@@ -114,12 +141,16 @@ class Proposal:
 
     def is_untried_guess(self, name: str, text: str) -> bool:
         """Whether a file is just as a plain `kernelbot init` writes it, so that it holds none of the user's work."""
-        return self.updated(name, text) == self._untold.files(None)[name]
+        return any(self.updated(name, text) == each.files(None)[name] for each in self._untold)
 
     @cached_property
-    def _untold(self) -> "Proposal":
+    def _untold(self) -> list["Proposal"]:
+        """Without the user's flags, with those but for the build, and as it was before they had built anything."""
         machine = BuildHost(self.machine.folder) if self.machine.setup else self.machine
-        return Proposal(self.project, machine, InitOptions(action=self.action))
+        now = Proposal(self.project, machine, InitOptions(action=self.action))
+        unbuilt = replace(self, options=self.options._replace(build=None))
+        plain = drafts.offered(self.project, machine, None, self._here)[:1] if now.working_builds else []
+        return [now, unbuilt, *(replace(now, chosen=draft) for draft in plain)]
 
     def updated(self, name: str, text: str, trial: TrialBuild | None = None) -> str:
         """A file that is kept still gets the action that was asked for, and the binaries that it was waiting for."""
@@ -131,9 +162,9 @@ class Proposal:
 
     def _guessed_binaries(self, text: str) -> tuple[str, ...] | None:
         """Those in a settings file that are still what `init` guessed. None if they are the user's."""
-        return next(
-            (each for each in ((), self._untold.guess.binaries) if settings_text.awaits_binaries(text, each)), None
-        )
+        guessed = (draft.binaries for each in self._untold for draft in (each.draft, *each.choices))
+        candidates = chain([()], guessed) if settings_text.UNTRIED in text else ()
+        return next((each for each in candidates if settings_text.awaits_binaries(text, each)), None)
 
     def following(self, text: str) -> "Proposal":
         """For settings that stay as they are. A trial of any others would be lost, after hours."""
@@ -165,16 +196,16 @@ class Proposal:
 
     def _settings_text(self, settings: Settings, *, is_a_guess: bool) -> str:
         merged = self.own_settings and settings_text.merged(self.own_settings, settings, is_a_guess=is_a_guess)
-        return merged or settings_text.render(settings, self.guess.file, is_a_guess=is_a_guess)
+        return merged or settings_text.render(settings, self.draft.file, is_a_guess=is_a_guess)
 
     def _names_a_compiler_not_in(self, text: str) -> bool:
-        named = (each for each in self.guess.compilers if os.environ.get(each.language.variable))
-        return any(program_of(each.command) not in text for each in named)
+        named = (each for each in self.draft.compilers if os.environ.get(each.language.variable))
+        return any(without_home(program_of(each.command), "$HOME") not in text for each in named)
 
     def _setup(self) -> str | None:
-        """A guess names its compilers. The user's own command may take them from this shell, which no runner has."""
-        named = (each for each in self.guess.compilers if self.options.build and os.environ.get(each.language.variable))
-        exports = [f"export {each.language.variable}={shlex.quote(each.command)}" for each in named]
+        """A draft names its compilers. The user's own command may take them from this shell, which no runner has."""
+        named = (each for each in self.draft.compilers if self.options.build and os.environ.get(each.language.variable))
+        exports = [f"export {each.language.variable}={quoted(each.command)}" for each in named]
         rest = _EXPORTED_COMPILERS.sub("", self.options.setup or "") if exports else self.options.setup
         return "; ".join([*exports, *filter(None, [rest])]) or None
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kernelbot.action.inputs import ContainerChoice
 from kernelbot.onboard.compilers import Compiler
+from kernelbot.onboard.quoting import without_home
 
 ROCM = Path("/opt/rocm")
 LOADS_MODULES = re.compile(r"(?:^|[;&|\s])(?:module\s+(?:load|add|swap|restore)|ml|spack\s+load)\s")
@@ -92,4 +93,4 @@ def _obstacles(needs: Needs) -> Iterator[str]:
 
 
 def _listed(folders: Sequence[Path]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(str, folders)))
+    return tuple(dict.fromkeys(without_home(str(folder), "$HOME") for folder in folders))

@@ -47,6 +47,7 @@ def examples() -> dict[str, str]:
         "merge-queue.yml": _build(merge_queue=True),
         "matrix.yml": _build(targets=("gfx90a", "gfx942")),
         "slurm.yml": _build(container="none", slurm=True),
+        "own-builds.yml": _render("own-builds"),
         "forks.yml": _render("forks"),
         "accept.yml": _render("accept"),
         "label.yml": _render("label"),

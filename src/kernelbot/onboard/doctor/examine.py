@@ -11,7 +11,7 @@ from kernelbot.model.errors import BadSettings, KernelbotError
 from kernelbot.onboard.doctor import container, programs, timing, workflows
 from kernelbot.onboard.doctor.build import Observation, WorkflowBuild, builds_of
 from kernelbot.onboard.doctor.timing import Running
-from kernelbot.onboard.guessing.guess import ASSIGNMENTS
+from kernelbot.onboard.drafts import ASSIGNMENTS
 from kernelbot.onboard.settings_text import UNTRIED
 from kernelbot.onboard.workflows import read
 from kernelbot.pipeline import effective_settings

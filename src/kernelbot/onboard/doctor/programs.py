@@ -11,8 +11,8 @@ from kernelbot.builds.probe import Toolchain, probe
 from kernelbot.git.repository import GitError, Repository
 from kernelbot.onboard.compilers import LANGUAGES, WRAPPERS, BuildHost, program_of
 from kernelbot.onboard.doctor.build import Observation, WorkflowBuild
-from kernelbot.onboard.guessing.guess import for_command, tools_of
-from kernelbot.onboard.guessing.project import Project
+from kernelbot.onboard.drafts import for_command, tools_of
+from kernelbot.onboard.project import Project
 from kernelbot.settings.schema import SETTINGS_FILE, Settings
 
 _USUAL_COMPILERS = ("amdflang", "amdclang++", "hipcc", "flang", "clang++")
@@ -57,10 +57,10 @@ def _compiler(build: WorkflowBuild) -> Iterator[Observation]:
 
 def _likely_compilers(build: WorkflowBuild) -> Iterator[str]:
     with suppress(GitError):
-        guess = for_command(
+        draft = for_command(
             build.settings.build or "", Project(Repository(build.root)), BuildHost(build.root, build.setup)
         )
-        yield from (compiler.command for compiler in guess.compilers if compiler.works)
+        yield from (compiler.command for compiler in draft.compilers if compiler.works)
     yield from (name for name in _USUAL_COMPILERS if _is_on_path(name, build.toolchain))
 
 

@@ -1,0 +1,158 @@
+"""Finds the builds that already give AMD kernels, and drafts the command that makes each again in a fresh checkout."""
+
+import configparser
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelbot.builds.products import is_binary, is_named_like_a_binary
+from kernelbot.model.errors import BadInput
+from kernelbot.model.paths import ENTRY_FILES
+from kernelbot.onboard import privacy
+from kernelbot.onboard.binaries import OF_BUILD_TOOLS, BinaryFinder
+from kernelbot.onboard.build_tools import autotools, cmake_cache, meson
+from kernelbot.onboard.build_tools.build_file import Record
+from kernelbot.onboard.compilers import HIP, LANGUAGES, NAME, BuildHost, Compiler
+from kernelbot.onboard.drafts import Draft
+from kernelbot.onboard.project import Project, is_aside, read_text
+from kernelbot.onboard.quoting import TOP, with_folder_as
+
+# Other repositories, Python's and conda's environments, and ROCm itself hold kernels that the project did not build.
+_SIGNS_OF_OTHERS = (".git", "pyvenv.cfg", "conda-meta", "amdgcn", ".spack")
+_NAMES_OF_OTHERS = (*OF_BUILD_TOOLS, "site-packages", "node_modules", ".cache", ".ccache")
+_OF_THE_SYSTEM = re.compile(r"(/usr)?/bin/(cc|c\+\+|gcc|g\+\+|gfortran|f95)")
+_TARGETS = re.compile(rf"{NAME.pattern}(:\w+[+-])*([;,]{NAME.pattern}(:\w+[+-])*)*")
+
+
+class WorkingBuild(NamedTuple):
+    path: str  # From the repository's top. Without a record, it is the folder of the nearest build file.
+    folder: str  # What a fresh checkout calls it.
+    record: Record | None
+    found: BinaryFinder
+    modified: float
+
+    @property
+    def targets(self) -> list[str]:
+        return sorted({kernel.target for kernel in self.found.kernels})
+
+    @property
+    def is_for_debugging(self) -> bool:
+        options = self.record.options if self.record else {}
+        return "debug" in (str(options.get(name)).lower() for name in ("-DCMAKE_BUILD_TYPE", "-Dbuildtype", "--config"))
+
+
+def find(project: Project, here: str, named: Path | None = None) -> list[WorkingBuild]:
+    """The likeliest first: the one that the user is in, one with a record, an optimized one, the newest."""
+    root = project.repository.root
+    outside = [named] if named else [*filter(Path.is_symlink, root.glob("*")), *root.parent.glob("*")]
+    records: dict[Path, Record] = {}
+    made = defaultdict(list)
+    for top in [*([] if named else [root]), *(each for each in outside if _record(each, project))]:
+        for owner, path in list(_programs(top, project, records)):
+            made[owner or _maker(path, project, records)].append(path)
+    builds = (_examined(folder, records.get(folder), paths, project) for folder, paths in made.items())
+    found = [build for build in builds if build.found.kernels]
+    if named and not found:
+        lack = "no program or library with AMD GPU kernels" if records else "no record of a build of this project"
+        raise BadInput(f"{named} has {lack}. Name a finished build of CMake, Meson or autotools, or pass --build.")
+
+    def rank(build: WorkingBuild) -> tuple[float, ...]:
+        is_here = build.path != "." and Path(here).is_relative_to(build.path)
+        return not is_here, not build.record, is_aside(f"{build.path}/"), build.is_for_debugging, -build.modified
+
+    return sorted(found, key=rank)
+
+
+def draft(build: WorkingBuild, record: Record, project: Project, machine: BuildHost, target: str | None) -> Draft:
+    top = (record.source / "entry").parents[record.entry.count("/")]
+
+    def portable(name: str, value: str) -> str:
+        if value in record.compilers.values() or name.endswith("_COMPILER"):
+            value = machine.by_name(value)
+        if re.search(r"(?i)(gpu|hip|offload)[-_](target|arch)\w*=native\b", f"{name}={value}"):
+            value = re.sub(r"(^|(?<=offload-arch=))native", ("," if "=" in value else ";").join(build.targets), value)
+        value = with_folder_as(value, record.folder, posixpath.normpath(f"{TOP}/{build.folder}"))
+        value = with_folder_as(with_folder_as(value, top, TOP), project.repository.root, TOP)
+        return _TARGETS.sub(target, value) if target else value
+
+    options, notes = privacy.public({name: value and portable(name, value) for name, value in record.options.items()})
+    for name, value in options.items():
+        for path in re.findall(rf"{TOP}/([^\s;:,]+)", value or ""):
+            if (project.repository.root / path).exists() and not project.has(path) and "OUTPUT" not in name:
+                notes.append(f"{privacy.bare(name)} names {path}, which a fresh checkout lacks. Have `build` make it.")
+    if build.is_for_debugging:
+        notes.append("This is a debug build, whose kernels are not those that you ship. An optimized one is better.")
+    command = record.command(posixpath.dirname(record.entry) or ".", build.folder, options)
+    if "hipcc" in " ".join(record.compilers.values()) and not NAME.search(command):
+        # Unless the project names a target, hipcc asks the machine, and a runner may have no GPU.
+        command = f"export HCC_AMDGPU_TARGET={target or ','.join(build.targets)}; {command}"
+    return Draft(command, build.found.patterns, _compilers(build, record, machine), record.entry, notes=notes)
+
+
+def _record(folder: Path, project: Project) -> Record | None:
+    """A configuration that was cut short leaves one that cannot be read."""
+    for read in (cmake_cache.record, meson.record, autotools.record):
+        with suppress(OSError, ValueError, SyntaxError, KeyError, configparser.Error):
+            if record := read(folder, project):
+                return record
+    return None
+
+
+def _programs(top: Path, project: Project, records: dict[Path, Record]) -> Iterator[tuple[Path | None, Path]]:
+    """Those that git does not track, each with the build folder that it is in. That is added to `records`."""
+    owners: dict[Path, Path | None] = {}
+    for name, children, files in os.walk(top):
+        folder = Path(name)
+        owner = owners.get(folder.parent)
+        # A build has those of its dependencies inside it. One that was made among the sources may also have rivals.
+        is_open = owner is None or records[owner].source == records[owner].folder
+        if is_open and (record := _record(folder, project)) and not (owner and record.source == record.folder):
+            records[owner := folder] = record
+        owners[folder] = owner
+        own = (child for child in sorted(children) if child not in _NAMES_OF_OTHERS)
+        children[:] = [each for each in own if not any(os.path.lexists(folder / each / s) for s in _SIGNS_OF_OTHERS)]
+        for path in (folder / file for file in sorted(files)):
+            is_tracked = os.path.relpath(path, project.repository.root) in project.tracked
+            if not is_tracked and is_named_like_a_binary(path) and not path.is_symlink() and is_binary(path):
+                yield owner, path
+
+
+def _maker(path: Path, project: Project, records: dict[Path, Record]) -> Path:
+    """CMake can link a program into the sources. Otherwise the nearest build file is likely to have made it."""
+    root, entry = project.repository.root, re.compile("|".join(ENTRY_FILES.values()))
+    name = re.compile(rf'/{re.escape(str(path.relative_to(root)))}[\s:"]')
+    for folder in sorted(records, key=lambda folder: -(folder / records[folder].file).stat().st_mtime):
+        if any(name.search(read_text(rules)) for rules in (folder / "build.ninja", *folder.glob("**/link.txt"))):
+            return folder
+    folders = {(root / file).parent for file in project.files if entry.fullmatch(posixpath.basename(file))}
+    return next((folder for folder in path.parents if folder in folders), root)
+
+
+def _examined(folder: Path, record: Record | None, paths: list[Path], project: Project) -> WorkingBuild:
+    root, found = project.repository.root, BinaryFinder()
+    name = str(folder.relative_to(root)) if folder.is_relative_to(root) else project.build_folder
+    names = {
+        str(each.relative_to(root) if each.is_relative_to(root) else name / each.relative_to(folder)): each
+        for each in paths
+        if not (record and record.other_configurations.intersection(each.parts))
+    }
+    found.choose(names)
+    return WorkingBuild(os.path.relpath(folder, root), name, record, found, max(each.stat().st_mtime for each in paths))
+
+
+def _compilers(build: WorkingBuild, record: Record, machine: BuildHost) -> list[Compiler]:
+    """The one for the kernels first. The system's own are on every runner, and count only if they built those."""
+    is_hip = not any(re.search(r"omp_offloading|\$|_omp_fn", kernel.symbol) for kernel in build.found.kernels)
+    commands, _ = privacy.public({each.variable: machine.by_name(name) for each, name in record.compilers.items()})
+    found = [
+        machine.given(HIP if HIP.is_driver(command) else language, command, "as recorded")
+        for language in LANGUAGES
+        if (command := commands.get(language.variable))
+    ]
+    found.sort(key=lambda each: ((each.language is HIP) != is_hip, not each.works))
+    return found[:1] + [each for each in found[1:] if not _OF_THE_SYSTEM.fullmatch(str(each.program))]

@@ -1,1 +1,0 @@
-"""Guesses from a project's files how it is built for the GPU. There is a module for each build system."""
