@@ -190,6 +190,7 @@ def test_binaries_are_left_to_the_trial_unless_there_is_only_one(offered, cmake)
         (FORTRAN, f"FC = gfortran -cpp $(EXTRA)\n{MAKE}", f"make FC='amdflang -O2 {FLAGS} -cpp $(EXTRA)'"),
         (FORTRAN, f"FC := $(shell command -v gfortran)\n{MAKE}", f"make FC='amdflang -O2 {FLAGS}'"),
         (FORTRAN, f"FFLAGS = -fopenmp --offload-arch=$(ARCH)\n{MAKE}", "make ARCH=gfx942 FC=amdflang"),
+        (FORTRAN, f"FC = mpif90\n{MAKE}", f"OMPI_FC=amdflang MPICH_FC=amdflang make FC='mpif90 -O2 {FLAGS}'"),
         (HIP, "CC = hipcc\na: a.hip\n\t$(CC) $^", """make -j "$(nproc)" CC='hipcc --offload-arch=gfx942'"""),
     ],
 )

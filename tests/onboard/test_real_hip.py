@@ -29,8 +29,11 @@ endif()
 """
 AS_CXX = "cmake_minimum_required(VERSION 3.21)\nproject(flow CXX)\nadd_executable(flow flow.cpp)\n"
 MESON = {
-    "meson.build": "project('flow', 'cpp')\nif get_option('fast')\nexecutable('flow', 'flow.cpp')\nendif\n",
-    "meson_options.txt": "option('fast', type: 'boolean', value: false)\n",
+    "meson.build": """project('flow', 'cpp')
+hipcc = [find_program('hipcc'), '-O3', '--offload-arch=' + get_option('arch'), '@INPUT@', '-o', '@OUTPUT@']
+custom_target(input: 'flow.cpp', output: 'flow', command: hipcc, build_by_default: true)
+""",
+    "meson_options.txt": "option('arch', type: 'string', value: 'gfx90a')\n",
 }
 AUTOTOOLS = {
     "configure.ac": "AC_INIT([flow], [1])\nAM_INIT_AUTOMAKE([foreign no-dependencies])\nAC_SUBST([CXX])\n"
@@ -63,8 +66,9 @@ PROJECTS = {
     ),
     "meson": project(
         MESON,
-        "CXX=hipcc CXXFLAGS=--offload-arch=gfx942 meson setup out --buildtype release -Dfast=true && ninja -C out",
-        "CXX=hipcc meson setup out ",
+        "touch ../my.ini && CXXFLAGS=-Wall meson setup out --native-file ../my.ini --buildtype release && "
+        "meson configure out -Darch=gfx942 && ninja -C out",
+        "meson setup out -Darch=gfx942 -Dbuildtype=release -Dcpp_args=-Wall ",
         "out/flow",
         "meson",
         "ninja",

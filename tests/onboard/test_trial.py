@@ -72,7 +72,7 @@ def test_trial_without_kernels_says_why_and_what_to_pass(init, project, script, 
 
     assert done.returncode == 2
     assert words in done.stderr
-    assert "    kernelbot init --try --build 'bash build.sh'" in done.stderr
+    assert "    kernelbot init --try --action lab/kernelbot@v1 --build 'bash build.sh'" in done.stderr
     assert git(project, "status", "--short") == ""
 
 
@@ -202,6 +202,7 @@ def test_runner_gets_the_mpi_that_this_shell_had(init, project, machine, tmp_pat
     machine.install(make="cp kernels.bin app")
     machine.install(tmp_path / "mpi", mpif90="")
     commit(project, {"Makefile": "FC = mpif90\napp: flow.f90\n\t$(FC) $^", "flow.f90": "!$omp target\n"})
+    commit(project, {"build.sh": None})
 
     init("--try", *flags, PATH=f"{machine.prefix}/bin:{tmp_path}/mpi/bin")
 

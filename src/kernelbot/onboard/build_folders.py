@@ -17,7 +17,7 @@ from kernelbot.onboard import privacy
 from kernelbot.onboard.binaries import OF_BUILD_TOOLS, BinaryFinder
 from kernelbot.onboard.build_tools import autotools, cmake_cache, meson
 from kernelbot.onboard.build_tools.build_file import Record
-from kernelbot.onboard.compilers import HIP, LANGUAGES, NAME, BuildHost, Compiler
+from kernelbot.onboard.compilers import CXX, HIP, LANGUAGES, NAME, BuildHost, Compiler
 from kernelbot.onboard.drafts import Draft
 from kernelbot.onboard.project import Project, is_aside, read_text
 from kernelbot.onboard.quoting import TOP, with_folder_as
@@ -39,6 +39,10 @@ class WorkingBuild(NamedTuple):
     @property
     def targets(self) -> list[str]:
         return sorted({kernel.target for kernel in self.found.kernels})
+
+    @property
+    def is_hip(self) -> bool:
+        return not any(re.search(r"omp_offloading|_omp_fn|\$", kernel.symbol) for kernel in self.found.kernels)
 
     @property
     def is_for_debugging(self) -> bool:
@@ -88,7 +92,7 @@ def draft(build: WorkingBuild, record: Record, project: Project, machine: BuildH
     if build.is_for_debugging:
         notes.append("This is a debug build, whose kernels are not those that you ship. An optimized one is better.")
     command = record.command(posixpath.dirname(record.entry) or ".", build.folder, options)
-    if "hipcc" in " ".join(record.compilers.values()) and not NAME.search(command):
+    if build.is_hip and not NAME.search(command):
         # Unless the project names a target, hipcc asks the machine, and a runner may have no GPU.
         command = f"export HCC_AMDGPU_TARGET={target or ','.join(build.targets)}; {command}"
     return Draft(command, build.found.patterns, _compilers(build, record, machine), record.entry, notes=notes)
@@ -147,12 +151,14 @@ def _examined(folder: Path, record: Record | None, paths: list[Path], project: P
 
 def _compilers(build: WorkingBuild, record: Record, machine: BuildHost) -> list[Compiler]:
     """The one for the kernels first. The system's own are on every runner, and count only if they built those."""
-    is_hip = not any(re.search(r"omp_offloading|\$|_omp_fn", kernel.symbol) for kernel in build.found.kernels)
     commands, _ = privacy.public({each.variable: machine.by_name(name) for each, name in record.compilers.items()})
     found = [
         machine.given(HIP if HIP.is_driver(command) else language, command, "as recorded")
         for language in LANGUAGES
         if (command := commands.get(language.variable))
     ]
-    found.sort(key=lambda each: ((each.language is HIP) != is_hip, not each.works))
+    # A rule of the project's own may run HIP's compiler, which the build tool then knows nothing of.
+    if build.is_hip and not any(each.language is HIP or CXX.is_driver(each.command) for each in found):
+        found += filter(None, [machine.named(HIP, [HIP.usual])])
+    found.sort(key=lambda each: ((each.language is HIP) != build.is_hip, not each.works))
     return found[:1] + [each for each in found[1:] if not _OF_THE_SYSTEM.fullmatch(str(each.program))]

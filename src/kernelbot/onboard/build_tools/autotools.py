@@ -38,7 +38,9 @@ def record(folder: Path, project: Project) -> Record | None:
 def _command(project: Project, source: str, folder: str, options: Options) -> str:
     words = []
     if not project.has(f"{source}/configure"):
-        words += [shlex.join(["autoreconf", "--install", *([] if source == "." else [source])]), "&&"]
+        own = (f"NOCONFIGURE=1 bash {name}" for name in ("autogen.sh", "bootstrap") if project.has(f"{source}/{name}"))
+        generate = run_in(source, next(own, "autoreconf --install"))
+        words += [generate if source == "." else f"({generate})", "&&"]
     if folder != source:
         words += ["mkdir -p", shlex.quote(folder), "&&"]
     script = shlex.quote(f"{posixpath.relpath(source, folder)}/configure")

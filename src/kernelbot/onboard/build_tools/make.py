@@ -39,16 +39,20 @@ def _draft(found: BuildFile) -> Command:
     # Which of several assignments holds is for Make to say.
     assigned = {name: value for name, value in assignments if [name for name, _ in assignments].count(name) == 1}
     options = {**found.choice.options, **found.target_variables()}
+    wrapped = {}  # These tell an MPI wrapper which compiler to run.
     for compiler in reversed(found.compilers):
         usual = _COMPILER_VARIABLES.get(compiler.language.variable, [compiler.language.variable])
         holding = [name for name, value in assignments if compiler.language is HIP and "hipcc" in value]
         used = [name for name in (*holding, *usual) if name in _REFERENCE.findall(found.text)]
         name = next(iter(used), usual[-1])
         own_flags = re.findall(r"(?<=\s)(?:-\S+|\$\(\w+\))", re.sub(r"\$\(\w+\s.*", "", assigned.get(name, "")))
+        if assigned.get(name, "").startswith("mpi") and not compiler.command.startswith("mpi"):
+            wrapped |= {f"{mpi}_{compiler.language.variable}": compiler.command for mpi in ("OMPI", "MPICH")}
+            compiler = compiler._replace(command=assigned[name].split()[0])
         options[name] = " ".join([found.driver(compiler), *own_flags])
     words = ["make", *([] if found.folder == "." else ["-C", found.folder])]
     words += ["-f", name] if "." in (name := posixpath.basename(found.file)) else []
-    build = " ".join([shlex.join(words), *found.project.make_jobs(found.folder), *spelt(options)])
+    build = " ".join([*spelt(wrapped), shlex.join(words), *found.project.make_jobs(found.folder), *spelt(options)])
     return Command(build, [] if None in options.values() else _default_goal(found, assigned))
 
 

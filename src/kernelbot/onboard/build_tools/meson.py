@@ -47,7 +47,7 @@ def record(folder: Path, project: Project) -> Record | None:
     given.read_string(text)
     host = found["host"]
     compilers = {each: " ".join(host[name]["exelist"]) for each, name in _LANGUAGES.items() if name in host}
-    options = {language.variable: command for language, command in compilers.items()}
+    options = {language.variable: command for language, command in compilers.items() if command not in ("cc", "c++")}
     options |= {f"-D{name}": value for name, value in given["options"].items() if name != "prefix"}
     for each in values:
         if _ARGUMENTS.fullmatch(each["name"]) and each["value"]:
