@@ -3,16 +3,16 @@
     python -m benchmarks.compiler_cache
 
 Needs what `.ci/run` installs. The project is plain CMake with the HIP language, and says nothing of a compiler cache.
-The full build is the project's own command, without kernelbot. The pull request is all three steps of the action with
-`container: none`: fetching from the fake GitHub, the probe, configuring, compiling, linking, judging and publishing.
+The pull request is all three steps of the action with `container: none`: fetching from the fake GitHub, the probe,
+configuring, compiling, linking, judging and publishing. The full build is the build command alone, in the push that
+fills the empty cache. It includes the run of the preprocessor that ccache adds to each file.
 """
 
 import contextlib
 import io
 import os
 import resource
-import shutil
-import subprocess
+import re
 import sys
 import tempfile
 import time
@@ -26,6 +26,7 @@ from tests.support.fake_github import FakeGitHub
 from tests.support.runner import ActionJob
 
 FILES = 40
+TILES = (8, 12, 16)
 MOST = 0.15
 ROCM = ROOT / ".tools/hip/rocm"
 
@@ -33,6 +34,26 @@ ROCM = ROOT / ".tools/hip/rocm"
 class Cost(NamedTuple):
     wall: float
     cpu: float
+
+
+def source(number: int, length: int = 4) -> str:
+    """One small kernel, and a tiled product in three sizes."""
+    launches = "".join(f"  product_{number}<{tile}><<<1, 256>>>(a, b, c, n);\n" for tile in TILES)
+    return f"""{hip_source(number, length)}
+template <int T> __global__ __launch_bounds__(256) void product_{number}(float *a, float *b, float *c, int n) {{
+  float sum[T][T] = {{}};
+  for (int k = 0; k < n; k++)
+#pragma unroll
+    for (int i = 0; i < T; i++)
+#pragma unroll
+      for (int j = 0; j < T; j++) sum[i][j] += a[(threadIdx.x * T + i) * n + k] * b[k * n + blockIdx.x * T + j];
+#pragma unroll
+  for (int i = 0; i < T * T; i++) c[i * n + threadIdx.x] = tanhf(sum[i / T][i % T]);
+}}
+
+void multiply_{number}(float *a, float *b, float *c, int n) {{
+{launches}}}
+"""
 
 
 def cpu_seconds() -> float:
@@ -51,16 +72,18 @@ def measure(name: str, work: Callable[[], object]) -> Cost:
 
 
 def main(folder: Path, hub: FakeGitHub) -> None:
-    project = hosting.Project(hub, folder / "project", cmake_project(FILES))
-    inputs = {"build": CMAKE_BUILD, "binaries": "build/libsolver.so"}
-
-    copy = shutil.copytree(project.folder, folder / "copy")
-    full = measure("A full build", lambda: subprocess.check_output(CMAKE_BUILD, shell=True, cwd=copy))
+    project = hosting.Project(hub, folder / "project", cmake_project(FILES, source))
+    inputs = {"build": f"TIMEFORMAT='took %R %U %S'; time {{ {CMAKE_BUILD}; }}", "binaries": "build/libsolver.so"}
 
     pushed = project.repository.event(ref="refs/heads/main", after=git(project.folder, "rev-parse", "main"))
-    measure("The push that fills the cache", ActionJob(project, folder, "push", pushed, **inputs).run)
+    push = ActionJob(project, folder, "push", pushed, **inputs)
+    measure("The push that fills the cache", push.run)
+    assert reuse(push.log) == [(0, FILES)], push.log
+    wall, user, system = map(float, re.findall(r"^took (\S+) (\S+) (\S+)$", push.log, re.MULTILINE)[0])
+    full = Cost(wall, user + system)
+    print(f"Its full build alone: {full.wall:.1f} s, and {full.cpu:.1f} s of CPU")
 
-    pull = project.open_pull({"src/part_7.hip": hip_source(7, length=400)})
+    pull = project.open_pull({"src/part_7.hip": source(7, length=400)})
     job = ActionJob(project, folder, "pull_request", pull.event(), **inputs)
     change = measure("The pull request", job.run)
     assert (reuse(job.log), job.result()["base"]["cached"]) == ([(FILES - 1, FILES)], True), job.log

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,35 @@ def test_however_the_build_calls_it_and_whatever_its_settings(hip, programs, tmp
 
     assert [hip.cached(build)[1] for _ in range(2)] == [0, 2]
     assert (bool(list(own.rglob("*.kernelbot"))), hip.stored()) == (True, {})
+
+
+@both
+def test_path_with_a_space(tmp_path, program):
+    project = Caching(tmp_path / "my files", TWO_FILES)
+    build = hip_build(program).replace("$PWD", '"$PWD"')
+
+    assert [project.cached(build)[1] for _ in range(2)] == [0, 2]
+
+
+def test_relocatable_device_code_and_gccs_objects_are_reused(hip):
+    commit(hip.root, {"host.c": "int host;\n"})
+    compile_a = "ccache gpu-hip -fgpu-rdc --offload-arch=gfx90a -include runtime.h -Isecond -c a.hip -o rdc.o"
+    build = (
+        f"export CCACHE_DIR={hip.folder}/own; {compile_a}; ccache gcc -c host.c; {hip_build('')}; ccache --print-stats"
+    )
+
+    assert [hip.cached(build)[1] for _ in range(2)] == [0, 1]
+    assert re.findall(r"direct_cache_hit\t(\d)", hip.log) == ["0", "2"]
+
+
+def test_compiler_that_keeps_no_log_is_not_cached(hip):
+    wrapper = hip.folder / "bin/quiet"
+    wrapper.write_text(f'#!/bin/sh\nunset CC_PRINT_OPTIONS\nexec {shutil.which("gpu-hip")} "$@"\n')
+    wrapper.chmod(0o755)
+
+    runs = [hip.cached(hip_build("ccache").replace("gpu-hip", "quiet")) for _ in range(2)]
+
+    assert [(len(built.snapshot.kernels), reused) for built, reused in runs] == [(2, 0), (2, 0)]
 
 
 def test_cache_that_the_user_has_disabled_stays_so(hip, monkeypatch):

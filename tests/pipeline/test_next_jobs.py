@@ -43,6 +43,7 @@ LATE = Measurement(failure=Failure("timeout", "the build did not end"))
 FEW, MANY = (built(cliff.FIXTURES[f"{count}-flagged"], project_flag=False) for count in (16, 28))
 FEW_PLAIN, MANY_PLAIN = (built(cliff.FIXTURES[f"{count}-plain"], flag="off") for count in (16, 28))
 UNKNOWN, LACKING = Toolchain(), Toolchain("flang", "flang 22", takes_option=False)
+CACHING = Toolchain("hipcc", "HIP 7", True, compiler_caches=(("ccache", "/bin/ccache"),), names_compiler_cache=True)
 CRASHED = RunFailure("failed", "`run` crashed")
 ROUND = "run base, run head, run head, run base"
 
@@ -112,6 +113,15 @@ ROWS = {
     "kept objects are as stale": Row(
         "probe base, head, base, inspect, base refreshing, head refreshing, inspect",
         {"base": CACHED, "head": replace(WORSE, incremental=True), "base refreshing": WORSE},
+    ),
+    # A compiler cache, which in a sandbox only the base fills.
+    "base fills the compiler cache": Row("probe base, base, head, inspect", {"probe base": CACHING}, sandboxed=True),
+    "head fills it too": Row("probe base, head, base, inspect", {"probe base": CACHING}),
+    "build has no use for it": Row(
+        "probe base, head, base, inspect", {"probe base": CACHING._replace(names_compiler_cache=False)}, sandboxed=True
+    ),
+    "Fortran is not cached": Row(
+        "probe base, head, base, inspect", {"probe base": CACHING._replace(compiler="amdflang")}, sandboxed=True
     ),
     # Confirmation.
     "nothing to confirm": Row("probe base, head, base, inspect", gate={"confirm": True}),

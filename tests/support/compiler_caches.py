@@ -54,8 +54,8 @@ void run_{number}(float *x, const int *order) {{ smooth_{number}<<<1, 256>>>(x, 
 """
 
 
-def cmake_project(files):
-    sources = {f"src/part_{number}.hip": hip_source(number) for number in range(files)}
+def cmake_project(files, source=hip_source):
+    sources = {f"src/part_{number}.hip": source(number) for number in range(files)}
     return {"CMakeLists.txt": _CMAKE, "include/weights.h": "#define WEIGHT 0.5f\n", **sources}
 
 

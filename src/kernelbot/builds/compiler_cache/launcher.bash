@@ -100,24 +100,29 @@ name_receipt() {
   receipt=$store/${name:0:1}/${name:1:1}/$name.kernelbot
 }
 
-headers_checksum() { xargs -rd '\n' cat -- <"$job.headers" 2>&1 | checksum; }
+headers_checksum() (
+  set -o pipefail
+  xargs -rd '\n' sha256sum -- <"$job.headers" | checksum
+)
 
 receipt_holds() {
-  local written
+  local written found
   name_receipt
-  { read -r written && cat >"$job.headers"; } 2>/dev/null <"$receipt" && [[ $written == "$(headers_checksum)" ]]
+  { read -r written && cat >"$job.headers"; } <"$receipt" && found=$(headers_checksum) && [[ $found == "$written" ]]
 }
 
 write_receipt() {
+  local found
   name_receipt
-  mkdir -p "${receipt%/*}" && { headers_checksum && cat "$job.headers"; } >"$receipt.$$" && mv "$receipt.$$" "$receipt"
+  found=$(headers_checksum) && mkdir -p "${receipt%/*}" || return
+  cat - "$job.headers" <<<"$found" >"$receipt.${job##*/}" && mv "$receipt.${job##*/}" "$receipt"
 }
 
 # note KIND. An OpenMP kernel's symbol holds the inode of the file in which it is written.
 note() {
   grep '^ "' "$job.dry" >"$job.commands"
   { printf '%s\n' "$source_file" && LC_ALL=C grep -aoE '__omp_offloading_[[:graph:]]+' -- "$object"; } >"$job.$1"
-  grep '"-cc1"' "$job.commands" | grep -q '"-fopenmp-is-target-device"' && [[ $1 == reused ]] && cp -- "$object" "$job.bitcode"
+  [[ $1 != reused || $(<"$job.commands") != *kind=openmp* ]] || cp -- "$object" "$job.bitcode"
 }
 
 # A kernel from a header has to have one name in all objects, and so that of the present checkout.
@@ -145,6 +150,7 @@ else
 fi
 [[ ! $bypassed && ! -e $record/unlogged ]] || exec "$@"
 [[ " $* " == *' -c '* && $PWD != */CMakeFiles/CMake@(Scratch|Tmp)* ]] || exec "$@"
+type -P sha256sum xargs >/dev/null || exec "$@"
 
 mkdir -p "$scratch"/{kernelbot-dry-run,temporary}
 TMPDIR=$scratch/kernelbot-dry-run "$@" '-###' >"$job.dry" 2>&1 </dev/null
@@ -162,7 +168,7 @@ key=$(make_key)
 through_the_cache "$key" "$@"
 status=$?
 if ((status == 0)) && ! was_compiled; then
-  if receipt_holds; then
+  if receipt_holds 2>/dev/null; then
     [[ ! $writable ]] || touch "$receipt"
     note reused
     finish 0
