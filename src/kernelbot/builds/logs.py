@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from kernelbot.builds import stabilize
 from kernelbot.builds.secrets import Secrets
 from kernelbot.model.result import Cause, Diagnostic, Failure
+from kernelbot.source.constructs import array_statement
 from kernelbot.source.fortran import Fortran
 
 Locate = Callable[[str], str | None]
@@ -40,7 +41,6 @@ _QUOTED = re.compile(r"\s*(\d+|\+\+\+)? \|( |$)")
 _CARETS = re.compile(r"\s*[~^ ]*\^[~^ ]*")
 _MAKE_GAVE_UP = re.compile(r"g?make(\[\d+\])?: \*\*\* |ninja: build stopped")
 _CONTINUATION = re.compile(r"&[^\n]*\n\s*(?:!\$omp\s*)?&?", re.IGNORECASE)
-_FIRSTPRIVATE = re.compile(r"^\s*!\$omp\b.*?\bfirstprivate\s*\(([^)]*)\)", re.IGNORECASE | re.MULTILINE)
 _CONFIGURE_LOGS = ("CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt")
 
 
@@ -123,18 +123,22 @@ def explain(failure: Failure, log: Path, locate: Locate, secrets: Secrets) -> Fa
 
 
 def blamed(failure: Failure, root: Path) -> Failure:
-    """Names the clause behind a missing call. Flang copies a `firstprivate` array with the runtime's assignment."""
-    if not ((failure.missing_symbol or "").startswith("_FortranAAssign") and failure.file and failure.line):
+    """Names the clause or the statements behind a missing call to the runtime's assignment."""
+    file, line = failure.file, failure.line
+    if not ((failure.missing_symbol or "").startswith("_FortranAAssign") and file and line):
         return failure
-    source = (root / failure.file).read_text(encoding="utf-8-sig", errors="replace")
-    if not (extent := Fortran(source, fixed_form=False).region(failure.line)):
+    source = (root / file).read_text(encoding="utf-8-sig", errors="replace")
+    text = Fortran(source, fixed_form=False)
+    if not (extent := text.region(line)):
         return failure
-    lines = source.split("\n")
-    above = _CONTINUATION.sub(" ", "\n".join(lines[: failure.line - 1]))
-    region = _CONTINUATION.sub(" ", "\n".join(lines[failure.line - 1 : extent.last_line]))
-    names = (name.strip() for listed in _FIRSTPRIVATE.findall(region) for name in listed.split(","))
-    arrays = [name for name in names if _is_array(name, above)]
-    return replace(failure, clause=f"firstprivate({', '.join(arrays)})") if arrays else failure
+    above = _CONTINUATION.sub(" ", "\n".join(source.split("\n")[: line - 1]))
+    found = [
+        array_statement(one.written, file, one.line, lambda name: "array" if _is_array(name, above) else "scalar")
+        for one in text.statements
+        if line <= one.last_line <= extent.last_line
+    ]
+    clause = next((one.text for one in found if one and one.kind == "firstprivate"), None)
+    return replace(failure, clause=clause, statements=tuple(one for one in found if one and one.kind == "array-copy"))
 
 
 def was_cut_short(failure: Failure | None) -> bool:
