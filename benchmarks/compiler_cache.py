@@ -11,8 +11,8 @@ fills the empty cache. It includes the run of the preprocessor that ccache adds 
 import contextlib
 import io
 import os
-import resource
 import re
+import resource
 import sys
 import tempfile
 import time
