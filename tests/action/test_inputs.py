@@ -44,6 +44,7 @@ def test_packages_are_split_at_commas_and_white_space(typed):
         ({"container": "singularity"}, "It takes docker, podman, apptainer, none"),
         ({"timeout": "90"}, "with its unit"),
         ({"head": "app"}, "Give both"),
+        ({"head-source": "."}, "name the sources of `base` and `head`"),
         ({"container": "none", "image": "rocm"}, "has no use"),
         ({"container": "none", "packages": "mpich"}, "`packages` has no use"),
         ({"packages": "-y mpich"}, "`-y` is not the name of a Debian package"),

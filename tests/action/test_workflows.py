@@ -40,16 +40,17 @@ def test_examples_are_what_the_templates_give():
 @pytest.mark.parametrize("name", WORKFLOWS)
 def test_workflow_keeps_code_and_write_access_apart(name):
     for job_name, job in yaml.safe_load(WORKFLOWS[name])["jobs"].items():
-        *checkouts, step = job["steps"]
+        *earlier, step = job["steps"]
         assert job.get("name", job_name) != "kernelbot"
         assert job["timeout-minutes"] < 24 * 60  # The token's life.
         if "run" in step:
-            assert (checkouts, job.get("permissions")) == ([], None)
+            assert (earlier, job.get("permissions")) == ([], None)
             continue
-        assert step["with"].keys() <= INPUTS.keys()
-        if checkouts or step["with"]["mode"] in ("all", "build"):
+        checkouts = [each for each in earlier if each.get("uses", "").startswith("actions/checkout")]
+        assert all(each["with"].keys() <= INPUTS.keys() for each in job["steps"] if "kernelbot" in each.get("uses", ""))
+        if earlier or step["with"]["mode"] in ("all", "build"):
             assert job["permissions"] == {"contents": "read"}
-            assert [checkout["with"] for checkout in checkouts] == [{"persist-credentials": False}]
+            assert {checkout["with"]["persist-credentials"] for checkout in checkouts} == {False}
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

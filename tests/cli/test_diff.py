@@ -28,7 +28,8 @@ def result(*arguments, cwd=None):
         (
             "kernel-inserted",
             0,
-            "WARN: No GPU kernel regressed\n\nwarn: kernel-count-changed\n  Kernel count changed, 3 → 4",
+            "WARN: No GPU kernel regressed, with 1 warning: the kernel count changed\n\n"
+            "warn: kernel-count-changed\n  Kernel count changed, 3 → 4",
         ),
         ("scratch-grows", 1, "FAIL: 1 GPU kernel regressed"),
     ],

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from kernelbot import api
-from tests.support import commit, git, kernelbot
+from tests.support import SOURCES, commit, git, kernelbot
 from tests.support.own_builds import FORTRAN, HIP, checkouts, clone, diff, fortran, hip, pair_of, run
 from tests.support.projects import codes
 
@@ -136,7 +136,8 @@ def test_both_binaries_from_one_checkout(tmp_path, project, build):
     run(f"git switch main; {build}; cp app old; git switch change; {build}", origin)
 
     assert_refused(diff(origin, "old", "app"), "head", "both binaries lie in one checkout")
-    assert_refused(diff(origin, "old", "app", "--base-source=.", "--head-source=."), "base", "written after")
+    side, words = ("head", "named for both sides") if build == WITH_LINES else ("base", "written after")
+    assert_refused(diff(origin, "old", "app", "--base-source=.", "--head-source=."), side, words)
     only_head = diff(origin, "old", "app", "--head-source=.")
     assert_refused(only_head, "base", "both binaries lie in one checkout")
     assert only_head["findings"][0]["file"].startswith("src/")
@@ -207,6 +208,15 @@ def test_swapped_sources(tmp_path, project, build):
     assert pair_of(diff(tmp_path, *binaries, *NAMED), "smooth")["arrays"]
 
 
+def test_no_filter_of_a_downloaded_checkout_runs(tmp_path):
+    head = checkouts(tmp_path, hip()[0] | {".gitattributes": "* filter=own\n"}, hip()[1], HIP) / "head"
+    git(head, "config", "filter.own.clean", f"touch {tmp_path}/ran; cat")
+    (head / ".gitignore").touch()
+
+    assert diff(tmp_path, *APPS)["head"]["commit"] == git(head, "rev-parse", "HEAD")
+    assert not (tmp_path / "ran").exists()
+
+
 def test_source_that_is_no_folder_is_an_error(tmp_path):
     done = kernelbot("diff", *APPS, "--head-source=typo", cwd=checkouts(tmp_path, *hip(), HIP))
 
@@ -222,6 +232,19 @@ def test_only_the_compilers_depfile_shows_that_a_changed_kernel_was_not_edited(t
 
     assert pair_of(result, "smooth").get("edited") is edited
     assert [(one["flag"], one["file"]) for one in result["flag_changes"]] == [("-O3", "Makefile"), ("-O0", "Makefile")]
+
+
+def test_bitcode_in_the_objects_clears_the_bystanders_of_an_openmp_edit(tmp_path):
+    flang = "gpu-flang -O3 -fopenmp --offload-arch=gfx90a -fPIC"
+    base, head = (
+        {path.name: path for path in (SOURCES / "if-clause" / side).glob("*.f90")} for side in ("base", "head")
+    )
+    checkouts(tmp_path, base, head, f"{flang} -c flow.f90; {flang} -shared flow.o -o app")
+
+    result = diff(tmp_path, *APPS)
+
+    moved = [pair.get("edited") for pair in result["pairs"] if pair["base"]["lds"] != pair["head"]["lds"]]
+    assert (moved.count(True), moved.count(None), moved.count(False) > 0) == (1, 0, True)
 
 
 def test_hipcc(tmp_path, real_hip):
@@ -245,7 +268,9 @@ def test_cmakes_hip_language(tmp_path, real_hip, generator):
     run(f"cp ../base/src/size.h src; {build.format('-O0')}", tmp_path / "head")
     result = diff(tmp_path, *libraries)
     assert [(one["flag"], one["dropped"]) for one in result["flag_changes"]] == [("-O3", True), ("-O0", False)]
-    assert pair_of(result, "smooth")["edited"] is False
+    # The Makefiles of older releases have the HIP compiler write no depfile.
+    has_depfiles = generator == "Ninja" or any((tmp_path / "head/build").rglob("kernels.hip.o.d"))
+    assert pair_of(result, "smooth").get("edited") is (False if has_depfiles else None)
 
 
 @pytest.mark.needs("cmake", "ninja", "make")

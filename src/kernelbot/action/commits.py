@@ -66,4 +66,5 @@ def require_known(event: Event) -> None:
 
 
 def fetch(event: Event, clone: Clone) -> Commits:
-    return _CHOOSERS[event.name](event, clone)
+    """`mode: flags` needs only a gate, which on any other event is the event's own commit."""
+    return _CHOOSERS.get(event.name, _push)(event, clone)

@@ -28,7 +28,7 @@ def prepare(environ: Mapping[str, str]) -> None:
     event.target.with_key(inputs.key)
     if inputs.builds and event.name == "issue_comment":
         raise BadSettings("kernelbot does not build under `issue_comment`. For its commands, set `mode: accept`.")
-    if inputs.builds or inputs.mode == "flags":
+    if inputs.builds:
         refuse_privileged_event(environ)
         commits.require_known(event)
     handoff = Handoff(Path(tempfile.mkdtemp(prefix="kernelbot-", dir=environ.get("RUNNER_TEMP"))).resolve())
@@ -38,10 +38,7 @@ def prepare(environ: Mapping[str, str]) -> None:
     with handoff.noting_errors():
         if inputs.mode in ("all", "start") and inputs.publisher == "action" and event.name != "push":
             _start({**environ, "GITHUB_TOKEN": token}, inputs)
-        if inputs.mode == "flags":
-            handoff.save(structs.replace(brief, commits=_fetch(handoff, inputs, event, workspace, token)))
-            set_outputs(environ, build="true")
-        elif inputs.builds and not (inputs.head and event.name == "push"):
+        if inputs.mode == "flags" or (inputs.builds and not (inputs.head and event.name == "push")):
             handoff.leave_credentials(_credentials(inputs, event, environ, token))
             fetched = _fetch(handoff, inputs, event, workspace, token)
             handoff.save(structs.replace(brief, commits=fetched))

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelbot.model.text import plain
+
 Match = Literal["checksums", "objects", "inodes", "names", "scan"]
 """The best evidence that ties a build to its sources. With `names`, nothing speaks against them, and no more.
 
@@ -33,6 +35,11 @@ class SourceUse(Struct, frozen=True, omit_defaults=True):
         return self.match is not None
 
     @property
+    def why_not(self) -> str:
+        """A result may come from a fork."""
+        return plain(self.problem or "", 500)
+
+    @property
     def is_refused(self) -> bool:
         return bool(self.folder and self.problem)
 
@@ -54,6 +61,6 @@ class Sources(Struct, frozen=True):
     def summary(self) -> str:
         """For a report's footer. A finding tells of sources that were refused."""
         if not self.head.is_used:
-            return "no sources" if self.head.is_refused else f"no sources, since {self.head.problem}"
+            return "no sources" if self.head.is_refused else f"no sources, since {self.head.why_not}"
         weakest = next(words for match, words in _MATCHES.items() if match in (self.base.match, self.head.match))
         return f"sources matched by {weakest}" if self.base.is_used else f"only head's sources, matched by {weakest}"

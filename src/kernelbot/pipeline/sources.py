@@ -16,7 +16,7 @@ from kernelbot.builds.elsewhere.tools import written_at
 from kernelbot.builds.recipe import Measurement
 from kernelbot.git import changes
 from kernelbot.git.folders import scratch_folder
-from kernelbot.git.repository import GitError, is_ancestor
+from kernelbot.git.repository import GitError
 from kernelbot.model.edits import Edits
 from kernelbot.model.result import Comparison
 from kernelbot.model.text import plain
@@ -110,10 +110,12 @@ def _clang() -> Path | None:
 
 def _comes_after(base: SourceFolder, head: SourceFolder) -> bool:
     """A shallow clone still names its commit's parents."""
-    old, new = (side.repository.ask("rev-parse", "HEAD") if side.repository else None for side in (base, head))
+    old, new = (
+        side.repository.ask("rev-parse", "--verify", "HEAD") if side.repository else None for side in (base, head)
+    )
     if not (base.repository and old and new) or old == new:
         return False
-    return new in base.repository.parents(old) or is_ancestor(base.repository, new, old)
+    return new in base.repository.parents(old) or new in base.repository.git("rev-list", old).split()
 
 
 def _was_there(build: Build, file: str | None) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from kernelbot.git import changes
 from kernelbot.git.changes import FileChange
 from kernelbot.git.folders import files_under
-from kernelbot.git.repository import Repository
+from kernelbot.git.repository import GitError, Repository
 from kernelbot.git.workspace import BUILD_FOLDER_SIGNS, Checkout
 from kernelbot.model.paths import BUILD_FILE
 from kernelbot.source.files import LINE_MARKER, is_source
@@ -30,7 +30,7 @@ class SourceFolder(NamedTuple):
         repository = Repository(root)
         tracked = repository.records("ls-files", "--recurse-submodules", "-z")
         new = _written_by_hand(root, repository.records("ls-files", "--others", "--exclude-standard", "-z"), is_source)
-        is_clean = not new and repository.ask("diff", "--quiet", "--ignore-submodules=untracked", "HEAD") is not None
+        is_clean = not new and _is_clean(repository)
         present = [file for file in dict.fromkeys(tracked) if os.path.lexists(root / file)]
         return cls(Checkout(root, [*present, *new], new), repository, repository.commit("HEAD") if is_clean else None)
 
@@ -64,6 +64,20 @@ def differences(base: SourceFolder, head: SourceFolder, also: Collection[str], s
         for side in (base, head)
     )
     return Differences(store, new, list(changes.changes(store, old, new)))
+
+
+def _is_clean(repository: Repository) -> bool:
+    """The checkout may be a download, so none of its filters runs, and nothing is fetched for it."""
+    filters = (repository.ask("config", "--name-only", "--get-regexp", r"^filter\.") or "").splitlines()
+    env = {"GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(filters))}
+    for number, name in enumerate(filters):
+        env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": ""}
+    with suppress(GitError):
+        repository.run(
+            "diff", "--quiet", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "HEAD", env=env
+        )
+        return True
+    return False
 
 
 def _tree(store: Repository, root: Path, files: Iterable[str]) -> str:

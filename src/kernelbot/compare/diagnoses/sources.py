@@ -14,11 +14,11 @@ def sources_not_used(survey: Survey) -> Iterator[Note]:
     for name, side in sources.sides.items() if sources else ():
         if side.is_refused:
             whose, lost = ("head", "no file") if name == "head" else ("the base", "no edit")
-            folder = code(plain(side.folder or "", 200))
+            folder, build = (code(plain(path or "", 200)) for path in (side.folder, side.build))
             yield Note(
-                f"The sources in {folder} were not used for {whose}: {side.problem}. So the report names {lost}"
+                f"The sources in {folder} were not used for {whose}: {side.why_not}. So the report names {lost}"
                 + (", and no `file` rule applies." if name == "head" else "."),
-                f"Build again, or give as `{name}-source` a checkout of what {code(side.build)} was built from.",
+                f"Build again, or give as `{name}-source` a checkout of what {build} was built from.",
                 subject=name,
                 severity=None if side.is_named else "advice",
             )
