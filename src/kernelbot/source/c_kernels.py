@@ -150,8 +150,10 @@ class CKernels:
                 made.link(list(map(self._definitions.node, found)), certain=bool(classes))
             return made
 
-        if body or not function:
-            return Node(body.name if body else "", "function", body and body.origin, content)
+        if body:
+            return Node(body.name, "function", body.origin, content)
+        if function is None:
+            return Node("", "function", None, content)
         return Node(function.qualified, "function", SourceLine(function.file, line or function.line_at(0)), content)
 
     def _find_functions(self, binary: str, demangled: str) -> tuple[Entity, ...]:
@@ -172,13 +174,13 @@ class CKernels:
         )
         return tuple(narrowed)
 
-    def _call_operators(self, binary: str, symbol: str) -> list[Entity]:
+    def _call_operators(self, binary: str, symbol: str) -> tuple[Entity, ...]:
         """Of the project's first class among the arguments that has any, as a functor for Kokkos does."""
         for name in _ARGUMENT_NAME.findall(names.name_of(symbol).arguments):
             members = (member for one in self._index.built(name, is_class, binary) for member in one.members)
             if found := [one for one in members if is_function(one) and _CALL_OPERATOR.match(one.text, one.name_at)]:
-                return found
-        return []
+                return tuple(found)
+        return ()
 
     def _make_function_body(self, function: Entity) -> Body:
         text = self._definitions.tokens(function)
