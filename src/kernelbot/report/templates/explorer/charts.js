@@ -63,7 +63,7 @@ function beforeAndAfter(points, title, open) {
   const dots = new Map();
   for (const point of points) {
     const spot = Math.round(x.at(point.before) / 4) * HEIGHT + Math.round(y.at(point.after) / 4);
-    const key = spot * data.statuses.length + data.statuses.indexOf(point.row.status);
+    const key = spot * data.statuses.length + point.row.rank;
     if (dots.has(key)) dots.get(key).others += 1;
     else dots.set(key, { ...point, others: 0 });
   }

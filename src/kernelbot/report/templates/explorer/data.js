@@ -17,12 +17,17 @@ const figureOf = new Map(figures.map((figure) => [figure.key, figure]));
 const charts = data.charts.map((some) => some.map(({ figure, occupancy }) => ({ figure: figureOf.get(figure), occupancy })));
 const families = data.families.map((family, id) => ({ ...family, id }));
 
+const SYMBOL = data.text_fields.indexOf("symbol");
+
 // A row's `name`, `target` and other strings are looked up when they are asked for.
 class Row {
   constructor([id, status, texts, base, head, tones, edited, share, time, findings, itsCharts, sections, family]) {
     Object.assign(this, { id, status, texts, base, head, tones, edited, share, time, findings });
     this.charts = charts[itsCharts];
     this.sections = data.sections[sections];
+    // Numbers compare and count far faster than texts do.
+    this.kernel = texts[SYMBOL];
+    this.rank = data.statuses.indexOf(status);
     this.family = families[family] ?? null;
   }
 }
@@ -41,7 +46,7 @@ const statusWord = (status) => data.status_words[status];
 const OCCUPANCY = figureOf.get("occupancy");
 const TONES = { b: "bad", w: "warn", g: "good", " ": "" };
 
-const countKernels = (some) => new Set(some.map((row) => row.symbol)).size;
+const countKernels = (some) => new Set(some.map((row) => row.kernel)).size;
 const sidesOf = (row) => [row.base, row.head].filter(Boolean);
 const valueIn = (side, figure) => (side ? side[figure.index] : null);
 const titleOf = (figure) => figure.title + (figure.unit && ` (${figure.unit})`);

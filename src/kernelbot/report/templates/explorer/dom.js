@@ -1,7 +1,7 @@
 // Makes elements, and buttons that copy. Strings from the data or the address only ever become text nodes.
 
 const byId = (id) => document.getElementById(id);
-const grouped = (number) => number.toLocaleString("en");
+const grouped = new Intl.NumberFormat("en").format;
 const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 // Children that are empty, false or missing are left out.

@@ -51,21 +51,18 @@ function statusesOf(view) {
   return view.status ?? data.statuses.filter((status) => status !== "unchanged" || showsUnchanged || isLooking(view));
 }
 
-function countStatuses(some) {
-  const counts = {};
-  for (const row of some) counts[row.status] = (counts[row.status] ?? 0) + 1;
-  return counts;
-}
-
 // The rows that pass every filter, and for each status how many would if it were ticked.
 function select(view) {
   const tests = termsOf(view.q).map(holderOf);
   if (view.target !== null) tests.unshift((row) => row.target === view.target);
   const ofFinding = new Set(findings[view.finding]?.rows);
   if (view.finding !== null) tests.unshift((row) => ofFinding.has(row));
-  const passing = inOrder(view.sort).filter((row) => tests.every((test) => test(row)));
-  const [statuses, counts] = [statusesOf(view), countStatuses(passing)];
-  return { statuses, counts, chosen: isComparison ? passing.filter((row) => statuses.includes(row.status)) : passing };
+  const passing = tests.reduce((left, test) => left.filter(test), inOrder(view.sort));
+  const statuses = statusesOf(view);
+  if (!isComparison) return { statuses, counts: [], chosen: passing };
+  const [counts, isTicked] = [data.statuses.map(() => 0), data.statuses.map((status) => statuses.includes(status))];
+  for (const row of passing) counts[row.rank] += 1;
+  return { statuses, counts, chosen: isTicked.includes(false) ? passing.filter((row) => isTicked[row.rank]) : passing };
 }
 
 const statusBoxes = data.statuses.map((status) => {
@@ -79,9 +76,9 @@ byId("target").append(...targets.map((target) => new Option(target, target)));
 byId("target").parentElement.hidden = targets.length < 2;
 
 function drawFilters(view, { statuses, counts }) {
-  for (const { status, box, text } of statusBoxes) {
+  for (const [rank, { status, box, text }] of statusBoxes.entries()) {
     box.checked = statuses.includes(status);
-    text.textContent = `${grouped(counts[status] ?? 0)} ${statusWord(status)}`;
+    text.textContent = `${grouped(counts[rank])} ${statusWord(status)}`;
   }
   // To set the value that it has already would move the caret.
   if (byId("search").value !== (view.q ?? "")) byId("search").value = view.q ?? "";

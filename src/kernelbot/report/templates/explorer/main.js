@@ -1,6 +1,6 @@
 // Draws whatever the address says. Every control changes the address and nothing else, so they cannot disagree.
 
-let drawn = { listing: null, apartFromSearch: null, chosen: [] };
+let drawn = { listing: null, table: null, figure: null, finding: null, chosen: [] };
 
 const areSame = (some, others) => some.length === others.length && some.every((row, at) => row === others[at]);
 
@@ -8,12 +8,11 @@ function drawListing(view, listing) {
   const { chosen, statuses, counts } = select(view);
   drawFilters(view, { statuses, counts });
   // Most letters of a name rule out no row, and to lay the same rows out again would hold up the typing.
-  const apartFromSearch = fragmentOf({ ...view, kernel: null, q: view.q && "" });
-  if (apartFromSearch !== drawn.apartFromSearch || !areSame(chosen, drawn.chosen)) {
-    drawOverview(view, chosen);
-    drawTable(view, chosen);
-  }
-  drawn = { listing, apartFromSearch, chosen };
+  const hasOtherRows = drawn.listing === null || !areSame(chosen, drawn.chosen);
+  const table = fragmentOf({ ...view, kernel: null, figure: null, q: view.q && "" });
+  if (hasOtherRows || view.figure !== drawn.figure || view.finding !== drawn.finding) drawOverview(view, chosen);
+  if (hasOtherRows || table !== drawn.table) drawTable(view, chosen);
+  drawn = { listing, table, figure: view.figure, finding: view.finding, chosen };
 }
 
 function draw() {

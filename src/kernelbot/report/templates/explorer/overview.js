@@ -39,7 +39,7 @@ function previewed(chosen) {
   for (const row of chosen) {
     // A slower kernel's chart is worth a look only if a figure is at fault.
     const needsALook = row.status === "slower" ? /[bw]/.test(row.tones) : row.status === "regressed" || (isPaired(row) && hasWarning(row));
-    if (needsALook && !found.some((other) => (row.family ? other.family === row.family : other.symbol === row.symbol))) found.push(row);
+    if (needsALook && !found.some((other) => (row.family ? other.family === row.family : other.kernel === row.kernel))) found.push(row);
     if (found.length === PREVIEWS) break;
   }
   return found;

@@ -31,7 +31,7 @@ const statusColumn = {
   title: "Status",
   cell: (row) => cell(`status ${row.status}`, statusWord(row.status)),
   familyCell: familyStatusCell,
-  order: (row) => [data.statuses.indexOf(row.status)],
+  order: (row) => [row.rank],
 };
 
 const kernelColumn = {
@@ -123,7 +123,7 @@ function tableRow({ row, heads, under }, view) {
 }
 
 function drawTable(view, chosen) {
-  const lines = linesOf(view, chosen);
+  const lines = linesOf(view, foldsOf(chosen));
   const pages = pageOf(Math.max(lines.length - 1, 0));
   const page = Math.min(view.page ?? 1, pages);
   const shown = lines.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
