@@ -99,6 +99,14 @@ def test_search_takes_every_name_that_is_printed(rig, branch):
         assert found(text) == links[one], text
 
 
+def test_search_leads_to_the_other_keys_that_have_the_kernel(rig, branch):
+    branch.record(0, Snapshot(kernels=[kernel()]), key="debug")
+    branch.record(0, build(0), key="release")
+
+    assert "It finds 1 kernel for the key release." in words(rig, f"{HOME}?key=debug&q=libsolver")
+    assert "for the key" not in words(rig, f"{HOME}?key=release&q=libsolver")
+
+
 @pytest.mark.parametrize("name", ["main", "origin/main"])
 def test_comparison_takes_the_default_branchs_name_and_says_how_far_that_was_measured(site, page, name):  # noqa: F811
     preface = compare(page, site, sha(2)[:7], name)

@@ -90,7 +90,7 @@ def test_every_kernel_can_be_reached_worst_first(rig, branch):
     assert re.findall(r"part(\d+)", "".join(pages)) == [str(number) for number in reversed(range(40))]
     assert [words(rig, f"{HOME}?page={number}") for number in ("x", -1, 99)] == [pages[0], pages[0], pages[2]]
     assert "11 kernels" in words(rig, f"{HOME}?q=+M_FLOW::part1+")
-    assert "No kernel's name or file holds “[(”" in words(rig, f"{HOME}?q=[(")
+    assert "No kernel matches “[(”" in words(rig, f"{HOME}?q=[(")
 
 
 def test_each_key_has_its_page(rig, branch):

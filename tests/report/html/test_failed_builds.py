@@ -9,6 +9,7 @@ from kernelbot.report.links import Links, to_logs
 from tests.support import case, kernelbot
 from tests.support.explorer import names, open_kernel
 from tests.support.layout import out_of_view
+from tests.support.projects import Project
 from tests.support.results import judged, kernel
 
 pytestmark = pytest.mark.needs("chromium")
@@ -65,6 +66,19 @@ def test_failed_build_links_to_its_own_sides_file(page, visit, tmp_path, side, r
     link = page.get_by_role("link", name="Read the whole log")
     assert link.evaluate("link => link.href") == (logs / f"{side}.log").as_uri()
     assert link.get_attribute("href").startswith("file:") == (report != "report.html")
+
+
+def test_page_of_compare_leads_to_all_that_the_build_printed(page, tmp_path):
+    project = Project(tmp_path)
+    project.change({"kernels.bin": None})
+    report = tmp_path / "report.html"
+    kernelbot("compare", "--base=main", f"--logs={tmp_path / 'logs'}", "-o", report, cwd=project.root)
+    page.goto(report.as_uri())
+
+    href = page.get_by_role("link", name="Read the whole log").get_attribute("href")
+
+    assert href == "logs/head.log"
+    assert "kernels.bin" in (tmp_path / href).read_text()
 
 
 def test_log_that_was_not_kept_has_no_link(page, visit, tmp_path):

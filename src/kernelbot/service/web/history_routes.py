@@ -16,12 +16,13 @@ from kernelbot.service.history.images import CLIFF
 from kernelbot.service.store.tables import KnownRepository, Point, Report
 from kernelbot.service.web import addresses, comparison, image_counts, kernels, overview, query, regressions, runs
 from kernelbot.service.web.branch import Branch, BranchCommit, Pushes
-from kernelbot.service.web.comparison import NoSnapshot
+from kernelbot.service.web.comparison import End, NoSnapshot
 from kernelbot.service.web.kernels import Latest
 from kernelbot.service.web.site import Website, stored_number
 
 _LATELY = 5  # The rows of each short list on the repository's page.
 _COMMITS = 25
+_NO_REPORT: dict[str, object] = {"report": None}
 _SHOWN: dict[str, Callable[[BranchCommit], bool]] = {
     "": lambda _: True,
     "worse": lambda commit: commit.is_worse,
@@ -43,6 +44,7 @@ class HistoryRoutes:
             branches = [Branch(session, repository.id, key, pushes) for key in covered]
             branch = branches[0]
             latest = Latest.of(session, repository.id, branch) if branch.line else None
+            others = (Branch(session, repository.id, key, pushes) for key in keys if search and key != branch.key)
             return self._site.render(
                 "repository.html",
                 repository,
@@ -59,6 +61,7 @@ class HistoryRoutes:
                 counts=image_counts.of(session, repository.id, branches),
                 cliff=CLIFF,
                 listing=latest and kernels.listing(latest, search, removed=bool(show)),
+                found_elsewhere=kernels.found_in(session, repository.id, others, search),
                 asked={"key": branch.key, "show": show, "q": search},
                 recent=runs.latest(session, repository.id, _LATELY),
             )
@@ -95,9 +98,9 @@ class HistoryRoutes:
             except NoSnapshot as fault:
                 return self._not_stored(repository, branch, str(fault))
             base = branch.before(commit)
-            report = self._report(session, repository, base, commit) if base and commit.entry else {"report": None}
-            report["time_table"] = report["report"] and _time_table(session, branch, commit)
-        return self._render("commit.html", repository, branch, keys=keys, commit=commit, **report)
+            report = self._report(session, repository, base, commit) if base and commit.entry else _NO_REPORT
+            times = _time_table(session, branch, commit) if report["report"] else None
+        return self._render("commit.html", repository, branch, keys=keys, commit=commit, time_table=times, **report)
 
     def compare(self, owner: str, name: str) -> Response:
         """Without a head it is the latest commit, and without a base the oldest."""
@@ -113,11 +116,7 @@ class HistoryRoutes:
             except NoSnapshot as fault:
                 return self._not_stored(repository, branch, str(fault))
             if base.run or head.run:
-                result, policy_of = comparison.with_a_pull_request(session, branch, base, head)
-                links = Links(
-                    self._site.home(repository), how_to_accept="Only a pull request's own run can be accepted."
-                )
-                report = {"report": embedded(result, links), "policy_of": policy_of}
+                report = self._report_across(session, repository, branch, base, head)
             else:
                 report = self._report(session, repository, base.commit, head.commit)
         return self._render("range.html", repository, branch, keys=keys, base=base, head=head, lately=_LATELY, **report)
@@ -134,6 +133,13 @@ class HistoryRoutes:
             history=addresses.histories(repository, judged.result, judged.tracks),
         )
         return {"report": embedded(judged.result, links), "policy_of": judged.policy_of}
+
+    def _report_across(
+        self, session: Session, repository: KnownRepository, branch: Branch, base: End, head: End
+    ) -> dict[str, object]:
+        result, policy_of = comparison.with_a_pull_request(session, branch, base, head)
+        links = Links(self._site.home(repository), how_to_accept="Only a pull request's own run can be accepted.")
+        return {"report": embedded(result, links), "policy_of": policy_of}
 
     def _not_stored(self, repository: KnownRepository, branch: Branch, fault: str) -> Response:
         typed = {side: query.text(side) for side in ("base", "head")}

@@ -120,6 +120,12 @@ def listing(latest: Latest, search: str, *, removed: bool) -> KernelList:
     return KernelList(page.of(wanted), columns, page, len(others))
 
 
+def found_in(session: Session, repository_id: int, branches: Iterable[Branch], search: str) -> dict[str, int]:
+    """For each of their keys in which it finds any, how many present kernels."""
+    latest = ((branch.key, Latest.of(session, repository_id, branch)) for branch in branches if branch.line)
+    return {key: count for key, each in latest if (count := len(each.found_by(search) & each.kernels.keys()))}
+
+
 def story(branch: Branch, steps: Mapping[int, Kernel | None], now: Kernel | None) -> Story | None:
     """`steps` are by the id of their point. `now` is the kernel in the latest snapshot, where its line is current."""
     line, commits = branch.line, branch.measured

@@ -24,4 +24,5 @@ def by_commit(session: Session, repository_id: int, key: str) -> dict[str, Timed
     """For each commit that was timed, the latest run that did it."""
     timed = select(Run.commit, Run.id, Run.pull, Report.gpu_time).join(Report).order_by(Run.id)
     ours = timed.where(Run.repository_id == repository_id, Report.key == key, Report.gpu_time.is_not(None))
-    return {commit: TimedRun(*rest) for commit, *rest in session.execute(ours)}
+    rows = session.execute(ours)
+    return {commit: TimedRun(run, pull, time) for commit, run, pull, time in rows if commit and time}
