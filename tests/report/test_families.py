@@ -1,5 +1,6 @@
 """A template is one thing: one row, one sentence and one annotation."""
 
+import re
 from itertools import product
 
 import pytest
@@ -12,6 +13,7 @@ from kernelbot.report.markdown import markdown
 from kernelbot.report.terminal import terminal
 from tests.report.test_markdown import tables
 from tests.support.results import judged, kernel, moved
+from tests.support.timing import timed
 
 TYPES, ROWS = (2, 8, 39), (8, 16, 32, 64, 128)
 FAILS, SLIGHT, LIGHTER = {"vgpr": 256}, {"vgpr": 160}, {"vgpr": 64}  # From 4 waves to 2, 3 and 8.
@@ -130,3 +132,27 @@ def test_the_shared_argument_is_named_only_where_it_sets_the_worse_apart(is_wors
     said = summary(family(lambda *arguments: FAILS if is_worse(*arguments) else None))
 
     assert (said.partition(" The worse ones ")[2] or None) == shared
+
+
+def test_instances_that_are_slower_share_one_finding():
+    pairs = family(lambda kind, rows, checked: FAILS if kind == 39 else None)
+    base = {pair.kernel.symbol: 10 for pair in pairs[18:22]}
+    result = timed(pairs, base, base | dict.fromkeys(list(base)[2:], 30), noise=0)
+    [slower] = [finding for finding in result.findings if finding.code == "slower"]
+
+    assert len(slower.pairs) == 2
+    assert markdown(result).count("30 instances: 10 are worse.") == 1
+    assert len(annotations(result)) == 1
+
+
+def test_the_sentence_says_that_those_which_ran_are_no_slower():
+    pairs = family(lambda kind, rows, checked: SLIGHT if kind == 39 else None)
+    times = {pair.kernel.symbol: 10 for pair in pairs[18:26]}
+
+    assert "Of the worse ones 6 ran, and are no slower." in markdown(timed(pairs, times, times, noise=0))
+
+
+def test_a_templates_name_stays_text_in_the_title_of_its_fold():
+    text = markdown(judged(family(mixed, name="x</code><b>@team</b>")))
+
+    assert "<b>" not in re.sub("`[^`]*`", "", text)

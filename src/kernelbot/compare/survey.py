@@ -91,8 +91,8 @@ class Survey:
     @cached_property
     def families(self) -> Families:
         """Only the kinds that are no causes may ask, since an instance that a cause names is not called lighter."""
-        reading = self.comparison.reading
-        named = {at for each in (*self.findings, *(reading.unread if reading else ())) for at in each.pairs}
+        unread = self.comparison.reading.unread if self.comparison.reading else ()
+        named = {at for finding in self.findings for at in finding.pairs} | {at for one in unread for at in one.pairs}
         return Families(without_praise(self.judged, named))
 
     def count(self, positions: Iterable[int]) -> int:

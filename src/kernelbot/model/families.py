@@ -45,7 +45,7 @@ class Family(NamedTuple):
     @property
     def tally(self) -> str:
         """`160 instances: 28 lose waves and 25 are lighter`."""
-        only_waves = all(pair.breaches == (OCCUPANCY.key,) and not _is_slower(pair) for pair in self.worse)
+        only_waves = all(pair.breaches == (OCCUPANCY.key,) and not is_slower(pair) for pair in self.worse)
         worse, lighter = len(self.worse), len(self.lighter)
         harm = ("loses waves", "lose waves") if only_waves else ("is worse", "are worse")
         counts = [f"{'all' if worse == self.size else f'{worse:,}'} {harm[worse > 1]}"] if worse else []
@@ -82,10 +82,11 @@ class Families:
         """The instances are head's, or else those that it no longer has."""
         self._pairs, self._of_removed = pairs, of_removed
         self._of_stem = cache(self._find)
+        self._templates: dict[tuple[str, str | None, int | None], Template | None] = {}
 
     def of(self, at: int) -> Family | None:
         """Of the pair at a position. A family has two instances or more."""
-        template = template_of(self._pairs[at].kernel) if self._is_included(self._pairs[at]) else None
+        template = self._template(at) if self._is_included(self._pairs[at]) else None
         return self._of_stem(template.stem).get(template) if template else None
 
     @cached_property
@@ -99,10 +100,17 @@ class Families:
     def _is_included(self, pair: Pair) -> bool:
         return (pair.head is None) is self._of_removed
 
+    def _template(self, at: int) -> Template | None:
+        """Worked out once for all of a kernel's targets."""
+        kernel = self._pairs[at].kernel
+        if (key := (kernel.symbol, kernel.file, kernel.line)) not in self._templates:
+            self._templates[key] = template_of(kernel)
+        return self._templates[key]
+
     def _find(self, stem: str) -> dict[Template, Family]:
         members = defaultdict(list)
         for at in self._by_stem[stem]:
-            if template := template_of(self._pairs[at].kernel):
+            if template := self._template(at):
                 members[template].append(at)
         found = (_family(template, self._pairs, positions) for template, positions in members.items())
         return {family.template: family for family in found if family.size > 1}
@@ -114,11 +122,11 @@ def families(pairs: Sequence[Pair], positions: Iterable[int]) -> dict[int, Famil
     return {at: family for family in distinct.values() for at in family.positions}
 
 
-def is_worse(pair: Pair) -> bool:
-    return (bool(pair.breaches) and pair.waiver not in ("ignored", "unstable")) or _is_slower(pair)
+def _is_worse(pair: Pair) -> bool:
+    return (bool(pair.breaches) and pair.waiver not in ("ignored", "unstable")) or is_slower(pair)
 
 
-def _is_slower(pair: Pair) -> bool:
+def is_slower(pair: Pair) -> bool:
     return bool(pair.time and pair.time.lost)
 
 
@@ -132,7 +140,7 @@ def _family(template: Template, pairs: Sequence[Pair], positions: list[int]) -> 
 
 
 def _fate(pair: Pair) -> int:
-    return 0 if is_worse(pair) else 1 if pair.status == "improved" else 2
+    return 0 if _is_worse(pair) else 1 if pair.status == "improved" else 2
 
 
 def _arguments(pair: Pair) -> _Arguments:

@@ -282,14 +282,15 @@ class _Lister:
         for own in self._by_kernel(sorted(positions, key=lambda at: by_harm(self._pairs[at]))):
             if own[0] in self._folded:
                 continue
+            records = [self._pairs[at] for at in own]
             family = self._families.of(own[0]) or self._removed.of(own[0])
             relatives = [at for at in family.positions if at in foldable and at not in self._folded] if family else []
             instances = [[self._pairs[at] for at in its] for its in self._by_kernel(relatives)]
-            if count_kernels(records[0] for records in instances) > 1:
+            if count_kernels(its[0] for its in instances) > 1:
                 self._folded.update(relatives)
-                yield Row(instances[0], family, instances)
+                yield Row(records, family, instances)
             else:
-                yield Row([self._pairs[at] for at in own])
+                yield Row(records)
 
     def _by_kernel(self, positions: list[int]) -> Iterable[list[int]]:
         return _grouped(positions, lambda at: _identity(self._pairs[at]))
@@ -336,10 +337,10 @@ def _family_note(topic: Topic, row: Row) -> str:
     assert row.family
     if topic not in _MOVED:
         return f"the heaviest of {count_kernels(records[0] for records in row.instances):,} instances"
-    family, first = row.family, row.records[0]
-    worse = "the worst of" if family.worse else "the best of" if family.lighter else "one of"
-    accepted = ", accepted" if first.waiver == "accepted" else ""
-    return f"{worse} {family.size:,} instances{accepted}"
+    first = row.records[0]
+    which = "the worst" if first.breaches else "the best" if topic == "improved" else "one"
+    waiver = WAIVER_WORDS.get(first.waiver, first.waiver) if first.waiver != "slight" else None
+    return f"{which} of {row.family.size:,} instances" + (f", {waiver}" if waiver else "")
 
 
 def _fold_title(topic: Topic, row: Row) -> str:

@@ -50,7 +50,7 @@ class RowFold(NamedTuple):
     row: int
     name: str  # The template's.
     title: str  # Follows the name. Unlike that, it holds none of the user's text.
-    count: int  # Of its rows, with those that there was no room for.
+    size: int  # Its rows, with those that there was no room for.
     table: Table  # It has the columns of the table around it.
 
 

@@ -120,7 +120,7 @@ def _unfolded(content: Table) -> list[Column]:
             cells = inner.cells[:_MOST_INSTANCES]
             is_name = column.kind == "kernel"
             cells = [cell._replace(text=f"  {cell.text}", place="") for cell in cells] if is_name else cells
-            if (more := fold.count - len(cells)) > 0:
+            if (more := fold.size - len(cells)) > 0:
                 cells.append(Cell(f"  … and {counted(more, 'more instance')}" if is_name else ""))
             column.cells[fold.row + 1 : fold.row + 1] = cells
     return columns

@@ -22,6 +22,7 @@ from kernelbot.compare.diagnoses.phrases import (
 from kernelbot.compare.launches import launches_of
 from kernelbot.compare.survey import Survey
 from kernelbot.compare.timing import answer
+from kernelbot.model.families import is_slower
 from kernelbot.model.launch import AS_MANY_AS_FIT, Maps, values_of
 from kernelbot.model.metrics import OCCUPANCY
 from kernelbot.model.result import Pair, Severity
@@ -76,7 +77,7 @@ def waves_lost(survey: Survey) -> Iterator[Note]:
 def _has_graver_relative(survey: Survey, at: int) -> bool:
     """Then the finding about that instance speaks for the whole family, and reports leave this one out."""
     family = survey.families.of(at)
-    return bool(family and any(pair.waiver is None or (pair.time and pair.time.lost) for pair in family.worse[:1]))
+    return family is not None and (family.worse[0].waiver is None or is_slower(family.worse[0]))
 
 
 def _fewer_waves(who: str, pair: Pair) -> str:

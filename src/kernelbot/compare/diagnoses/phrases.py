@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernelbot.compare import policy
 from kernelbot.compare.survey import Survey
-from kernelbot.model.families import Template, template_of
+from kernelbot.model.families import Template, is_slower, template_of
 from kernelbot.model.harm import by_harm
 from kernelbot.model.launch import launch_moved
 from kernelbot.model.metrics import DYNAMIC_STACK, METRICS, OCCUPANCY, Metric
@@ -128,10 +128,15 @@ class Introduction(NamedTuple):
     other_families: str | None
 
 
-def introduce(survey: Survey, positions: Sequence[int]) -> Introduction:
+def introduce(survey: Survey, positions: Sequence[int], *, by_time: bool = False) -> Introduction:
+    """Where a family's worst instance is slower, that is for the finding that goes `by_time`."""
     first, own = kernel_at(survey.judged[positions[0]]), set(positions)
     found = {family.template: family for family in map(survey.families.of, positions) if family}
-    summed = {template: family for template, family in found.items() if family.positions[0] in own}
+    summed = {
+        template: family
+        for template, family in found.items()
+        if (worst := family.positions[0]) in own and is_slower(survey.pairs[worst]) is by_time
+    }
     leading = survey.families.of(positions[0])
     family = summed.pop(leading.template, None) if leading else None
     others = sentences(*(other.summary for other in list(summed.values())[:_MOST_LISTED])) or None

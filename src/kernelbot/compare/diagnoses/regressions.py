@@ -53,7 +53,7 @@ def _by_family(survey: Survey) -> Iterable[list[int]]:
 @diagnosis("regression")
 def regression(survey: Survey) -> Iterator[Note]:
     """A kernel regressed, and no wider finding explains it."""
-    by_cause = defaultdict(list)
+    by_cause: dict[Hashable, list[int]] = defaultdict(list)
     for positions in _by_family(survey):
         by_cause[_cause(survey, positions[0])] += positions
     groups = list(by_cause.values())
@@ -124,7 +124,7 @@ class _Callee(NamedTuple):
 @diagnosis("callee-regressed")
 def callee_regressed(survey: Survey) -> Iterator[Note]:
     """Several kernels regressed through one function, called or inlined."""
-    by_callee = defaultdict(list)
+    by_callee: dict[_Callee, list[int]] = defaultdict(list)
     for positions in _by_family(survey):
         callee, *others = {_blamed(survey.pairs[at]) for at in positions}
         if callee and not others:

@@ -161,8 +161,9 @@ def _slower_note(survey: Survey, timing: Timing, kernels: Sequence[_Timed], caus
     head = survey.pairs[first.positions[0]].kernel if first.positions else None
     if others and head and template_of(head):
         more = f"{counted(len(others), 'more instance is', 'more instances are')} slower: {_together(others)} in all."
+    family = introduce(survey, _positions(kernels), by_time=True).family if head else None
     return Note(
-        sentences(message, cause.seen, more, introduce(survey, _positions(kernels)).family if head else None),
+        sentences(message, cause.seen, more, family),
         cause.fix,
         first.subject,
         _positions(kernels),
