@@ -138,7 +138,9 @@ def test_old_commit_shows_an_acceptance_only_once_github_confirms_it(started_on,
         pull.merge("rebase", sha(1))
     rig.poll()
 
-    assert ("It is faster." in words(rig, HOME, section="worse")) == (came == "as accepted")
+    # The first sample's acceptance is for another kernel than the one that its commit made worse.
+    is_covered = (revision, came) == ("0002", "as accepted")
+    assert ("It is faster." in words(rig, HOME, section="worse")) == is_covered
     assert ("· pull request #1" in words(rig, f"{HOME}/commits/0000001")) == (came != "by a direct push")
 
 

@@ -124,7 +124,7 @@ def _listed(figures: Mapping[Figure, Pair | Finding]) -> tuple[str, ...]:
     for figure, source in figures.items():
         groups[id(source)].append(figure)
     shown = [(figures[group[0]], group) for group in list(groups.values())[:_MOST_LINES]]
-    short = short_names(source.kernel.symbol for source, _ in shown if isinstance(source, Pair))
+    short = short_names(source.kernel for source, _ in shown if isinstance(source, Pair))
     found, room = [], _MAX_BYTES
     for source, group in shown:
         text = _breaches(source, group, short) if isinstance(source, Pair) else f"{code(source.code)}: {source.message}"
