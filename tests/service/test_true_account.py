@@ -153,7 +153,7 @@ def test_crossing_is_listed_with_its_range(site, visitor):
 
 def test_image_that_lost_all_its_kernels_stays(site, visitor):
     visitor.open(f"{site}/cliff")
-    expect(cards(visitor).first).to_contain_text("GPU offload was lost")
+    expect(cards(visitor).first).to_contain_text("No kernel was left in tool.")
     emptied = visitor.tab.get_by_role("list", name="Images that lost all their kernels")
     expect(emptied).to_contain_text(re.compile(r"tool for gfx90a · No kernel is left\s+Last changed 1 → 0 at 0000001"))
 

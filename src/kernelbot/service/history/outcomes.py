@@ -55,7 +55,7 @@ class Harm(Struct, frozen=True, omit_defaults=True):
     worst: list[Worsened]
     others: dict[int, tuple[str, ...]] = {}  # The breaches of the rest, by track.
     crossings: tuple[Crossing, ...] = ()
-    lost_offload: bool = False
+    lost_offload: tuple[str, ...] = ()  # The binaries that have no kernel left.
 
     def breaches_of(self, track: int) -> tuple[str, ...]:
         return next((each.breaches for each in self.worst if each.track == track), self.others.get(track, ()))
@@ -161,7 +161,7 @@ def _outcome(session: Session, repository_id: int, key: str, base: MeasuredCommi
     result, harm = judged.result, _harm(judged, crossings)
     merged = commits.between(session, repository_id, base.position, head.position, head.commit)
     accepted = coverage.covering(session, key, merged, result)
-    only_crosses = crossings and _harm(judged, ()) is None
+    only_crosses = crossings and not _harm(judged, ())
     return Outcome(
         point_id=head.id,
         verdict="warn" if only_crosses else result.verdict,
@@ -175,12 +175,13 @@ def _outcome(session: Session, repository_id: int, key: str, base: MeasuredCommi
 def _harm(judged: Judged, crossings: tuple[Crossing, ...]) -> Harm | None:
     result, tracks, pairs = judged.result, judged.tracks, as_judged(judged.result.pairs)
     worse = sorted(set(_worse(result)), key=lambda at: (by_harm(pairs[at]), at))
-    grave = {finding.code for finding in result.findings if _is_grave(finding)}
+    grave = list(filter(_is_grave, result.findings))
     if not (worse or grave or crossings):
         return None
     worst = [_worsened(tracks[at], pairs[at]) for at in worse[:KEPT_KERNELS]]
     others = {tracks[at]: pairs[at].breaches for at in worse[KEPT_KERNELS:]}
-    return Harm(len(worse), worst, others, crossings, "offload-lost" in grave)
+    lost = {pairs[at].kernel.binary for finding in grave if finding.code == "offload-lost" for at in finding.pairs}
+    return Harm(len(worse), worst, others, crossings, tuple(sorted(lost)))
 
 
 def _worsened(track: int, pair: Pair) -> Worsened:

@@ -3,6 +3,7 @@
 It reads the whole line, so a worker stores it. Until then a page works it out by itself.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -29,7 +30,8 @@ from kernelbot.settings.schema import Policy
 DETAILED = 25  # So many regressions keep their kernels.
 
 # Beside `weight`, by which half the waves weigh 0.5.
-_WHOLE_IMAGE = 1000.0
+_OFFLOAD_LOST = 2000.0
+_PAST_THE_CLIFF = 1000.0
 _RUNS_DIFFERENTLY = 0.5
 
 _how_it_runs = attrgetter("execution_mode", "calls_host")
@@ -109,9 +111,11 @@ def _of_images(counts: list[images.Count], harms: Mapping[int, Harm | None]) -> 
         if count.now >= images.CLIFF and count.crossings:
             place = count.crossings[-1].place
             if (harm := harms.get(place)) and harm.crossings:
-                yield _Damage((place,), _WHOLE_IMAGE)
-        elif not count.now and (harm := harms.get(place := count.changes[-1].place)) and harm.lost_offload:
-            yield _Damage((place,), 2 * _WHOLE_IMAGE)
+                yield _Damage((place,), _PAST_THE_CLIFF)
+        elif not count.now:
+            place = count.changes[-1].place
+            if (harm := harms.get(place)) and count.size.binary in harm.lost_offload:
+                yield _Damage((place,), _OFFLOAD_LOST)
 
 
 def _of_figures(
@@ -180,12 +184,11 @@ def _beyond_figures(
 
 def _shows_in_steps(worsened: Worsened, place: int, steps: Sequence[Step]) -> bool:
     """The compiler's occupancy can stay as it was while that at the launch falls."""
-    breached = [metric for metric in COUNTERS if metric.key in worsened.breaches]
-    if not (worsened.base and breached):
+    at = bisect_left(steps, place, key=attrgetter("place"))
+    if not 0 < at < len(steps) or steps[at].place != place:
         return False
-    before = next((step.kernel for step in reversed(steps) if step.place < place), worsened.base)
-    after = next((step.kernel for step in steps if step.place == place), before)
-    return any((metric.harm(before, after) or 0) > 0 for metric in breached)
+    before, after = steps[at - 1].kernel, steps[at].kernel
+    return any((metric.harm(before, after) or 0) > 0 for metric in COUNTERS if metric.key in worsened.breaches)
 
 
 def _if_left_so(place: int, worsened: Worsened, now: Kernel) -> Iterator[_Damage]:

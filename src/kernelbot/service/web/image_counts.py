@@ -74,7 +74,7 @@ def _described(branch: Branch, count: Count, *, is_charted: bool) -> ImageCount:
     moves = reversed(count.changes[-_CHANGES:])
     changes = [CountChange(branch.measured[place], before, after) for place, before, after in moves]
     plot = _chart(branch, count) if is_charted else None
-    standing = _against_the_cliff(count.size.openmp) if count.now else _emptied(changes[0].commit)
+    standing = _against_the_cliff(count.size.openmp) if count.now else _emptied(count.size, changes[0].commit)
     return ImageCount(branch, count.size, count.now, *standing, changes, plot)
 
 
@@ -84,9 +84,9 @@ def _chart(branch: Branch, count: Count) -> Chart:
     return plot._replace(dots=[dot._replace(tone="") for dot in plot.dots])
 
 
-def _emptied(commit: BranchCommit) -> tuple[str, str]:
+def _emptied(size: ImageSize, commit: BranchCommit) -> tuple[str, str]:
     """A binary or a target can also be dropped on purpose."""
-    return "fail" if commit.harm and commit.harm.lost_offload else "removed", "No kernel is left"
+    return "fail" if commit.harm and size.binary in commit.harm.lost_offload else "removed", "No kernel is left"
 
 
 def _against_the_cliff(openmp: int) -> tuple[str, str]:
