@@ -88,6 +88,21 @@ template void step<false>(float *);
     assert [side.kernels[0].line for side in sides] == [2, 4]
 
 
+def test_class_that_another_kernel_takes_is_no_alias(tmp_path):
+    source = """#include "layer.h"
+struct Team { __device__ Team(int) {} };
+void step(float *u) {
+  layer::on_host(1, [=](layer::Index i) { u[i] = 0; });
+  layer::each(1, [=] __device__(layer::Index i) { u[i] = 1; });
+  layer::each(1, [=] __device__(Team) { *u = 2; });
+}
+"""
+    assert places(built(tmp_path, {"layer.h": LAYER, "a.hip": source})) == {
+        "step [lambda 2]": ("a.hip", 5),
+        "step [lambda]": ("a.hip", 6),
+    }
+
+
 def test_count_never_contradicts_the_debug_information(tmp_path):
     choose = random.Random(7).choice
     launches = [

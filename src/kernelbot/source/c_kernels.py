@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from kernelbot.model import names
-from kernelbot.model.bodies import Lambda, last_parentheses
+from kernelbot.model.bodies import Closure, Lambda, last_parentheses
 from kernelbot.model.record import CompilerRecord
 from kernelbot.model.snapshot import Enumerators
 from kernelbot.source import c_lambdas
@@ -48,10 +48,10 @@ class CKernels:
         self._index = Index(files)
         self._definitions = Definitions(self._index)
         self._preprocessor = Preprocessor(self._index, record)
-        self._numbers: dict[tuple[str, Lambda], set[int]] = defaultdict(set)
+        self._siblings: dict[tuple[str, Lambda], set[Closure]] = defaultdict(set)
         for binary, symbol in kernels:
             for one in names.lambdas_of(symbol):
-                self._numbers[binary, _unnumbered(one)].add(one.path[-1].number)
+                self._siblings[binary, _outer(one)].add(one.path[-1])
         self._root = cache(self._make_root)
         self._functions = cache(self._find_functions)
         self._expressions = cache(self._read_expressions)
@@ -193,11 +193,11 @@ class CKernels:
         return c_lambdas.expressions(self._preprocessor.tokens(function.file, text, function.line_at(0) - 1), text)
 
     def _find_written(self, binary: str, one: Lambda) -> tuple[_Written, ...]:
-        numbers = self._numbers[binary, _unnumbered(one)]
+        siblings = self._siblings[binary, _outer(one)]
         return tuple(
             _Written(holder, expression)
             for holder in self._functions(binary, one.holder)
-            for expression in c_lambdas.meant(self._expressions(holder), one.path, numbers)
+            for expression in c_lambdas.meant(self._expressions(holder), one.path, siblings)
         )
 
     def _declared_at(self, place: SourceLine, counted: tuple[_Written, ...]) -> tuple[_Written, ...]:
@@ -262,8 +262,8 @@ def _narrowed(found: Sequence[T], *tests: Callable[[T], bool]) -> Sequence[T]:
     return found
 
 
-def _unnumbered(one: Lambda) -> Lambda:
-    return one._replace(path=(*one.path[:-1], one.path[-1]._replace(number=0)))
+def _outer(one: Lambda) -> Lambda:
+    return one._replace(path=one.path[:-1])
 
 
 def _count(parameters: str) -> int:

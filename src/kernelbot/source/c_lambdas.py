@@ -57,12 +57,12 @@ def all_of(outermost: Sequence[Expression]) -> Iterator[Expression]:
         yield from all_of(expression.inner)
 
 
-def meant(outermost: Sequence[Expression], path: Sequence[Closure], numbers: Collection[int]) -> list[Expression]:
-    """Each that a path may lead to. `numbers` are those of the kernels that differ from it in their last number."""
+def meant(outermost: Sequence[Expression], path: Sequence[Closure], kernels: Collection[Closure]) -> list[Expression]:
+    """Each that a path may lead to. `kernels` end the paths of all kernels that lead through the same lambdas."""
     closure, *rest = path
     if rest:
-        return [one for outer in _numbered(outermost, closure, ()) for one in meant(outer.inner, rest, numbers)]
-    return _numbered(outermost, closure, numbers)
+        return [one for outer in _numbered(outermost, closure, ()) for one in meant(outer.inner, rest, kernels)]
+    return _numbered(outermost, closure, kernels)
 
 
 @lru_cache(maxsize=4096)  # A launcher has dozens of overloads, and each is held against every kernel.
@@ -79,16 +79,24 @@ def agree(written: Signature, compiled: Signature) -> bool | None:
     return False if False in answers else None if None in answers else True
 
 
-def _numbered(siblings: Sequence[Expression], closure: Closure, numbers: Collection[int]) -> list[Expression]:
+def _numbered(siblings: Sequence[Expression], closure: Closure, kernels: Collection[Closure]) -> list[Expression]:
     compiled = signature(closure.signature or "")
-    fitting = [one for one in siblings if agree(one.signature, compiled) is not False]
+    numbers = [kernel.number for kernel in kernels if kernel.signature == closure.signature]
+    others = {signature(kernel.signature or "") for kernel in kernels} - {compiled}
+
+    def fits(one: Expression) -> bool:
+        """A type that another kernel takes under that name is no alias."""
+        answer = agree(one.signature, compiled)
+        return not any(agree(one.signature, other) for other in others) if answer is None else answer
+
+    fitting = list(filter(fits, siblings))
     known = {one.signature for one in fitting if closure.signature is None or agree(one.signature, compiled)}
     earlier, later = (sum(sign * (number - closure.number) > 0 for number in numbers) for sign in (-1, 1))
 
-    def surely_counted(at: int, others: Sequence[Expression]) -> list[Expression]:
+    def surely_counted(at: int, side: Sequence[Expression]) -> list[Expression]:
         """Those that share its row of numbers, if it is the one that is meant."""
         alike = {*known, fitting[at].signature} - {None}
-        return [one for one in others if one.is_sure and one.signature in alike]
+        return [one for one in side if one.is_sure and one.signature in alike]
 
     def can_have_the_number(at: int) -> bool:
         has_room = len(fitting) - at > max(numbers, default=closure.number) - closure.number
@@ -96,7 +104,7 @@ def _numbered(siblings: Sequence[Expression], closure: Closure, numbers: Collect
 
     def leaves_a_kernel_for_each_other(at: int) -> bool:
         sides = (fitting[:at], earlier), (fitting[at + 1 :], later)
-        return all(sum(one.is_marked for one in surely_counted(at, side)) <= kernels for side, kernels in sides)
+        return all(sum(one.is_marked for one in surely_counted(at, side)) <= most for side, most in sides)
 
     found = [at for at in range(len(fitting)) if closure.signature is None or can_have_the_number(at)]
     for is_likely in (lambda at: fitting[at].is_marked, leaves_a_kernel_for_each_other) if numbers else ():

@@ -112,7 +112,9 @@ class _Builds:
     def read_the_same_text(self, kernel: Kernel) -> bool:
         """A kernel whose source was not read comes from a compiler that left no record, or from a built library."""
         sides = self._base, self._head
-        was_compiled = all(kernel.file in side.branches for side in sides) if kernel.file else bool(self._sources)
+        was_compiled = all(
+            kernel.file in side.branches if kernel.file else side.branches and self._sources for side in sides
+        )
         return was_compiled and not self._changed and self._read_the_same_outside
 
     def has_changed(self, *files: str | None) -> bool:
