@@ -47,7 +47,9 @@ def site(tmp_path_factory):
         publish(rig, merged, timed(change(STEPS, code_size=500), {flux: 12}, {flux: 41}, noise=0))
         branch.merge(merged, STEPS, build(STEPS))
         branch.push(STEPS + 1, None)
-        publish(rig, branch.repository.open_pull(branch="tune/flux"), judged(change(STEPS, scratch=96)))
+        publish(
+            rig, branch.repository.open_pull(branch="tune/flux"), judged(change(STEPS, scratch=96), head=Side("head"))
+        )
         rig.broken = publish(rig, branch.repository.open_pull(branch="broken"), judged([], head=BROKEN))
         rig.baseless = branch.ran(99, pull=99, result=judged([Pair("added", None, kernel())], base=BROKEN))
         rig.start("serve", "--no-worker")
@@ -136,7 +138,9 @@ def test_branch_without_a_snapshot_is_not_compared(site, name, fault):
 def test_pull_request_cannot_pass_for_the_default_branch_or_a_commit(rig, branch):
     branch.record_all([build(0), build(1)])
     for name in ("main", sha(1)[:7]):
-        publish(rig, branch.repository.open_pull(branch=name, fork=True), judged(change(1, scratch=96)))
+        publish(
+            rig, branch.repository.open_pull(branch=name, fork=True), judged(change(1, scratch=96), head=Side("head"))
+        )
         assert "1 commit of main" in words(rig, f"{HOME}/compare?head={name}")
 
 
@@ -150,7 +154,8 @@ def test_runs_and_commits_show_the_times_that_were_measured(site, page):  # noqa
 
     time = page.get_by_role("region", name="Time")
     expect(time).to_contain_text(re.compile(r"timed in run \d+ of #1"))
-    expect(time.get_by_role("row", name="m_flow::flux")).to_contain_text("12.0 → 41.0 ms")
+    expect(row := time.get_by_role("row", name="m_flow::flux")).to_contain_text("12.0 → 41.0 ms")
+    assert row.bounding_box()["height"] < 80  # The style of the service's own charts does not reach its plot.
 
 
 def test_failed_build_links_to_its_log_and_gives_no_status(site, page):  # noqa: F811
