@@ -104,6 +104,10 @@ def others(kernels: Sequence[Kernel], most: int = _MOST_ROWS) -> TitledTable | N
     return TitledTable(counted(len(kernels), "more match", "more matches"), [advice], matches) if kernels else None
 
 
+def _has_callees(kernel: Explained) -> bool:
+    return any(len(side.functions) > 1 for side in _sides(kernel))
+
+
 def _former_name(kernel: Explained) -> str | None:
     was = kernel.base.functions[0].name if kernel.base else kernel.name
     return None if was == kernel.name else f"was {plain(was, 200)}"
@@ -133,7 +137,7 @@ def _call_tree(kernel: Explained) -> TitledTable:
     keyed = [[(_function(kernel, side, one.name), one) for one in side.functions] for side in sides]
     rows = _SideBySide(keyed, _MOST_FUNCTIONS)
     has_frames = kernel.head.kernel.scratch is not None  # GCC keeps a stack of its own, which is not read.
-    has_calls = has_frames and any(len(side.functions) > 1 for side in sides)
+    has_calls = has_frames and _has_callees(kernel)
     frames = [
         rows.figures("Frame", lambda one: one.frame, "B"),
         rows.figures("Variables", lambda one: one.variable_bytes, "B"),
@@ -176,7 +180,7 @@ def _arrays(kernel: Explained) -> TitledTable | None:
     rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
         rows.texts("Array", "code", lambda one: one.name),
-        rows.texts("In", "code", lambda one: one.owner),
+        rows.texts("In", "code", lambda one: one.owner.rpartition("::")[2]),
         rows.places("Declared", lambda one: place(one.file, one.line)),
         rows.figures("Elements", lambda one: "run time" if one.sized_at_run_time else one.elements or "?"),
         rows.figures("Bytes", lambda one: one.size or "?"),
@@ -257,7 +261,7 @@ def _spills(kernel: Explained) -> TitledTable | None:
     ]
     rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
-        rows.texts("Function", "code", lambda one: one.function),
+        *([rows.texts("Function", "code", lambda one: one.function)] if _has_callees(kernel) else []),
         rows.places("Where", _loop),
         rows.figures("Stores", lambda one: one.stores),
         rows.figures("Reloads", lambda one: one.reloads),
@@ -284,7 +288,7 @@ def _accesses(kernel: Explained) -> TitledTable | None:
     ]
     rows = _SideBySide(keyed, _MOST_ROWS)
     columns = [
-        rows.texts("Function", "code", lambda one: one.function),
+        *([rows.texts("Function", "code", lambda one: one.function)] if _has_callees(kernel) else []),
         *([rows.places("Source", lambda one: place(one.file, one.line))] if kernel.head.pressure else []),
         rows.texts("Access", "text", _access),
         rows.texts("Lanes apart", "text", lambda one: one.access.distance),

@@ -19,6 +19,7 @@ LEAST_DROP = 4
 
 _MOST_BRANCHES = 4
 _MOST_NESTED = 12
+_LONGEST_BRANCH = 300  # In lines. A longer one with most of the code is the kernel itself, and no special case.
 _WORK = ("stores", "arithmetic")
 _LAST_ARMS = ("else", "default", "case default")
 
@@ -66,6 +67,7 @@ def peak_of(
 def _enclosures(tree: "_Tree", points: list[_Point], fullest: _Point, enough: int) -> tuple[Enclosure, ...]:
     """Where the peak that is left lies in another branch, that one follows, until a wave would be gained."""
     found: list[Enclosure] = []
+    worth_naming = max(LEAST_DROP, tree.live(fullest) // 20)
     while len(found) < _MOST_BRANCHES and (rest := _best_rest(tree, points, fullest, enough, is_first=not found)):
         points, fullest = rest.points, rest.fullest
         kind, heading, line, last_line = rest.block
@@ -73,7 +75,7 @@ def _enclosures(tree: "_Tree", points: list[_Point], fullest: _Point, enough: in
         found.append(Enclosure(kind, heading, rest.file, line, last_line, tree.live(fullest), where))
         if kind == "loop" or tree.live(fullest) <= enough:
             break
-    while len(found) > 1 and found[-2].outside - found[-1].outside < LEAST_DROP and found[-1].outside > enough:
+    while len(found) > 1 and found[-2].outside - found[-1].outside < worth_naming and found[-1].outside > enough:
         found.pop()
     return tuple(found)
 
@@ -90,9 +92,11 @@ def _best_rest(tree: "_Tree", points: list[_Point], fullest: _Point, enough: int
             if any(map(tree.works, left)):
                 rests.append(_Rest(file, block, left, max(left, key=tree.live)))
 
-    def rank(rest: _Rest) -> tuple[bool, bool, int]:
-        is_lower = tree.live(rest.fullest) <= tree.live(fullest) - LEAST_DROP
-        return not is_lower, rest.block.kind == "loop", max(tree.live(rest.fullest), enough) if is_lower else 0
+    def rank(rest: _Rest) -> tuple[int, ...]:
+        block, outside = rest.block, tree.live(rest.fullest)
+        is_the_bulk = block.last_line - block.line > _LONGEST_BRANCH and len(rest.points) * 2 < len(points)
+        is_lower = outside <= tree.live(fullest) - LEAST_DROP
+        return is_the_bulk, not is_lower, block.kind == "loop", max(outside, enough) if is_lower else 0
 
     return min(rests, key=rank, default=None)
 
