@@ -93,6 +93,7 @@ def long_page(tmp_path_factory):
 def test_nothing_scrolls_sideways_and_the_titles_stay_with_the_peak(long_page, page, size):  # noqa: F811
     page.set_viewport_size(size)
     page.goto(long_page)
+    page.locator("details").evaluate_all("folds => folds.forEach((fold) => { fold.open = true; })")
     page.get_by_role("link", name="Go to the peak").click()
 
     assert out_of_view(page) == []

@@ -63,8 +63,9 @@ def answer(subject: Subject, base: Dissected | None, head: Dissected) -> tuple[s
 
 
 def _reported(finding: Finding, head: Dissected) -> str:
+    """One about several kernels may name only the worst."""
     said = sentences(finding.message, finding.advice)
-    return said if _name(head) in said or len(finding.pairs) < 2 else f"{said} This holds for {_name(head)} too."
+    return said if _name(head) in said or len(finding.pairs) < 2 else f"{said} {_name(head)} is one of these kernels."
 
 
 def _is_bystander(subject: Subject) -> bool:
