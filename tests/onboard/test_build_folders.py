@@ -12,13 +12,14 @@ from tests.support import case, commit, kernelbot
 
 pytestmark = pytest.mark.needs("cmake", "make")
 
-KERNELS, _ = case("scratch-grows")
+KERNELS, OTHER_KERNELS = case("scratch-grows")
 CMAKE = """cmake_minimum_required(VERSION 3.21)
 project(flow NONE)
 option(FLOW_GPU "" OFF)
 option(FLOW_CHECKS "" ON)
 option(FLOW_FAST "" TRUE)
 set(FLOW_ORDER 5 CACHE STRING "")
+set(FLOW_TABLES ${PROJECT_SOURCE_DIR}/tables CACHE PATH "")
 set(FLOW_OUT ${CMAKE_BINARY_DIR})
 if(INTO_SOURCES)
   set(FLOW_OUT ${CMAKE_SOURCE_DIR}/bin)
@@ -64,6 +65,7 @@ def test_command_has_what_was_chosen_and_none_of_the_defaults(project, folder, n
     assert settings.build == f"cmake -S . -B {name} {options} {BUILD.format(name)}"
     assert settings.binaries == (os.path.normpath(f"{name}/app"),)
     assert "has 3 kernels for gfx90a. The command comes from its CMakeCache.txt." in said
+    assert "differ" not in said
 
 
 def test_optimized_build_with_kernels_wins_and_the_others_are_named(project):
@@ -124,11 +126,38 @@ def test_project_that_was_built_at_another_path_is_understood(project):
     assert f'{GPU} -DTABLES="$PWD/tables" ' in learnt(moved)[0].build
 
 
-def test_input_that_git_does_not_have_is_named(project):
-    (project / "build-deps").mkdir()
-    build(project, "build", GPU, f"-DFFTW_ROOT={project}/build-deps")
+def test_input_that_git_does_not_have_is_named_and_the_projects_script_is_offered(project):
+    commit(project, {"flow.sh": "#!/bin/sh", "README.md": "Run `./flow.sh build --gpu`."})
+    build(project, "build/staging/0123abcd45", GPU)
+    assert "./flow.sh" not in learnt(project)[1]
+    (project / "build/fftw").mkdir()
+    build(project, "build/staging/0123abcd45", f"-DFFTW_ROOT={project}/build/fftw")
 
-    assert "FFTW_ROOT names build-deps, which a fresh checkout lacks" in learnt(project)[1]
+    settings, said = learnt(project)
+
+    assert "FFTW_ROOT names build/fftw, which a fresh checkout lacks" in said
+    assert ("--build './flow.sh build --gpu'" in said, settings.binaries) == (True, ("build/staging/*/app",))
+
+
+def test_packages_that_were_found_give_their_prefix(project, tmp_path, monkeypatch):
+    (package := tmp_path / "fftw/lib/cmake/fftw").mkdir(parents=True)
+    (package / "fftw-config.cmake").write_text("find_file(FFTW_CONFIG fftw-config.cmake ${CMAKE_CURRENT_LIST_DIR})")
+    commit(project, {"CMakeLists.txt": f"{CMAKE}find_package(fftw)\nfind_program(SHELL sh)\nfind_package(gone QUIET)"})
+    monkeypatch.setenv("CMAKE_PREFIX_PATH", str(tmp_path / "fftw"))
+    build(project, "build", GPU)
+
+    assert f"-B build {GPU} -DCMAKE_PREFIX_PATH={tmp_path}/fftw &&" in learnt(project)[0].build
+
+
+def test_make_records_nothing_so_a_trial_with_other_kernels_is_pointed_out(project):
+    makefile = "FROM = kernels.bin\napp: $(FROM)\n\tinstall $(FROM) app\n"
+    commit(project, {"CMakeLists.txt": None, "Makefile": makefile, "other.bin": OTHER_KERNELS})
+    subprocess.run(["make", "FROM=other.bin"], cwd=project, check=True, capture_output=True)
+
+    settings, said = learnt(project, "--try")
+
+    assert (settings.build, settings.binaries) == ('make -j "$(nproc)"', ("app",))
+    assert "Its kernels differ from those of your own build." in said
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ PROJECTS = {
         MESON,
         "touch ../my.ini && CXXFLAGS=-Wall meson setup out --native-file ../my.ini --buildtype release && "
         "meson configure out -Darch=gfx942 && ninja -C out",
-        "meson setup out -Darch=gfx942 -Dbuildtype=release -Dcpp_args=-Wall ",
+        "meson setup out -Dbuildtype=release -Darch=gfx942 -Dcpp_args=-Wall -Dcpp_link_args=-Wall --native-file=/",
         "out/flow",
         "meson",
         "ninja",

@@ -38,9 +38,7 @@ def _like(pattern: str, example: str) -> Callable[[click.Context, click.Paramete
 
 @click.command()
 @click.option("--try", "tries", is_flag=True, help="Build once in a scratch checkout, and find the binaries there.")
-@click.option(
-    "--build", metavar="CMD", help="The build command. By default it is learnt from a build folder, or drafted."
-)
+@click.option("--build", metavar="CMD", help="The build command. By default a build folder's, or a draft.")
 @click.option(
     "--build-folder",
     metavar="DIR",

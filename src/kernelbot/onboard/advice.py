@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernelbot.git.origin import PLACEHOLDER_ACTION
+from kernelbot.model.snapshot import Kernel
 from kernelbot.model.text import counted
 from kernelbot.onboard import workflows
 from kernelbot.onboard.build_folders import WorkingBuild
@@ -51,7 +52,7 @@ def on_working_builds(proposal: Proposal) -> Iterator[str]:
     yield from proposal.draft.notes
     for build in [each for each in builds[1:] if each.record][:_MOST_NAMED]:
         path = os.path.relpath(proposal.project.repository.root / build.path)
-        yield f"{_described(build)}. To take that one, pass --build-folder {shlex.quote(path)}."
+        yield f"{_described(build)}. To take that one, pass --force --build-folder {shlex.quote(path)}."
 
 
 def on_choices(proposal: Proposal) -> Iterator[str]:
@@ -142,6 +143,12 @@ def _on_success(proposal: Proposal, trial: TrialBuild) -> Iterator[str]:
     yield f"The build has {counted(len(built.snapshot.kernels), 'kernel')} for {', '.join(targets)}.{another}"
     if options.target and not any(target.startswith(options.target.partition(":")[0]) for target in targets):
         yield f"The project chooses its own target, so --target {options.target} had no effect."
+    for own in [] if options.target else proposal.working_builds[:1]:
+        if _figures(own.found.kernels) != _figures(built.snapshot.kernels):
+            yield (
+                "Its kernels differ from those of your own build. If the sources have not changed since, "
+                "the command may lack something of yours: compare the two with `kernelbot scan`."
+            )
     if built.logged:
         yield f"The build exited 0, yet {built.logged.summary}. Some kernels may be missing: see {trial.log}."
     if left_out := trial.search.left_out:
@@ -214,6 +221,11 @@ def _causes(proposal: Proposal) -> Iterator[str]:
 def _described(build: WorkingBuild) -> str:
     where = "among the sources" if build.path == "." else f"in {build.path}"
     return f"The build {where} has {counted(len(build.found.kernels), 'kernel')} for {', '.join(build.targets)}"
+
+
+def _figures(kernels: Iterable[Kernel]) -> set[tuple[object, ...]]:
+    """An OpenMP kernel has another name in each checkout."""
+    return {(kernel.target, kernel.vgpr, kernel.sgpr, kernel.scratch, kernel.lds) for kernel in kernels}
 
 
 def _some(names: Sequence[str]) -> str:

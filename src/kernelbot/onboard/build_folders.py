@@ -18,7 +18,7 @@ from kernelbot.onboard.binaries import OF_BUILD_TOOLS, BinaryFinder
 from kernelbot.onboard.build_tools import autotools, cmake_cache, meson
 from kernelbot.onboard.build_tools.build_file import Record
 from kernelbot.onboard.compilers import CXX, HIP, LANGUAGES, NAME, BuildHost, Compiler
-from kernelbot.onboard.drafts import Draft
+from kernelbot.onboard.drafts import Draft, offered, tools_of
 from kernelbot.onboard.project import Project, is_aside, read_text
 from kernelbot.onboard.quoting import TOP, with_folder_as
 
@@ -56,7 +56,9 @@ def find(project: Project, here: str, named: Path | None = None) -> list[Working
     outside = [named] if named else [*filter(Path.is_symlink, root.glob("*")), *root.parent.glob("*")]
     records: dict[Path, Record] = {}
     made = defaultdict(list)
-    for top in [*([] if named else [root]), *(each for each in outside if _record(each, project))]:
+    # Beside the repository, anyone may have left a folder that names a program of theirs as its compiler.
+    outside = [each for each in outside if _record(each, project) and (named or each.stat().st_uid == os.getuid())]
+    for top in outside if named else [root, *outside]:
         for owner, path in list(_programs(top, project, records)):
             made[owner or _maker(path, project, records)].append(path)
     builds = (_examined(folder, records.get(folder), paths, project) for folder, paths in made.items())
@@ -72,7 +74,21 @@ def find(project: Project, here: str, named: Path | None = None) -> list[Working
     return sorted(found, key=rank)
 
 
-def draft(build: WorkingBuild, record: Record, project: Project, machine: BuildHost, target: str | None) -> Draft:
+def choices(build: WorkingBuild, project: Project, machine: BuildHost, target: str | None) -> list[Draft]:
+    """One, where a record tells all. If it names what git lacks, a script of the project's may have made that."""
+    binaries = build.found.patterns
+    if not build.record:
+        found = offered(project, machine, target or build.targets[0], build.path) or [Draft()]
+        has_own_folder = [each for each in found if {"cmake", "meson"}.intersection(tools_of(each.build or ""))]
+        return [each if each in has_own_folder else each._replace(binaries=binaries) for each in found]
+    draft, is_complete = _recorded(build, build.record, project, machine, target)
+    others = [] if is_complete else offered(project, machine, target or build.targets[0], ".")
+    return [draft, *(each._replace(binaries=binaries) for each in others if not tools_of(each.build or ""))]
+
+
+def _recorded(
+    build: WorkingBuild, record: Record, project: Project, machine: BuildHost, target: str | None
+) -> tuple[Draft, bool]:
     top = (record.source / "entry").parents[record.entry.count("/")]
 
     def portable(name: str, value: str) -> str:
@@ -85,17 +101,21 @@ def draft(build: WorkingBuild, record: Record, project: Project, machine: BuildH
         return _TARGETS.sub(target, value) if target else value
 
     options, notes = privacy.public({name: value and portable(name, value) for name, value in record.options.items()})
-    for name, value in options.items():
-        for path in re.findall(rf"{TOP}/([^\s;:,]+)", value or ""):
-            if (project.repository.root / path).exists() and not project.has(path) and "OUTPUT" not in name:
-                notes.append(f"{privacy.bare(name)} names {path}, which a fresh checkout lacks. Have `build` make it.")
+    lacking = [
+        f"{privacy.bare(name)} names {path}, which a fresh checkout lacks. Have `build` make it first."
+        for name, value in options.items()
+        for path in re.findall(rf"{TOP}/([^\s;:,]+)", value or "")
+        if (project.repository.root / path).exists() and not project.has(path) and "OUTPUT" not in name
+    ]
+    notes += lacking
     if build.is_for_debugging:
         notes.append("This is a debug build, whose kernels are not those that you ship. An optimized one is better.")
     command = record.command(posixpath.dirname(record.entry) or ".", build.folder, options)
-    if build.is_hip and not NAME.search(command):
+    if build.is_hip and not NAME.search(str(list(options.values()))):
         # Unless the project names a target, hipcc asks the machine, and a runner may have no GPU.
         command = f"export HCC_AMDGPU_TARGET={target or ','.join(build.targets)}; {command}"
-    return Draft(command, build.found.patterns, _compilers(build, record, machine), record.entry, notes=notes)
+    compilers, title = _compilers(build, record, machine), f"As {build.path}/{record.file} has it"
+    return Draft(command, build.found.patterns, compilers, record.entry, title, notes), not lacking
 
 
 def _record(folder: Path, project: Project) -> Record | None:

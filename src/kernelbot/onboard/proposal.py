@@ -62,14 +62,9 @@ class Proposal:
         project, machine, target = self.project, self.machine, self.options.target
         if self.options.build:
             return [drafts.for_command(self.options.build, project, machine)]
-        if not self.working_builds:
-            return drafts.offered(project, machine, target, self._here)
-        if record := (build := self.working_builds[0]).record:
-            return [build_folders.draft(build, record, project, machine, target)]
-        offered = drafts.offered(project, machine, target or build.targets[0], build.path)
-        # These would build in a folder of their own.
-        elsewhere = [each for each in offered if {"cmake", "meson"}.intersection(drafts.tools_of(each.build or ""))]
-        return [each if each in elsewhere else each._replace(binaries=build.found.patterns) for each in offered]
+        if self.working_builds:
+            return build_folders.choices(self.working_builds[0], project, machine, target)
+        return drafts.offered(project, machine, target, self._here)
 
     @property
     def draft(self) -> Draft:

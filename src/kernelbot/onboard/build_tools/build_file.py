@@ -90,9 +90,7 @@ class BuildFile:
             own = (file.removeprefix(self.folder) for file in self.project.below(self.folder))
             names = set(re.findall(r"[\w.+-]+", self.text)) - {name for file in own for name in file.split("/")}
             found = {sources[file] for file in sources if names.intersection(file.split("/"))}
-        if gpu_options.is_for_hip(
-            chosen := " ".join(f"{k.removeprefix('-D')} {v}" for k, v in self.choice.options.items())
-        ):
+        if gpu_options.is_for_hip(chosen := str(self.choice.options)):
             return {HIP}
         return found - {HIP} if gpu_options.is_for_directives(chosen) else found
 
@@ -154,9 +152,8 @@ def switches(declared: Iterable[tuple[str, str | None, str]]) -> list[Choice]:
     """From the spelling, value and description of each option. Descriptions count only where no name tells."""
     options = [(f"{name} {value or ''}", Choice({name: value}, text)) for name, value, text in declared]
     named = [choice for option, choice in options if gpu_options.is_gpu_switch(option)]
-    return named or [
-        choice for option, choice in options if gpu_options.is_gpu_switch(f"{option} {choice.description}")
-    ]
+    described = [choice for option, choice in options if gpu_options.is_gpu_switch(f"{option} {choice.description}")]
+    return named or described
 
 
 def run_in(folder: str, *words: str) -> str:

@@ -18,15 +18,14 @@ _DECLARATIONS = [
     for pattern in (
         rf'option\s*\(\s*(?P<name>\w+)\s+(?P<help>"[^"]*")(?:\s+(?P<default>{_ARGUMENT}))?',
         rf'\bset\s*\(\s*(?P<name>\w+)\s+(?P<default>{_ARGUMENT})\s+CACHE\s+(?!INTERNAL)(?P<type>\w+)\s+(?P<help>"[^"]*")',
-        # ECMWF's ecbuild, whose features are on by default.
+        # ECMWF's ecbuild.
         r'ecbuild_add_option\s*\(\s*FEATURE\s+(?P<feature>\w+)(?=[^)]*DESCRIPTION\s+(?P<help>"[^"]*"))'
         r"[^)]*DEFAULT\s+(?P<default>\w+)",
     )
 ]
 _TARGET_NAME = re.compile(r"(\w+_)?(AMD_?GPU|GPU|OFFLOAD|HIP|ROCM)_?(ARCH(S|ITECTURES?)?|TARGETS)")
-_BOOLEANS = dict.fromkeys(("ON", "TRUE", "YES", "Y", "1"), "ON") | dict.fromkeys(
-    ("OFF", "FALSE", "NO", "N", "0", ""), "OFF"
-)
+_TRUE, _FALSE = ("ON", "TRUE", "YES", "Y", "1"), ("OFF", "FALSE", "NO", "N", "0", "")
+_PRODUCT = re.compile(r"(?i)add_(?:executable|library)\s*\(\s*([^\s)]++)(?!\s+(?:STATIC|INTERFACE))")
 
 
 class Declared(NamedTuple):
@@ -53,7 +52,7 @@ def declared(text: str) -> Iterator[Declared]:
 
 def meaning(value: str) -> str:
     """CMake has many words for true and false."""
-    return _BOOLEANS.get(value.upper(), value)
+    return "ON" if value.upper() in _TRUE else "OFF" if value.upper() in _FALSE else value
 
 
 def variable(language: Language, what: str) -> str:
@@ -101,18 +100,12 @@ def _draft(found: BuildFile) -> Command:
     variables = {"CMAKE_BUILD_TYPE": "Release"} | _targets(found)
     for compiler in [] if "-DCMAKE_TOOLCHAIN_FILE" in found.choice.options else reversed(found.compilers):
         variables |= _compiler(found, compiler)
-    asked_for = _targets(found) if found.chosen_target else {}
-    ours = {
-        f"-D{name}": variables[name]
-        for name in variables
-        if f"{name}=" not in found.choice.settles or name in asked_for
-    }
+    settled = {name for name in variables if f"{name}=" in found.choice.settles}
+    settled -= set(_targets(found) if found.chosen_target else ())
+    ours = {f"-D{name}": value for name, value in variables.items() if name not in settled}
     folder = found.project.build_folder
-    products = re.findall(
-        r"(?i)add_(?:executable|library)\s*\(\s*([^\s)]+)(?=[\s)])(?!\s+(?:STATIC|INTERFACE))", found.text
-    )
     programs = re.findall(r"(?i)\badd_executable\s*\(\s*([\w.+-]+)\s", found.text)
-    binaries = [f"{folder}/**/{name}" for name in programs] if programs == products else []
+    binaries = [f"{folder}/**/{name}" for name in programs] if programs == _PRODUCT.findall(found.text) else []
     return Command(command(found.folder, folder, {**found.choice.options, **ours}), binaries)
 
 

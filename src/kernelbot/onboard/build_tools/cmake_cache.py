@@ -1,7 +1,8 @@
 """CMakeCache.txt, which mixes what the user asked for with the project's defaults and with what CMake found."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +14,14 @@ from kernelbot.onboard.project import Project, read_text
 
 _FILE = "CMakeCache.txt"
 _ENTRY = re.compile(r"""(?m)^(?://(.*)\n)?"?(\w[\w.+-]*)"?:([A-Z]+)=(?:'(.*\s)'|(.*?))[ \t]*$""")
-_OF_CMAKE = re.compile(r"(CMAKE|CPACK|CTEST|FETCHCONTENT|MPI|MPIEXEC|OpenMP|OpenACC|HDF5)_.*")
+_OF_A_MODULE = re.compile(r"(CPACK|CTEST|FETCHCONTENT|MPI|MPIEXEC|OpenMP|OpenACC|HDF5)_")
 _INPUT_OF_CMAKE = re.compile(
-    r"CMAKE_(BUILD_TYPE|TOOLCHAIN_FILE|PREFIX_PATH|HIP_ARCHITECTURES|\w+_(STANDARD|LAUNCHER|FLAGS))|MPI_[A-Za-z]+_COMPILER"
+    r"CMAKE_(BUILD_TYPE|TOOLCHAIN_FILE|HIP_ARCHITECTURES|\w+_(STANDARD|LAUNCHER|FLAGS))|MPI_[A-Za-z]+_COMPILER"
 )
 _IDLE = re.compile(r"CMAKE_(INSTALL_PREFIX|EXPORT_COMPILE_COMMANDS|VERBOSE_MAKEFILE|MAKE_PROGRAM|COLOR_\w+)")
 _OF_THE_SYSTEM = re.compile(r"/usr(/local)?($|/(bin|include|lib|lib64|share)/)|/(bin|lib|lib64)/")
 _PACKAGE = re.compile(r"(.+?)/(lib\w*(/[\w-]+-gnu)?|share)/(cmake/[^/]+|[^/]+/cmake)/?")
-_USUAL_COMPILERS = ("/usr/bin/cc", "/usr/bin/c++")
+_USUAL_COMPILER = re.compile(r"/usr/bin/(cc|c\+\+)")
 _USUAL_FLAGS = {
     "Release": "-O3 -DNDEBUG",
     "RelWithDebInfo": "-O2 -g -DNDEBUG",
@@ -54,11 +55,11 @@ def record(folder: Path, project: Project) -> Record | None:
         built = [name for name in _USUAL_FLAGS if any(folder.glob(f"**/*.dir/{name}/**/*.o"))]
         options["--config"], others = next(iter(built), "Release"), set(built[1:])
     configuration = options.get("--config") or cache.get("CMAKE_BUILD_TYPE", "")
-    chosen = dict(_chosen(entries, cmake.read(project, entry_file), configuration, recorded))
+    chosen = _chosen(entries, _defaults(cmake.read(project, entry_file), source, recorded), configuration)
     chosen |= {
-        cmake.variable(language, "COMPILER"): compiler
-        for language, compiler in compilers.items()
-        if compiler not in _USUAL_COMPILERS
+        cmake.variable(each, "COMPILER"): name
+        for each, name in compilers.items()
+        if not _USUAL_COMPILER.fullmatch(name)
     }
     offered = presets.read(project, str(Path(entry_file).parent))
     if preset := next((each for each in offered if _configured(each, cache, source, recorded)), None):
@@ -71,35 +72,43 @@ def record(folder: Path, project: Project) -> Record | None:
     return Record(_FILE, entry_file, source, recorded, options, commands, cmake.command, frozenset(others))
 
 
-def _chosen(entries: Mapping[str, _Entry], text: str, configuration: str, folder: Path) -> Iterator[tuple[str, str]]:
+def _chosen(entries: Mapping[str, _Entry], defaults: Mapping[str, set[str]], configuration: str) -> dict[str, str]:
     """A default stays the project's to change. A value that may or may not be one is kept."""
-    defaults: dict[str, set[str]] = {}
-    for option in cmake.declared(text):
-        defaults.setdefault(option.name, set()).add(cmake.meaning(option.default))
+    folder = entries["CMAKE_CACHEFILE_DIR"].value
     packages = (_PACKAGE.fullmatch(entry.value) for name, entry in entries.items() if name.endswith("_DIR"))
-    found_in = [each[1] for each in packages if each and not Path(each[0]).is_relative_to(folder)]
-    given = entries["CMAKE_PREFIX_PATH"].value.split(";") if "CMAKE_PREFIX_PATH" in entries else []
-    prefixes = [each for each in dict.fromkeys(given + found_in) if each and not _OF_THE_SYSTEM.match(each)]
-    for name, (kind, value, description) in entries.items():
+    prefixes = entries["CMAKE_PREFIX_PATH"].value.split(";") if "CMAKE_PREFIX_PATH" in entries else []
+    prefixes += [each[1] for each in packages if each and not Path(each[0]).is_relative_to(folder)]
+    prefixes = [each for each in dict.fromkeys(prefixes) if each and not _OF_THE_SYSTEM.match(each)]
+
+    def is_chosen(name: str, kind: str, value: str, description: str) -> bool:
+        is_advanced = f"{name}-ADVANCED" in entries
         if kind in ("INTERNAL", "STATIC") or _IDLE.fullmatch(name) or value.endswith("NOTFOUND"):
-            continue
+            return False
         if kind == "UNINITIALIZED" or "specified on the command line" in description:
-            is_chosen = True
-        elif name.upper().endswith(f"_FLAGS_{configuration.upper()}") and name.startswith("CMAKE_"):
-            is_chosen = value not in ("", _USUAL_FLAGS.get(configuration))
-        elif _OF_CMAKE.fullmatch(name) and name not in defaults:
-            is_chosen = bool(value and _INPUT_OF_CMAKE.fullmatch(name) and not _OF_THE_SYSTEM.match(value))
-        elif kind in ("PATH", "FILEPATH") and name not in defaults:
-            is_found_again = any(Path(value).is_relative_to(each) for each in (*prefixes, folder))
-            is_chosen = bool(value) and not (
-                is_found_again or _OF_THE_SYSTEM.match(value) or f"{name}-ADVANCED" in entries
-            )
-        else:
-            is_chosen = defaults.get(name, {"OFF"} if not value else set()) != {cmake.meaning(value)}
-        if is_chosen:
-            yield name, value
-    if prefixes:
-        yield "CMAKE_PREFIX_PATH", ";".join(prefixes)
+            return True
+        if _INPUT_OF_CMAKE.fullmatch(name.removesuffix(f"_{configuration.upper()}")):
+            is_usual = name.endswith(f"_{configuration.upper()}") and value == _USUAL_FLAGS.get(configuration)
+            return bool(value) and not (is_usual or (kind == "FILEPATH" and _OF_THE_SYSTEM.match(value)))
+        if name in defaults:
+            return defaults[name] != {cmake.meaning(value)}
+        if kind in ("PATH", "FILEPATH"):
+            is_found = _OF_THE_SYSTEM.match(value) or any(map(Path(value).is_relative_to, (*prefixes, folder)))
+            return bool(value) and not (is_found or is_advanced or name.startswith("CMAKE_"))
+        return bool(value) and not (name.startswith("CMAKE_") or (is_advanced and _OF_A_MODULE.match(name)))
+
+    chosen = {name: entry.value for name, entry in entries.items() if is_chosen(name, *entry)}
+    return chosen | ({"CMAKE_PREFIX_PATH": ";".join(prefixes)} if prefixes else {})
+
+
+def _defaults(text: str, source: Path, folder: Path) -> dict[str, set[str]]:
+    """An option may be declared in several places."""
+    defaults = defaultdict(set)
+    for option in cmake.declared(text):
+        default = re.sub(r"\$\{(?:CMAKE|PROJECT)_(SOURCE|BINARY)_DIR\}", r"<\1>", option.default)
+        defaults[option.name].add(
+            cmake.meaning(default.replace("<SOURCE>", str(source)).replace("<BINARY>", str(folder)))
+        )
+    return defaults
 
 
 def _configured(preset: Preset, cache: Mapping[str, str], source: Path, folder: Path) -> bool:

@@ -42,4 +42,4 @@ def is_for_directives(option: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", text.removeprefix("-D").lower())
+    return re.findall(r"[a-z0-9]+", re.sub(r"\B-D", "", text).lower())

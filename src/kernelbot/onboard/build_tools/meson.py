@@ -46,7 +46,9 @@ def record(folder: Path, project: Project) -> Record | None:
     vars(given)["optionxform"] = str  # Names keep their case.
     given.read_string(text)
     host = found["host"]
-    compilers = {each: " ".join(host[name]["exelist"]) for each, name in _LANGUAGES.items() if name in host}
+    commands = {language: " ".join(host[name]["exelist"]) for language, name in _LANGUAGES.items() if name in host}
+    # Meson adds a compiler cache by itself.
+    compilers = {language: re.sub(r"^\S*ccache ", "", command) for language, command in commands.items()}
     options = {language.variable: command for language, command in compilers.items() if command not in ("cc", "c++")}
     options |= {f"-D{name}": value for name, value in given["options"].items() if name != "prefix"}
     for each in values:
@@ -61,7 +63,7 @@ def record(folder: Path, project: Project) -> Record | None:
 def _command(source: str, folder: str, options: Options) -> str:
     """Given to `setup`, offload flags would bring in LLVM's linker wrapper, which Meson does not know for a linker."""
     late = {
-        name: value for name, value in options.items() if name.endswith("_args") and OFFLOAD_FLAG.search(value or "")
+        name: flags for name, flags in options.items() if name.endswith("_args") and OFFLOAD_FLAG.search(f"{flags}")
     }
     words = spelt({name: value for name, value in options.items() if not name.startswith("-")})
     words += [shlex.join(["meson", "setup", folder, *([] if source == "." else [source])])]
