@@ -1,13 +1,14 @@
 """`diff` of binaries that a project built itself, with real compilers."""
 
 import json
+import re
 import shlex
 import shutil
 
 import pytest
 
 from kernelbot import api
-from tests.support import SOURCES, commit, git, kernelbot
+from tests.support import ROOT, commit, git, kernelbot
 from tests.support.own_builds import FORTRAN, HIP, checkouts, clone, diff, fortran, hip, pair_of, run
 from tests.support.projects import codes
 
@@ -89,7 +90,7 @@ def test_file_rule_the_api_and_the_printed_explain_command(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
 
     result = api.diff(*binaries, base_source=tmp_path / "base", head_source="head")
-    [command] = [line for line in api.render(result, "markdown").splitlines() if line.startswith("kernelbot explain")]
+    command = re.search("kernelbot explain [^`\n]+", api.render(result, "markdown"))[0]
 
     assert_hip_causes(result, "checksums")
     assert "window[k] = in[LANE + k]" in kernelbot(*shlex.split(command)[1:]).stdout
@@ -226,9 +227,10 @@ def test_source_that_is_no_folder_is_an_error(tmp_path):
 @pytest.mark.parametrize(("build", "edited"), [(HIP, None), (BY_OBJECTS, False)])
 def test_only_the_compilers_depfile_shows_that_a_changed_kernel_was_not_edited(tmp_path, build, edited):
     base = hip()[0] | {"Makefile": "OPT = -O3\n"}
-    checkouts(tmp_path, base, {"Makefile": "OPT = -O0\n"}, build.replace("-O3", "$(cut -c7- Makefile)"))
+    build = build.replace("-O3", "$(cut -c7- Makefile)").replace("src/", '"$PWD"/src/')
+    folder = checkouts(tmp_path / "my work", base, {"Makefile": "OPT = -O0\n"}, build)
 
-    result = diff(tmp_path, *APPS)
+    result = diff(folder, *APPS)
 
     assert pair_of(result, "smooth").get("edited") is edited
     assert [(one["flag"], one["file"]) for one in result["flag_changes"]] == [("-O3", "Makefile"), ("-O0", "Makefile")]
@@ -237,14 +239,48 @@ def test_only_the_compilers_depfile_shows_that_a_changed_kernel_was_not_edited(t
 def test_bitcode_in_the_objects_clears_the_bystanders_of_an_openmp_edit(tmp_path):
     flang = "gpu-flang -O3 -fopenmp --offload-arch=gfx90a -fPIC"
     base, head = (
-        {path.name: path for path in (SOURCES / "if-clause" / side).glob("*.f90")} for side in ("base", "head")
+        {path.name: path for path in (ROOT / "tests/causes/cases/if-clause-bystanders" / side).glob("*.f90")}
+        for side in ("base", "head")
     )
-    checkouts(tmp_path, base, head, f"{flang} -c flow.f90; {flang} -shared flow.o -o app")
+    checkouts(tmp_path, base, head, f"{flang} -c m.f90; {flang} -shared m.o -o app")
 
     result = diff(tmp_path, *APPS)
 
     moved = [pair.get("edited") for pair in result["pairs"] if pair["base"]["lds"] != pair["head"]["lds"]]
-    assert (moved.count(True), moved.count(None), moved.count(False) > 0) == (1, 0, True)
+    assert (moved.count(True), moved.count(False), len(moved)) == (1, 4, 5)
+    assert "conditional-parallel" in codes(result)
+
+
+@pytest.mark.needs("meson", "ninja")
+def test_meson_in_a_folder_with_spaces(tmp_path):
+    base = hip()[0] | {
+        "meson.build": "project('demo', 'cpp')\n"
+        "shared_module('demo', 'src/all.cpp', cpp_args: ['-xhip', '--offload-arch=gfx90a'])\n",
+        "src/all.cpp": '#include "kernels.hip"\n',
+    }
+    build = "CXX=gpu-hip meson setup build -Ddebug=false -Doptimization={}; ninja -C build"
+    folder = checkouts(tmp_path / "my work", base, {"README": "words"})
+    for side, level in (("base", 3), ("head", 0)):
+        run(build.format(level), folder / side)
+
+    result = diff(folder, "base/build/libdemo.so", "head/build/libdemo.so")
+
+    assert [(one["flag"], one["dropped"]) for one in result["flag_changes"]] == [("-O3", True), ("-O0", False)]
+    assert pair_of(result, "smooth")["edited"] is False
+
+
+def test_compilation_database_names_a_flag_and_no_private_value(tmp_path):
+    checkouts(tmp_path, hip()[0], {"README": "words"})
+    for side, flags in (("base", "-O3"), ("head", "-O0 -DKEY=private")):
+        command = f"gpu-hip {flags} --offload-arch=gfx90a -fPIC -MD -MF .deps/k.Po -c src/kernels.hip -o k.o"
+        database = [{"directory": str(tmp_path / side), "file": "src/kernels.hip", "arguments": command.split()}]
+        (tmp_path / side / "compile_commands.json").write_text(json.dumps(database))
+        run(f"mkdir .deps; {command}; gpu-hip -shared k.o -o app", tmp_path / side)
+
+    result = diff(tmp_path, *APPS)
+
+    assert [one["flag"] for one in result["flag_changes"]] == ["-O3", "-DKEY", "-O0"]
+    assert pair_of(result, "smooth")["edited"] is False
 
 
 def test_hipcc(tmp_path, real_hip):

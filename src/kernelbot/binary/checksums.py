@@ -35,7 +35,9 @@ def _files(image: Elf) -> Iterator[CompiledFile]:
         main = _path(working, attributes["DW_AT_name"].value)
         yield CompiledFile(main, None, is_main=True)
         table = dwarf.line_program_for_CU(unit)
-        for entry in table["file_names"] if table and table["version"] >= 5 else ():
+        if table is None or table["version"] < 5:
+            continue
+        for entry in table["file_names"]:
             folder = table["include_directory"][entry["DW_LNCT_directory_index"]]
             path = _path(working, folder, entry["DW_LNCT_path"])
             yield CompiledFile(path, bytes(entry.get("DW_LNCT_MD5", ())) or None, path == main)
