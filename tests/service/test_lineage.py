@@ -90,6 +90,15 @@ def test_pull_request_that_was_merged_while_red_has_no_acceptance(rig, branch, h
     assert re.search(f"{REASON}.* Merged as 0000001 .* not covered", words(rig, f"{HOME}/acceptances"))
 
 
+def test_regression_that_was_mended_before_the_merge_needs_no_acceptance(rig, branch):
+    pull = accepted(branch)
+    pull.push()
+    check(rig, pull, build())
+    branch.merge(pull, 1, build())
+    assert REASON not in commit_page(rig, 1)
+    assert words(rig, f"{HOME}/acceptances").endswith("Merged as 0000001 Widen the stencil (#1)")
+
+
 def test_head_that_was_merged_before_its_check_has_no_acceptance(rig, branch):
     pull = accepted(branch)
     pull.push()
@@ -177,6 +186,15 @@ def test_commits_that_git_pull_put_behind_a_second_parent_bring_no_older_ones_in
     branch.push(2, build(64))
     assert history(rig) == [0, 1, 2]
     assert "Before the history" not in words(rig, f"{HOME}/commits")
+
+
+def test_merge_of_a_long_branch_hides_no_commit_before_it(rig, branch):
+    branch.repository.push(sha(1))
+    pull = branch.repository.open_pull()
+    for _ in range(120):
+        pull.push()
+    branch.merge(pull, 2, build(64), "merge")
+    assert history(rig) == [0, 1, 2]
 
 
 def test_search_finds_an_acceptance_by_the_commit_that_was_merged(rig, database, branch):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Set
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import insert, select, update
@@ -18,7 +19,8 @@ from kernelbot.service.store.tables import Commit, DroppedPoint, KnownRepository
 from kernelbot.service.store.tasks import first_line
 
 AT_A_TIME = 40  # A long history that was stored without its lineage must not use up the rate limit.
-LAG = 600  # For so many seconds after a merge, GitHub may not name its pull request yet.
+_MOST_IN_A_PUSH = 100
+_LAG = 600  # For so many seconds after a merge, GitHub may not name its pull request yet.
 
 
 class _Answer(NamedTuple):
@@ -54,7 +56,8 @@ def ask(database: Database, client: Client, repository: KnownRepository) -> None
     due = sorted(filter(_is_due, placed), key=lambda commit: commit is not placed[0] and commit.sha not in urgent)
     for commit in due[:AT_A_TIME]:
         older = {each.sha for each in placed[placed.index(commit) + 1 :] if not each.dropped}
-        answers = list(remote.describe(commit.sha, older)) if remote.contains(commit.sha) else []
+        pushed = islice(remote.first_parents(commit.sha, older), _MOST_IN_A_PUSH) if remote.contains(commit.sha) else ()
+        answers = list(map(remote.answer, pushed))
         with database.write() as session:
             _set_dropped(session, commit, dropped=not answers)
             _store(session, commit, answers)
@@ -86,17 +89,17 @@ class _Remote:
     def contains(self, sha: str) -> bool:
         return sha in self._listed or branches.contains(self._client, self._tip, sha)
 
-    def describe(self, sha: str, older: Set[str]) -> Iterator[_Answer]:
+    def first_parents(self, sha: str, older: Set[str]) -> Iterator[ListedCommit]:
         """The commit, and its first parents back to the `older` ones. Before the oldest lies no history to tell."""
-        if sha not in self._listed or self._listed[sha].first_parent not in older:
-            self._listed |= {each.sha: each for each in branches.log(self._client, sha)}
-        # After `git pull`, the commit that was the tip before is behind the second parent.
-        past = self._ancestry(self._ancestry({sha}) & older) if older else self._listed.keys()
-        listed = self._listed.get(sha)
-        while listed:
-            yield self._answer(listed)
-            parent = listed.first_parent or ""
-            listed = None if parent in past else self._listed.get(parent)
+        at: str | None = sha
+        while at:
+            if at not in self._listed:  # The commits of one merged branch can fill a whole list.
+                self._listed |= {each.sha: each for each in branches.log(self._client, at)}
+            yield self._listed[at]
+            at = self._listed[at].first_parent
+            # After `git pull`, the commit that was the tip before is behind the second parent.
+            if not older or at in older or at in self._ancestry(self._ancestry({sha}) & older):
+                return
 
     def _ancestry(self, start: Set[str]) -> set[str]:
         found, todo = set(start), list(start)
@@ -106,7 +109,7 @@ class _Remote:
                 found |= new
         return found
 
-    def _answer(self, listed: ListedCommit) -> _Answer:
+    def answer(self, listed: ListedCommit) -> _Answer:
         pull = branches.merged_pull(self._client, listed.sha, self._repository.id, self._repository.default_branch)
         author, committer = listed.commit.author, listed.commit.committer
         return _Answer(
@@ -134,7 +137,7 @@ def _changed_sides(remote: _Remote, latest_first: list[Commit]) -> Iterator[Comm
 def _is_due(commit: Commit) -> bool:
     if commit.dropped or commit.pull:
         return False
-    return commit.asked is None or commit.asked < (commit.position or 0) / 1000 + LAG < time.time()
+    return commit.asked is None or commit.asked < (commit.position or 0) / 1000 + _LAG < time.time()
 
 
 def _set_dropped(session: Session, commit: Commit, *, dropped: bool) -> None:

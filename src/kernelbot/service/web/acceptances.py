@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
-from kernelbot.service.history import outcomes
 from kernelbot.service.store.tables import Commit, Decision, Outcome, Point, Run
 from kernelbot.service.web import query
 from kernelbot.service.web.runs import Summary, matching, shown_runs, summaries
@@ -21,7 +19,7 @@ class AcceptanceRow(NamedTuple):
     summary: Summary | None  # Of the run whose result was accepted, while that is kept.
     withdrawal: Decision | None
     merged: Commit | None  # The last commit that its pull request put on the default branch.
-    falls_short: bool  # That commit was compared, and the acceptance does not cover it.
+    falls_short: bool  # That commit breaks the policy, and no acceptance covers it.
 
 
 class AcceptanceList(NamedTuple):
@@ -63,20 +61,16 @@ def _described(session: Session, repository_id: int, found: Sequence[Decision]) 
     checked = shown_runs(repository_id).where(Run.commit.in_(heads), ~Run.is_push, Run.state == "done")
     runs = summaries(session, session.scalars(checked).all())
     merges = _merges(session, repository_id, pulls)
-    judged = select(Point.commit, Outcome.acceptances).join(Outcome).where(Point.repository_id == repository_id)
-    judged = judged.where(Point.commit.in_([each.sha for each in merges.values()]), ~Outcome.stale)
-    covering = dict[str, set[tuple[str, float]]]()
-    for sha, stored in session.execute(judged):
-        accepted = {(each.by, datetime.fromisoformat(each.at).timestamp()) for each in outcomes.acceptances_of(stored)}
-        covering.setdefault(sha, set()).update(accepted)
+    failing = select(Point.commit).join(Outcome).where(Point.repository_id == repository_id, Outcome.verdict == "fail")
+    uncovered = set(session.scalars(failing.where(Outcome.acceptances.is_(None), ~Outcome.stale)))
 
     def described(decision: Decision) -> AcceptanceRow:
         # A command is a run too, so the numbers tell which results came before it.
         results = (each for each in runs if each.run.commit == decision.commit and each.run.id < decision.run_id)
         later = (each for each in withdrawals if each.pull == decision.pull and each.at >= decision.at)
         merged = merges.get(decision.pull)
-        falls_short = merged and merged.sha in covering and (decision.by, decision.at) not in covering[merged.sha]
-        return AcceptanceRow(decision, next(results, None), next(later, None), merged, bool(falls_short))
+        falls_short = merged is not None and merged.sha in uncovered
+        return AcceptanceRow(decision, next(results, None), next(later, None), merged, falls_short)
 
     return list(map(described, found))
 
