@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 # The other folders start servers, or whole comparisons with their builds.
 QUICK_TESTS := $(addprefix tests/,binary cli compare explain isa launches manual model report source stored timing \
-  builds/test_logs.py builds/test_secrets.py onboard/test_guessing.py pipeline/test_next_jobs.py test_collection.py)
+  builds/test_logs.py builds/test_secrets.py onboard/test_drafts.py pipeline/test_next_jobs.py test_collection.py)
 
 .PHONY: demo demo-cliff demo-service demo-timing quick test lint
 
