@@ -70,6 +70,16 @@ def test_a_source_that_was_edited_after_the_build_is_not_shown(tmp_path):
     assert "edited after the binary was built" in explanation["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("name", "kernel", "words"), [("image-wide", "advect", "each gained"), ("shared-registers", "smooth", "each rose")]
+)
+def test_without_sources_too_a_kernel_that_moved_with_others_gets_their_finding(name, kernel, words):
+    reported, own = explained(kernel, *case(name))["kernels"][0]["answer"]
+
+    assert words in reported
+    assert own.endswith("It moved with the others, so start with what they share.")
+
+
 def test_the_worst_matches_are_explained_and_the_rest_listed():
     explanation = explained("*", HEAD, "--target", "gfx90a", "--top", "1")
 

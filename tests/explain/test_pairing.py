@@ -1,4 +1,4 @@
-"""Two builds of HIP kernels that were renamed, moved and rewritten."""
+"""HIP kernels and their sources: renamed, moved, rewritten, or known only by what the sources tell."""
 
 import os
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import kernelbot
 from tests.support.explained import explained
-from tests.support.machine_code import hip
+from tests.support.machine_code import HIP_PRELUDE, hip
 
 pytestmark = pytest.mark.needs("gpu-hip")
 
@@ -19,13 +19,13 @@ __global__ __launch_bounds__(256) void NAME(const volatile double *in, double *o
   double right = in[THREAD + 1];
   double sum = damped(left);
   if (model == 1) {
-    double c[70];
-    UNROLLED for (int k = 0; k < 70; k++) c[k] = in[THREAD + 256 * k];
-    UNROLLED for (int k = 0; k < 70; k++) sum = sum * c[69 - k] + c[k];
+    double c[66];
+    UNROLLED for (int k = 0; k < 66; k++) c[k] = in[THREAD + 256 * k];
+    UNROLLED for (int k = 0; k < 66; k++) sum = sum * c[65 - k] + c[k];
   } else if (model == 2) {
-    double d[78];
-    UNROLLED for (int k = 0; k < 78; k++) d[k] = in[THREAD + 512 * k];
-    UNROLLED for (int k = 0; k < 78; k++) sum = sum * d[77 - k] - d[k];
+    double d[74];
+    UNROLLED for (int k = 0; k < 74; k++) d[k] = in[THREAD + 512 * k];
+    UNROLLED for (int k = 0; k < 74; k++) sum = sum * d[73 - k] - d[k];
   } else {
     sum += right;
   }
@@ -77,10 +77,10 @@ def test_branches_are_set_aside_until_a_wave_is_gained(builds):
     peak = kernel["head"]["peak"]
 
     assert [one["heading"] for one in peak["within"]] == ["else if (model == 2)", "if (model == 1)"]
-    assert peak["vgpr"] >= 156 > peak["within"][0]["outside"] >= 140 > 30 > peak["within"][1]["outside"]
+    assert peak["vgpr"] >= 148 > peak["within"][0]["outside"] >= 132 > 30 > peak["within"][1]["outside"]
     named = {one["variable"]: one["vgpr"] for one in peak["values"] if one["variable"] and not one["are_operands"]}
     assert named.items() >= {("left", 2), ("right", 2)}
-    assert named["d"] >= 150
+    assert named["d"] >= 144
 
 
 def test_a_source_whose_checksum_differs_is_not_shown_whatever_its_time(tmp_path):
@@ -92,3 +92,26 @@ def test_a_source_whose_checksum_differs_is_not_shown_whatever_its_time(tmp_path
 
     assert {row["text"] for row in explanation["kernels"][0]["source"]} == {None}
     assert "was edited after the binary was built" in explanation["notes"][0]
+
+
+def test_one_binary_is_asked_by_what_only_its_sources_tell(tmp_path):
+    source = """\
+template <class F> __global__ void launch(F body) { body(THREAD); }
+void advance(double *u) {
+  auto first = [=] __device__(int i) { u[i] += 1; };
+  auto second = [=] __device__(int i) { u[i] = 1 / u[i]; };
+  void *kept[] = {(void *)launch<decltype(first)>, (void *)launch<decltype(second)>};
+  hipLaunchKernel(kept[u != 0], {}, {}, 0, 0, 0);
+}
+enum Format { NARROW, WIDE };
+template <Format F> __global__ void convert(double *u) { u[THREAD] += F + 2; }
+template __global__ void convert<NARROW>(double *);
+template __global__ void convert<WIDE>(double *);
+"""
+    binary = hip(tmp_path, source, "-gline-tables-only", ["gfx90a"])
+    first = HIP_PRELUDE.count("\n") + 3
+
+    for line in first, first + 1:
+        [kernel] = explained("advance", binary, "--line", line)["kernels"]
+        assert kernel["head"]["kernel"]["line"] == kernel["head"]["functions"][0]["line"] == line
+    assert [kernel["name"] for kernel in explained("convert<WIDE>", binary)["kernels"]] == ["convert<WIDE>"]

@@ -81,9 +81,10 @@ def _bystander(subject: Subject, base: Dissected, head: Dissected) -> str:
     assert subject.pair
     before, after = base.kernel, head.kernel
     moves = listed((move(one.key, before, after) for one in COUNTERS if one.harm(before, after)), len(COUNTERS))
-    untouched = "The change did not reach its source" if subject.pair.edited is False else "The cause is not its own"
     cost = f"What that costs {_name(head)}: {moves}." if moves else None
-    return sentences(cost, f"{untouched}, so there is nothing to rewrite in it.")
+    if subject.pair.edited is False:
+        return sentences(cost, "The change did not reach its source, so there is nothing to rewrite in it.")
+    return sentences(cost, "It moved with the others, so start with what they share.")
 
 
 def _dissected(base: Dissected | None, head: Dissected, findings: Sequence[Finding]) -> list[str | None]:

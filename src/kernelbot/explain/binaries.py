@@ -5,11 +5,13 @@ from pathlib import Path
 
 from kernelbot.binary import objects
 from kernelbot.binary.objects import OnDisk
+from kernelbot.explain.choosing import Query
 from kernelbot.explain.reading import CodeSource, KernelSource
 from kernelbot.explain.sources import SourceTree, around, nowhere, source_of
 from kernelbot.isa.linetable import Lines
 from kernelbot.model import names, symbols
 from kernelbot.model.errors import BadInput
+from kernelbot.model.selection import named
 from kernelbot.model.snapshot import Kernel, Snapshot
 from kernelbot.model.text import plain
 from kernelbot.pipeline.given import Build
@@ -28,6 +30,23 @@ def of_one(path: Path, kernels: list[Kernel]) -> CodeSource:
     )
 
 
+def placed_for(query: Query, path: Path, kernels: list[Kernel]) -> list[Kernel]:
+    """With what only the sources give, where the query needs that: a lambda's line, or an enumerator's name."""
+    if query.line is None and "<" not in query.name:
+        return kernels
+    fitting = named(kernels, query.name)
+    if fitting and not (query.line and any(names.lambdas_of(kernel.symbol) for kernel in fitting)):
+        return kernels
+    functions = {names.name_of(kernel).function for kernel in fitting or named(kernels, query.name.partition("<")[0])}
+    checkout = around(path, None, needs_md5=False).checkout
+    if not (functions and checkout.files):
+        return kernels
+    wanted = [kernel for kernel in kernels if names.name_of(kernel).function in functions]
+    mapped = SourceMapper(checkout, use_debug_information=False).mapped(Snapshot(kernels=wanted))
+    placed = dict(zip(map(id, wanted), mapped.kernels, strict=True))
+    return [placed.get(id(kernel), kernel) for kernel in kernels]
+
+
 def of_two(base: Build, head: Build) -> tuple[CodeSource, CodeSource]:
     """Head is to be read first. A file that it was built from is the base's too only if an MD5 says so.
 
@@ -39,13 +58,13 @@ def of_two(base: Build, head: Build) -> tuple[CodeSource, CodeSource]:
         path, snapshot = build.given.path, build.measurement.snapshot
         code = _code(path, build.code)
         built_at = None if build.built_at is None else build.built_at / 1e9
-        named = SourceTree(build.folder.checkout, built_at) if build.folder else None
+        given = SourceTree(build.folder.checkout, built_at) if build.folder else None
 
         def trace(kernel: Kernel, lines: Lines | None) -> KernelSource:
             if build is head and lines:
                 heads_files.add(source_of(lines))
-            if named or build.use.is_refused:
-                return KernelSource(named or nowhere(), kernel, snapshot)
+            if given or build.use.is_refused:
+                return KernelSource(given or nowhere(), kernel, snapshot)
             needs_md5 = build is base and source_of(lines) in heads_files
             return _found_around(path, code, kernel, snapshot.kernels, lines, needs_md5=needs_md5)
 

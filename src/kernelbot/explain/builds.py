@@ -56,7 +56,7 @@ class _Side(NamedTuple):
 
 
 def explain_one(path: Path, query: Query) -> Explanation:
-    kernels = scan([path]).kernels
+    kernels = binaries.placed_for(query, path, scan([path]).kernels)
     if not kernels:
         raise NoKernels([path])
     return _explanation(choosing.of_one_build(kernels, query), None, binaries.of_one(path, kernels))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kernelbot.binary.objects import CodeObjects
 from kernelbot.binary.problems import Unreadable
 from kernelbot.explain.arrays import private_arrays
@@ -87,6 +89,8 @@ def _read(found: Located, disassembler: Path, build: CodeSource) -> KernelCode:
     every = placed_functions(kernel, bodies, lines, sources, used)
     tree = dict(call_tree(every))
     functions, callees = [every[at] for at in sorted(tree)], tuple(tree.values())
+    if kernel.launcher_file is not None:  # It goes by the name of what it runs.
+        callees = replace(callees[0], file=kernel.file, line=kernel.line), *callees[1:]
     peak = peak_of(kernel, every, sorted(tree), sources)
     pressure = _pressure_of(functions, peak)
     arrays = private_arrays([own, *graph.reached(own)] if graph and own else [], kernel, callees, pressure, sources)

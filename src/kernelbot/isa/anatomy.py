@@ -36,8 +36,7 @@ class Body(NamedTuple):
     spills: dict[int, range]  # The slots that an instruction spills to, or reloads from.
 
     def values(self, at: int, among: Registers) -> list[Value]:
-        """What some registers hold at an instruction, but for what the callers hold."""
-        return values(self.flow, self.spills, at, among & ~self.pressure.held, after=self.pressure.fuller_after[at])
+        return values(self.flow, self.spills, self.pressure, at, among)
 
 
 def dissect(found: Located, disassembler: Path, environment: Mapping[str, str]) -> list[Body]:

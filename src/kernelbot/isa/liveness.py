@@ -100,6 +100,7 @@ class Pressure(NamedTuple):
     fuller_after: list[bool]
     held: Registers  # By its callers, in registers that it leaves alone.
     caller: tuple[int, int] | None  # The function that holds the most across a call of it, and that instruction.
+    results: dict[int, Registers]  # What each of its own calls writes.
 
 
 class _Effect(NamedTuple):
@@ -128,7 +129,8 @@ def pressures(flows: Sequence[Flow], callees: Sequence[Mapping[int, int]], proce
         after = [instructions.count(live.after | held[at], processor) for live in lives]
         fuller_after = [second > first for first, second in zip(before, after, strict=True)]
         fuller = [live.after if is_after else live.before for live, is_after in zip(lives, fuller_after, strict=True)]
-        found[at] = Pressure(fuller, list(map(max, before, after)), fuller_after, held[at], callers.get(at))
+        returned = {call: uses[at][call].writes for call in callees[at]}
+        found[at] = Pressure(fuller, list(map(max, before, after)), fuller_after, held[at], callers.get(at), returned)
         for call, callee in callees[at].items():
             across = (lives[call].after | held[at]) & ~effects[callee].touches
             if callee not in callers or across.bit_count() > held[callee].bit_count():
@@ -175,21 +177,22 @@ class Value(NamedTuple):
 _UNKNOWN = ValueOrigin("other")
 
 
-def values(flow: Flow, spills: Mapping[int, range], at: int, live: Registers, *, after: bool) -> list[Value]:
-    """Those of the registers that are live before or `after` an instruction.
+def values(flow: Flow, spills: Mapping[int, range], pressure: Pressure, at: int, among: Registers) -> list[Value]:
+    """What some registers hold on the fuller side of an instruction, but for what the callers hold.
 
     `spills` has the slots that instructions store to or reload from. Only one way to the instruction is followed.
     """
-    trace, onwards = _Trace(flow, spills), flow.onwards_from(at)
+    trace, onwards = _Trace(flow, spills, pressure.results), flow.onwards_from(at)
+    after = pressure.fuller_after[at]
     trace.follow([*flow.path_to(at), *onwards[:after]])
-    origins = [trace.made.get(register, _UNKNOWN) for register in numbers(live)]
+    origins = [trace.made.get(register, _UNKNOWN) for register in numbers(among & ~pressure.held)]
     trace.follow(onwards[after:])
     return [Value(origin, trace.readers[origin], trace.updaters.get(origin)) for origin in origins]
 
 
 class _Trace:
-    def __init__(self, flow: Flow, spills: Mapping[int, range]) -> None:
-        self._flow, self._spills = flow, spills
+    def __init__(self, flow: Flow, spills: Mapping[int, range], results: Mapping[int, Registers]) -> None:
+        self._flow, self._spills, self._results = flow, spills, results
         self._spilled: dict[int, ValueOrigin] = {}  # By slot.
         self.made: dict[int, ValueOrigin] = {}  # By register.
         self.readers: dict[ValueOrigin, list[int]] = defaultdict(list)
@@ -198,7 +201,9 @@ class _Trace:
     def follow(self, steps: Sequence[int]) -> None:
         for step in steps:
             instruction, slots = self._flow.instructions[step], self._spills.get(step)
-            if slots is None:
+            if step in self._results:
+                self.made |= dict.fromkeys(numbers(self._results[step]), ValueOrigin("computed", step))
+            elif slots is None:
                 self._note_reads(instruction, step)
                 self.made |= _made_by(instruction, step, self.made)
             elif instruction.writes:
