@@ -244,6 +244,21 @@ def test_history_at_the_launcher_goes_on_at_the_lambda(regression):
     }
 
 
+def test_damaged_sources_give_no_error(tmp_path):
+    chance = random.Random(3)
+    built = mapped(tmp_path, PROJECT, HIP.format("uses.hip"))
+    pieces = [*"()[]{}<>,;=#", "", "\n#if ", "\n#else\n", "\n#endif\n", "\n#define DIM DIM\n", " LAYER_LOOP(", "##"]
+    for _ in range(60):
+        for name, text in PROJECT.items():
+            for at in chance.sample(range(len(text)), 4):
+                text = text[:at] + chance.choice(pieces) + text[at + chance.randrange(3) :]
+            (tmp_path / name).write_text(text)
+
+        again = SourceMapper(Checkout(tmp_path, list(PROJECT)), use_debug_information=False).mapped(built)
+
+        assert len(again.kernels) == len(LINES)
+
+
 def test_enumerator_below_a_condition_keeps_its_number(tmp_path):
     source = """#include "layer.h"
 enum Phase { solid,

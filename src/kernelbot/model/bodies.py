@@ -10,7 +10,7 @@ from typing import NamedTuple
 BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|[<>()]")
 """A bracket, or an operator that only looks like one."""
 
-_CLOSURE = re.compile(r"::(?:'lambda(?P<number>\d*)'|\$_(?P<unnamed>\d+))")
+_CLOSURE = re.compile(r"::(?:'lambda(?P<number>\d{0,9})'|\$_(?P<unnamed>\d{1,9}))")
 _QUALIFIERS = r"(?: const| volatile| &&?)*"
 _CALL = "::operator()"
 # A space ends a return type or an argument, unless it belongs to the name of a function that holds something.
@@ -85,7 +85,7 @@ def last_parentheses(function: str) -> str:
 def _lambda_at(name: str, start: int, at: int) -> Lambda | None:
     """`name[start:at]` is the holder. None where the path leads on to something else, such as a local class."""
     holder, path, arguments = name[start:at], [], ""
-    while holder and (closure := _CLOSURE.match(name, at)):
+    while holder and at > 0 and (closure := _CLOSURE.match(name, at)):
         signature_at = _after_brackets(name, closure.end(), "<")
         at = _after_brackets(name, signature_at, "(")
         if closure["unnamed"]:

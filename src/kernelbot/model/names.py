@@ -69,12 +69,12 @@ def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
 def lambdas_of(symbol: str) -> list[Lambda]:
     """Those that a `__global__` function is handed. The first is its author's, and launchers wrap it in others."""
     is_region = symbols.parse(symbol).is_region
-    return lambdas_in(plainly(symbol)) if not is_region and ("Ul" in symbol or "$_" in symbol) else []
+    return lambdas_in(_as_demangled(symbol)) if not is_region and ("Ul" in symbol or "$_" in symbol) else []
 
 
 def functions_of(symbol: str) -> list[str]:
     """Those among the template arguments of a `__global__` function, as demangled."""
-    return passed_functions(plainly(symbol)) if "L_Z" in symbol else []
+    return passed_functions(_as_demangled(symbol)) if "L_Z" in symbol else []
 
 
 def body_of(symbol: str) -> str | None:
@@ -163,8 +163,13 @@ def _parts(name: str, enumerators: Enumerators) -> tuple[str, str, str]:
     return split(name)
 
 
+def _as_demangled(symbol: str) -> str:
+    """Empty for what is no name of C++, or too long to be read as one."""
+    return plainly(symbol) if "_Z" in symbol and readable(symbol) != symbol else ""
+
+
 def _enum_values(symbol: str) -> Iterator[re.Match[str]]:
-    return _ENUM_VALUE.finditer(plainly(symbol) if "_Z" in symbol else "")
+    return _ENUM_VALUE.finditer(_as_demangled(symbol))
 
 
 def _launcher(whole: str) -> str:
