@@ -44,12 +44,14 @@ def _entries(facts: Facts) -> dict[str, str]:
 
 
 def _callers(routine: str, constructs: Sequence[Construct]) -> list[Construct]:
-    """Those that fit the routine best. Of them the new ones, if there are any."""
+    """The new statements that fit the routine. Failing those, any new one on arrays, or else the old ones that fit."""
+    statements = [one for one in constructs if one.kind in ("array-copy", "array-expression", "firstprivate")]
     if routine.startswith("Assign"):
-        fitting = [one for one in constructs if one.kind in ("array-copy", "firstprivate")]
+        fitting = [one for one in statements if one.kind != "array-expression"]
     else:
-        fitting = [one for one in constructs if routine.lower().startswith(_intrinsics(one))]
-    return [one for one in fitting if one.fate == "added"] or fitting
+        fitting = [one for one in statements if routine.lower().startswith(_intrinsics(one))]
+    new = [one for one in statements if one.fate == "added"]
+    return [one for one in fitting if one in new] or new or fitting
 
 
 def _intrinsics(statement: Construct) -> tuple[str, ...]:
