@@ -43,7 +43,8 @@ def declarations(path: Path) -> dict[str, Declaration]:
 
 def with_enumerators(image: Elf, kernels: list[Kernel], enums: dict[str, dict[int, str]]) -> list[Kernel]:
     """`enums` keeps the types that were sought, so that a binary's other code objects need not be read for them."""
-    wanted = {name for kernel in kernels for name in names.enum_types(kernel.symbol)} - enums.keys()
+    types = {kernel.symbol: its for kernel in kernels if (its := names.enum_types(kernel.symbol))}
+    wanted = set[str]().union(*types.values()) - enums.keys()
     enums.update({name: {} for name in wanted})
     with suppress(Exception):
         for unit in _dwarf(_opened(image)).iter_CUs() if wanted else ():
@@ -51,7 +52,8 @@ def with_enumerators(image: Elf, kernels: list[Kernel], enums: dict[str, dict[in
                 if entry.tag == "DW_TAG_enumeration_type" and (name := _qualified(entry)) in wanted:
                     enums[name] = _enumerators(entry)
                     wanted.remove(name)
-    return [replace(kernel, enumerators=names.enumerators_of(kernel.symbol, enums.__getitem__)) for kernel in kernels]
+    found = {symbol: names.enumerators_of(symbol, enums.__getitem__) for symbol in types}
+    return [replace(one, enumerators=found[one.symbol]) if one.symbol in found else one for one in kernels]
 
 
 def working_folders(image: Elf) -> list[str]:

@@ -11,7 +11,7 @@ from kernelbot.model.snapshot import Enumerators, Kernel
 
 MAIN_PROGRAM = "main program"
 
-_ENUM_VALUE = re.compile(r"(?<=[< ])\((?P<type>[\w:]+)\)(?P<value>-?\d+)")
+_ENUM_VALUE = re.compile(r"\((?<=[< ]\()(?P<type>[\w:]+)\)(?P<value>-?\d+)")
 
 # Module, submodules, host procedures and the procedure. A host with no name is the main program.
 _FLANG = re.compile(r"_Q(?:[MSF][a-z0-9_$]*|B\d+)*P[a-z0-9_$]+")
@@ -88,8 +88,9 @@ def body_of(symbol: str) -> str | None:
     return passed[0].removeprefix("void ") if fits else None
 
 
-def enum_types(symbol: str) -> set[str]:
-    return {value["type"] for value in _enum_values(symbol)}
+@lru_cache(maxsize=1 << 14)  # Each target repeats the symbols.
+def enum_types(symbol: str) -> tuple[str, ...]:
+    return tuple(value["type"] for value in _enum_values(symbol))
 
 
 def enumerators_of(symbol: str, names_in: Callable[[str], Mapping[int, str]]) -> Enumerators:

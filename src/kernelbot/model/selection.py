@@ -10,7 +10,7 @@ from kernelbot.model.shortening import digest, packed
 from kernelbot.model.snapshot import Enumerators, Kernel
 
 _DIGEST = re.compile(r" #([0-9a-f]{4,16})$")
-_NO_PART = re.compile(r"\(anonymous namespace\)::|\s+|\b(\d+)[ul]{1,3}(?= ?[,>)])")
+_SUFFIXED = re.compile(r"\b\d+[ul]{1,3}(?= ?[,>)])")
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 _WILDCARD = re.compile(rf"{_ELLIPSIS.pattern}|\*")
 _DETAIL = re.compile(r"[<(…]")
@@ -37,8 +37,9 @@ class Typed:
     def is_in_name_of(self, kernel: Kernel) -> bool:
         """A part of a name or of the symbol, in any case, in which `*` is any text too."""
         # A plain word needs no other spelling, which saves seconds on a library of templates.
-        if self.text.isidentifier() and not kernel.enumerators:
-            return self.text.lower() in f"{kernel.symbol}\n{names.readable(kernel.symbol)}".lower()
+        if self.text.isidentifier():
+            texts = kernel.symbol, names.readable(kernel.symbol), *(name for _, name in kernel.enumerators)
+            return self.text.lower() in "\n".join(texts).lower()
         whole = _spellings(kernel.symbol, kernel.enumerators, False)
         return self._fits_digest(kernel) and any(_fits(spelling.lower(), self._loose_pieces) for spelling in whole)
 
@@ -108,7 +109,8 @@ def _packings(detail: str) -> tuple[str, str]:
 
 
 def _squeezed(text: str) -> str:
-    return _NO_PART.sub(r"\1", text)
+    plain = _SUFFIXED.sub(lambda number: number[0].rstrip("ul"), text).replace("(anonymous namespace)::", "")
+    return "".join(plain.split())
 
 
 def _fits(text: str, pieces: Sequence[str]) -> bool:
