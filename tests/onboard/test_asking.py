@@ -45,7 +45,7 @@ def in_a_terminal(project, keys, *flags):
 def test_terminal_is_asked_until_it_gives_a_number_or_a_command(project, keys, build):
     status, shown = in_a_terminal(project, keys, "--try")
 
-    assert (status, "2  build.sh rocm" in shown, "cuda" in shown) == (0, True, False)
+    assert (status, "2  build.sh with rocm" in shown, "cuda" in shown) == (0, True, False)
     assert load(project / ".kernelbot.toml").build == build
 
 

@@ -68,6 +68,16 @@ def test_command_has_what_was_chosen_and_none_of_the_defaults(project, folder, n
     assert "differ" not in said
 
 
+def test_build_folder_that_is_a_link_to_scratch_is_followed(project, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    (project / "build").symlink_to(tmp_path / "scratch")
+    build(project, "build", GPU)
+
+    settings, _ = learnt(project, "--try")
+
+    assert (settings.build, settings.binaries) == (f"cmake -S . -B build {GPU} {BUILD.format('build')}", ("build/app",))
+
+
 def test_optimized_build_with_kernels_wins_and_the_others_are_named(project):
     build(project, "build-old", GPU)
     build(project, "build-new", GPU, "-DFLOW_ORDER=7")

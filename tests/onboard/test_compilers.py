@@ -45,6 +45,20 @@ def test_compiler_in_the_environment_wins(chosen, machine):
     assert chosen({}, FC="mine") == "mine"
 
 
+def test_compiler_in_the_home_folder_is_written_without_its_path(tmp_path, machine):
+    machine.install(tmp_path / "me/afar", amdflang=FLANG)
+    commit(project := tmp_path / "project", FILES)
+    env = machine.env | {"HOME": str(tmp_path / "me"), "FC": str(tmp_path / "me/afar/bin/amdflang")}
+
+    kernelbot("init", "--action=lab/kernelbot@v1", "--container=none", cwd=project, env=env)
+
+    settings, workflow = file.load(project / ".kernelbot.toml"), project / ".github/workflows/kernelbot.yml"
+    assert settings.compiler == '"$HOME/afar/bin/amdflang"'
+    assert f"-DCMAKE_Fortran_COMPILER={settings.compiler} " in settings.build
+    assert 'toolchain: "$HOME/afar"' in workflow.read_text()
+    assert 'amdflang": ' in kernelbot("doctor", cwd=project, env=env).stdout
+
+
 def test_compiler_that_setup_loads_is_found(chosen, machine, tmp_path):
     machine.install(tmp_path / "module", flang=FLANG)
 

@@ -37,7 +37,7 @@ def presets(**variables):
 
 def options_of(found):
     """Those of each choice but the plain build."""
-    return [draft.title.partition(" ")[2].partition(":")[0] for draft in found[1:]]
+    return [draft.title.split()[2] for draft in found[1:]]
 
 
 @pytest.mark.parametrize(

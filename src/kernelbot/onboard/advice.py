@@ -219,8 +219,8 @@ def _causes(proposal: Proposal) -> Iterator[str]:
 
 
 def _described(build: WorkingBuild) -> str:
-    where = "among the sources" if build.path == "." else f"in {build.path}"
-    return f"The build {where} has {counted(len(build.found.kernels), 'kernel')} for {', '.join(build.targets)}"
+    where = "among the sources" if build.path == "." else f"in {build.path}/"
+    return f"Your build {where} has {counted(len(build.found.kernels), 'kernel')} for {', '.join(build.targets)}"
 
 
 def _figures(kernels: Iterable[Kernel]) -> set[tuple[object, ...]]:

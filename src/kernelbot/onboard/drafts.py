@@ -111,6 +111,6 @@ def _drafts(found: BuildFile) -> Iterator[Draft]:
         # Of several programs, only a build can tell which are made and hold kernels.
         paths = [posixpath.normpath(product) for product in products]
         binaries = tuple(paths) if len(paths) == 1 and re.fullmatch(r"\w[\w ./*+-]*(?<!\.o)", paths[0]) else ()
-        what = " ".join([found.file, *spelt(choice.options)]) if choice.options else f"{found.file} with no GPU option"
-        title = f"{what}: {choice.description}" if choice.description else what
+        what = f"{found.file} with {' '.join(spelt(choice.options))}" if choice.options else f"{found.file} as it is"
+        title = f"{what} ({choice.description})" if choice.description else what
         yield Draft(build, binaries, chosen.compilers, found.file, title)

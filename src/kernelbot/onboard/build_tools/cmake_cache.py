@@ -18,7 +18,9 @@ _OF_A_MODULE = re.compile(r"(CPACK|CTEST|FETCHCONTENT|MPI|MPIEXEC|OpenMP|OpenACC
 _INPUT_OF_CMAKE = re.compile(
     r"CMAKE_(BUILD_TYPE|TOOLCHAIN_FILE|HIP_ARCHITECTURES|\w+_(STANDARD|LAUNCHER|FLAGS))|MPI_[A-Za-z]+_COMPILER"
 )
-_IDLE = re.compile(r"CMAKE_(INSTALL_PREFIX|EXPORT_COMPILE_COMMANDS|VERBOSE_MAKEFILE|MAKE_PROGRAM|COLOR_\w+)")
+_IDLE = re.compile(
+    r"CMAKE_(INSTALL_PREFIX|EXPORT_COMPILE_COMMANDS|VERBOSE_MAKEFILE|MAKE_PROGRAM|COLOR_\w+)|\w+_INSTALL_DIR"
+)
 _OF_THE_SYSTEM = re.compile(r"/usr(/local)?($|/(bin|include|lib|lib64|share)/)|/(bin|lib|lib64)/")
 _PACKAGE = re.compile(r"(.+?)/(lib\w*(/[\w-]+-gnu)?|share)/(cmake/[^/]+|[^/]+/cmake)/?")
 _USUAL_COMPILER = re.compile(r"/usr/bin/(cc|c\+\+)")

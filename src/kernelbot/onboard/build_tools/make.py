@@ -39,7 +39,7 @@ def _draft(found: BuildFile) -> Command:
     # Which of several assignments holds is for Make to say.
     assigned = {name: value for name, value in assignments if [name for name, _ in assignments].count(name) == 1}
     options = {**found.choice.options, **found.target_variables()}
-    wrapped = {}  # These tell an MPI wrapper which compiler to run.
+    wrapped: dict[str, str] = {}  # These tell an MPI wrapper which compiler to run.
     for compiler in reversed(found.compilers):
         usual = _COMPILER_VARIABLES.get(compiler.language.variable, [compiler.language.variable])
         holding = [name for name, value in assignments if compiler.language is HIP and "hipcc" in value]
