@@ -1,5 +1,7 @@
 """Who fills the compiler cache and who reads it. test_image.py has the mounts."""
 
+import re
+
 import pytest
 
 from tests.support import compiler_caches, kernelbot
@@ -51,6 +53,17 @@ def test_merged_change_is_built_again_so_that_the_next_one_finds_its_objects(pro
     merged = project.commit({"b.hip": kernel("c")})
     assert run("push", project.repository.event(ref="refs/heads/main", after=merged)) == [(1, 2)]
     assert run("pull_request", project.open_pull({"a.hip": kernel("d")}, branch="next").event()) == [(1, 2)]
+
+
+def test_projects_own_folder_keeps_its_own_bound_and_gets_only_the_bases_objects(project, tmp_path):
+    own, log = tmp_path / "own", tmp_path / "ccache.log"
+    env = {"CCACHE_DIR": str(own), "CCACHE_MAXSIZE": "77G", "CCACHE_LOGFILE": str(log)}
+    pull = project.open_pull({"b.hip": kernel("c")})
+
+    done = ActionJob(project, tmp_path, "pull_request", pull.event(), env=env, **INPUTS).run()
+
+    assert (reuse(done.log), len(list(own.rglob("*.kernelbot")))) == ([(0, 2), (1, 2)], 2)
+    assert set(re.findall(r"max_size = (\d+)", log.read_text())) == {"77"}
 
 
 def test_folder_in_the_workspace_is_not_taken_for_the_projects_cache(project, tmp_path):

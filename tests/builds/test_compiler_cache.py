@@ -10,6 +10,7 @@ import pytest
 from kernelbot.builds.compiler_cache import store
 from kernelbot.builds.compiler_cache.store import CompilerCache
 from kernelbot.builds.fixed_checkout import fixed_root
+from kernelbot.builds.incremental.checkouts import Slots
 from kernelbot.model.metrics import counters
 from tests.builds.building import Building
 from tests.support import commit, compiler_caches
@@ -36,11 +37,11 @@ class Caching(Building):
         super().__init__(folder, files)
         self.objects = folder / "objects"
 
-    def cached(self, build, writable=True, automatic=False, **settings):
+    def cached(self, build, writable=True, automatic=False, kept=None, **settings):
         """Gives the measurement, and how many objects were reused."""
         cache = CompilerCache.of(self.objects, "origin", has_credentials=False, writable=writable, automatic=automatic)
         self.told.lines.clear()
-        built = self.build(build, self.builder(compiler_cache=cache), **settings)
+        built = self.build(build, self.builder(compiler_cache=cache, kept=kept), **settings)
         assert built.failure is None, self.log
         return built, sum(had for had, _ in compiler_caches.reuse("\n".join(self.told.lines)))
 
@@ -203,9 +204,10 @@ def test_compiler_that_keeps_no_log_is_not_cached(hip):
     assert [(len(built.snapshot.kernels), reused) for built, reused in runs] == [(2, 0), (2, 0)]
 
 
-def test_cache_that_the_user_has_disabled_stays_so(hip, monkeypatch):
-    monkeypatch.setenv("CCACHE_DISABLE", "1")
-    hip.cached(hip_build("ccache"))
+@pytest.mark.parametrize("variable", ["CCACHE_DISABLE=1", "CCACHE_READONLY=1", "SCCACHE_LOCAL_RW_MODE=READ_ONLY"])
+def test_cache_that_the_user_has_closed_stays_so(hip, monkeypatch, variable):
+    monkeypatch.setenv(*variable.split("="))
+    hip.cached(hip_build(variable.partition("_")[0].lower()))
 
     assert hip.stored() == {}
 
@@ -218,6 +220,17 @@ def test_error_is_reported_at_its_line(hip, program):
     failure = hip.build(hip_build(program), hip.builder(compiler_cache=cache)).failure
 
     assert (failure.file, failure.line, hip.log.count("'absent.h' file not found")) == ("b.hip", 1, 1)
+
+
+def test_kept_checkout_reuses_the_objects_of_an_edit_that_was_taken_back(hip):
+    rule = hip_build("ccache").replace("$", "$$")
+    commit(hip.root, {"Makefile": f"app: a.hip b.hip\n\t{rule}\n"})
+    kept, reused = Slots(hip.folder / "checkouts"), []
+    for name in "bcb":
+        commit(hip.root, {"b.hip": kernel(name)})
+        reused.append(hip.cached("make", kept=kept)[1])
+
+    assert (reused, any("afresh" in line for line in hip.told.lines)) == ([0, 1, 2], False)
 
 
 def test_each_build_has_a_server_of_its_own_which_ends_with_it(hip, monkeypatch):

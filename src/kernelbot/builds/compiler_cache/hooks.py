@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kernelbot.builds import record
 from kernelbot.builds.compiler_cache.server import private_address
-from kernelbot.builds.compiler_cache.store import MAX_OBJECT_BYTES, CompilerCache
+from kernelbot.builds.compiler_cache.store import FOLDER_VARIABLES, MAX_OBJECT_BYTES, CompilerCache
 from kernelbot.builds.shell.commands import Instruments
 from kernelbot.git.workspace import Checkout
 from kernelbot.model.paths import DOCUMENT
@@ -82,18 +82,18 @@ class Hooks:
     def _settings(self) -> dict[str, str]:
         cache = None if self.bypassed else self.cache
         scratch = self.checkout.root.parent
-        folders = cache.folders if cache else {}
-        return {
+        settings = {
             "bypassed": _yes(not cache),
             "writable": _yes(bool(cache and cache.writable)),
             "mounted": _yes(not cache or cache.mounted),
-            "ccache_folder": str(folders.get("ccache", scratch / "ccache")),
-            "sccache_folder": str(folders.get("sccache", scratch / "sccache")),
-            "capacity": f"{MAX_OBJECT_BYTES >> 30}G",
             "scratch": str(scratch),
             "workspace": str(self.workspace),
             "layout": _layout(self.checkout.files),
         }
+        for program in FOLDER_VARIABLES:
+            settings[f"{program}_folder"] = str(cache.folders[program] if cache else scratch / program)
+            settings[f"{program}_capacity"] = "" if cache and program in cache.own else f"{MAX_OBJECT_BYTES >> 30}G"
+        return settings
 
 
 def _layout(tracked: list[str]) -> str:

@@ -8,6 +8,8 @@
 #   The key     holds the commands that the driver says it would run.
 #   A receipt   is stored with each object. It lists the files that the compiler read, with one checksum of them all.
 #               An object is compiled again unless its receipt still holds.
+#
+# Where CCACHE_DISABLE, CCACHE_READONLY or SCCACHE_RECACHE is `kernelbot`, it is not the user's wish.
 
 record=${0%/*/*/*}
 job=$record/$$-$RANDOM$RANDOM
@@ -16,12 +18,12 @@ job=$record/$$-$RANDOM$RANDOM
 
 checksum() { sha256sum | cut -c-40; }
 
-# The build's own folder for the objects, if that outlasts the build, or else kernelbot's.
+# choose_store OWN GIVEN CAPACITY. The build's own folder for the objects counts if it outlasts the build.
 choose_store() {
   store=$1
   if [[ $mounted || $store != /* || $store == "$scratch"/* || $store == "$workspace"/* ]]; then
     store=$2
-    export CCACHE_MAXSIZE=$capacity SCCACHE_CACHE_SIZE=$capacity
+    [[ ! $3 ]] || export CCACHE_MAXSIZE=$3 SCCACHE_CACHE_SIZE=$3
   fi
   [[ $writable ]] && mkdir -p "$store" 2>/dev/null && [[ -w $store ]] || writable=
 }
@@ -29,7 +31,8 @@ choose_store() {
 set_up_ccache() {
   program=$KERNELBOT_CCACHE
   [[ $CCACHE_DISABLE == kernelbot ]] || bypassed=yes
-  choose_store "$CCACHE_DIR" "$ccache_folder"
+  [[ ${CCACHE_READONLY:-kernelbot} == kernelbot ]] || writable=
+  choose_store "$CCACHE_DIR" "$ccache_folder" "$ccache_capacity"
   unset CCACHE_READONLY CCACHE_PREFIX CCACHE_NOCPP2
   export CCACHE_DIR=$store CCACHE_TEMPDIR=$scratch/temporary CCACHE_BASEDIR='' CCACHE_CPP2=1 CCACHE_REMOTE_STORAGE=''
   [[ $writable ]] || export CCACHE_READONLY=1 CCACHE_NOSTATS=1
@@ -38,7 +41,8 @@ set_up_ccache() {
 set_up_sccache() {
   program=$KERNELBOT_SCCACHE
   [[ $SCCACHE_RECACHE == kernelbot ]] || bypassed=yes
-  choose_store "$SCCACHE_DIR" "$sccache_folder"
+  [[ $SCCACHE_LOCAL_RW_MODE != READ_ONLY || $CCACHE_READONLY == kernelbot ]] || writable=
+  choose_store "$SCCACHE_DIR" "$sccache_folder" "$sccache_capacity"
   local name
   for name in "${!SCCACHE_@}"; do
     [[ $name == SCCACHE_@(CACHE_SIZE|SERVER_UDS|SERVER_PORT) ]] || unset "$name"

@@ -26,6 +26,7 @@ class CompilerCache(Struct, frozen=True):
     folders: dict[str, Path]  # By program. A build may name its own, unless these are mounted.
     writable: bool = True
     automatic: bool = False  # CMake and Meson get it unasked.
+    own: tuple[str, ...] = ()  # The programs whose folder is the project's, and has a bound of its own.
     mounted: bool = False  # The build runs in a container, where nothing else lasts.
     checkouts: Path | None = None  # Where the checkout goes, if the work folder is new in each run.
 
@@ -60,4 +61,5 @@ def shut_out(environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
         if not name.startswith("SCCACHE_") or name == "SCCACHE_CACHE_SIZE"
     }
     folders = {variable: str(scratch / program) for program, variable in FOLDER_VARIABLES.items()}
-    return kept | folders | {"CCACHE_READONLY": "1", "SCCACHE_LOCAL_RW_MODE": "READ_ONLY", "SCCACHE_CONF": os.devnull}
+    read_only = {"CCACHE_READONLY": "kernelbot", "SCCACHE_LOCAL_RW_MODE": "READ_ONLY", "SCCACHE_CONF": os.devnull}
+    return read_only | kept | folders

@@ -141,7 +141,7 @@ class _Sandbox:
         named = {} if any(task.credentials.values()) else FOLDER_VARIABLES
         own = {program: folder for program, variable in named.items() if (folder := self._own_folder(variable))}
         checkouts = None if container else self.site.checkouts
-        return replace(given, folders=given.folders | own, mounted=bool(container), checkouts=checkouts)
+        return replace(given, folders=given.folders | own, own=tuple(own), mounted=bool(container), checkouts=checkouts)
 
     def _own_folder(self, variable: str) -> Path | None:
         """A pull request can write files and links in the job's workspace."""
