@@ -153,13 +153,18 @@ class Outcomes:
         return self.settings.stabilize == "require" and bool(self.refusers)
 
     @property
+    def offers_compiler_cache(self) -> bool:
+        """A sandbox does so for a build that has a use for one."""
+        if not self.plan.sandboxed:
+            return False
+        toolchain = self.toolchain("base")
+        return bool(toolchain.compiler_caches) and (toolchain.names_compiler_cache or self.plan.suits_compiler_cache)
+
+    @property
     def relies_on_base_objects(self) -> bool:
         """Head only reads the compiler cache, so what it does not compile has to come from a build of the base."""
-        toolchain, plan = self.toolchain("base"), self.plan
-        is_used = toolchain.names_compiler_cache or plan.suits_compiler_cache
-        is_fortran = "flang" in (toolchain.compiler or "")  # Neither program caches it.
-        is_the_only_writer = plan.fills_compiler_cache("base") and not plan.fills_compiler_cache("head")
-        return bool(toolchain.compiler_caches) and is_used and is_the_only_writer and not is_fortran
+        is_fortran = "flang" in (self.toolchain("base").compiler or "")  # Neither program caches it.
+        return self.offers_compiler_cache and self.plan.fills_compiler_cache("base") and not is_fortran
 
     # The builds.
 

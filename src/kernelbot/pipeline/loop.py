@@ -128,7 +128,7 @@ class JobLoop:
             plan.workspace.origin,
             has_credentials=any(credentials.values()),
             writable=plan.fills_compiler_cache(job.role),
-            automatic=plan.sandboxed,
+            automatic=known.offers_compiler_cache,
         )
         built: Measurement = execute(Building(recipe, known.toolchain(job.role), credentials, compiler_cache))
         if compiler_cache.writable:

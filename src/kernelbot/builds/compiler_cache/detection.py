@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kernelbot.builds.compiler_cache.store import FOLDER_VARIABLES
+from kernelbot.git import submodules
 from kernelbot.git.repository import Repository
 from kernelbot.model.paths import DOCUMENT
 
 _BY_PATH = re.compile(r"(?<![\w$})./-])/[\w./+-]*ccache(?![\w./+-])")
+_NAMED = re.compile(r"\bs?ccache(?![\w./-])|/lib(64)?/ccache/")
 _COMMAND_VARIABLE = re.compile(r"CC|CXX|HIPCC|HIPCXX|CMAKE_\w+_COMPILER_LAUNCHER")
 
 
@@ -24,7 +26,7 @@ def installed(commands: Iterable[str | None], environment: Mapping[str, str]) ->
 
 def is_named(commands: Iterable[str | None], environment: Mapping[str, str]) -> bool:
     """A folder of links that pass for compilers is named on PATH."""
-    return any("ccache" in text for text in _texts(commands, environment)) or any(
+    return any(map(_NAMED.search, _texts(commands, environment))) or any(
         Path(folder).name == "ccache" for folder in os.get_exec_path(environment)
     )
 
@@ -35,7 +37,7 @@ def is_used_by(repository: Repository, commit: str) -> bool:
     files = (line.partition(":")[2] for line in naming.splitlines())
     return not all(map(DOCUMENT.search, files)) or any(
         file.rpartition("/")[2] in ("CMakeLists.txt", "meson.build")
-        for file in repository.records("ls-tree", "-r", "-z", "--name-only", commit)
+        for file in submodules.tracked_files(repository, commit)
     )
 
 

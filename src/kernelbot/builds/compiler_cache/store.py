@@ -25,7 +25,7 @@ class CompilerCache(Struct, frozen=True):
 
     folders: dict[str, Path]  # By program. A build may name its own, unless these are mounted.
     writable: bool = True
-    automatic: bool = False  # CMake and Meson get it unasked.
+    automatic: bool = False  # CMake and Meson get it unasked, and a container gets its folders.
     own: tuple[str, ...] = ()  # The programs whose folder is the project's, and has a bound of its own.
     mounted: bool = False  # The build runs in a container, where nothing else lasts.
     checkouts: Path | None = None  # Where the checkout goes, if the work folder is new in each run.

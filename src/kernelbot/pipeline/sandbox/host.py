@@ -110,8 +110,8 @@ class _Sandbox:
         filled: tuple[Path, ...] = ()
         if isinstance(task, Building):
             task = replace(task, compiler_cache=self._compiler_cache(task))
-            if site.container:
-                shared = _mountable(task.compiler_cache.folders.values() if task.toolchain.compiler_caches else ())
+            if site.container and task.compiler_cache.automatic:
+                shared = _mountable(task.compiler_cache.folders.values())
                 filled = shared if task.compiler_cache.writable else ()
         inputs = (Path(file) for file in task.inputs if file and Path(file).is_file())
         order = Order(task, request.repository, request.users_checkout or request.repository, work, logs)
