@@ -33,7 +33,7 @@ def is_named(commands: Iterable[str | None], environment: Mapping[str, str]) -> 
 
 def is_used_by(repository: Repository, commit: str) -> bool:
     """By its own files, or because kernelbot puts it into CMake's and Meson's builds."""
-    naming = repository.ask("grep", "-lI", "ccache", commit) or ""
+    naming = repository.ask("grep", "-lIE", "ccache([^[:alnum:]_./-]|$)", commit) or ""
     files = (line.partition(":")[2] for line in naming.splitlines())
     return not all(map(DOCUMENT.search, files)) or any(
         file.rpartition("/")[2] in ("CMakeLists.txt", "meson.build")
