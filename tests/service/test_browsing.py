@@ -10,7 +10,7 @@ from kernelbot.binary.scan import scan
 from kernelbot.model.snapshot import Snapshot
 from tests.support import case, results
 from tests.support.browser import browser, page  # noqa: F401
-from tests.support.history import HOME, Branch, publish, sha
+from tests.support.history import HOME, Branch, accept, publish, sha
 from tests.support.results import kernel
 from tests.support.service import Rig
 from tests.support.visitor import Visitor
@@ -34,7 +34,7 @@ def home(tmp_path_factory):
         branch.push(0, build(0, 509, kernel("damp", binary="tool"), kernel("probe", binary="tool", line=90)))
         merged = branch.repository.open_pull()
         publish(rig, merged, results.of_case("if-clause"), message="Keep small grids on the host")
-        rig.deliver("issue_comment", merged.say("/kernelbot accept It runs once."))
+        accept(rig, merged, "It runs once.")
         later = kernel("probe", binary="tool", line=90)
         merged.title, merged.author = "Keep small grids on the host", "contributor"
         branch.merge(merged, 1, build(1, 509, later))

@@ -12,7 +12,7 @@ from kernelbot.service.store.tables import Outcome
 from kernelbot.settings.schema import Policy, Rule, Settings
 from tests.support import case, results
 from tests.support.built import BUILDER
-from tests.support.history import HOME, kernel_links, publish, said, sha, words
+from tests.support.history import HOME, accept, kernel_links, publish, said, sha, words
 from tests.support.projects import settings
 from tests.support.results import kernel
 from tests.support.service import finished
@@ -38,7 +38,7 @@ def test_page_leads_with_the_regression_its_author_and_its_acceptance(rig, datab
     branch.push(0, base)
     pull = branch.repository.open_pull()
     run = publish(rig, pull, results.of_case("if-clause")).removeprefix("/runs/")
-    rig.deliver("issue_comment", pull.say("/kernelbot accept It runs once."))
+    accept(rig, pull, "It runs once.")
     pull.title, pull.author = "Keep small grids on the host", "contributor"
     branch.merge(pull, 1, head)
     branch.push(2, head)
