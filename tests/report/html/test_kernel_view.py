@@ -76,8 +76,9 @@ def test_long_name_is_short_in_the_table_and_whole_in_the_view_the_clipboard_and
     result = instances()
     whole = readable(result.pairs[1].kernel.symbol)
     assert len(whole) > 2000
-    show(page_of(kind, result))
-    assert sorted(("float" in name, "double" in name, len(name) <= 120) for name in names(page)) == [
+    show(page_of(kind, result), "#open=0")
+    listed = page.locator("#kernels .instance a.name").all_text_contents()
+    assert sorted(("float" in name, "double" in name, len(name) <= 120) for name in listed) == [
         (False, True, True),
         (True, False, True),
     ]
@@ -94,7 +95,7 @@ def test_search_reaches_the_end_of_a_name_and_the_symbol(page, visit):
     visit(html(judged([*result.pairs, *mixed().pairs])))
 
     search(page, "lesser_note_039>")
-    assert len(names(page)) == 2
+    expect(page.get_by_role("status")).to_have_text("2 of 8 kernels")
 
     search(page, result.pairs[0].kernel.symbol)
     assert ["float" in name for name in names(page)] == [True]
