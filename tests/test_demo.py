@@ -37,12 +37,18 @@ def test_without_a_compiler_the_demo_diffs_the_shipped_binaries_and_says_so():
 
 
 @pytest.mark.needs("gpu-flang", "make")
-def test_with_a_compiler_the_demo_gives_the_report_in_the_readme():
+def test_with_a_compiler_the_demo_builds_and_names_the_array():
     run = demo("--format", "markdown", path=os.environ["PATH"])
 
     assert "shipped binaries" not in run.stderr
-    assert "regressed" in run.stdout
-    assert quotes("README", run.stdout.partition("<details>")[0])
+    assert "gained 520 B of scratch in its own variables, with the new private array `weights(-31:32)`" in run.stdout
+
+
+@pytest.mark.needs("llvm-objdump-22")
+def test_the_timing_demo_opens_with_the_comment_in_the_readme():
+    report = demo("--format", "markdown", path=os.environ["PATH"], example="timing").stdout
+
+    assert quotes("README", "\n".join(report.splitlines()[:3]))
 
 
 @pytest.mark.needs("capped-flang", "make")

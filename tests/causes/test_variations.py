@@ -46,6 +46,21 @@ def test_any_attribute_that_changes_the_allocation_is_named(tmp_path, base, head
 
 
 @pytest.mark.needs("gpu-hip")
+def test_an_attribute_that_keeps_a_heavy_function_out_of_line_is_named(tmp_path):
+    heavy = {"state ^= state >> 17;": "volatile unsigned kept[64]; kept[state % 64] = state; state ^= kept[7];"}
+    text = report("call-not-inlined", tmp_path, head=heavy)
+
+    assert "adds `noinline`" in text
+
+
+@pytest.mark.needs("gpu-hip")
+def test_a_dropped_attribute_is_named(tmp_path):
+    text = report("launch-bound-dropped", tmp_path)
+
+    assert "drops `__launch_bounds__(256)`" in text
+
+
+@pytest.mark.needs("gpu-hip")
 def test_an_attribute_that_changes_nothing_is_not_blamed_for_a_larger_array(tmp_path):
     text = report("waves-hint", tmp_path, head={"waves_per_eu(12)": "waves_per_eu(1)", "N = 48": "N = 110"})
 

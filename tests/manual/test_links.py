@@ -31,7 +31,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page}.md" for page in PAGES if page != "README"} <= set(links(PAGES["README"]))
+    assert {str(path.relative_to(ROOT)) for path in PAGES.values()} - set(links(PAGES["README"])) == {"README.md"}
 
 
 def test_every_page_that_the_product_names_exists():

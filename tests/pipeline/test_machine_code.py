@@ -53,3 +53,8 @@ def test_flags_that_the_build_gains_and_loses_are_listed_and_moved_ones_are_not(
         ("-O0", False, 2),
         ("-munsafe-fp-atomics", False, 5),
     }
+
+
+def test_flags_of_settings_that_both_sides_were_built_with_are_no_change(project):
+    project.change_settings(setup="export FFLAGS=-munsafe-fp-atomics")
+    assert project.compare("--setup", "true")["flag_changes"] == []

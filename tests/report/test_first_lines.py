@@ -35,7 +35,7 @@ def test_a_warning_that_moved_no_counter_heads_the_report():
     assert title(result) == "1 warning: a GPU kernel runs with less parallelism"
     assert heading == f"### ⚠️ {title(result)}"
     assert first.startswith("⚠️ `m_flow::step` (m_flow.fpp:10) fell from no-loop to SPMD")
-    assert tally == "1 with equal counters · 1 unchanged"
+    assert tally == "1 with equal figures · 1 unchanged"
 
 
 def test_a_warning_stands_above_the_table_of_a_failure():

@@ -33,7 +33,7 @@ def test_kernels_with_only_other_code_are_one_count_and_not_unchanged():
     result = judged([*(moved(kernel(f"part{at}"), OTHER_CODE) for at in range(300)), moved(kernel())])
 
     for text in texts(result):
-        assert "300 changed with equal counters · 1 unchanged" in text
+        assert "300 changed with equal figures · 1 unchanged" in text
         assert text.count("\n") == 1
 
 

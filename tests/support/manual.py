@@ -4,7 +4,7 @@ from markdown_it import MarkdownIt
 
 from tests.support import ROOT
 
-PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path.stem: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 
 
 def tokens(path):

@@ -19,6 +19,7 @@ from kernelbot.model.paths import BUILD_FILE, COMPILER_FLAG
 from kernelbot.model.result import Comparison, FlagChange, Repair, Side, Stabilize
 from kernelbot.pipeline.gate import Gate
 from kernelbot.pipeline.plan import Plan
+from kernelbot.settings.schema import SETTINGS_FILE, Settings
 from kernelbot.source import runtime_kernels
 
 _MOST_FILES = 200
@@ -54,9 +55,11 @@ def comparison(plan: Plan, base: Measurement | None = None, head: Measurement | 
     files = _BuildFiles(plan)
     missing = () if head.failure else files.missing_binaries(base, head)
     runtime = runtime_kernels.edited(plan.workspace.store, plan.change.files, new, head.snapshot)
+    is_built_alike = _commands(plan.base.settings) == _commands(plan.head.settings)
+    built_with = [one for one in plan.change.files if not (is_built_alike and SETTINGS_FILE in one.paths)]
     return replace(
         known,
-        flag_changes=flag_changes(plan.workspace.store, plan.change.files, base, head),
+        flag_changes=flag_changes(plan.workspace.store, built_with, base, head),
         missing_binaries=missing,
         runtime_sources=runtime,
         read_elsewhere=copies.read_elsewhere(plan.workspace.store, plan.change.files, head),
@@ -80,6 +83,11 @@ def flag_changes(
     store: Repository, changed: Sequence[FileChange], base: Measurement, head: Measurement
 ) -> tuple[FlagChange, ...]:
     return _written_flag_changes(_build_files(store, changed)) or _recorded_flag_changes(base, head)
+
+
+def _commands(settings: Settings) -> tuple[str | None, ...]:
+    """A base that has no settings takes head's, and a flag overrides both sides'."""
+    return settings.prepare, settings.setup, settings.build
 
 
 def _build_files(store: Repository, changed: Sequence[FileChange]) -> list[_File]:

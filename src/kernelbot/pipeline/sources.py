@@ -23,6 +23,7 @@ from kernelbot.model.text import plain
 from kernelbot.pipeline import change
 from kernelbot.pipeline.checkouts import Lead
 from kernelbot.pipeline.given import Build, printable
+from kernelbot.settings.schema import SETTINGS_FILE
 from kernelbot.source import runtime_kernels
 
 
@@ -51,7 +52,11 @@ def what_changed(known: Comparison, base: Build, head: Build) -> tuple[Compariso
     files = {kernel.file for side in (before, after) for kernel in side.snapshot.kernels if kernel.file}
     with scratch_folder(None) as scratch:
         store, head_tree, changed = folders.differences(base.folder, head.folder, files, scratch)
-        built_with = [one for one in changed if _was_there(base, one.base_path) and _was_there(head, one.head_path)]
+        built_with = [
+            one
+            for one in changed
+            if _was_there(base, one.base_path) and _was_there(head, one.head_path) and SETTINGS_FILE not in one.paths
+        ]
         known = replace(
             known,
             flag_changes=change.flag_changes(store, built_with, before, after),

@@ -36,7 +36,7 @@ from kernelbot.report.table import (
     targets_of,
 )
 
-Topic = Status | Literal["named", "slower", "equal-counters"]
+Topic = Status | Literal["named", "slower", "equal-figures"]
 """A status, or else: the kernels of a warning or failure that the main table does not show, those that have nothing
 to show but their time, and those that have nothing but other code."""
 
@@ -66,7 +66,7 @@ _MOST_ROWS: dict[Topic, int] = {
     "removed": 10,
     "improved": 10,
     "changed": 10,
-    "equal-counters": 0,
+    "equal-figures": 0,
     "unchanged": 0,
 }
 _MOVED: tuple[Topic, ...] = ("regressed", "named", "slower", "improved", "changed")
@@ -223,7 +223,7 @@ def _topic(pair: Pair, *, is_named: bool) -> Topic:
     is_folded = pair.explained_by is not None and kind_of(pair.explained_by).rows == "fold"
     if is_named and (is_folded or pair.status in ("changed", "unchanged")):
         return "named"
-    return "equal-counters" if pair.status == "changed" and not _has_figures(pair) else pair.status
+    return "equal-figures" if pair.status == "changed" and not _has_figures(pair) else pair.status
 
 
 def _has_figures(pair: Pair) -> bool:
@@ -238,7 +238,7 @@ def _by_topic(result: Result, pairs: list[Pair]) -> dict[Topic, list[int]]:
         by_topic[_topic(pair, is_named=at in named)].append(at)
     # A kernel that differs on one target is not unchanged, nor are its counters equal, because of another.
     differing = {pairs[at].kernel.symbol for topic in _MOVED for at in by_topic[topic]}
-    for topic in ("equal-counters", "unchanged"):
+    for topic in ("equal-figures", "unchanged"):
         by_topic[topic] = [at for at in by_topic[topic] if pairs[at].kernel.symbol not in differing]
         differing.update(pairs[at].kernel.symbol for at in by_topic[topic])
     return by_topic
@@ -258,7 +258,7 @@ class _Lister:
         count = count_kernels(pairs)
         if topic == "named" and count == 1 and not any(p.breaches or _has_figures(p) for p in pairs):
             # The finding gives the name, and there is no figure to add.
-            return Listing(topic, "1 with equal counters")
+            return Listing(topic, "1 with equal figures")
         title = _title(topic, count, self._result)
         if not _MOST_ROWS[topic]:
             return Listing(topic, title)
@@ -299,13 +299,13 @@ class _Lister:
 def _title(topic: Topic, count: int, result: Result) -> str:
     match topic:
         case "named" if result.timing:  # The heading may count more, which have only their times to show.
-            return f"Counters of {counted(count, 'kernel')}"
+            return f"Figures of {counted(count, 'kernel')}"
         case "named":
             return f"The {count:,} kernels" if count > 1 else "The kernel's figures"
         case "changed":
             return counted(count, "small change")
-        case "equal-counters":
-            return f"{count:,} changed with equal counters"
+        case "equal-figures":
+            return f"{count:,} changed with equal figures"
         case "uncompared":
             return f"{counted(count, 'kernel')} in head"
     return f"{count:,} {STATUS_WORDS[topic]}"

@@ -175,7 +175,7 @@ def runtime_compiled(survey: Survey) -> Iterator[Note]:
     if sources := survey.comparison.runtime_sources:
         yield Note(
             f"The change edits device code for hipRTC, in {listed(place(one.file, one.line) for one in sources)}. "
-            "That is compiled when the program runs, so neither its counters nor its code were read.",
+            "That is compiled when the program runs, so neither its figures nor its code were read.",
             "To have them compared, also compile that code in the build, as with `hipcc --genco`, "
             "and add the output to `binaries`.",
             subject=str(sorted((one.file, one.checksum) for one in sources)),

@@ -192,7 +192,7 @@ def code_not_read(survey: Survey) -> Iterator[Note]:
     if gates:
         message += f" The settings make {listed(map(code, gates))} fail, which could not be looked for."
     else:
-        message += " The counters were compared all the same."
+        message += " The figures were compared all the same."
     yield Note(
         message,
         " ".join(dict.fromkeys(fixes)),
