@@ -115,3 +115,18 @@ template __global__ void convert<WIDE>(double *);
         [kernel] = explained("advance", binary, "--line", line)["kernels"]
         assert kernel["head"]["kernel"]["line"] == kernel["head"]["functions"][0]["line"] == line
     assert [kernel["name"] for kernel in explained("convert<WIDE>", binary)["kernels"]] == ["convert<WIDE>"]
+
+
+def test_a_block_that_holds_the_bulk_of_a_kernel_is_not_named_for_its_peak(tmp_path):
+    steps = "    sum = sum * sum + right;\n" * 120
+    source = (
+        HEAD.replace("  if (model == 1) {", "  if (model > 0) {\n" + steps + "  if (model == 1) {")
+        .replace("  out[THREAD] = sum *", "  }\n  out[THREAD] = sum *")
+        .replace("c[66]", "c[74]")
+        .replace("k < 66", "k < 74")
+        .replace("c[65 -", "c[73 -")
+    )
+
+    [kernel] = explained("solve_flux", hip(tmp_path, source, "-g", ["gfx90a"]))["kernels"]
+
+    assert {one["heading"] for one in kernel["head"]["peak"]["within"]} == {"if (model == 1)", "else if (model == 2)"}

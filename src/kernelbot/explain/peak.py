@@ -19,7 +19,7 @@ LEAST_DROP = 4
 
 _MOST_BRANCHES = 4
 _MOST_NESTED = 12
-_LONGEST_BRANCH = 300  # In lines. A longer one with most of the code is the kernel itself, and no special case.
+_MOST_LINES = 100  # With code. A block with more, and with most of all, is the kernel itself and no special case.
 _WORK = ("stores", "arithmetic")
 _LAST_ARMS = ("else", "default", "case default")
 
@@ -92,9 +92,11 @@ def _best_rest(tree: "_Tree", points: list[_Point], fullest: _Point, enough: int
             if any(map(tree.works, left)):
                 rests.append(_Rest(file, block, left, max(left, key=tree.live)))
 
+    lines = tree.count_lines(points) if rests else 0
+
     def rank(rest: _Rest) -> tuple[int, ...]:
         block, outside = rest.block, tree.live(rest.fullest)
-        is_the_bulk = block.last_line - block.line > _LONGEST_BRANCH and len(rest.points) * 2 < len(points)
+        is_the_bulk = lines - tree.count_lines(rest.points) > max(_MOST_LINES, lines / 2)
         is_lower = outside <= tree.live(fullest) - LEAST_DROP
         return is_the_bulk, not is_lower, block.kind == "loop", max(outside, enough) if is_lower else 0
 
@@ -110,6 +112,9 @@ class _Tree:
 
     def places(self, point: _Point) -> tuple[Place, ...]:
         return self._functions[point.function].places[point.instruction]
+
+    def count_lines(self, points: Sequence[_Point]) -> int:
+        return len({places[0] for places in map(self.places, points) if places})
 
     def with_calls(self, point: _Point) -> list[_Point]:
         """A point, and then the calls that lead to it."""
