@@ -75,6 +75,8 @@ def actions(page: Page) -> Iterator[tuple[str, list[Action]]]:
         yield "A target", [("#target", page.locator("#target option").last.text_content()), ("#target", "")]
     if page.locator("#statuses").is_visible():
         yield "A status", [("#statuses input", None)] * 2
+    if page.locator("#kernels .family").count():
+        yield "Unfolding a family", [("#kernels .family button", None)] * 2
     yield "Sorting by a figure", [("#kernels th.figure button", None)] * 3
 
 
