@@ -159,6 +159,18 @@ def test_packages_that_were_found_give_their_prefix(project, tmp_path, monkeypat
     assert f"-B build {GPU} -DCMAKE_PREFIX_PATH={tmp_path}/fftw &&" in learnt(project)[0].build
 
 
+def test_compiler_is_the_one_for_the_language_of_the_kernels(project, machine):
+    machine.install(fortran="echo flang", hipcc="echo HIP", cc="echo clang")
+    names = {"C": "cc", "CXX": "hipcc", "Fortran": "fortran"}
+    compilers = [f"-DCMAKE_{language}_COMPILER={machine.prefix}/bin/{name}" for language, name in names.items()]
+
+    for kernels, compiler in ((KERNELS, "fortran"), (case("hip-occupancy")[0], "hipcc")):
+        shutil.copyfile(kernels, project / "kernels.bin")
+        build(project, "build", GPU, *compilers)
+
+        assert learnt(project)[0].compiler == f"{machine.prefix}/bin/{compiler}"
+
+
 def test_make_records_nothing_so_a_trial_with_other_kernels_is_pointed_out(project):
     makefile = "FROM = kernels.bin\napp: $(FROM)\n\tinstall $(FROM) app\n"
     commit(project, {"CMakeLists.txt": None, "Makefile": makefile, "other.bin": OTHER_KERNELS})

@@ -17,7 +17,7 @@ from kernelbot.onboard import privacy
 from kernelbot.onboard.binaries import OF_BUILD_TOOLS, BinaryFinder
 from kernelbot.onboard.build_tools import autotools, cmake_cache, meson
 from kernelbot.onboard.build_tools.build_file import Record
-from kernelbot.onboard.compilers import CXX, HIP, LANGUAGES, NAME, BuildHost, Compiler
+from kernelbot.onboard.compilers import CXX, FORTRAN, HIP, LANGUAGES, NAME, BuildHost, C, Compiler, Language
 from kernelbot.onboard.drafts import Draft, offered, tools_of
 from kernelbot.onboard.project import Project, is_aside, read_text
 from kernelbot.onboard.quoting import TOP, with_folder_as
@@ -26,6 +26,12 @@ from kernelbot.onboard.quoting import TOP, with_folder_as
 _SIGNS_OF_OTHERS = (".git", "pyvenv.cfg", "conda-meta", "amdgcn", ".spack")
 _NAMES_OF_OTHERS = (*OF_BUILD_TOOLS, "site-packages", "node_modules", ".cache", ".ccache")
 _OF_THE_SYSTEM = re.compile(r"(/usr)?/bin/(cc|c\+\+|gcc|g\+\+|gfortran|f95)")
+# As LLVM, Cray and GCC name a target region.
+_IN_SYMBOLS = {
+    FORTRAN: r"offloading\S*__Q|\$ck_|(_MOD_\S*|_)\._omp_fn",
+    CXX: r"omp_offloading\S*__Z|_Z\S*\._omp_fn",
+    C: r"omp_offloading|_omp_fn",
+}
 _TARGETS = re.compile(rf"{NAME.pattern}(:\w+[+-])*([;,]{NAME.pattern}(:\w+[+-])*)*")
 
 
@@ -41,8 +47,12 @@ class WorkingBuild(NamedTuple):
         return sorted({kernel.target for kernel in self.found.kernels})
 
     @property
-    def is_hip(self) -> bool:
-        return not any(re.search(r"omp_offloading|_omp_fn|\$", kernel.symbol) for kernel in self.found.kernels)
+    def symbols(self) -> str:
+        return " ".join(kernel.symbol for kernel in self.found.kernels)
+
+    @property
+    def language(self) -> Language:
+        return next((language for language, sign in _IN_SYMBOLS.items() if re.search(sign, self.symbols)), HIP)
 
     @property
     def is_for_debugging(self) -> bool:
@@ -111,7 +121,7 @@ def _recorded(
     if build.is_for_debugging:
         notes.append("This is a debug build, whose kernels are not those that you ship. An optimized one is better.")
     command = record.command(posixpath.dirname(record.entry) or ".", build.folder, options)
-    if build.is_hip and not NAME.search(str(list(options.values()))):
+    if build.language is HIP and not NAME.search(str(list(options.values()))):
         # Unless the project names a target, hipcc asks the machine, and a runner may have no GPU.
         command = f"export HCC_AMDGPU_TARGET={target or ','.join(build.targets)}; {command}"
     compilers, title = _compilers(build, record, machine), f"As {build.path}/{record.file} has it"
@@ -178,7 +188,8 @@ def _compilers(build: WorkingBuild, record: Record, machine: BuildHost) -> list[
         if (command := commands.get(language.variable))
     ]
     # A rule of the project's own may run HIP's compiler, which the build tool then knows nothing of.
-    if build.is_hip and not any(each.language is HIP or CXX.is_driver(each.command) for each in found):
+    if build.language is HIP and not any(each.language is HIP or CXX.is_driver(each.command) for each in found):
         found += filter(None, [machine.named(HIP, [HIP.usual])])
-    found.sort(key=lambda each: ((each.language is HIP) != build.is_hip, not each.works))
+    is_by_gcc, language = "_omp_fn" in build.symbols, build.language
+    found.sort(key=lambda each: (each.is_gcc != is_by_gcc, each.language is not language, not each.works))
     return found[:1] + [each for each in found[1:] if not _OF_THE_SYSTEM.fullmatch(str(each.program))]
