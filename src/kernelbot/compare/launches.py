@@ -57,16 +57,19 @@ def waves_at_any_size(base: Kernel, head: Kernel) -> Waves | None:
     if _resources(base) == _resources(head) or not _is_modelled(base) or not _is_modelled(head):
         return None
     bounds = base.max_workgroup or LARGEST_WORKGROUP, head.max_workgroup or LARGEST_WORKGROUP
+    compilers = compilers_fall(base, head)
+    # A kernel with a bound of its own is seldom launched below it, and the compiler's figure is for that bound.
+    may_hide_a_fall = compilers <= 0 and min(bounds) == LARGEST_WORKGROUP
+    if compilers < LARGE_FALL and not may_hide_a_fall:
+        return None
     sizes = {min(bounds)} | {1 << power for power in range(6, 11) if 1 << power < min(bounds)}
     assumed = {size: Launch(size, source="assumed") for size in sorted(sizes)}
     falls = {size: 1 - _kept(base, head, (launch, launch)) for size, launch in assumed.items()}
     grave = tuple(size for size, fall in falls.items() if fall >= LARGE_FALL)
-    compilers = compilers_fall(base, head)
     if compilers >= LARGE_FALL and len(grave) < len(sizes):
         losing = tuple(size for size, fall in falls.items() if fall > 0) or (bounds[1],)
         return Waves(base.occupancy or 0, head.occupancy or 0, Launch(), Launch(), losing)
-    # A kernel with a bound of its own is seldom launched below it, and the compiler's figure is for that bound.
-    if compilers <= 0 and grave and min(bounds) == LARGEST_WORKGROUP:
+    if may_hide_a_fall and grave:
         launch = assumed[grave[-1]]
         return replace(_waves(base, head, (launch, launch)), losing_sizes=grave)
     return None
