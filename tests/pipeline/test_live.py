@@ -73,7 +73,7 @@ def test_case(tmp_path, name):
     ("name", "call", "kernel", "line"),
     [
         ("runtime-modulo", "_FortranAModuloReal8", "m_flow::step", 9),
-        ("runtime-assign", "_FortranAAssign", "m_flow::copy", 7),
+        ("runtime-assign", "_FortranAAssign", "m_flow::copy", 8),
     ],
 )
 def test_runtime_call_in_a_kernel(tmp_path, name, call, kernel, line):
