@@ -93,7 +93,7 @@ def test_file_rule_the_api_and_the_printed_explain_command(tmp_path, monkeypatch
     command = re.search("kernelbot explain [^`\n]+", api.render(result, "markdown"))[0]
 
     assert_hip_causes(result, "checksums")
-    assert "window[k] = in[LANE + k]" in kernelbot(*shlex.split(command)[1:]).stdout
+    assert "head 1 + #define WIDTH 300" in kernelbot(*shlex.split(command)[1:]).stdout
     assert diff(tmp_path, *binaries, *NAMED, "--config=lenient.toml")["verdict"] == "pass"
     assert diff(tmp_path, *binaries, "--config=lenient.toml")["verdict"] == "fail"
 
@@ -105,7 +105,8 @@ def test_folders_that_are_no_checkouts_and_a_saved_scan(tmp_path):
     kernelbot("scan", "base/app", "-o", "base.json", cwd=tmp_path)
 
     assert_hip_causes(diff(tmp_path, "base.json", "head/app", *NAMED), "names")
-    assert "no sources, since head lies in no git checkout" in kernelbot("diff", *APPS, cwd=tmp_path).stdout
+    report = kernelbot("diff", *APPS, "--format=markdown", cwd=tmp_path).stdout
+    assert "no sources, since head lies in no git checkout" in report
 
 
 def test_uncommitted_edits_and_new_files_count_as_they_were_built(tmp_path):
