@@ -123,8 +123,8 @@ def test_the_other_kernel_has_its_own_edits(base, head):
 
 @pytest.mark.parametrize("format", ["table", "markdown"])
 def test_text_has_both_sides_of_an_edit_and_deep_lines_in_view(base, head, format):
-    printed = kernelbot("explain", "flux", *with_sources(base, head), "--line", 19, "--format", format).stdout
-    lines = printed.splitlines()
+    arguments = *with_sources(base, head), "--line", 19, "--format", format
+    lines = kernelbot("explain", "flux", *arguments, env={"COLUMNS": "100"}).stdout.splitlines()
 
     at = lines.index("kinds.F90:9, through kinds::terms")
     assert lines[at + 1].split(maxsplit=3) == ["base", "9", "-", "integer, parameter :: terms = 24"]
