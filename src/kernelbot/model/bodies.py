@@ -7,14 +7,15 @@ the author's is the innermost.
 import re
 from typing import NamedTuple
 
-BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|[<>()]")
+# Here and in `_MARK` each branch begins with a literal, which lets `re` skip to the next candidate.
+BRACKET = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->)|<|>|\(|\)")
 """A bracket, or an operator that only looks like one."""
 
 _CLOSURE = re.compile(r"::(?:'lambda(?P<number>\d{0,9})'|\$_(?P<unnamed>\d{1,9}))")
 _QUALIFIERS = r"(?: const| volatile| &&?)*"
 _CALL = "::operator()"
 # A space ends a return type or an argument, unless it belongs to the name of a function that holds something.
-_MARK = re.compile(rf"{BRACKET.pattern}|{_CLOSURE.pattern}|(?<=\)){_QUALIFIERS} (?:const|volatile|&&?)(?=::)|[ &]")
+_MARK = re.compile(rf"{BRACKET.pattern}|{_CLOSURE.pattern}| (?<=\) )(?:const|volatile|&&?){_QUALIFIERS}(?=::)| |&")
 _ADDRESS = re.compile(r"(?<=[< ])&(?=\w)")
 
 

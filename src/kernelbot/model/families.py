@@ -68,10 +68,10 @@ class Family(NamedTuple):
 
 def template_of(kernel: Kernel) -> Template | None:
     """None for a kernel that is no instance."""
-    name = names.name_of(kernel) if "_Z" in kernel.symbol else None
-    if not (name and name.arguments):
+    name = names.template_name(kernel.symbol) if "_Z" in kernel.symbol else None
+    if not name:
         return None
-    label = f"{plain(name.function, 2 * _WIDEST)}<…>{plain(name.tag, _WIDEST)}"
+    label = f"{plain(name[0], 2 * _WIDEST)}<…>{plain(name[1], _WIDEST)}"
     return Template(label, kernel.file, kernel.line, _stem(kernel.symbol))
 
 
@@ -81,13 +81,13 @@ class Families:
     def __init__(self, pairs: Sequence[Pair], *, of_removed: bool = False) -> None:
         """The instances are head's, or else those that it no longer has."""
         self._pairs, self._of_removed = pairs, of_removed
-        self._of_stem = cache(self._find)
+        self._members, self._of_template = cache(self._find_members), cache(self._find_family)
         self._templates: dict[tuple[str, str | None, int | None], Template | None] = {}
 
     def of(self, at: int) -> Family | None:
         """Of the pair at a position. A family has two instances or more."""
         template = self._template(at) if self._is_included(self._pairs[at]) else None
-        return self._of_stem(template.stem).get(template) if template else None
+        return self._of_template(template) if template else None
 
     @cached_property
     def _by_stem(self) -> dict[str, list[int]]:
@@ -107,13 +107,16 @@ class Families:
             self._templates[key] = template_of(kernel)
         return self._templates[key]
 
-    def _find(self, stem: str) -> dict[Template, Family]:
+    def _find_members(self, stem: str) -> dict[Template, list[int]]:
         members = defaultdict(list)
         for at in self._by_stem[stem]:
             if template := self._template(at):
                 members[template].append(at)
-        found = (_family(template, self._pairs, positions) for template, positions in members.items())
-        return {family.template: family for family in found if family.size > 1}
+        return members
+
+    def _find_family(self, template: Template) -> Family | None:
+        family = _family(template, self._pairs, self._members(template.stem)[template])
+        return family if family.size > 1 else None
 
 
 def families(pairs: Sequence[Pair], positions: Iterable[int]) -> dict[int, Family]:
@@ -131,7 +134,10 @@ def is_slower(pair: Pair) -> bool:
 
 
 def _family(template: Template, pairs: Sequence[Pair], positions: list[int]) -> Family:
-    ranked = sorted(positions, key=lambda at: (_fate(pairs[at]), by_harm(pairs[at])))
+    # Most of a library's instances are unchanged, and there is nothing to rank them by.
+    moved = [at for at in positions if pairs[at].status != "unchanged" or pairs[at].time or pairs[at].share]
+    ranked = sorted(moved, key=lambda at: (_fate(pairs[at]), by_harm(pairs[at])))
+    ranked += sorted(set(positions).difference(moved))
     instances: dict[str, Pair] = {}
     for at in ranked:
         instances.setdefault(pairs[at].kernel.symbol, pairs[at])

@@ -1,7 +1,7 @@
 """Kernel names for people."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -54,8 +54,7 @@ def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
         function, arguments, parameters = _parts(own.holder, enumerators)
         # A generic lambda around it is one more template.
         arguments = (arguments + _parts(f"f{own.arguments}", enumerators)[1]).replace("><", ", ")
-        numbers = ".".join(str(closure.number + 1) for closure in own.path)
-        number, signature = "" if numbers == "1" else f" {numbers}", _tidy(own.path[-1].signature or "")
+        number, signature = _number(own), _tidy(own.path[-1].signature or "")
         tags = (f" [lambda{taken}{number}{by}]" for by in ("", via) for taken in ("", signature))
         return Name(function, arguments, parameters, tuple(tags))
     if body := body_of(symbol):
@@ -64,6 +63,17 @@ def spelt(symbol: str, enumerators: Enumerators = ()) -> Name:
     function, arguments, parameters = _parts(whole, enumerators)
     tag = found[0] if function.endswith("]") and (found := _TAG.search(function)) else ""
     return Name(function.removesuffix(tag), arguments, parameters, (tag,))
+
+
+@lru_cache(maxsize=1 << 17)
+def template_name(symbol: str) -> tuple[str, str] | None:
+    """The function and tag of an instance's `Name`. A library's lambdas have kilobytes of arguments, which it skips."""
+    if lambdas := lambdas_of(symbol):
+        own = lambdas[0]
+        function, arguments, _ = _split_untidied(own.holder)
+        return (function, f" [lambda{_number(own)}]") if arguments or own.arguments else None
+    name = spelt(symbol)
+    return (name.function, name.tag) if name.arguments else None
 
 
 def lambdas_of(symbol: str) -> list[Lambda]:
@@ -88,7 +98,6 @@ def body_of(symbol: str) -> str | None:
     return passed[0].removeprefix("void ") if fits else None
 
 
-@lru_cache(maxsize=1 << 14)  # Each target repeats the symbols.
 def enum_types(symbol: str) -> tuple[str, ...]:
     return tuple(value["type"] for value in _enum_values(symbol))
 
@@ -131,6 +140,11 @@ def function(symbol: str) -> str:
 
 def split(name: str) -> tuple[str, str, str]:
     """`f<int>(int*)` gives `f`, `<int>` and `(int*)`. An enclosing template or function keeps only its name."""
+    function, arguments, parameters = _split_untidied(name)
+    return function, _tidy(arguments), _tidy(parameters)
+
+
+def _split_untidied(name: str) -> tuple[str, str, str]:
     name = name.replace(_ANONYMOUS, "")
     tag = found[0] if name.endswith("]") and (found := _TAG.search(name)) else ""
     name = name.removesuffix(tag)
@@ -151,7 +165,12 @@ def split(name: str) -> tuple[str, str, str]:
     if "operator" not in function and "'" not in function:
         function = function.rpartition(" ")[2]  # A template's name comes with its return type.
     arguments, parameters = ("".join(group for group in groups if group[0] == kind) for kind in "<(")
-    return function + tag, _tidy(arguments), _tidy(parameters)
+    return function + tag, arguments, parameters
+
+
+def _number(own: Lambda) -> str:
+    numbers = ".".join(str(closure.number + 1) for closure in own.path)
+    return "" if numbers == "1" else f" {numbers}"
 
 
 def _parts(name: str, enumerators: Enumerators) -> tuple[str, str, str]:
@@ -169,8 +188,9 @@ def _as_demangled(symbol: str) -> str:
     return plainly(symbol) if "_Z" in symbol and readable(symbol) != symbol else ""
 
 
-def _enum_values(symbol: str) -> Iterator[re.Match[str]]:
-    return _ENUM_VALUE.finditer(_as_demangled(symbol))
+@lru_cache(maxsize=1 << 14)  # Each target repeats the symbols.
+def _enum_values(symbol: str) -> tuple[re.Match[str], ...]:
+    return tuple(_ENUM_VALUE.finditer(_as_demangled(symbol)))
 
 
 def _launcher(whole: str) -> str:
