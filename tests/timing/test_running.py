@@ -73,7 +73,8 @@ def test_run_that_goes_wrong_names_its_cause(command, cause, words, run):
 
 
 def test_hang_is_asked_to_end_before_it_is_killed(run, tmp_path):
-    failure = run(": $KERNELBOT_TRACE; trap 'touch asked; exit' TERM; sleep 600 & wait", limit="1s")
+    # The shell outlives its child, which may get the signal first.
+    failure = run(": $KERNELBOT_TRACE; trap ': >asked; exit' TERM; while :; do sleep 1 & wait; done", limit="3s")
     assert (failure.cause, (tmp_path / "check out/asked").exists()) == ("timeout", True)
 
 
