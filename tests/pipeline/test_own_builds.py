@@ -93,7 +93,9 @@ def test_file_rule_the_api_and_the_printed_explain_command(tmp_path, monkeypatch
     command = re.search("kernelbot explain [^`\n]+", api.render(result, "markdown"))[0]
 
     assert_hip_causes(result, "checksums")
-    assert "head 1 + #define WIDTH 300" in kernelbot(*shlex.split(command)[1:]).stdout
+    explained = kernelbot(*shlex.split(command)[1:], env={"COLUMNS": "200"}).stdout
+    assert "window[k] = in[LANE + k]" in explained
+    assert "head 1 + #define WIDTH 300" in explained
     assert diff(tmp_path, *binaries, *NAMED, "--config=lenient.toml")["verdict"] == "pass"
     assert diff(tmp_path, *binaries, "--config=lenient.toml")["verdict"] == "fail"
 
